@@ -12,7 +12,7 @@ from kbench.routes import scenarios
 
 def _synthetic_full_view(path: Path) -> Path:
     with path.open("w") as file:
-        for of in map(scenarios.scenario, ("ipv4-full", "ipv6-full")):
+        for of in scenarios.named("ipv4-full") + scenarios.named("ipv6-full"):
             file.writelines(scenarios.synthetic(of, scenarios.whole_size(of), 1).text())
     return path
 

@@ -11,7 +11,7 @@ from pyroute2 import netns
 
 from benchmarks import timing
 from benchmarks.timing import KBENCH, Cost
-from kbench.routes import netlink
+from kbench.routes import gateways, netlink, topology
 from kbench.routes.formats import read
 from kbench.routes.routeset import RouteSet
 from kbench.worker import netlink as wire
@@ -29,21 +29,21 @@ def _namespace(scratch: Path) -> Iterator[None]:
         yield
     finally:
         # Deleting the link frees its routes now, and not beside the next contender.
-        subprocess.run(["ip", "-n", _NAME, "link", "delete", netlink.LINK], check=False)
+        subprocess.run(["ip", "-n", _NAME, "link", "delete", topology.LINK], check=False)
         netns.remove(_NAME)
         time.sleep(1)
 
 
 def _ready_made(scratch: Path, sets: list[RouteSet]) -> Cost:
-    messages = [netlink.route_messages(routes) for routes in sets]
+    messages = [netlink.route_messages(routes).tobytes() for routes in sets]
     with _namespace(scratch):
         netns.pushns(_NAME)
         sock = wire.connect()
         netns.popns()
         started = time.perf_counter()
         with sock:
-            for encoded, routes in zip(messages, sets, strict=True):
-                wire.send_all(sock, encoded, len(routes), lambda _: None)
+            for encoded in messages:
+                wire.send_all(sock, encoded)
         return Cost(time.perf_counter() - started)
 
 
@@ -57,9 +57,9 @@ def run(table: Path, scratch: Path, rounds: int) -> None:
     batch = scratch / "batch"
     with batch.open("w") as file:
         for routes in sets:
-            gateways = routes.family.texts(netlink.gateways(routes))
-            for prefix, via in zip("".join(routes.text()).split(), gateways, strict=True):
-                file.write(f"route add {prefix} via {via} dev {netlink.LINK} onlink\n")
+            vias = routes.family.texts(gateways.pool(routes.family)[gateways.next_hops(routes)])
+            for prefix, via in zip("".join(routes.text()).split(), vias, strict=True):
+                file.write(f"route add {prefix} via {via} dev {topology.LINK} onlink\n")
     print(f"Injection of {table.name}, {sum(map(len, sets)):,} routes")
     inject = [KBENCH, "routes", "inject", "--netns", _NAME]
     ours, ready, ip, reading = timing.side_by_side(

@@ -19,7 +19,7 @@ def _info(path: Path) -> Cost:
 
 
 def _list(size: int) -> str:
-    return "".join(scenarios.synthetic(scenarios.scenario("ipv4-full"), size, 1).text())
+    return "".join(scenarios.synthetic(scenarios.named("ipv4-full")[0], size, 1).text())
 
 
 def _mrt(path: Path, prefixes: int, paths: int, copies: int = 1) -> Path:

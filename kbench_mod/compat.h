@@ -8,6 +8,7 @@
 
 #include <net/ip6_fib.h>
 #include <net/ip_fib.h>
+#include <net/ndisc.h>
 
 #ifndef __x86_64__
 #error "kbench reads the TSC, so it needs x86-64"
@@ -28,5 +29,22 @@ static inline struct fib6_node *kb_fib6_subtree(const struct fib6_node *node)
 	return NULL;
 #endif
 }
+
+#if IS_ENABLED(CONFIG_IPV6)
+static inline struct fib6_table *kb_fib6_table(struct net *net, u32 id)
+{
+#ifdef CONFIG_IPV6_MULTIPLE_TABLES
+	return fib6_get_table(net, id);
+#else
+	return id == RT6_TABLE_MAIN ? net->ipv6.fib6_main_tbl : NULL;
+#endif
+}
+#endif
+
+#ifdef _IPV6_STUBS_H	/* which ndisc.h includes, where there is one */
+#define kb_fib6_lookup	ipv6_stub->fib6_lookup
+#elif IS_MODULE(CONFIG_NFT_FIB_IPV6)
+#define kb_fib6_lookup	fib6_lookup
+#endif
 
 #endif /* _KBENCH_COMPAT_H */

@@ -35,5 +35,14 @@ static u64 time_chain_512(const struct kb_flow *flow, struct kb_batch *batch)
 	return time_chain(batch, 512);
 }
 
-const struct kb_function kb_chain_256 = { .name = "chain_256", .time = time_chain_256 };
-const struct kb_function kb_chain_512 = { .name = "chain_512", .time = time_chain_512 };
+const struct kb_function kb_chain_256 = {
+	.name = "chain_256",
+	.level = KB_CONTROL,
+	.time = time_chain_256,
+};
+
+const struct kb_function kb_chain_512 = {
+	.name = "chain_512",
+	.level = KB_CONTROL,
+	.time = time_chain_512,
+};

@@ -2,27 +2,101 @@
 /* The IPv6 lookup functions. */
 
 #include <linux/types.h>	/* older ip6_route.h forgets it */
+#include <linux/udp.h>
 #include <net/ip6_route.h>
 
 #include "clock.h"
+#include "compat.h"
 
-/* A lookup writes into its flow, so each gets a new one. The caller releases the dst. */
-static __always_inline struct dst_entry *find(const struct kb_flow *flow, const u8 *dst)
+/* A lookup writes into its flow, so each gets a new one. */
+static __always_inline void fill(struct flowi6 *fl6, const struct kb_flow *flow, const u8 *dst)
+{
+	kb_clear(fl6, sizeof(*fl6));
+	fl6->flowi6_oif = flow->oif;
+	fl6->flowi6_mark = flow->mark;
+	fl6->saddr = flow->src.v6;
+	fl6->daddr = *(const struct in6_addr *)dst;
+}
+
+static void answer_with(struct kb_answer *answer, struct dst_entry *entry)
+{
+	struct rt6_info *rt = container_of(entry, struct rt6_info, dst);
+	struct fib6_info *from = rcu_dereference(rt->from);
+
+	answer->hit = !entry->error;
+	if (!answer->hit)
+		return;
+	memcpy(answer->gateway, &rt->rt6i_gateway, sizeof(rt->rt6i_gateway));
+	/* Routes that share a next-hop object share a dst, which names one of them. */
+	answer->prefix_len = from && !from->nh ? from->fib6_dst.plen : KB_PREFIX_UNKNOWN;
+}
+
+#ifdef kb_fib6_lookup
+/* It takes no reference. */
+static __always_inline bool find_table(const struct kb_flow *flow, const u8 *dst,
+				       struct fib6_result *res)
+{
+	int flags = ipv6_addr_any(&flow->src.v6) ? 0 : RT6_LOOKUP_F_HAS_SADDR;
+	struct flowi6 fl6;
+
+	fill(&fl6, flow, dst);
+	fl6.flowi6_iif = flow->iif;
+	kb_clear(res, sizeof(*res));
+	return !kb_fib6_lookup(flow->net, flow->oif, &fl6, res, flags) && res->f6i &&
+	       !(res->fib6_flags & RTF_REJECT);
+}
+
+static __always_inline bool lookup_table(const struct kb_flow *flow, const u8 *dst,
+					 unsigned long *token)
+{
+	struct fib6_result res;
+	bool hit = find_table(flow, dst, &res);
+
+	*token = (unsigned long)res.nh;
+	return hit;
+}
+
+static u64 time_table(const struct kb_flow *flow, struct kb_batch *batch)
+{
+	return kb_time_loop(flow, batch, sizeof(struct in6_addr), lookup_table);
+}
+
+static void answer_table(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)
+{
+	struct fib6_result res;
+
+	answer->hit = find_table(flow, dst, &res);
+	if (!answer->hit)
+		return;
+	answer->prefix_len = res.f6i->fib6_dst.plen;
+	memcpy(answer->gateway, &res.nh->fib_nh_gw6, sizeof(struct in6_addr));
+}
+#endif
+
+static const struct kb_function table_function = {
+	.name = "fib6_lookup",
+	.level = KB_TABLE,
+#ifdef kb_fib6_lookup
+	.time = time_table,
+	.answer = answer_table,
+#else
+	.unavailable = "this kernel exports it only with CONFIG_NFT_FIB_IPV6=m",
+#endif
+};
+
+/* The caller releases the dst. */
+static __always_inline struct dst_entry *find_output(const struct kb_flow *flow, const u8 *dst)
 {
 	struct flowi6 fl6;
 
-	kb_clear(&fl6, sizeof(fl6));
-	fl6.flowi6_oif = flow->oif;
-	fl6.flowi6_mark = flow->mark;
-	fl6.saddr = flow->src.v6;
-	fl6.daddr = *(const struct in6_addr *)dst;
+	fill(&fl6, flow, dst);
 	return ip6_route_output_flags(flow->net, NULL, &fl6, 0);
 }
 
-static __always_inline bool lookup(const struct kb_flow *flow, const u8 *dst,
-				   unsigned long *token)
+static __always_inline bool lookup_output(const struct kb_flow *flow, const u8 *dst,
+					  unsigned long *token)
 {
-	struct dst_entry *entry = find(flow, dst);
+	struct dst_entry *entry = find_output(flow, dst);
 	bool hit = !entry->error;
 
 	*token = (unsigned long)entry;
@@ -32,35 +106,78 @@ static __always_inline bool lookup(const struct kb_flow *flow, const u8 *dst,
 
 static u64 time_output(const struct kb_flow *flow, struct kb_batch *batch)
 {
-	return kb_time_loop(flow, batch, sizeof(struct in6_addr), lookup);
+	return kb_time_loop(flow, batch, sizeof(struct in6_addr), lookup_output);
 }
 
-static void answer_output(const struct kb_flow *flow, const u8 *dst,
-			  struct kb_answer *answer)
+static void answer_output(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)
 {
-	struct dst_entry *entry = find(flow, dst);
-	struct rt6_info *rt = container_of(entry, struct rt6_info, dst);
+	struct dst_entry *entry = find_output(flow, dst);
 
-	answer->hit = !entry->error;
-	if (answer->hit) {
-		struct fib6_info *from = rcu_dereference(rt->from);
-
-		memcpy(answer->gateway, &rt->rt6i_gateway, sizeof(rt->rt6i_gateway));
-		/* Routes that share a next-hop object share a dst, which names one of them. */
-		answer->prefix_len = from && !from->nh ? from->fib6_dst.plen : KB_PREFIX_UNKNOWN;
-	}
+	answer_with(answer, entry);
 	dst_release(entry);
 }
 
 static const struct kb_function output_function = {
 	.name = "ip6_route_output_flags",
+	.level = KB_OUTPUT,
 	.time = time_output,
 	.answer = answer_output,
 };
 
-static const struct kb_function *const functions[] = {
-	&output_function, &kb_chain_256, &kb_chain_512, NULL
+/* As ip6_route_input() calls it, which few kernels export. It takes no reference. */
+static __always_inline struct dst_entry *find_input(const struct kb_flow *flow, const u8 *dst)
+{
+	struct sk_buff *packet = flow->packet;
+	struct flowi6 fl6;
+
+	fill(&fl6, flow, dst);
+	fl6.flowi6_iif = flow->iif;
+	fl6.flowi6_proto = IPPROTO_UDP;
+	ipv6_hdr(packet)->daddr = *(const struct in6_addr *)dst;	/* ECMP hashes the header */
+	return ip6_route_input_lookup(flow->net, packet->dev, &fl6, packet,
+				      RT6_LOOKUP_F_HAS_SADDR | RT6_LOOKUP_F_DST_NOREF);
+}
+
+static __always_inline bool lookup_input(const struct kb_flow *flow, const u8 *dst,
+					 unsigned long *token)
+{
+	struct dst_entry *entry = find_input(flow, dst);
+
+	*token = (unsigned long)entry;
+	return !entry->error;
+}
+
+static u64 time_input(const struct kb_flow *flow, struct kb_batch *batch)
+{
+	return kb_time_loop(flow, batch, sizeof(struct in6_addr), lookup_input);
+}
+
+static void answer_input(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)
+{
+	answer_with(answer, find_input(flow, dst));
+}
+
+static const struct kb_function input_function = {
+	.name = "ip6_route_input_lookup",
+	.level = KB_INPUT,
+	.time = time_input,
+	.answer = answer_input,
 };
+
+static const struct kb_function *const functions[] = {
+	&output_function, &table_function, &input_function, &kb_chain_256, &kb_chain_512, NULL
+};
+
+static void put_header(struct sk_buff *packet, const union kb_addr *src)
+{
+	struct ipv6hdr *header = skb_put_zero(packet, sizeof(*header));
+
+	packet->protocol = htons(ETH_P_IPV6);
+	header->version = 6;
+	header->payload_len = htons(sizeof(struct udphdr));
+	header->nexthdr = IPPROTO_UDP;
+	header->saddr = src->v6;
+}
 
 struct kb_family kb_ipv6 = {
 	.name = "ipv6",
@@ -69,4 +186,5 @@ struct kb_family kb_ipv6 = {
 	.default_start.v6.s6_addr = { 0x20 },
 	.default_end.v6.s6_addr = { 0x3f, [1 ... 15] = 0xff },
 	.functions = functions,
+	.put_header = put_header,
 };

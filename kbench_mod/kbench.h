@@ -13,6 +13,7 @@
 #define KB_MAX_WARMUP		100
 #define KB_MAX_BATCH		1024
 #define KB_MAX_DESTINATIONS	BIT(23)
+#define KB_MAX_READERS		256
 
 /*
  * Figures are fixed-point, in 1/KB_ONE of the unit. Samples are rounded to
@@ -33,6 +34,15 @@ struct kb_flow {
 	u32 mark;
 	int iif;
 	int oif;
+	struct sk_buff *packet;	/* for the input path; each reader has its own */
+};
+
+/* How much of the stack a function covers. The kbench command selects by it. */
+enum kb_level {
+	KB_CONTROL,
+	KB_TABLE,	/* rules and tables: no path is picked, and no dst is made */
+	KB_OUTPUT,	/* what a packet sent from this machine needs */
+	KB_INPUT,	/* what a packet that is forwarded needs */
 };
 
 #define KB_PREFIX_UNKNOWN	0xff
@@ -55,15 +65,21 @@ struct kb_batch {
 /**
  * struct kb_function - something that can be timed
  * @name: its name in the "function" file
+ * @level: written right after @name, where the kbench command reads both
+ * @unavailable: why this kernel cannot offer it, or NULL
+ * @refusal: optional. Says why it cannot look this flow up, or returns NULL.
  * @time: runs a batch and returns its TSC ticks. The loop is inside, so that
  *	  no indirect call is timed.
  * @answer: one untimed lookup. NULL for a control, which has no destinations.
  *
- * Both are called in an RCU read section with bottom halves off, as
+ * All three are called in an RCU read section with bottom halves off, as
  * forwarding is.
  */
 struct kb_function {
 	const char *name;
+	enum kb_level level;
+	const char *unavailable;
+	const char *(*refusal)(const struct kb_flow *flow);
 	u64 (*time)(const struct kb_flow *flow, struct kb_batch *batch);
 	void (*answer)(const struct kb_flow *flow, const u8 *dst,
 		       struct kb_answer *answer);
@@ -83,6 +99,8 @@ struct kb_settings {
 	u32 mark;
 	u32 dependent;
 	u32 time_misses;
+	u32 readers;
+	u32 table;
 	union kb_addr src;
 	union kb_addr dst_start;
 	union kb_addr dst_end;
@@ -109,6 +127,7 @@ struct kb_result {
  * @default_start: where the range of destinations starts by default
  * @default_end: where it ends
  * @functions: NULL-terminated; the first is the default
+ * @put_header: starts a packet from @src, to be followed by a UDP header
  * @settings: under kb_lock
  * @last: the last run's result or NULL, under kb_lock
  */
@@ -118,6 +137,7 @@ struct kb_family {
 	union kb_addr default_start;
 	union kb_addr default_end;
 	const struct kb_function *const *functions;
+	void (*put_header)(struct sk_buff *packet, const union kb_addr *src);
 	struct kb_settings settings;
 	struct kb_result *last;
 };
@@ -126,7 +146,7 @@ struct kb_family {
 struct kb_text {
 	int error;
 	size_t len;
-	char buf[1024];
+	char buf[1024 + 32 * KB_MAX_READERS];
 };
 
 #define kb_printf(text, ...) ({						\
@@ -149,7 +169,7 @@ void kb_destinations_forget(struct kb_settings *settings);
 void kb_destinations_create_file(struct kb_family *family, struct dentry *dir);
 
 /* ipv6_tree.c */
-void kb_ipv6_tree_create_file(struct dentry *dir);
+void kb_ipv6_tree_create_files(struct dentry *dir);
 
 /* measure.c */
 int kb_measure(struct kb_family *family, struct kb_text *out);

@@ -35,7 +35,7 @@ static int __init kb_init(void)
 		return PTR_ERR(root);
 	add_family(&kb_ipv4);
 	if (IS_ENABLED(CONFIG_IPV6))
-		kb_ipv6_tree_create_file(add_family(&kb_ipv6));
+		kb_ipv6_tree_create_files(add_family(&kb_ipv6));
 	return 0;
 }
 

@@ -7,46 +7,15 @@
 #include <linux/log2.h>
 #include <linux/mm.h>
 #include <linux/nsproxy.h>
-#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "clock.h"
+#include "run.h"
 
 #define MIN_AUTO_BATCH	8
 #define EMPTY_SAMPLES	1001
-#define UNTIMED_BATCH	64
 
-struct run {
-	const struct kb_family *family;
-	const struct kb_settings *settings;
-	struct kb_flow flow;
-	struct kb_list list;
-	struct kb_result *result;
-	struct kb_text *out;
-	u32 batch_size;
-	s64 overhead_ticks;
-};
-
-#define refuse(run, code, format, ...) \
-	(kb_printf((run)->out, "error=" format "\n", ##__VA_ARGS__), (code))
-
-static void enter(void)
-	__acquires(RCU)
-{
-	local_bh_disable();
-	rcu_read_lock();
-}
-
-static int leave(void)
-	__releases(RCU)
-{
-	rcu_read_unlock();
-	local_bh_enable();
-	cond_resched();
-	return fatal_signal_pending(current) ? -EINTR : 0;
-}
-
-static int find_link(struct run *run, const char *name, int *index)
+static int find_link(struct kb_run *run, const char *name, int *index)
 {
 	struct net_device *dev;
 
@@ -54,15 +23,17 @@ static int find_link(struct run *run, const char *name, int *index)
 		return 0;
 	dev = dev_get_by_name(run->flow.net, name);
 	if (!dev)
-		return refuse(run, -ENODEV, "no interface %s here: set iif and oif, or clear them",
-			      name);
+		return kb_refuse(run, -ENODEV,
+				 "no interface %s here: set iif and oif, or clear them", name);
 	*index = dev->ifindex;
 	dev_put(dev);
 	return 0;
 }
 
-static int prepare_flow(struct run *run)
+static int prepare_flow(struct kb_run *run)
 {
+	const struct kb_function *function = run->settings->function;
+
 	/* The reader's own reference keeps its namespace alive. */
 	run->flow.net = current->nsproxy->net_ns;
 	run->flow.src = run->settings->src;
@@ -70,16 +41,19 @@ static int prepare_flow(struct run *run)
 	run->flow.iif = LOOPBACK_IFINDEX;
 #if IS_ENABLED(CONFIG_IPV6)
 	if (run->family == &kb_ipv6 && !run->flow.net->ipv6.fib6_main_tbl)
-		return refuse(run, -EAFNOSUPPORT, "IPv6 is off: boot without ipv6.disable=1");
-	if (run->family == &kb_ipv6 && *run->settings->iif)
-		return refuse(run, -EINVAL, "ip6_route_output_flags() overwrites iif: clear it");
+		return kb_refuse(run, -EAFNOSUPPORT, "IPv6 is off: boot without ipv6.disable=1");
 #endif
+	if (function->level == KB_OUTPUT && *run->settings->iif)
+		return kb_refuse(run, -EINVAL, "%s() overwrites iif: clear it", function->name);
+	if (function->level == KB_INPUT && (!*run->settings->iif || *run->settings->oif))
+		return kb_refuse(run, -EINVAL, "%s() is for a packet received: set iif, not oif",
+				 function->name);
 	return find_link(run, run->settings->iif, &run->flow.iif) ?:
 	       find_link(run, run->settings->oif, &run->flow.oif);
 }
 
 /* Records each destination's answer, and drops from the list those not to be timed. */
-static int classify(struct run *run)
+static int classify(struct kb_run *run, struct kb_sampler *sampler)
 {
 	u32 i, kept = 0, hits = 0, len = run->list.len, addr_len = run->family->addr_len;
 	struct kb_answer *answers;
@@ -94,9 +68,7 @@ static int classify(struct run *run)
 	for (i = 0; i < len && !err; i++) {
 		const u8 *dst = run->list.addrs + i * addr_len;
 
-		enter();
-		run->settings->function->answer(&run->flow, dst, &answers[i]);
-		err = leave();
+		err = kb_answer(sampler, dst, &answers[i]);
 		hits += answers[i].hit;
 		if (answers[i].hit != run->settings->time_misses)
 			memmove(run->list.addrs + kept++ * addr_len, dst, addr_len);
@@ -107,10 +79,10 @@ static int classify(struct run *run)
 	kb_printf(run->out, "hits=%u\nmisses=%u\ntimed=%s\n", hits, len - hits,
 		  run->settings->time_misses ? "misses" : "hits");
 	if (!kept && run->settings->time_misses)
-		return refuse(run, -ENODATA, "every destination has a route: clear time_misses");
+		return kb_refuse(run, -ENODATA, "every destination has a route: clear time_misses");
 	if (!kept)
-		return refuse(run, -ENETUNREACH,
-			      "no destination has a route: add one, or set dst_start and dst_end");
+		return kb_refuse(run, -ENETUNREACH,
+				 "no destination has a route: add one, or set dst_start and dst_end");
 
 	/* Repeat the head past the end, so that a batch never has to wrap. */
 	for (i = 0; i < KB_MAX_BATCH; i++)
@@ -120,58 +92,39 @@ static int classify(struct run *run)
 	return 0;
 }
 
-static int prepare_destinations(struct run *run)
+static int prepare_destinations(struct kb_run *run, struct kb_sampler *sampler)
 {
+	const char *reason;
 	int err;
 
+	err = kb_refusal(sampler, &reason);
+	if (err)
+		return err;
+	if (reason)
+		return kb_refuse(run, -EINVAL, "%s", reason);
 	if (run->settings->list_rejected)
-		return refuse(run, -EINVAL, "the last upload to destinations failed: redo it");
+		return kb_refuse(run, -EINVAL, "the last upload to destinations failed: redo it");
 	err = kb_destinations(run->family, &run->list);
 	if (err == -ERANGE)
-		return refuse(run, err, "dst_start is above dst_end: swap them");
+		return kb_refuse(run, err, "dst_start is above dst_end: swap them");
 	if (err)
 		return err;
 	kb_printf(run->out, "destinations=%s\n", run->settings->list.len ? "list" : "range");
-	return classify(run);
-}
-
-static int time_batch(struct run *run, u32 first, u32 size, u32 *hits, s64 *ticks)
-{
-	struct kb_batch batch = {
-		.dst = run->list.addrs + first * run->family->addr_len,
-		.size = size,
-		.dependent = run->settings->dependent,
-	};
-
-	enter();
-	*ticks = run->settings->function->time(&run->flow, &batch);
-	*hits = batch.hits;
-	return leave();
-}
-
-static int warm_up(struct run *run)
-{
-	u32 pass, first, hits;
-	int err = 0;
-	s64 ticks;
-
-	for (pass = 0; pass < run->settings->warmup; pass++)
-		for (first = 0; first < run->list.len && !err; first += UNTIMED_BATCH)
-			err = time_batch(run, first, UNTIMED_BATCH, &hits, &ticks);
-	return err;
+	return classify(run, sampler);
 }
 
 /* The same function with no lookup to do: the fences, the TSC reads and the loop's entry. */
-static int measure_overhead(struct run *run)
+static int measure_overhead(struct kb_run *run, struct kb_sampler *sampler)
 {
 	s64 *ticks = kmalloc_array(EMPTY_SAMPLES, sizeof(*ticks), GFP_KERNEL);
+	struct kb_batch empty = { .dst = run->list.addrs, .dependent = run->settings->dependent };
 	int err = 0;
-	u32 i, hits;
+	u32 i;
 
 	if (!ticks)
 		return -ENOMEM;
 	for (i = 0; i < EMPTY_SAMPLES && !err; i++)
-		err = time_batch(run, 0, 0, &hits, &ticks[i]);
+		err = kb_time_batch(sampler, &empty, &ticks[i]);
 	if (!err) {
 		kb_sort(ticks, EMPTY_SAMPLES);
 		run->overhead_ticks = kb_percentile(ticks, EMPTY_SAMPLES, 50);
@@ -180,39 +133,36 @@ static int measure_overhead(struct run *run)
 	return err;
 }
 
-static int take_samples(struct run *run)
+static int take_samples(struct kb_run *run, struct kb_sampler *sampler)
 {
-	u32 i, hits, first = 0, size = run->batch_size, count = run->settings->count;
-	bool want_hits = run->settings->function->answer && !run->settings->time_misses;
 	struct kb_result *result = run->result;
-	s64 ticks;
+	u32 count = run->settings->count;
 	int err;
 
-	result->samples = kvmalloc_array(count, sizeof(s64), GFP_KERNEL | __GFP_NOWARN);
+	/* Zeroed, so that no page is first touched between two samples. */
+	result->samples = kvcalloc(count, sizeof(s64), GFP_KERNEL | __GFP_NOWARN);
 	result->sorted = kvmalloc_array(count, sizeof(s64), GFP_KERNEL | __GFP_NOWARN);
 	if (!result->samples || !result->sorted)
 		return -ENOMEM;
 
-	for (i = 0; i < count; i++) {
-		err = time_batch(run, first, size, &hits, &ticks);
-		if (err)
-			return err;
-		/* If a route came or went since classify(), hits and misses would mix. */
-		if (hits == (want_hits ? size : 0))
-			result->samples[result->nr_samples++] =
-				kb_clock_figure(ticks - run->overhead_ticks, size);
-		if (run->list.len)
-			first = (first + size) % run->list.len;
+	if (run->settings->readers) {
+		err = kb_sample_in_parallel(run);
+	} else {
+		sampler->samples = result->samples;
+		err = kb_warm_up(sampler) ?: kb_take_samples(sampler, count);
+		result->nr_samples = sampler->nr_samples;
 	}
+	if (err)
+		return err;
 	if (!result->nr_samples)
-		return refuse(run, -ESTALE, "the routes changed during the run: run it again");
+		return kb_refuse(run, -ESTALE, "the routes changed during the run: run it again");
 
 	memcpy(result->sorted, result->samples, result->nr_samples * sizeof(s64));
 	kb_sort(result->sorted, result->nr_samples);
 	return 0;
 }
 
-static int print_figures(struct run *run)
+static int print_figures(struct kb_run *run)
 {
 	u32 samples = run->result->nr_samples;
 	char buf[KB_FIGURE_LEN];
@@ -237,25 +187,31 @@ static u32 auto_batch(void)
 	return clamp_t(u32, roundup_pow_of_two(kb_clock.step_ticks), MIN_AUTO_BATCH, KB_MAX_BATCH);
 }
 
-static int measure(struct run *run)
+static int measure(struct kb_run *run)
 {
+	struct kb_sampler sampler;
 	int err;
 
 	kb_printf(run->out, "function=%s\n", run->settings->function->name);
 	if (!kb_clock.unit)
-		return refuse(run, -EOPNOTSUPP,
-			      "the CPU is emulated, so no time is real: use KVM or -icount shift=0");
-	err = prepare_flow(run);
-	if (!err && run->settings->function->answer)
-		err = prepare_destinations(run);
-	return err ?: measure_overhead(run) ?: warm_up(run) ?: take_samples(run) ?:
-	       print_figures(run);
+		return kb_refuse(run, -EOPNOTSUPP,
+				 "the CPU is emulated, so no time is real: use KVM or -icount shift=0");
+	err = prepare_flow(run) ?: kb_sampler_init(&sampler, run);
+	if (err)
+		return err;
+	if (run->settings->function->answer)
+		err = prepare_destinations(run, &sampler);
+	err = err ?: measure_overhead(run, &sampler) ?: take_samples(run, &sampler);
+	kb_sampler_free(&sampler);
+	if (err == -ENODEV)
+		return kb_refuse(run, err, "iif went away during the run: run it again");
+	return err ?: print_figures(run);
 }
 
 /* The caller holds kb_lock. A failed run leaves no result, so that none can pass for its own. */
 int kb_measure(struct kb_family *family, struct kb_text *out)
 {
-	struct run run = {
+	struct kb_run run = {
 		.family = family,
 		.settings = &family->settings,
 		.batch_size = family->settings.batch ?: auto_batch(),

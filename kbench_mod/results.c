@@ -53,13 +53,13 @@ static ssize_t run_read(struct file *file, char __user *buf, size_t size, loff_t
 
 static int run_open(struct inode *inode, struct file *file)
 {
-	file->private_data = kcalloc(1, sizeof(struct kb_text), GFP_KERNEL);
+	file->private_data = kvcalloc(1, sizeof(struct kb_text), GFP_KERNEL);
 	return file->private_data ? 0 : -ENOMEM;
 }
 
 static int run_release(struct inode *inode, struct file *file)
 {
-	kfree(file->private_data);
+	kvfree(file->private_data);
 	return 0;
 }
 

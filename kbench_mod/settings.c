@@ -3,6 +3,7 @@
 
 #include <linux/debugfs.h>
 #include <linux/module.h>
+#include <linux/rtnetlink.h>
 #include <linux/uaccess.h>
 
 #include "kbench.h"
@@ -26,6 +27,8 @@ static const struct setting settings[] = {
 	SETTING(mark, .kind = NUMBER, .max = U32_MAX),
 	SETTING(dependent, .kind = NUMBER, .max = 1),
 	SETTING(time_misses, .kind = NUMBER, .max = 1),
+	SETTING(readers, .kind = NUMBER, .max = KB_MAX_READERS),
+	SETTING(table, .kind = NUMBER, .min = 1, .max = U32_MAX),
 	SETTING(src, .kind = ADDRESS),
 	SETTING(dst_start, .kind = RANGE_END),
 	SETTING(dst_end, .kind = RANGE_END),
@@ -52,6 +55,7 @@ void kb_settings_reset(struct kb_family *family)
 		.function = family->functions[0],
 		.count = 100000,
 		.warmup = 1,
+		.table = RT_TABLE_MAIN,
 		.dst_start = family->default_start,
 		.dst_end = family->default_end,
 	};
@@ -75,10 +79,12 @@ static int store_function(struct kb_family *family, const char *text)
 	const struct kb_function *const *function;
 
 	for (function = family->functions; *function; function++) {
-		if (!strcasecmp((*function)->name, text)) {
-			family->settings.function = *function;
-			return 0;
-		}
+		if (strcasecmp((*function)->name, text))
+			continue;
+		if ((*function)->unavailable)
+			return -EOPNOTSUPP;
+		family->settings.function = *function;
+		return 0;
 	}
 	return -EINVAL;
 }
@@ -168,10 +174,23 @@ static int functions_show(struct seq_file *seq, void *unused)
 	const struct kb_function *const *function;
 
 	for (function = family->functions; *function; function++)
-		seq_printf(seq, "%s\n", (*function)->name);
+		if (!(*function)->unavailable)
+			seq_printf(seq, "%s\n", (*function)->name);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(functions);
+
+static int unavailable_show(struct seq_file *seq, void *unused)
+{
+	const struct kb_family *family = seq->private;
+	const struct kb_function *const *function;
+
+	for (function = family->functions; *function; function++)
+		if ((*function)->unavailable)
+			seq_printf(seq, "%s=%s\n", (*function)->name, (*function)->unavailable);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(unavailable);
 
 /* Waits for RCU's deferred frees too, so that memory can be measured right after. */
 static ssize_t reset_write(struct file *file, const char __user *buf, size_t size, loff_t *pos)
@@ -202,5 +221,6 @@ void kb_settings_create_files(struct kb_family *family, struct dentry *dir)
 		debugfs_create_file(settings[i].name, 0600, dir, binding, &setting_fops);
 	}
 	debugfs_create_file("functions", 0400, dir, family, &functions_fops);
+	debugfs_create_file("unavailable", 0400, dir, family, &unavailable_fops);
 	debugfs_create_file("reset", 0200, dir, family, &reset_fops);
 }

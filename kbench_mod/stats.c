@@ -32,13 +32,18 @@ void kb_sort(s64 *values, u32 n)
 }
 
 /* Interpolates between the two nearest ranks. */
-s64 kb_percentile(const s64 *sorted, u32 n, u32 percent)
+static s64 quantile(const s64 *sorted, u32 n, u32 per_mille)
 {
-	u32 rank = (n - 1) * percent / 100, rest = (n - 1) * percent % 100;
+	u32 rank = (n - 1) * per_mille / 1000, rest = (n - 1) * per_mille % 1000;
 
 	if (!rest)
 		return sorted[rank];
-	return sorted[rank] + (sorted[rank + 1] - sorted[rank]) * rest / 100;
+	return sorted[rank] + (sorted[rank + 1] - sorted[rank]) * rest / 1000;
+}
+
+s64 kb_percentile(const s64 *sorted, u32 n, u32 percent)
+{
+	return quantile(sorted, n, 10 * percent);
 }
 
 int kb_stats_print(const struct kb_result *result, struct kb_text *out)
@@ -63,6 +68,7 @@ int kb_stats_print(const struct kb_result *result, struct kb_text *out)
 	for (i = 0; i < ARRAY_SIZE(percents); i++)
 		kb_printf(out, "p%u=%s\n", percents[i],
 			  kb_figure(buf, kb_percentile(sorted, n, percents[i])));
+	kb_printf(out, "p999=%s\n", kb_figure(buf, quantile(sorted, n, 999)));
 	kb_printf(out, "max=%s\n", kb_figure(buf, sorted[n - 1]));
 	kvfree(deviations);
 	return 0;

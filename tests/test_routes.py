@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 
 from kbench.errors import InputError
 from kbench.measure import patterns, plan, traces
-from kbench.routes import fit, lpm, model, netlink, scenarios
+from kbench.routes import fit, gateways, lpm, model, scenarios
 from kbench.routes.addresses import IPV4, IPV6
 from kbench.routes.formats import read
 from kbench.routes.routeset import RouteSet
 from support import kbench
 
-NAMES = list(scenarios.entries("scenario"))
+NAMES = scenarios.route_sets()
 
 
 def synthetic(name, size, density=None, seed=1):
-    return scenarios.synthetic(scenarios.scenario(name), size, seed, density)
+    return scenarios.synthetic(scenarios.named(name)[0], size, seed, density)
 
 
 def numbers(rows):
@@ -94,14 +94,14 @@ def test_lpm_agrees_with_trying_every_route(family, data):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_gateways_are_spread_evenly(name):
-    uses = Counter(numbers(netlink.gateways(synthetic(name, 6400))))
-    assert len(uses) == netlink.GATEWAYS
+    uses = Counter(gateways.next_hops(synthetic(name, 6400)).tolist())
+    assert len(uses) == 64
     assert 55 < min(uses.values()) <= max(uses.values()) < 150
 
 
 def _drawn(pattern, name="ipv6-48", size=1000):
     routes = synthetic(name, size, 0.1)
-    found = patterns.pattern(pattern).destinations(routes, scenarios.scenario(name), 1)
+    found = patterns.pattern(pattern).destinations(routes, scenarios.named(name)[0], 1)
     return found, lpm.match(routes, found)
 
 
@@ -132,7 +132,7 @@ def test_scan_ascends_over_hits_and_miss_never_hits(name):
 def test_scan_weighs_routes_by_their_addresses(tmp_path):
     (tmp_path / "t").write_text("10.0.0.0/8\n10.0.0.0/9\n10.128.0.0/9\n20.0.0.0/8\n30.0.0.0/9\n")
     routes = read.table(str(tmp_path / "t")).routes["ipv4"]
-    found = patterns.pattern("scan").destinations(routes, scenarios.scenario("ipv4-full"), 1)
+    found = patterns.pattern("scan").destinations(routes, scenarios.named("ipv4-full")[0], 1)
     shares = [(found[:, 0] == first).mean() for first in (10, 20, 30)]
     assert shares == pytest.approx([0.4, 0.4, 0.2], abs=0.01)
 

@@ -190,7 +190,7 @@ def test_a_module_that_does_not_load_is_the_kernels_failure(uml, tmp_path):
 @pytest.fixture(params=["ipv4-full", "ipv6-full"])
 def job(request, tmp_path):
     planned = plan.plan(plan.Options([request.param], sizes="1000"), "quick")
-    return Job(planned, planned.points[0], Uml(), tmp_path)
+    return Job(planned.points[0], planned.seed, Uml(), tmp_path)
 
 
 def _measure_with_a_route_removed(job, uml, monkeypatch, when):

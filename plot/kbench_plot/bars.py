@@ -63,7 +63,7 @@ def _draw(
 
 
 def _heading(row: Row) -> str:
-    return f"{captions.route_set(*data.route_set(row))}, {row['routes']:,} routes"
+    return f"{captions.route_set(row)}, {row['routes']:,} routes"
 
 
 def patterns(dataset: Dataset, family: str) -> Iterator[Graph]:

@@ -4,16 +4,24 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from kbench_plot import data
 from kbench_plot.data import Dataset, Row, version_order
+
+_GENERATED = ("ipv4-32", "ipv6-48", "ipv6-128")
 
 
 def family(name: str) -> str:
     return name.replace("ip", "IP")
 
 
-def route_set(scenario: str, table: str, params: str) -> str:
-    """A generated set says so by its name; a full view must say where it is from."""
-    notes = [table if scenario.endswith("-full") else "", params.replace("=", " ")]
+def route_set(row: Row) -> str:
+    """A generated set says so by its name; any other must say where its routes are from."""
+    scenario = row["scenario"]
+    notes = [
+        "" if scenario.startswith(row["family"]) else family(row["family"]),
+        "" if scenario in _GENERATED and row["table"] == "synthetic" else row["table"],
+        *(f"{key} {value}" for key, value in data.params(row).items()),
+    ]
     detail = ", ".join(filter(None, notes))
     return f"{scenario} ({detail})" if detail else scenario
 
@@ -47,18 +55,18 @@ def engine(manifest: dict[str, Any]) -> str:
     return f"Engine: {facts['name']} {where}{blind}."
 
 
-def caption(data: Dataset) -> str:
-    if len(data.kernels) == 1:
-        kernels = kernel(data.kernels[0])
+def caption(dataset: Dataset) -> str:
+    if len(dataset.kernels) == 1:
+        kernels = kernel(dataset.kernels[0])
     else:
-        releases = sorted({facts["release"] for facts in data.kernels}, key=version_order)
+        releases = sorted({facts["release"] for facts in dataset.kernels}, key=version_order)
         span = ", ".join(releases) if len(releases) <= 5 else f"{releases[0]} to {releases[-1]}"
-        kernels = f"Linux {span}; {_build(data.kernels)}."
-    engines = dict.fromkeys(engine(run.manifest) for run in data.runs)
-    days = sorted({run.day for run in data.runs})
+        kernels = f"Linux {span}; {_build(dataset.kernels)}."
+    engines = dict.fromkeys(engine(run.manifest) for run in dataset.runs)
+    days = sorted({run.day for run in dataset.runs})
     when = f"Measured {days[0]}"
     if len(days) > 1:
         when = f"Runs made on different days ({', '.join(days)}): the machine may have changed"
-    elif len(data.runs) > 1:
-        when += f", in {len(data.runs)} separate runs"
+    elif len(dataset.runs) > 1:
+        when += f", in {len(dataset.runs)} separate runs"
     return " ".join([kernels, *engines, f"{when}."])

@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 Row = dict[str, Any]
 _Item = TypeVar("_Item")
 
+# The articles' two functions, which are the defaults.
+USUAL_LEVELS = {"fib_lookup": "table", "ip6_route_output_flags": "output"}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -35,8 +38,12 @@ def pick(rows: Iterable[Row], **columns: Any) -> list[Row]:
     return [row for row in rows if row["value"] is not None and columns.items() <= row.items()]
 
 
-def route_set(row: Row) -> tuple[str, str, str]:
-    return row["scenario"], row["table"], row["params"]
+def params(row: Row) -> dict[str, str]:
+    return dict(word.split("=", 1) for word in row["params"].split())
+
+
+def route_set(row: Row) -> tuple[str, ...]:
+    return row["scenario"], row["family"], row["table"], row["params"]
 
 
 def largest(rows: list[Row]) -> list[Row]:

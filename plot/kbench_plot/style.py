@@ -73,10 +73,10 @@ def curves(rows: list[Row]) -> list[Curve]:
     """One for each route set. Its scenario gives the colour; the rest, the marker and dashes."""
     found = []
     for scenario, of_scenario in data.grouped(rows, lambda row: row["scenario"]).items():
-        for number, (key, of_set) in enumerate(data.grouped(of_scenario, data.route_set).items()):
+        for number, of_set in enumerate(data.grouped(of_scenario, data.route_set).values()):
             marker, dashes = _VARIANTS[number % len(_VARIANTS)]
             look = {"color": colour(scenario), "marker": marker, "linestyle": dashes}
-            found.append(Curve(captions.route_set(*key), of_set, look))
+            found.append(Curve(captions.route_set(of_set[0]), of_set, look))
     return found
 
 

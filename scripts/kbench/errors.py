@@ -1,5 +1,8 @@
 """The failures that users see, each with its exit status."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class KbenchError(Exception):
     """A failure with a known cause. `detail` is quoted output, such as the end of a log."""
@@ -25,3 +28,12 @@ class LabError(KbenchError):
 
 class KernelError(LabError):
     """One kernel does not build or boot; another might."""
+
+
+def unknown(what: str, word: object, known: Iterable[str]) -> InputError:
+    """For a word that is none of those `known`, with the nearest that is."""
+    names = list(known)
+    (nearest,) = difflib.get_close_matches(str(word).lower()[:100], names, 1, 0)
+    return InputError(
+        f"there is no {what} {word!r}", f"The nearest is {nearest!r}. Use {', '.join(names)}."
+    )

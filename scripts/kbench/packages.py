@@ -46,14 +46,23 @@ _QEMU = [
     _same("file"),
 ]
 _UML = _MODULE + _SHELL + _KERNEL
+_PERF = Need("perf", "linux-perf", "perf", "perf")
+_DOT = _same("dot", "graphviz")
+_CHECKS = [
+    _same("sparse"),
+    _same("chromium"),
+    Need("chromedriver", "chromium-driver", "chromedriver", "chromium"),
+]
 NEEDS = {
     "python": _PYTHON,
     "host": _MODULE + _SHELL,
     "uml": _UML,
     "kvm": _UML + _QEMU,
     "icount": _UML + _QEMU,
+    "profile": [_PERF],
+    "tree": [_DOT],
     # bgpdump is the tests' oracle; Fedora and Arch do not package it.
-    "test": [*_UML, *_QEMU, _same("sparse"), Need("bgpdump", "bgpdump", "", "")],
+    "test": [*_UML, *_QEMU, *_CHECKS, _PERF, _DOT, Need("bgpdump", "bgpdump", "", "")],
 }
 _INSTALL = {
     "apt": ["apt-get", "install", "--yes", "--no-install-recommends"],
@@ -134,7 +143,7 @@ def main(purposes: list[str]) -> int:
             file=sys.stderr,
         )
         return 2
-    if purposes != ["python"] and (reason := unsupported()):
+    if set(purposes) - {"python", "tree"} and (reason := unsupported()):
         print(f"error: {reason}\n  {ELSEWHERE}", file=sys.stderr)
         return 3
     if "python" in purposes and sys.version_info < (3, 11):

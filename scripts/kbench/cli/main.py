@@ -8,7 +8,7 @@ import traceback
 import typer
 
 from kbench import process, ui
-from kbench.cli import results, routes, run, surveys, system, verdict
+from kbench.cli import pictures, results, routes, run, surveys, system, verdict
 from kbench.errors import KbenchError, LabError
 
 _INTERRUPTED = 130
@@ -30,7 +30,8 @@ def _app() -> typer.Typer:
     app = _group("The benchmark for route lookups in the Linux kernel.")
     for command in (
         *(run.run, results.show, results.plot, results.report, verdict.compare, verdict.bisect),
-        *(surveys.history, surveys.variants, run.shell, system.doctor),
+        *(surveys.history, surveys.variants, pictures.profile, pictures.tree),
+        *(run.shell, system.doctor),
     ):
         app.command()(command)
     tables = _group("Read, list, fetch or inject routes.")

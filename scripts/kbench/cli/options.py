@@ -13,7 +13,9 @@ Scenarios = Annotated[
     list[str] | None,
     Argument(
         metavar="[SCENARIO]...",
-        help="ipv4-full, ipv4-32, ipv6-full, ipv6-48, ipv6-128. Default: all.",
+        help="ipv4-full, ipv4-32, ipv6-full, ipv6-48, ipv6-128; ipv4-rules, ipv6-rules, vrf, "
+        "ipv6-source, ipv6-pmtu, levels, nexthops, life, cores, churn; or FILE.toml. "
+        "Default: the suite's.",
         show_default=False,
     ),
 ]
@@ -75,7 +77,7 @@ Functions = Annotated[
     Option(
         "--function",
         metavar="NAME,...",
-        help="fib_lookup, ip6_route_output_flags, chain_256, chain_512.",
+        help="A level (table, output, input), all, a kernel function's name, or a control.",
         show_default=False,
     ),
 ]

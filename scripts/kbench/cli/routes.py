@@ -31,11 +31,15 @@ _Density = Annotated[
 
 def _sets(source: str, size: str, density: str, seed: int) -> list[RouteSet]:
     count = None if size.lower() == sizes.ALL else sizes.parse_size(size)
-    if source.lower() in scenarios.entries("scenario"):
-        of = scenarios.scenario(source)
-        chosen = sizes.parse_density(density, of) if density else None
-        ui.say(f"{of.name}{density and ' at density '}{density}: synthetic routes")
-        return [scenarios.synthetic(of, count or scenarios.whole_size(of), seed, chosen)]
+    if source.lower() in scenarios.built_in():
+        halves = scenarios.named(source)
+        name, densities = halves[0].name, halves[0].densities
+        chosen = sizes.parse_density(density, name, densities) if density else None
+        ui.say(f"{name}{density and ' at density '}{density}: synthetic routes")
+        return [
+            scenarios.synthetic(of, count or scenarios.whole_size(of), seed, chosen)
+            for of in halves
+        ]
     if density:
         raise InputError("a file has no density", "Leave out --density.")
     sets = [routes for routes in read.table(source).routes.values() if len(routes)]
@@ -99,9 +103,9 @@ def export(
     size: _Size = sizes.ALL,
     seed: options.Seed = options.SEED,
 ) -> None:
-    """Write every scenario, at every density, as a plain list."""
-    for name in scenarios.entries("scenario"):
-        for density in [f"{d:g}" for d in scenarios.scenario(name).densities] or [""]:
+    """Write the five route sets, at every density, as a plain list."""
+    for name in scenarios.route_sets():
+        for density in [f"{d:g}" for d in scenarios.named(name)[0].densities] or [""]:
             (routes,) = _sets(name, size, density, seed)
             target = folder / f"{name}{density and '-density-'}{density}-synthetic.txt"
             with paths.staged(target) as partial, partial.open("w") as file:

@@ -54,7 +54,7 @@ def run(
     asked = plan.Options(
         scenarios or (), suite, routes or (), sizes, densities, patterns, functions, seed
     )
-    planned = plan.plan(asked, "verdict" if len(specs) > 1 else "quick")
+    planned = plan.plan(asked, "verdict" if len(specs) > 1 else "quick", chosen.parallelism(specs))
     outcome = session.measure(
         session.Request(planned, chosen, specs, repeat=repeat, output=output, cpu=cpu)
     )

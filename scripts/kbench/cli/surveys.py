@@ -134,7 +134,7 @@ def variants(
             replace(spec.parse(",".join(filter(None, [kernel, change]))), label=label)
             for label, change in bars
         ]
-        sets = [n for n in scenarios.entries("scenario") if n.startswith(variant.get("family", ""))]
+        sets = [n for n in scenarios.route_sets() if n.startswith(variant.get("family", ""))]
         planned = plan.plan(plan.Options(sets, sizes=sizes), "verdict")
         notes = {"variant": {"name": name, **variant}}
         rounds = repeat if able.timed else None

@@ -113,9 +113,10 @@ def compare(
 
         specs = commits.series(series, changes)
         asked = plan.Options(words, suite, routes or (), sizes, patterns=patterns, seed=seed)
+        chosen = _engine(engine)
         request = session.Request(
-            plan.plan(asked, "verdict"),
-            _engine(engine),
+            plan.plan(asked, "verdict", chosen.parallelism(specs)),
+            chosen,
             specs,
             "series",
             repeat,
@@ -168,7 +169,8 @@ def bisect(
     specs = commits.against(good, changes)
     chosen = _engine(engine)
     asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
-    request = session.Request(plan.plan(asked, "verdict"), chosen, specs, "bisect", repeat)
+    planned = plan.plan(asked, "verdict", chosen.parallelism(specs))
+    request = session.Request(planned, chosen, specs, "bisect", repeat)
     if chosen.timed and request.rounds < summary.MIN_BOOTS:
         raise InputError(
             "so few boots give no verdict", f"Use --repeat {summary.MIN_BOOTS} or more."

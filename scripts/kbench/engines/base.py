@@ -4,14 +4,14 @@ import os
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from kbench import packages, process
 from kbench.errors import InputError, KernelError, LabError
-from kbench.kernel import installed
+from kbench.kernel import installed, kbuild
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
@@ -29,6 +29,14 @@ def silence_limit_s() -> float:
     return int(text)
 
 
+def require_packages(purpose: str, user: str) -> None:
+    if reason := packages.unsupported():
+        raise LabError(reason, packages.ELSEWHERE)
+    if needs := packages.missing([purpose]):
+        names = ", ".join(need.probe for need in needs)
+        raise LabError(f"{user} needs {names}", packages.remedy(needs))
+
+
 @dataclass(frozen=True)
 class Boot:
     """One life of a lab. It sees this machine's files read-only, and can write to `folder`."""
@@ -37,10 +45,25 @@ class Boot:
     folder: Path
     command: list[str]
     memory_mib: int
-    cpu: int | None = None  # to pin it to
+    pinned_to: Sequence[int] = ()  # CPUs of this machine
+    cpus: int = 1
     interactive: bool = False  # the console is the user's terminal
     # The command touches HEARTBEAT as it works, and counts as hung when it stops.
     heartbeat: bool = False
+    # Given the lab's process id, and left before that process is ended.
+    observer: Callable[[int], AbstractContextManager[object]] = nullcontext
+
+
+@dataclass(frozen=True)
+class Parallelism:
+    """How many of a lab's CPUs can really run at once, why no more, and how to get more."""
+
+    cpus: int
+    limit: str
+    remedy: str
+
+
+ONE_CPU = Parallelism(1, "this command gives a lab one", "Use `kbench run`.")
 
 
 class Engine(ABC):
@@ -55,11 +78,7 @@ class Engine(ABC):
 
     def check(self) -> None:
         """Raise the first obstacle to this engine, with its remedy. Downloads nothing."""
-        if reason := packages.unsupported():
-            raise LabError(reason, packages.ELSEWHERE)
-        if needs := packages.missing([self.name]):
-            names = ", ".join(need.probe for need in needs)
-            raise LabError(f"the {self.name} engine needs {names}", packages.remedy(needs))
+        require_packages(self.name, f"the {self.name} engine")
 
     def locate(self, spec: Spec) -> Build | installed.Installed:
         """Find the kernel for this engine; `.kernel()` on the result builds it."""
@@ -67,6 +86,10 @@ class Engine(ABC):
             cause = f"the {self.name} engine cannot boot an installed kernel"
             raise InputError(cause, "Use --engine kvm, icount or host.")
         return Build(spec, self.arch)
+
+    def parallelism(self, specs: Sequence[Spec]) -> Parallelism:
+        """On the least able of these kernels."""
+        return Parallelism(kbuild.cpus(), "kbench may use no more here", "Use a larger machine.")
 
     @abstractmethod
     def launcher(self, boot: Boot) -> AbstractContextManager[list[str]]:
@@ -85,11 +108,14 @@ class Engine(ABC):
             beat = boot.folder / HEARTBEAT
             return time.time() - (beat.stat().st_mtime if beat.exists() else started) < limit_s
 
-        pin = [] if boot.cpu is None else ["taskset", "--cpu-list", str(boot.cpu)]
+        pin = (
+            ["taskset", "--cpu-list", ",".join(map(str, boot.pinned_to))] if boot.pinned_to else []
+        )
         with self.launcher(boot) as command, console.open("ab") as log:
             streams = {"stdin": None} if boot.interactive else {"stdout": log}
             errors = None if boot.interactive else subprocess.STDOUT
-            with process.group(pin + command, stderr=errors, **streams) as lab:
+            lab_group = process.group(pin + command, stderr=errors, **streams)
+            with lab_group as lab, boot.observer(lab.pid):
                 hung = process.wait(lab, alive) is None
         status = boot.folder / STATUS
         if status.exists() and status.read_text().strip():

@@ -6,13 +6,13 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from kbench import packages, process
 from kbench.engines import guest
-from kbench.engines.base import Boot, Engine
+from kbench.engines.base import Boot, Engine, Parallelism
 from kbench.errors import KernelError, LabError
 from kbench.kernel import installed
 from kbench.kernel.build import Build
@@ -44,7 +44,7 @@ class _Qemu(Engine):
             f"--kimg={boot.kernel.image}",
             f"--mods={'none' if built_here else 'use'}",
             f"--memory={boot.memory_mib}M",
-            "--cpus=1",
+            f"--cpus={boot.cpus}",
             f"--rwdir={boot.folder}",
             f"--busybox={guest.busybox()}",
             f"--save-initramfs={boot.folder}/initramfs",
@@ -87,6 +87,9 @@ class Icount(_Qemu):
         # any patch that moved code would change the count of functions it never touched.
         "indirect_target_selection=off",
     )
+
+    def parallelism(self, specs: Sequence[Spec]) -> Parallelism:
+        return Parallelism(1, "icount's CPUs take turns", "Use --engine kvm, host or uml.")
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Booting each point of a plan on each kernel, and storing it as it finishes."""
 
+import functools
 import json
 import random
 import tempfile
@@ -8,6 +9,7 @@ import time
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,10 @@ from kbench.engines.base import Boot, Engine
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.measure import machine, metrics
+from kbench.measure import machine, metrics, profile
 from kbench.measure.job import Job
-from kbench.measure.plan import Plan, Point
+from kbench.measure.plan import Plan
+from kbench.measure.point import Point
 from kbench.results import store
 from kbench.worker import READINGS
 
@@ -37,32 +40,48 @@ def workers(engine: Engine) -> int:
     return 1 if engine.timed else min(kbuild.cpus(), _MOST_PARALLEL)
 
 
+def _readings(job: Job, out: Path, status: int) -> dict[str, Any]:
+    console = process.tail(out / "console.log")
+    if status:
+        raise LabError(f"the worker ended with status {status}", "Is the disk full?", console)
+    readings: dict[str, Any] = json.loads((out / READINGS).read_text())
+    if "route" in readings:
+        route = job.routes.prefix(readings["route"])
+        raise LabError(f"the kernel refused {route}: {readings['error']}", "", console)
+    if "error" in readings:
+        raise LabError(readings["error"], "", console)
+    return readings
+
+
 def measure_point(job: Job, engine: Engine, kernel: Kernel, cpu: int) -> dict[str, Any]:
     """One boot, its answers checked."""
     with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-        out = Path(scratch)
-        load = machine.Load(cpu)
-        pin = cpu if engine.timed else None
-        status = engine.run(
-            Boot(kernel, out, job.command(out), job.memory_mib, pin, heartbeat=True)
+        out, profiled = Path(scratch), job.kind == "profile"
+        cpus = machine.lab_cpus(cpu, job.point.cpus)
+        pinned_to = cpus if engine.timed else ()
+        boot = Boot(
+            kernel, out, job.command(out), job.memory_mib, pinned_to, job.point.cpus, heartbeat=True
         )
+        if profiled:
+            boot = replace(boot, observer=functools.partial(profile.recording, out))
+        load = machine.Load(cpus)
+        status = engine.run(boot)
         shares = load.shares()
-        console = process.tail(out / "console.log")
-        if status:
-            raise LabError(f"the worker ended with status {status}", "Is the disk full?", console)
-        readings = json.loads((out / READINGS).read_text())
-        if "route" in readings:
-            route = job.routes.prefix(readings["route"])
-            raise LabError(f"the kernel refused {route}: {readings['error']}", "", console)
-        if "error" in readings:
-            raise LabError(readings["error"], "", console)
-        checked = job.check_answers(out)
+        readings = _readings(job, out, status)
+        checked = job.check_answers(out, readings["lookups"])
+        pictures = {"tree": readings["tree"]} if "tree" in readings else {}
+        values = list(metrics.values(job, engine, readings, checked))
+        if profiled:
+            timed = [v["function"] for v in values if v["metric"] == "lookup" and v["value"]]
+            pictures["stacks"] = profile.stacks(out, timed)
+            values += metrics.shares(pictures["stacks"], job.point.patterns[0].name)
     return {
-        "answers_checked": checked,
+        "answers_checked": sum(one.answers for one in checked.values()),
         "load": shares,
         "tsc_khz": int(readings["clock"]["tsc_khz"]),
         "cmdline": " ".join(arg for arg in readings["cmdline"].split() if scratch not in arg),
-        "values": list(metrics.values(job, engine, readings)),
+        **pictures,
+        "values": values,
     }
 
 
@@ -97,7 +116,7 @@ class Boots:
         self._bar.update(self._task, completed=self._done_s, total=self._total_s)
         if record:
             rate = (time.monotonic() - self._started) / self._done_s
-            lookups = [v for v in record["values"] if v["metric"] == "lookup"]
+            lookups = [v for v in record["values"] if v["metric"] == "lookup" and v["value"]]
             figures = ", ".join(f"{v['value']:.1f} {v['unit']}" for v in lookups)
             left = ui.duration(max(self._total_s - self._done_s, 0) * rate)
             ui.say(f"{what}: {figures}" + ("" if ui.console.is_terminal else f" ({left} left)"))
@@ -129,7 +148,7 @@ class Boots:
         if all(kernel.label in self.unbootable for kernel in kernels):
             return
         with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-            job = Job(self._plan, point, self._engine, Path(scratch))
+            job = Job(point, self._plan.seed, self._engine, Path(scratch), self._run.kind)
             for kernel in kernels:
                 self._boot(boot, point, job, kernel)
             # Times pair up only if taken together, so a latecomer's partners boot once more.

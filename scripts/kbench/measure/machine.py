@@ -20,6 +20,11 @@ def lab_cpu(asked: int | None) -> int:
     return max(allowed) if asked is None else asked
 
 
+def lab_cpus(first: int, count: int) -> list[int]:
+    """`first`, then the last of the others."""
+    return [first, *sorted(os.sched_getaffinity(0) - {first}, reverse=True)][:count]
+
+
 def _read(name: str) -> str | None:
     return (_CPU / name).read_text().strip() if (_CPU / name).exists() else None
 
@@ -50,8 +55,8 @@ def describe(cpu: int) -> dict[str, Any]:
 class Load:
     """What the rest of the machine does, from its creation until `shares`."""
 
-    def __init__(self, cpu: int) -> None:
-        self._own = f"cpu{cpu}"
+    def __init__(self, cpus: list[int]) -> None:
+        self._own = {f"cpu{cpu}" for cpu in cpus}
         self._before = self._ticks()
 
     @staticmethod
@@ -65,8 +70,8 @@ class Load:
         for name, now in self._ticks().items():
             spent = [a - b for a, b in zip(now, self._before.get(name, now), strict=True)]
             if total := sum(spent):
-                if name == self._own:
-                    steal = spent[7] / total
+                if name in self._own:
+                    steal = max(steal, spent[7] / total)
                 else:
                     others += 1 - (spent[3] + spent[4]) / total  # idle and iowait
         return {"others": round(others, 2), "steal": round(steal, 3)}

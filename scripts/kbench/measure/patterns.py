@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kbench import paths
-from kbench.errors import InputError
+from kbench.errors import unknown
 from kbench.measure import traces
 from kbench.routes import addresses, lpm
 from kbench.routes.addresses import IPV6, Bytes, Family, Indices
@@ -17,6 +17,10 @@ from kbench.routes.scenarios import Scenario
 # Long enough that no branch predictor learns a small table's list by heart.
 MIN_DESTINATIONS = 100_000
 _REPEATED_ADDRESSES, _REPEATS = 128, 1024
+_SPECIAL = {
+    "ipv4": [("0.0.0.0", 32), ("127.0.0.0", 8), ("224.0.0.0", 4), ("255.255.255.255", 32)],
+    "ipv6": [("::", 127), ("fe80::", 10)],
+}
 
 _Rng = np.random.Generator
 _Draw = Callable[[RouteSet, Scenario, _Rng], Bytes]
@@ -83,6 +87,15 @@ def _unicast(family: Family, found: Bytes) -> Bytes:
     return found[found[:, 0] != 0xFF] if family is IPV6 else found
 
 
+def forwardable(family: Family, found: Bytes) -> Bytes:
+    """Without the addresses that the stack answers for itself, whatever a table says."""
+    starts, lengths = zip(*_SPECIAL[family.name], strict=True)
+    special = RouteSet(
+        family, np.array(list(map(family.parse, starts))), np.array(lengths, np.uint8)
+    )
+    return found[np.flatnonzero(lpm.match(special, found) == lpm.MISS)]
+
+
 def cover(routes: RouteSet, seed: int) -> Bytes:
     """One address in every route. Its order is no pattern's, so it lays out no cache for one."""
     rng = generator(seed, "cover")
@@ -122,7 +135,11 @@ def pattern(text: str) -> Pattern:
         digest = hashlib.sha256(b"".join(rows.tobytes() for rows in found.values())).hexdigest()
         return Pattern(f"trace:{path.name}", lambda r, *_: found[r.family.name], digest=digest[:16])
     if text.lower() not in _PATTERNS:
-        raise InputError(
-            f"there is no pattern {text!r}", f"Use {', '.join(_PATTERNS)}, trace:FILE."
-        )
+        raise unknown("pattern", text, [*_PATTERNS, "trace:FILE"])
     return _PATTERNS[text.lower()]
+
+
+def beside(text: str, scenario: Scenario) -> str:
+    """A pattern as a scenario's file names it, with any trace found from there."""
+    kind, _, file = text.partition(":")
+    return f"{kind}:{scenario.beside(file)}" if file else text

@@ -1,27 +1,35 @@
 """The points of a run, from the user's options. All bad input shows here, before any build."""
 
+import functools
+import operator
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kbench import ui
+from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
-from kbench.measure import patterns
+from kbench.measure import functions, patterns
 from kbench.measure.patterns import Pattern
-from kbench.routes import scenarios
+from kbench.measure.point import Point
+from kbench.routes import definitions, scenarios
+from kbench.routes.addresses import FAMILIES
 from kbench.routes.formats import read
 from kbench.routes.formats.collector import Table
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
-from kbench.routes.scenarios import DEFAULT_SEED, SYNTHETIC, Scenario, Suite
-from kbench.routes.sizes import ALL, parse_density, parse_size
+from kbench.routes.scenarios import DEFAULT_SEED, SYNTHETIC, Scenario
+from kbench.routes.setup import Setup
+from kbench.routes.sizes import ALL, SUITE, parse_density, parse_size
 
-LOOKUP_FUNCTIONS = {"ipv4": "fib_lookup", "ipv6": "ip6_route_output_flags"}
-CONTROLS = {"chain_256": 256, "chain_512": 512}  # lengths, in instructions
+_LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
+_EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
 
 
 @dataclass(frozen=True)
 class Options:
-    """As typed. Empty means the suite's choice."""
+    """As typed. Empty means the scenario's choice, or else the suite's."""
 
     scenarios: Sequence[str] = ()
     suite: str = ""
@@ -33,98 +41,20 @@ class Options:
     seed: int = DEFAULT_SEED
 
 
-@dataclass(frozen=True, eq=False)
-class Point:
-    """One route set, which takes one boot."""
-
-    scenario: Scenario
-    size: int
-    density: float | None
-    table: Table | None
-    functions: list[str]
-
-    @property
-    def columns(self) -> dict[str, Any]:
-        return {
-            "scenario": self.scenario.name,
-            "family": self.scenario.family.name,
-            "table": self.table.name if self.table else SYNTHETIC,
-            "routes": self.size,
-            "params": f"density={self.density:g}" if self.density else "",
-        }
-
-    def routes(self, seed: int) -> RouteSet:
-        if self.table:
-            return scenarios.excerpt(self.table.routes[self.scenario.family.name], self.size, seed)
-        return scenarios.synthetic(self.scenario, self.size, seed, self.density)
-
-
 @dataclass(frozen=True)
 class Plan:
     points: list[Point]
-    patterns: list[Pattern]
     tables: list[Table]
     seed: int
+    suite: str
+
+    @property
+    def patterns(self) -> dict[str, Pattern]:
+        return {pattern.name: pattern for point in self.points for pattern in point.patterns}
 
 
 def _words(text: str) -> list[str]:
     return list(dict.fromkeys(word.strip() for word in text.split(",") if word.strip()))
-
-
-def _sizes(options: Options, suite: Suite, of: Scenario, table: Table | None) -> list[int]:
-    whole = len(table.routes[of.family.name]) if table else scenarios.whole_size(of)
-    if words := _words(options.sizes):
-        sizes = {parse_size(str(whole) if word.lower() == ALL else word) for word in words}
-        if table and max(sizes) > whole:
-            raise InputError(
-                f"{table.name} has {whole:,} {of.family.title} routes, fewer than {max(sizes):,}",
-                "Ask for fewer, or for --sizes all; or name only the other family's scenario.",
-            )
-        return sorted(sizes)
-    sizes = {size if isinstance(size, int) else of.article_size for size in suite.sizes}
-    sizes |= {whole} if suite.whole and not of.generator else set()
-    largest = min(suite.largest.get(of.name, MAX_ROUTES), whole if table else MAX_ROUTES)
-    if table and whole > MAX_ROUTES:
-        ui.warn(
-            f"{table.name} is past the limit of {MAX_ROUTES:,} routes: only excerpts are measured"
-        )
-    return sorted({min(size, largest) for size in sizes})
-
-
-def _densities(options: Options, suite: Suite, of: Scenario) -> Sequence[float | None]:
-    if not of.densities:
-        return [None]
-    asked = [parse_density(word, of) for word in _words(options.densities)]
-    return asked or suite.densities or of.densities
-
-
-def _functions(options: Options, of: Scenario) -> list[str]:
-    own = LOOKUP_FUNCTIONS[of.family.name]
-    asked = _words(options.functions.lower()) or [own]
-    known = [*LOOKUP_FUNCTIONS.values(), *CONTROLS]
-    if unknown := [name for name in asked if name not in known]:
-        raise InputError(f"there is no function {unknown[0]!r}", f"Use {', '.join(known)}.")
-    return [name for name in asked if name == own or name in CONTROLS]
-
-
-def _points(options: Options, suite: Suite, of: Scenario, tables: list[Table]) -> Iterator[Point]:
-    def leave_out(cause: str, remedy: str) -> None:
-        if options.scenarios:
-            raise InputError(f"{of.name} cannot be measured: {cause}", remedy)
-        ui.say(f"Leaving out {of.name}: {cause}")
-
-    sources: list[Table | None] = [None]
-    if tables and not of.generator:
-        sources = [table for table in tables if len(table.routes[of.family.name])]
-    if not (functions := _functions(options, of)):
-        leave_out(f"--function names none for {of.family.title}", "Add its own, or leave it out.")
-    elif not sources:
-        leave_out(f"--routes gives no {of.family.title} route", "Give a file that has some.")
-    else:
-        for table in sources:
-            for density in _densities(options, suite, of):
-                for size in _sizes(options, suite, of, table):
-                    yield Point(of, size, density, table, functions)
 
 
 def _require_distinct(names: list[str], what: str) -> None:
@@ -132,17 +62,150 @@ def _require_distinct(names: list[str], what: str) -> None:
         raise InputError(f"two {what} would be called {twice[0]} in the results", "Rename one.")
 
 
-def plan(options: Options, default_suite: str) -> Plan:
-    suite = scenarios.suite(options.suite or default_suite)
-    names = dict.fromkeys(name.lower() for name in options.scenarios)
-    chosen = [scenarios.scenario(name) for name in names or scenarios.entries("scenario")]
-    if options.routes and all(of.generator for of in chosen):
+def _memory_refusal(point: Point) -> InputError | None:
+    """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
+    limit = _LAB_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if not point.case or point.memory_bytes <= limit:
+        return None
+    most = point.size * limit // point.memory_bytes
+    return InputError(
+        f"{point.size:,} {point.scenario.family.title} routes with {point.columns['params']} need "
+        f"up to {point.memory_bytes / 2**30:,.1f} GiB, and a lab may have {limit / 2**30:.1f}: "
+        "half of this machine's memory",
+        f"Ask for fewer paths or copies, or for about {most:,.0f} routes at most.",
+    )
+
+
+class _Planner:
+    def __init__(self, options: Options, default_suite: str, parallelism: Parallelism) -> None:
+        self._options, self._parallelism = options, parallelism
+        self.suite = scenarios.suite(options.suite or default_suite)
+        self._read = functools.cache(self._read_files)
+        self._pattern = functools.cache(patterns.pattern)
+        self._gaps: dict[str, InputError] = {}
+
+    def _read_files(self, *files: str) -> Table:
+        """Several files are one router's: their routes are merged."""
+        parts = [read.table(file) for file in files]
+        merged: dict[str, RouteSet] = parts[0].routes
+        if parts[1:]:
+            columns = {name: [part.routes[name] for part in parts] for name in FAMILIES}
+            merged = {n: functools.reduce(operator.add, c).distinct() for n, c in columns.items()}
+        if self.suite.no_default:
+            merged = {name: routes[routes.lengths > 0] for name, routes in merged.items()}
+        return replace(parts[0], name="+".join(part.name for part in parts), routes=merged)
+
+    def _leave_out(self, cause: str, remedy: str) -> None:
+        self._gaps.setdefault(cause, InputError(cause, remedy))
+
+    def _tables(self, of: Scenario) -> Sequence[Table | None]:
+        if of.generator or not (of.routes or self._options.routes):
+            return [None]
+        tables = [self._read(file) for file in self._options.routes]
+        _require_distinct([SYNTHETIC, *(table.name for table in tables)], "tables")
+        tables = tables or [self._read(*(str(of.beside(file)) for file in of.routes))]
+        if not (tables := [table for table in tables if len(table.routes[of.family.name])]):
+            given = "--routes" if self._options.routes else "routes"
+            self._leave_out(f"{given} gives no {of.family.title} route", "Give a file with some.")
+        return tables
+
+    def _sizes(self, of: Scenario, table: Table | None) -> list[int]:
+        whole = len(table.routes[of.family.name]) if table else scenarios.whole_size(of)
+        if words := _words(self._options.sizes):
+            sizes = {parse_size(str(whole) if word.lower() == ALL else word) for word in words}
+            if table and max(sizes) > whole:
+                raise InputError(
+                    f"{table.name} has {whole:,} {of.family.title} routes, "
+                    f"fewer than {max(sizes):,}",
+                    "Ask for fewer, or for --sizes all; or name only the other family's scenario.",
+                )
+            return sorted(sizes)
+        wanted = [size for size in of.sizes if size != SUITE]
+        if SUITE in of.sizes:
+            wanted += [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
+        named = {ALL: whole, "article": of.article_size}
+        largest = min(self.suite.largest.get(of.name, MAX_ROUTES), whole if table else MAX_ROUTES)
+        if table and whole > MAX_ROUTES:
+            ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
+        return sorted({min(named[s] if isinstance(s, str) else s, largest) for s in wanted})
+
+    def _densities(self, of: Scenario) -> Sequence[float | None]:
+        if not of.densities:
+            return [None]
+        asked = [parse_density(w, of.name, of.densities) for w in _words(self._options.densities)]
+        return asked or (self.suite.densities if SUITE in of.sizes else []) or of.densities
+
+    def _patterns(self, of: Scenario) -> list[Pattern]:
+        own = [patterns.beside(word, of) for word in of.pattern]
+        words = _words(self._options.patterns) or own or [self.suite.pattern]
+        drawn = list(map(self._pattern, words))
+        _require_distinct([pattern.name for pattern in drawn], "patterns")
+        return drawn
+
+    def _functions(self, of: Scenario, setup: Setup) -> list[functions.Function]:
+        if not (words := _words(self._options.functions) or of.function):
+            return [functions.default(of.family, setup)]
+        if not (asked := functions.chosen(words, of.family)):
+            self._leave_out(f"--function names none for {of.family.title}", "Add its own.")
+        if not all(function.reaches(setup) for function in asked):
+            self._leave_out("the output path cannot enter a VRF by iif", "Use --function input.")
+        return [function for function in asked if function.reaches(setup)]
+
+    def _cases(self, of: Scenario) -> Iterator[dict[str, Any]]:
+        cpus = self._parallelism.cpus
+        counts = [n for n in range(1, cpus) if n <= _EVERY_COUNT_UP_TO or n.bit_count() == 1]
+        for written in of.cases:
+            every = written.get("readers") == ALL
+            for case in [written | {"readers": n} for n in [*counts, cpus]] if every else [written]:
+                setup = Setup(**case)
+                if conflict := setup.conflict(of.family.name):
+                    raise InputError(*conflict)
+                if setup.cpus <= cpus:
+                    yield case
+                else:
+                    cause = f"what needs more than {cpus} real parallel CPU{'s' * (cpus > 1)}"
+                    self._leave_out(f"{cause}: {self._parallelism.limit}", self._parallelism.remedy)
+
+    def _points_of(self, of: Scenario) -> Iterator[Point]:
+        drawn, samples = self._patterns(of), of.samples or self.suite.samples
+        cases = list(self._cases(of))
+        # One lab for all the cases: a kernel with one CPU online never waits for RCU.
+        cpus = max((Setup(**case).cpus for case in cases), default=1)
+        timed = [(case, asked) for case in cases if (asked := self._functions(of, Setup(**case)))]
+        for table in self._tables(of) if timed else ():
+            for density in self._densities(of):
+                for size in self._sizes(of, table):
+                    for case, asked in timed:
+                        point = Point(of, size, density, table, case, asked, drawn, samples, cpus)
+                        if refusal := _memory_refusal(point):
+                            self._leave_out(refusal.cause, refusal.remedy)
+                        else:
+                            yield point
+
+    def points(self, halves: list[Scenario]) -> list[Point]:
+        """Of one scenario. What cannot be measured is said, and an error if it was all."""
+        name, file = halves[0].name, halves[0].file
+        self._gaps = {}
+        with definitions.located(str(file)) if file else nullcontext():
+            points = [point for half in halves for point in self._points_of(half)]
+        for gap in self._gaps.values():
+            if not points and self._options.scenarios:
+                raise InputError(f"{name} cannot be measured: {gap.cause}", gap.remedy)
+            ui.say(f"Leaving out {'part of ' * bool(points)}{name}: {gap.cause}. {gap.remedy}")
+        return points
+
+
+def plan(options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU) -> Plan:
+    planner = _Planner(options, default_suite, parallelism)
+    chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
+    for word in options.scenarios or planner.suite.scenarios:
+        for half in scenarios.named(word):
+            chosen.setdefault((half.name, half.file), {})[half.family.name] = half
+    _require_distinct([name for name, _ in chosen], "scenarios")
+    if options.routes and all(of.generator for halves in chosen.values() for of in halves.values()):
         raise InputError("no scenario named uses --routes", "Name ipv4-full or ipv6-full.")
-    drawn = [patterns.pattern(word) for word in _words(options.patterns) or [suite.pattern]]
-    _require_distinct([pattern.name for pattern in drawn], "patterns")
-    tables = [read.table(path) for path in options.routes]
-    _require_distinct([SYNTHETIC, *(table.name for table in tables)], "tables")
-    points = [point for of in chosen for point in _points(options, suite, of, tables)]
+    points = [point for halves in chosen.values() for point in planner.points([*halves.values()])]
     if not points:
         raise InputError("nothing is left to measure", "See what was left out, above.")
-    return Plan(points, drawn, tables, options.seed)
+    tables = {id(point.table): point.table for point in points if point.table}
+    return Plan(points, list(tables.values()), options.seed, planner.suite.name)

@@ -27,7 +27,7 @@ class Request:
     plan: Plan
     engine: Engine
     specs: list[Spec]
-    kind: str = "run"  # or history, series, bisect, or a variant's name
+    kind: str = "run"  # or history, series, bisect, profile, tree, or a variant's name
     repeat: int | None = None
     output: Path | None = None
     cpu: int | None = None
@@ -101,12 +101,18 @@ def _manifest(request: Request) -> dict[str, Any]:
             | {family: routes.digest() for family, routes in table.routes.items()}
             for table in plan.tables
         ],
-        "patterns": {pattern.name: pattern.digest for pattern in plan.patterns},
+        "patterns": {name: pattern.digest for name, pattern in plan.patterns.items()},
+        "suite": plan.suite,
+        "levels": {f.name: f.level for point in plan.points for f in point.functions},
+        "own_scenarios": sorted({p.scenario.name for p in plan.points if p.scenario.file}),
         **request.notes,
     }
     asked = [
         [(spec.name, spec.changes) for spec in request.specs],
-        [(p.columns, p.functions) for p in plan.points],
+        [
+            (p.columns, p.functions, [one.name for one in p.patterns], p.samples)
+            for p in plan.points
+        ],
     ]
     return facts | {"plan": digest(repr(facts), repr(asked))}
 

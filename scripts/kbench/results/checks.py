@@ -11,6 +11,7 @@ from kbench.results.store import Record, Run, point_name
 
 _CONTROL_RATIO_TOLERANCE = 0.05
 _CONTROL_COUNT_TOLERANCE = 1  # instruction
+_LEAST_SCALING = 0.9  # of the number of CPUs
 _NOISY_SPREAD = 0.05  # the standard deviation between boots
 _BUSY_CPUS = 0.5
 _BUSY_BOOTS = 0.1
@@ -83,6 +84,20 @@ def _timing_warnings(run: Run) -> Iterator[str]:
         yield f"noisy run: other CPUs were busy in {share:.0%} of the boots. {_likely_cause(run)}"
 
 
+def values_of(run: Run, metric: str) -> Iterator[tuple[Record, dict[str, Any]]]:
+    return ((p, value) for p in run.points for value in p["values"] if value["metric"] == metric)
+
+
+def _scaling_warnings(run: Run) -> Iterator[str]:
+    read = [value for _, value in values_of(run, "control_scaling")]
+    if off := [value for value in read if value["value"] < _LEAST_SCALING * value["cpus"]]:
+        worst = min(off, key=lambda value: value["value"] / value["cpus"])
+        yield (
+            f"the CPUs were not fully parallel in {len(off)} of {len(read)} boots: {worst['cpus']} "
+            f"did {worst['value']:.2f} times one's work on a control. {_likely_cause(run)}"
+        )
+
+
 def _memory_off(point: Record) -> bool:
     return any(
         value["value"] > _MEMINFO_LEAST_BYTES
@@ -97,6 +112,11 @@ def warnings(run: Run) -> Iterator[str]:
         yield f"{run.folder} lacks some of its points. Its command resumes it."
     for label, cause in run.manifest.get("left_out", {}).items():
         yield f"{label} is left out: {cause}"
+    yield from dict.fromkeys(
+        f"{value['function']}() is unavailable on {point['kernel']}: {value['reason']}"
+        for point, value in values_of(run, "lookup")
+        if "reason" in value
+    )
     if off := [point for point in run.points if _controls_off(run, point)]:
         read = " and ".join(f"{got:.1f}" for got in controls(off[0]).values())
         yield (
@@ -106,6 +126,7 @@ def warnings(run: Run) -> Iterator[str]:
         )
     if run.timed:
         yield from _timing_warnings(run)
+        yield from _scaling_warnings(run)
     if off := [point for point in run.points if _memory_off(point)]:
         yield (
             f"memory is over {_MEMINFO_TOLERANCE:.0%} from the change in /proc/meminfo for "

@@ -116,7 +116,7 @@ def _judge_counts(changes: list[Change], threshold: float) -> None:
 def _lookups(run: Run) -> dict[str, list[Series]]:
     found: dict[str, list[Series]] = {kernel["label"]: [] for kernel in run.kernels}
     for one in summary.series(run):
-        if one.columns["metric"] == "lookup" and min(one.values) > 0:
+        if one.columns["metric"] == "lookup" and min(one.values, default=0) > 0:
             found[one.columns["kernel"]].append(one)
     return found
 

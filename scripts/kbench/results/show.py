@@ -4,8 +4,7 @@ import csv
 import json
 import statistics
 import sys
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 from rich import box
@@ -16,9 +15,21 @@ from kbench import ui
 from kbench.results import checks, summary
 from kbench.results.store import POINT_COLUMNS, Run
 from kbench.results.summary import Row
-from kbench_plot import captions
+from kbench_plot import captions, data, totals
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_WORDS = ("route set", "function", "pattern", "also")
+_TIMES = ("insert", "dump", "delete")
+_REMARKS = {
+    "lookup_rate": ("{:,.2f}M lookups/s", 1e6),
+    "lookup_p99": ("p99 {:,.0f}", 1),
+    "lookup_p999": ("p99.9 {:,.0f}", 1),
+    "churn_rate": ("{:,.0f} updates/s", 1),
+    "paths_reached": ("{:.0f} paths reached", 1),
+    "share_walk": ("table walk {:.0f}%", 1),
+    "share_rules": ("rules {:.0f}%", 1),
+    "share_rest": ("the rest {:.0f}%", 1),
+}
 
 
 def _as_text(cell: Any) -> Any:
@@ -36,56 +47,64 @@ def as_json(run: Run) -> None:
     print(json.dumps({"manifest": run.manifest, "rows": summary.rows(run)}, indent=1))
 
 
-def _cell(row: Row | None, form: Callable[[float], str]) -> str:
-    if not row or row["value"] is None:
-        return "n/a"
-    return form(row["value"])
+def _figure(row: Row | None, form: str, scale: float = 1) -> str:
+    return "n/a" if not row or row["value"] is None else format(row["value"] / scale, form)
 
 
 def _lookup(row: Row) -> str:
+    if row["value"] is None:
+        return "unavailable"
     interval = "" if row["low"] is None else f" [{row['low']:.1f}, {row['high']:.1f}]"
     return f"{row['value']:.1f}{interval}"
 
 
-def _mib(size: float) -> str:
-    return f"{size / 2**20:,.2f}"
+def _remarks(metrics: dict[str, Row]) -> str:
+    """What only some scenarios measure of a lookup."""
+    readers = [_figure(row, ".1f") for name, row in metrics.items() if "_reader_" in name]
+    found = [f"each reader {', '.join(readers)}"] if readers else []
+    for name, (words, scale) in _REMARKS.items():
+        found += [words.format(metrics[name]["value"] / scale)] if name in metrics else []
+    return "; ".join(found)
 
 
-def _on_cpus(metrics: dict[str, Row], cpus: int) -> str:
-    base, each = (metrics[name]["value"] for name in ("base_memory", "per_cpu_memory"))
-    return "n/a" if base is None else _mib(base + cpus * each)
+def _point_lines(rows: list[Row], cpus: int) -> Iterator[dict[str, str]]:
+    """One for each function and pattern. The first also has what they share."""
+    first, metrics = rows[0], {row["metric"]: row for row in rows}
+    projected, deepest = totals.on_cpus(rows, cpus), _figure(metrics["depth_max"], ".0f")
+    shared = {
+        "route set": captions.route_set(first),
+        "routes": f"{first['routes']:,}",
+        "depth\navg/max": f"{_figure(metrics['depth_avg'], '.2f')}/{deepest}",
+        "nodes": _figure(metrics["nodes"], ",.0f"),
+        **{f"{name}\ns": _figure(metrics[name], ".4f") for name in _TIMES if name in metrics},
+        "memory\nMiB": _figure(metrics["memory"], ",.2f", 2**20),
+        f"on {cpus} CPUs\nMiB": _figure({"value": projected}, ",.2f", 2**20),
+    }
+    medians = [row for row in rows if row["metric"] == "lookup"]
+    for median in medians:
+        of = (median["function"], median["pattern"])
+        own = {r["metric"]: r for r in rows if (r["function"], r["pattern"]) == of}
+        yield shared | {
+            "function": median["function"],
+            "pattern": median["pattern"],
+            f"lookup\n{median['unit']}": _lookup(median),
+            f"MAD\n{median['unit']}": _figure(own["lookup_mad"], ".1f"),
+            "also": _remarks(own),
+        }
+        shared = {}
+    yield from [] if medians else [shared]
 
 
 def cells(run: Run, rows: list[Row], cpus: int) -> tuple[list[str], list[list[str]]]:
-    """The headings and lines of one kernel's table."""
+    """The headings and lines of one kernel's table, without the columns that say nothing."""
     unit = run.manifest["engine"]["unit"]
-    headings = ["route set", "routes", "pattern", f"lookup\n{unit}", f"MAD\n{unit}"]
-    headings += ["depth\navg/max", "nodes", *(["insert\ns"] if run.timed else [])]
-    headings += ["memory\nMiB", f"on {cpus} CPUs\nMiB"]
-    points = defaultdict(list)
-    for row in rows:
-        points[tuple(row[column] for column in POINT_COLUMNS)].append(row)
-    lines = []
-    for (scenario, _, table, routes, params), of_point in points.items():
-        metrics = {row["metric"]: row for row in of_point}
-        medians, mads = (
-            [r for r in of_point if r["metric"] == m] for m in ("lookup", "lookup_mad")
-        )
-        figures = [
-            [median["pattern"] or median["function"], _lookup(median), f"{mad['value']:.1f}"]
-            for median, mad in zip(medians, mads, strict=True)
-        ] or [["", "n/a", "n/a"]]
-        shared = [
-            f"{metrics['depth_avg']['value']:.2f}/{metrics['depth_max']['value']:.0f}",
-            _cell(metrics["nodes"], "{:,.0f}".format),
-            *([_cell(metrics["insert"], "{:.4f}".format)] if run.timed else []),
-            _cell(metrics["memory"], _mib),
-            _on_cpus(metrics, cpus),
-        ]
-        name = captions.route_set(scenario, table, params)
-        lines.append([name, f"{routes:,}", *figures[0], *shared])
-        lines += [["", "", *more, *[""] * len(shared)] for more in figures[1:]]
-    return headings, lines
+    points = data.grouped(rows, lambda row: tuple(row[column] for column in POINT_COLUMNS))
+    lines = [line for of_point in points.values() for line in _point_lines(of_point, cpus)]
+    headings = ["route set", "routes", "function", "pattern", f"lookup\n{unit}", f"MAD\n{unit}"]
+    headings += ["depth\navg/max", "nodes", *(f"{name}\ns" for name in _TIMES)]
+    headings += ["memory\nMiB", f"on {cpus} CPUs\nMiB", "also"]
+    headings = [name for name in headings if any(line.get(name) for line in lines)]
+    return headings, [[line.get(name, "") for name in headings] for line in lines]
 
 
 def footnotes(run: Run, cpus: int) -> list[str]:
@@ -96,12 +115,19 @@ def footnotes(run: Run, cpus: int) -> list[str]:
     spread = f"[95% interval] over {boots} boots" if boots >= summary.MIN_BOOTS else "no interval"
     if run.timed and boots < summary.MIN_BOOTS:
         spread += f" (--repeat {summary.MIN_BOOTS} or more gives one)"
-    return [
+    notes = [
         f"lookup: the median, {spread}. MAD: the spread between batches, not an error.",
         f"memory: after insertion. On {cpus} CPUs: projected, once each has used every route.",
         f"Controls of 256 and 512 instructions: {' and '.join(chains)} {unit}. "
         f"{sum(point['answers_checked'] for point in run.points):,} answers checked.",
     ]
+    scalings = [value for _, value in checks.values_of(run, "control_scaling")]
+    for count, values in data.grouped(scalings, lambda value: value["cpus"]).items():
+        median = statistics.median(value["value"] for value in values)
+        notes.append(f"On {count} CPUs a control did {median:.2f} times the work of one.")
+    if run.manifest["kind"] == "profile":
+        notes.append("These times are of a kernel with frame pointers, while perf sampled it.")
+    return notes
 
 
 def as_table(run: Run, cpus: int) -> None:
@@ -112,10 +138,10 @@ def as_table(run: Run, cpus: int) -> None:
         headings, lines = cells(run, [r for r in rows if r["kernel"] == kernel["label"]], cpus)
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for heading in headings:
-            table.add_column(
-                heading, justify="left" if heading in ("route set", "pattern") else "right"
-            )
+            table.add_column(heading, justify="left" if heading in _WORDS else "right")
         for line in lines:
             table.add_row(*map(ui.printable, line))
         console.print(ui.printable(captions.kernel(kernel)), table)
     console.print(captions.engine(run.manifest), *footnotes(run, cpus), sep="\n")
+    for sentence in totals.sentences(run.manifest, rows, cpus):
+        console.print(ui.printable(sentence))

@@ -31,7 +31,13 @@ _RECORD_KEYS = {"kernel", *POINT_COLUMNS, "boot", "sitting", "time", "load", "va
 
 
 def point_name(columns: Mapping[str, Any]) -> str:
-    words = [columns["scenario"], f"({columns['table']})", columns["params"]]
+    scenario, family = columns["scenario"], columns["family"]
+    words = [
+        scenario,
+        "" if scenario.startswith(family) else family,
+        f"({columns['table']})",
+        columns["params"],
+    ]
     return f"{' '.join(filter(None, words))}, {columns['routes']:,} routes"
 
 
@@ -130,6 +136,7 @@ def new_folder(home: Path, manifest: dict[str, Any]) -> Path:
 class Writer:
     def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
         self.folder = folder
+        self.kind: str = manifest["kind"]
         self.cpu: int = manifest["machine"]["pinned_to"]
         self._manifest: dict[str, Any] = {
             "format": FORMAT,

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kbench.results.store import POINT_COLUMNS, Record, Run
+from kbench.routes.scenarios import built_in
+from kbench_plot import data
 
 COLUMNS = (
     *("kernel", "engine", *POINT_COLUMNS, "function", "pattern"),
@@ -40,12 +42,16 @@ def series(run: Run) -> list[Series]:
             of = {column: value[column] for column in ("function", "pattern", "metric", "unit")}
             found[tuple((place | of).items())].append((point, value))
     labels = [kernel["label"] for kernel in run.manifest["kernels"]]
+    scenarios = list(dict.fromkeys([*built_in(), *(point["scenario"] for point in run.points)]))
 
     def order(one: Series) -> tuple[Any, ...]:
         row = one.columns
-        density = -float(row["params"].partition("density=")[2].partition(" ")[0] or 0)
-        scenario = (row["family"], not row["scenario"].endswith("full"), len(row["scenario"]))
-        return labels.index(row["kernel"]), scenario, row["table"], density, row["routes"]
+        params = data.params(row)
+        density = -float(params.pop("density", 0))
+        return (
+            *(labels.index(row["kernel"]), scenarios.index(row["scenario"]), row["family"]),
+            *(row["table"], density, row["routes"], [text.zfill(9) for text in params.values()]),
+        )
 
     return sorted((Series(dict(key), boots) for key, boots in found.items()), key=order)
 

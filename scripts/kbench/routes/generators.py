@@ -1,6 +1,7 @@
 """The articles' artificial route sets. Each holds every smaller set of the same seed."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from kbench.errors import InputError
 from kbench.routes import addresses
 from kbench.routes.addresses import IPV4, IPV6, Bytes, Family
 from kbench.routes.routeset import RouteSet
+
+DENSITIES = (1, 0.5, 0.1, 0.05, 0.01, 0.001)
 
 _SUBNETS = np.array([32, 64, 128, 160], np.int64) << 24  # four /3s
 
@@ -39,7 +42,18 @@ def hosts_of_one_vendor(size: int, rng: np.random.Generator) -> RouteSet:
     return _routes(IPV6, addresses.numbered(base, numbers, 128), 128)
 
 
-GENERATORS: dict[str, Callable[..., RouteSet]] = {
-    function.__name__: function
-    for function in (hosts_in_four_subnets, evenly_spaced_48s, hosts_of_one_vendor)
+@dataclass(frozen=True)
+class Generator:
+    make: Callable[..., RouteSet]
+    family: Family
+    has_density: bool = False
+
+
+GENERATORS = {
+    one.make.__name__: one
+    for one in (
+        Generator(hosts_in_four_subnets, IPV4, has_density=True),
+        Generator(evenly_spaced_48s, IPV6, has_density=True),
+        Generator(hosts_of_one_vendor, IPV6),
+    )
 }

@@ -10,7 +10,7 @@ from pyroute2 import IPRoute, netns
 
 from kbench import ui
 from kbench.errors import InputError, LabError
-from kbench.routes import netlink
+from kbench.routes import netlink, topology
 from kbench.routes.routeset import RouteSet
 from kbench.worker import Failure, procfs
 from kbench.worker import netlink as wire
@@ -44,15 +44,15 @@ def _inside(name: str) -> Iterator[None]:
 def _link_index() -> int:
     with IPRoute() as route:
         indices = {link.get_attr("IFLA_IFNAME"): link["index"] for link in route.get_links()}
-    if netlink.LINK in indices:
-        return int(indices[netlink.LINK])
+    if topology.LINK in indices:
+        return int(indices[topology.LINK])
     index = int(max(netlink.LINK_INDEX, *(used + 1 for used in indices.values())))
     with wire.connect() as sock:
-        messages = netlink.link_messages(index)
+        messages = topology.link_messages(index)
         try:
             wire.send(sock, messages.pop(0))
         except wire.Refused:  # cloud and container kernels often lack dummy links
-            messages = netlink.link_messages(index, "veth")
+            messages = topology.link_messages(index, "veth")
         for message in messages:
             wire.send(sock, message)
     return index
@@ -63,11 +63,11 @@ def _send(routes: RouteSet, index: int) -> None:
     before = procfs.route_count(family.name)
     with wire.connect() as sock, ui.progress() as bar:
         task = bar.add_task(f"{family.title} routes", total=len(routes))
-        for message in netlink.neighbour_messages(family, index):
+        for message in topology.neighbour_messages(family, index):
             wire.send(sock, message)
-        messages = netlink.route_messages(routes, index)
+        messages = netlink.route_messages(routes, index).ravel().data
         try:
-            wire.send_all(sock, messages, len(routes), lambda n: bar.update(task, completed=n))
+            wire.send_all(sock, messages, lambda n: bar.update(task, completed=n))
         except wire.Refused as error:
             raise Failure(
                 f"the kernel refused {routes.prefix(error.index)}: {error.reason}"

@@ -1,94 +1,116 @@
-"""The netlink messages that put a route set into a namespace.
+"""Netlink messages in bulk, and those that add routes.
 
-The namespace gets one dummy link and no address, so that no route of a real table
-can collide with the lab's own, and the tree holds the set alone. Gateways are
-link-local, and on-link.
+pyroute2 encodes 2,200 messages a second, so it makes one, and numpy fills in its copies.
 """
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pyroute2 import IPBatch
 from pyroute2.netlink import NLM_F_CREATE, NLM_F_EXCL, NLM_F_REQUEST
-from pyroute2.netlink.rtnl.ndmsg import NUD_PERMANENT
 from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
 
-from kbench.routes import addresses
-from kbench.routes.addresses import Bytes, Family
+from kbench.routes import addresses, gateways
+from kbench.routes.addresses import IPV6, Bytes, Indices
 from kbench.routes.routeset import RouteSet
+from kbench.routes.setup import PLAIN, Setup
+from kbench.worker import MAIN_TABLE
 
-LINK = "kbench0"
 LINK_INDEX = 1000
-GATEWAYS = 64
+# No ACK, since a thousand of those overflow the socket; errors come all the same.
+CREATE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL
 
-_GATEWAY_BASE = {"ipv4": "169.254.1.128", "ipv6": "fe80::1:80"}
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-_NO_LINK_LOCAL = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]})]}
 # In nlmsghdr, and in the rtmsg that follows it.
 _FLAGS_AT, _SEQUENCE_AT, _DST_LEN_AT = 6, 8, 17
+_RTA_NH_ID = 30  # pyroute2 0.9 does not know it
+_SOURCE_NETWORK, _SOURCE_LENGTH = "2001:db8:ffff::", 64
 
 
-def _encode(method: str, command: str, **fields: Any) -> bytes:
+def encode(method: str, command: str, **fields: Any) -> bytes:
     with IPBatch() as batch:
         getattr(batch, method)(command, **fields)
         return bytes(batch.batch)
 
 
-def _gateway_addresses(family: Family) -> Bytes:
-    base = family.parse(_GATEWAY_BASE[family.name])
-    return addresses.numbered(base, np.arange(GATEWAYS), family.bits)
+def attribute(kind: int, payload: bytes) -> bytes:
+    return struct.pack("=HH", 4 + len(payload), kind) + payload
 
 
-def gateways(routes: RouteSet) -> Bytes:
-    """Each route's gateway, by a hash of its prefix: a wrong route shows as a wrong gateway."""
-    mixed = routes.lengths.astype(np.uint64)
-    for word in addresses.words(routes.addresses).T:
-        mixed = (mixed ^ word) * _MIX
-        mixed ^= mixed >> np.uint64(32)
-    chosen = (mixed * _MIX >> np.uint64(40)) % np.uint64(GATEWAYS)
-    return _gateway_addresses(routes.family).take(chosen.astype(np.intp), axis=0)
+def markers(count: int, width: int) -> Bytes:
+    """Values that no other part of a message has, to find their places by."""
+    rows = np.full((count, width), 0xA5, np.uint8)
+    rows[:, 0], rows[:, -1] = 0x5A, np.arange(count)
+    return rows
 
 
-def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
-    """The first message makes the link."""
-    peer = {"peer": f"{LINK}p"} if kind == "veth" else {}
-    messages = [_encode("link", "add", ifname=LINK, kind=kind, index=index, **peer)]
-    for end in (LINK, *peer.values()):
-        messages.append(_encode("link", "set", ifname=end, af_spec=_NO_LINK_LOCAL))
-        messages.append(_encode("link", "set", ifname=end, state="up"))
-    # The first address creates the local table, which any router has, and without which the
-    # kernel takes every IPv4 gateway for a broadcast address. The table outlives the address.
-    address = {"index": index, "address": "169.254.1.1", "prefixlen": 32}
-    return messages + [_encode("addr", command, **address) for command in ("add", "del")]
+def words(numbers: ArrayLike) -> Bytes:
+    """Each as a row of four bytes, in this machine's order."""
+    return np.ascontiguousarray(numbers, np.uint32).reshape(-1, 1).view(np.uint8)
 
 
-def neighbour_messages(family: Family, index: int = LINK_INDEX) -> list[bytes]:
-    """Permanent, so that no gateway is ever probed."""
-    common = {"ifindex": index, "family": family.af, "state": NUD_PERMANENT}
-    return [
-        _encode("neigh", "replace", dst=gateway, lladdr=f"02:00:00:00:00:{number:02x}", **common)
-        for number, gateway in enumerate(family.texts(_gateway_addresses(family)))
-    ]
+def copies(template: bytes, marks: Sequence[Bytes], columns: Sequence[Bytes]) -> Bytes:
+    """One message in each row, with the values of a column in the place of each mark."""
+    header = bytearray(template)
+    struct.pack_into("=I", header, 0, len(template))
+    struct.pack_into("=H", header, _FLAGS_AT, CREATE)
+    messages = np.tile(np.frombuffer(header, np.uint8), (len(columns[0]), 1))
+    for mark, column in zip(marks, columns, strict=True):
+        start = template.index(mark.tobytes(), _DST_LEN_AT)
+        messages[:, start : start + len(mark)] = column
+    return messages
 
 
-def route_messages(routes: RouteSet, index: int = LINK_INDEX) -> bytes:
-    """pyroute2 encodes one message, and numpy fills in its copies: 2,200 a second is its own pace.
+def group_ids(next_hops: Indices, setup: Setup) -> Indices:
+    """The next-hop objects of routes. Gateway n is object n + 1; groups come after them."""
+    return next_hops + (1 if setup.paths == 1 else setup.gateways + setup.paths)
 
-    A message's sequence number is its route's index. None asks for an ACK, since a
-    thousand of those overflow the socket; errors come all the same.
-    """
+
+def source_prefixes(count: int) -> Bytes:
+    return addresses.numbered(IPV6.parse(_SOURCE_NETWORK), np.arange(count), _SOURCE_LENGTH)
+
+
+def _messages(
+    routes: RouteSet, hops: Indices, setup: Setup, index: int, fields: dict[str, Any]
+) -> Bytes:
     family = routes.family
-    markers = np.array([[0xA5] * family.width, [0x5A] * family.width], np.uint8)
-    dst, gateway = family.texts(markers)
-    fields = {"family": family.af, "dst": dst, "dst_len": family.bits, "gateway": gateway}
-    template = bytearray(_encode("route", "add", oif=index, flags=RTNH_F_ONLINK, **fields))
-    struct.pack_into("=H", template, _FLAGS_AT, NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL)
-
-    messages = np.tile(np.frombuffer(template, np.uint8), (len(routes), 1))
-    for marker, values in zip(markers, (routes.addresses, gateways(routes)), strict=True):
-        start = template.index(marker.tobytes())
-        messages[:, start : start + family.width] = values
+    marks = markers(1 + setup.paths, family.width)
+    dst, *vias = family.texts(marks)
+    fields = fields | {"family": family.af, "dst": dst, "dst_len": family.bits}
+    if setup.objects:
+        (id_mark,) = ~markers(1, 4)
+        template = encode("route", "add", **fields) + attribute(_RTA_NH_ID, id_mark.tobytes())
+        ids = words(group_ids(hops, setup))
+        messages = copies(template, [marks[0], id_mark], [routes.addresses, ids])
+    else:
+        paths = [{"gateway": via, "oif": index, "flags": RTNH_F_ONLINK} for via in vias]
+        fields |= {"multipath": paths} if paths[1:] else paths[0]
+        pool = gateways.pool(family, setup)
+        columns = [routes.addresses, *(pool.take(hops + n, axis=0) for n in range(setup.paths))]
+        messages = copies(encode("route", "add", **fields), list(marks), columns)
     messages[:, _DST_LEN_AT] = routes.lengths
-    messages.view(np.uint32)[:, _SEQUENCE_AT // 4] = np.arange(len(routes))
-    return messages.tobytes()
+    messages[:, _SEQUENCE_AT : _SEQUENCE_AT + 4] = words(np.arange(len(routes)))
+    return messages
+
+
+def route_messages(
+    routes: RouteSet, index: int = LINK_INDEX, setup: Setup = PLAIN, table: int = MAIN_TABLE
+) -> Bytes:
+    """A row for each route, of one message, or of one for each source.
+
+    A message's sequence number is its route's index. Only the last source's copy, in the
+    setup's own table, is the one that lookups should find.
+    """
+    hops = gateways.next_hops(routes, setup, decoy=table != setup.table)
+    fields: dict[str, Any] = {} if table == MAIN_TABLE else {"table": table}
+    if not setup.sources:
+        return _messages(routes, hops, setup, index, fields)
+    *others, last = (
+        fields | {"src": prefix, "src_len": _SOURCE_LENGTH}
+        for prefix in IPV6.texts(source_prefixes(setup.sources))
+    )
+    decoys = gateways.next_hops(routes, setup, decoy=True)
+    rows = [_messages(routes, decoys, setup, index, other) for other in others]
+    return np.hstack([*rows, _messages(routes, hops, setup, index, last)])

@@ -1,12 +1,13 @@
 """Sizes and densities as users type them."""
 
 import re
+from collections.abc import Sequence
 
 from kbench.errors import InputError
 from kbench.routes.routeset import MAX_ROUTES
-from kbench.routes.scenarios import Scenario
 
 ALL = "all"
+SUITE = "suite"  # in a scenario: the suite's sizes
 
 
 def parse_size(text: str) -> int:
@@ -20,11 +21,11 @@ def parse_size(text: str) -> int:
     return size
 
 
-def parse_density(text: str, of: Scenario) -> float:
-    known = {f"{density:g}": density for density in of.densities}
+def parse_density(text: str, scenario: str, densities: Sequence[float]) -> float:
+    known = {f"{density:g}": density for density in densities}
     word = re.sub(r"\.0*$", "", text)
     if word not in known:
         raise InputError(
-            f"{of.name} has no density {text!r}", f"It has {', '.join(known) or 'none'}."
+            f"{scenario} has no density {text!r}", f"It has {', '.join(known) or 'none'}."
         )
     return known[word]

@@ -1,5 +1,6 @@
 """The module's files for one family."""
 
+import os
 from pathlib import Path
 
 from kbench.worker import Failure
@@ -10,7 +11,9 @@ def _key_values(text: bytes) -> dict[str, str]:
 
 
 class Folder:
-    def __init__(self, family: str) -> None:
+    def __init__(self, family: str, cpus: list[int]) -> None:
+        """The caller stays on the first of `cpus`; readers get them all."""
+        self._cpus = cpus
         self._path = Path("/sys/kernel/debug/kbench", family)
 
     def read(self, name: str) -> bytes:
@@ -20,8 +23,19 @@ class Folder:
         """Default settings, the module's buffers freed, and RCU's deferred frees done."""
         (self._path / "reset").write_text("1")
 
-    def tree(self) -> dict[str, str]:
-        return _key_values(self.read("tree"))
+    def unavailable(self) -> dict[str, str]:
+        """The functions that this kernel lacks, and why."""
+        return _key_values(self.read("unavailable"))
+
+    def _of_table(self, name: str, table: int) -> bytes:
+        (self._path / "table").write_text(str(table))
+        return self.read(name)
+
+    def tree(self, table: int) -> dict[str, str]:
+        return _key_values(self._of_table("tree", table))
+
+    def nodes(self, table: int) -> str:
+        return self._of_table("nodes", table).decode()
 
     def run(self, settings: dict[str, str | int], destinations: bytes = b"") -> dict[str, str]:
         """Measure with `settings`, and defaults for the rest."""
@@ -32,9 +46,11 @@ class Folder:
             except OSError as error:
                 raise Failure(f"the module refused {name}={value}: {error.strerror}") from error
         (self._path / "destinations").write_bytes(destinations)
+        os.sched_setaffinity(0, self._cpus if "readers" in settings else self._cpus[:1])
         # One read only: after a failure's text, the next one gives its errno.
         with (self._path / "run").open("rb", buffering=0) as file:
-            figures = _key_values(file.read(4096))
+            figures = _key_values(file.read(1 << 14))
+        os.sched_setaffinity(0, self._cpus[:1])
         if "median" not in figures:
             raise Failure(f"the module did not measure: {figures.get('error', 'out of memory')}")
         return figures

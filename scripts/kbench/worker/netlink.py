@@ -5,12 +5,16 @@ import os
 import socket
 import struct
 from collections.abc import Callable
+from itertools import pairwise
 
 from kbench.worker import Failure
 
-MESSAGES_PER_SEND = 1000  # far more would pass the socket's buffer, and fail whole
+Messages = bytes | bytearray | memoryview  # all of one size
 
-_SOL_NETLINK, _NETLINK_CAP_ACK, _NETLINK_EXT_ACK = 270, 10, 11
+_MESSAGES_PER_SEND = 1000
+_BYTES_PER_SEND = 1 << 17  # a send that passes the socket's buffer fails whole
+
+SOL_NETLINK, _NETLINK_CAP_ACK, _NETLINK_EXT_ACK = 270, 10, 11
 _NLMSG_ERROR, _NLMSGERR_ATTR_MSG = 2, 1
 # nlmsghdr, the error, and the request's nlmsghdr: type, error, sequence number.
 _ERROR = struct.Struct("=4xH10xi8xI4x")
@@ -20,20 +24,23 @@ class Refused(Failure):
     """The kernel refused the message with the sequence number `index`."""
 
     def __init__(self, index: int, reason: str) -> None:
-        super().__init__(f"the kernel refused message {index}: {reason}")
+        super().__init__(index, reason)
         self.index = index
         self.reason = reason
+
+    def __str__(self) -> str:
+        return f"the kernel refused message {self.index}: {self.reason}"
 
 
 def connect() -> socket.socket:
     """A socket for the calling thread's network namespace."""
     sock = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
-    sock.setsockopt(_SOL_NETLINK, _NETLINK_CAP_ACK, 1)
-    sock.setsockopt(_SOL_NETLINK, _NETLINK_EXT_ACK, 1)
+    sock.setsockopt(SOL_NETLINK, _NETLINK_CAP_ACK, 1)
+    sock.setsockopt(SOL_NETLINK, _NETLINK_EXT_ACK, 1)
     return sock
 
 
-def _explanation(attributes: bytes) -> str:
+def _explanation(attributes: bytes | bytearray) -> str:
     if len(attributes) < 4:
         return ""
     length, kind = struct.unpack_from("=HH", attributes)
@@ -41,7 +48,14 @@ def _explanation(attributes: bytes) -> str:
     return f" ({text})" if kind == _NLMSGERR_ATTR_MSG else ""
 
 
-def send(sock: socket.socket, messages: bytes | memoryview) -> None:
+def raise_any_error(reply: bytes | bytearray) -> None:
+    if len(reply) >= _ERROR.size:
+        kind, code, index = _ERROR.unpack_from(reply)
+        if kind == _NLMSG_ERROR and code:
+            raise Refused(index, os.strerror(-code) + _explanation(reply[_ERROR.size :]))
+
+
+def send(sock: socket.socket, messages: Messages) -> None:
     """The kernel handles messages within send(), so any error is queued when it returns."""
     sock.send(messages)
     overflowed = False
@@ -55,20 +69,32 @@ def send(sock: socket.socket, messages: bytes | memoryview) -> None:
                 raise
             overflowed = True  # the earliest replies are still queued
             continue
-        kind, code, index = _ERROR.unpack_from(reply)
-        if kind == _NLMSG_ERROR and code:
-            raise Refused(index, os.strerror(-code) + _explanation(reply[_ERROR.size :]))
+        raise_any_error(reply)
     if overflowed:
         raise Failure("netlink replies were lost, so an error may have gone unseen")
 
 
+def _size(messages: Messages) -> int:
+    return int(struct.unpack_from("=I", messages)[0]) if messages else 1
+
+
+def count(messages: Messages) -> int:
+    return len(messages) // _size(messages)
+
+
+def split(messages: memoryview, parts: int) -> list[memoryview]:
+    """As evenly as whole messages allow."""
+    cuts = [count(messages) * part // parts * _size(messages) for part in range(parts + 1)]
+    return [messages[start:end] for start, end in pairwise(cuts)]
+
+
 def send_all(
-    sock: socket.socket, messages: bytes, count: int, on_send: Callable[[int], None]
+    sock: socket.socket, messages: Messages, on_send: Callable[[int], None] = lambda _: None
 ) -> None:
-    """Send `count` messages of one size. `on_send` hears how many have gone."""
-    size = len(messages) // count
-    view = memoryview(messages)
-    for first in range(0, count, MESSAGES_PER_SEND):
-        last = min(first + MESSAGES_PER_SEND, count)
+    """`on_send` hears how many have gone."""
+    size, total, view = _size(messages), count(messages), memoryview(messages)
+    step = min(_MESSAGES_PER_SEND, _BYTES_PER_SEND // size)
+    for first in range(0, total, step):
+        last = min(first + step, total)
         send(sock, view[first * size : last * size])
         on_send(last)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from kbench.worker import Failure
+from kbench.worker import MAIN_TABLE, Failure
 
 _NET = Path("/proc/thread-self/net")
 _SLABS = Path("/sys/kernel/slab")
@@ -36,19 +36,36 @@ def trie_statistics(text: str, table: str = "Main") -> dict[str, str]:
     return {key: match[1] for key, match in found.items() if match}
 
 
-def ipv4_shape() -> dict[str, str]:
-    return trie_statistics((_NET / "fib_triestat").read_text())
+def _title(table: int) -> str:
+    return "Main" if table == MAIN_TABLE else f"Id {table}"
 
 
-def route_count(family: str) -> int:
-    if family == "ipv4":
-        return int(ipv4_shape().get("prefixes", 0))
-    return int((_NET / "rt6_stats").read_text().split()[3], 16)
+def ipv4_shape(table: int) -> dict[str, str]:
+    return trie_statistics((_NET / "fib_triestat").read_text(), _title(table))
 
 
-def check_count(family: str, before: int, sent: int) -> None:
-    if (added := route_count(family) - before) != sent:
-        raise Failure(f"the kernel holds {added:,} of the {sent:,} {family} routes sent to it")
+def ipv4_trie(table: int) -> str:
+    """One table's lines of /proc/net/fib_trie."""
+    section = ("\n" + (_NET / "fib_trie").read_text()).partition(f"\n{_title(table)}:\n")[2]
+    return re.split(r"^\S", section, maxsplit=1, flags=re.MULTILINE)[0]
+
+
+def _ipv6_statistic(field: int) -> int:
+    return int((_NET / "rt6_stats").read_text().split()[field], 16)
+
+
+def route_count(family: str, table: int = MAIN_TABLE) -> int:
+    """IPv6 counts all its tables together."""
+    return int(ipv4_shape(table).get("prefixes", 0)) if family == "ipv4" else _ipv6_statistic(3)
+
+
+def exception_count() -> int:
+    return _ipv6_statistic(4)
+
+
+def check_count(family: str, before: int, sent: int, table: int = MAIN_TABLE) -> None:
+    if (added := route_count(family, table) - before) != sent:
+        raise Failure(f"the kernel holds {added:,} of the {sent:,} {family} routes that it should")
 
 
 def lift_route_limit() -> None:
@@ -56,6 +73,18 @@ def lift_route_limit() -> None:
     limit = Path("/proc/sys/net/ipv6/route/max_size")
     if limit.exists():
         limit.write_text(str(2**31 - 1))
+
+
+def become_router(family: str) -> None:
+    """For this thread's namespace, which may have inherited the machine's own settings."""
+    # An IPv6 host also looks a neighbour up on each hit.
+    settings = {"all/forwarding": 1}
+    if family == "ipv4":
+        settings |= {"all/rp_filter": 0, "default/rp_filter": 0}
+    else:
+        lift_route_limit()
+    for name, value in settings.items():
+        Path("/proc/sys/net", family, "conf", name).write_text(str(value))
 
 
 def alarms() -> int:

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Calling a lookup function as forwarding does: in an RCU read section, with bottom halves off. */
+
+#include <linux/sched/signal.h>
+#include <linux/skbuff.h>
+#include <linux/udp.h>
+
+#include "clock.h"
+#include "run.h"
+
+#define UNTIMED_BATCH	64
+#define PACKET_BYTES	64
+
+int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
+{
+	struct sk_buff *packet;
+
+	*sampler = (struct kb_sampler){ .run = run, .flow = run->flow };
+	if (run->settings->function->level != KB_INPUT)
+		return 0;
+	packet = alloc_skb(PACKET_BYTES, GFP_KERNEL);
+	if (!packet)
+		return -ENOMEM;
+	packet->mark = run->flow.mark;
+	skb_reset_network_header(packet);
+	run->family->put_header(packet, &run->flow.src);
+	skb_set_transport_header(packet, packet->len);
+	skb_put_zero(packet, sizeof(struct udphdr));
+	sampler->flow.packet = packet;
+	return 0;
+}
+
+void kb_sampler_free(struct kb_sampler *sampler)
+{
+	consume_skb(sampler->flow.packet);
+}
+
+/* The link is found anew each time, since a reference would hold up its removal. */
+static bool enter(struct kb_sampler *sampler)
+	__acquires(RCU)
+{
+	struct kb_flow *flow = &sampler->flow;
+
+	local_bh_disable();
+	rcu_read_lock();
+	if (flow->packet)
+		flow->packet->dev = dev_get_by_index_rcu(flow->net, flow->iif);
+	return !flow->packet || flow->packet->dev;
+}
+
+static int leave(struct kb_sampler *sampler, bool entered)
+	__releases(RCU)
+{
+	if (sampler->flow.packet)
+		sampler->flow.packet->dev = NULL;
+	rcu_read_unlock();
+	local_bh_enable();
+	cond_resched();
+	if (fatal_signal_pending(current) || READ_ONCE(sampler->run->abort))
+		return -EINTR;
+	return entered ? 0 : -ENODEV;
+}
+
+int kb_refusal(struct kb_sampler *sampler, const char **reason)
+{
+	const struct kb_function *function = sampler->run->settings->function;
+	bool entered = enter(sampler);
+
+	*reason = entered && function->refusal ? function->refusal(&sampler->flow) : NULL;
+	return leave(sampler, entered);
+}
+
+int kb_answer(struct kb_sampler *sampler, const u8 *dst, struct kb_answer *answer)
+{
+	bool entered = enter(sampler);
+
+	if (entered)
+		sampler->run->settings->function->answer(&sampler->flow, dst, answer);
+	return leave(sampler, entered);
+}
+
+/* "kbench profile" knows the timed samples by this function's frame. */
+noinline int kb_time_batch(struct kb_sampler *sampler, struct kb_batch *batch, s64 *ticks)
+{
+	bool entered = enter(sampler);
+
+	if (entered)
+		*ticks = sampler->run->settings->function->time(&sampler->flow, batch);
+	return leave(sampler, entered);
+}
+
+static int time_next(struct kb_sampler *sampler, u32 size, u32 *hits, s64 *ticks)
+{
+	const struct kb_run *run = sampler->run;
+	struct kb_batch batch = {
+		.dst = run->list.addrs + sampler->next * run->family->addr_len,
+		.size = size,
+		.dependent = run->settings->dependent,
+	};
+	int err = kb_time_batch(sampler, &batch, ticks);
+
+	*hits = batch.hits;
+	if (run->list.len)
+		sampler->next = (sampler->next + size) % run->list.len;
+	return err;
+}
+
+int kb_next_batch(struct kb_sampler *sampler, u32 *hits, s64 *ticks)
+{
+	return time_next(sampler, sampler->run->batch_size, hits, ticks);
+}
+
+/* Each pass ends where the samples will start, so that they begin with the coldest entries. */
+int kb_warm_up(struct kb_sampler *sampler)
+{
+	u32 pass, left, size, hits;
+	int err = 0;
+	s64 ticks;
+
+	for (pass = 0; pass < sampler->run->settings->warmup; pass++) {
+		for (left = sampler->run->list.len; left && !err; left -= size) {
+			size = min_t(u32, left, UNTIMED_BATCH);
+			err = time_next(sampler, size, &hits, &ticks);
+		}
+	}
+	return err;
+}
+
+int kb_take_samples(struct kb_sampler *sampler, u32 count)
+{
+	const struct kb_run *run = sampler->run;
+	bool want_hits = run->settings->function->answer && !run->settings->time_misses;
+	u32 hits, size = run->batch_size;
+	s64 ticks;
+	int err;
+
+	while (count--) {
+		err = kb_next_batch(sampler, &hits, &ticks);
+		if (err)
+			return err;
+		/* If a route came or went since the answers, hits and misses would mix. */
+		if (hits == (want_hits ? size : 0))
+			sampler->samples[sampler->nr_samples++] =
+				kb_clock_figure(ticks - run->overhead_ticks, size);
+	}
+	return 0;
+}

@@ -1,0 +1,29 @@
+"""The three parts of a lookup's time, and which a call stack belongs to."""
+
+import re
+from collections.abc import Sequence
+
+LOOP = "timed loop"  # the outermost frame, which holds whatever was inlined into it
+NAMES = {"walk": "Table walk", "rules": "Rules", "rest": "The rest"}
+
+# Each also claims whatever it calls that is not named here. fib6_rule_lookup() is none of
+# the rules: it runs without any.
+_OWNERS = {
+    "walk": re.compile(r"fib6?_table_lookup|fib6_node_lookup"),
+    "rules": re.compile(r"__fib_lookup|fib_rules_lookup|(__)?fib[46]?_rule_(action|match|supp)"),
+    "rest": re.compile(r"ip6_pol_route"),
+}
+
+
+def of(frames: Sequence[str]) -> str:
+    """`frames` are outermost first, and the innermost that has an owner decides."""
+    owners = (part for f in reversed(frames) for part, names in _OWNERS.items() if names.match(f))
+    return next(owners, "rest")
+
+
+def percents(stacks: dict[str, int]) -> dict[str, float]:
+    """`stacks` has the samples of each list of frames, parted by `;`."""
+    found = dict.fromkeys(NAMES, 0.0)
+    for stack, samples in stacks.items():
+        found[of(stack.split(";"))] += 100 * samples / sum(stacks.values())
+    return found

@@ -1,0 +1,100 @@
+"""The commands that look inside a lookup: profile and tree."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kbench.cli import options
+from kbench.cli.run import conclude
+from kbench.errors import InputError
+
+MAX_TREE_ROUTES = 100
+
+_SCENARIO_TREE_ROUTES = 12
+# Long batches leave nothing to see but the lookups.
+_PROFILED = {"batch": 1024, "count": 20_000}
+
+
+def profile(
+    scenarios: options.Scenarios = None,
+    kernel: options.Kernel = "",
+    routes: options.Routes = None,
+    sizes: options.Sizes = "1000",
+    pattern: Annotated[str, Option(metavar="NAME", help="One pattern.")] = "random",
+    functions: options.Functions = "all",
+    seed: options.Seed = options.SEED,
+    output: options.Output = None,
+) -> None:
+    """Draw a flame graph of each lookup function, without rules and with one.
+
+    perf samples a uml lab, whose kernel is built with frame pointers.
+    """
+    from kbench.engines.base import require_packages
+    from kbench.engines.choose import choose
+    from kbench.kernel import spec
+    from kbench.measure import plan, session
+    from kbench.measure.functions import CONTROL
+
+    require_packages("profile", "`kbench profile`")
+    parsed = spec.parse(kernel)
+    parsed = replace(parsed, options={"CONFIG_FRAME_POINTER": "y"} | parsed.options)
+    named = scenarios or ["ipv4-full", "ipv6-full"]
+    asked = plan.Options(named, "", routes or (), sizes, "", pattern, functions, seed)
+    planned = plan.plan(asked, "verdict")
+    if len(planned.patterns) > 1:
+        raise InputError("a profile is of one pattern", "Name one.")
+    if any(function.level == CONTROL for point in planned.points for function in point.functions):
+        raise InputError("a control makes no calls to profile", "Name a lookup function.")
+    points = [
+        replace(point, case=case, settings=_PROFILED)
+        for point in planned.points
+        for case in ([point.case] if point.case else [{"rules": 0}, {"rules": 1}])
+    ]
+    request = session.Request(
+        replace(planned, points=points), choose("uml"), [parsed], "profile", output=output
+    )
+    outcome = session.measure(request)
+    conclude(outcome, plot=True)
+    outcome.require_whole()
+
+
+def tree(
+    source: Annotated[str, Argument(metavar="FILE|SCENARIO", show_default=False)],
+    size: Annotated[
+        str,
+        Option(
+            metavar="N",
+            help=f"Up to {MAX_TREE_ROUTES}. Default: all of a file, or {_SCENARIO_TREE_ROUTES}.",
+            show_default=False,
+        ),
+    ] = "",
+    kernel: options.Kernel = "",
+    engine: options.Engine = "auto",
+    seed: options.Seed = options.SEED,
+    output: options.Output = None,
+) -> None:
+    """Draw the tree that the kernel builds for a few routes, with Graphviz."""
+    from kbench.engines.base import require_packages
+    from kbench.engines.choose import choose
+    from kbench.kernel import spec
+    from kbench.measure import plan, session
+    from kbench.routes import scenarios
+
+    if source.lower() in scenarios.built_in() or source.lower().endswith(".toml"):
+        asked = plan.Options([source], sizes=size or str(_SCENARIO_TREE_ROUTES), seed=seed)
+    else:
+        asked = plan.Options(routes=[source], sizes=size or "all", seed=seed)
+    planned = plan.plan(asked, "tree")
+    if (most := max(p.size * (1 + p.setup.sources) for p in planned.points)) > MAX_TREE_ROUTES:
+        raise InputError(
+            f"a tree of {most:,} routes is too large to draw: the limit is {MAX_TREE_ROUTES}",
+            "Give --size N for an excerpt, or a shorter file.",
+        )
+    require_packages("tree", "`kbench tree`")
+    specs = [spec.parse(kernel)]
+    outcome = session.measure(
+        session.Request(planned, choose(engine), specs, "tree", output=output)
+    )
+    conclude(outcome, plot=True)
+    outcome.require_whole()

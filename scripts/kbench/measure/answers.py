@@ -1,0 +1,66 @@
+"""Checking the kernel's answers against a longest-prefix match made outside it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kbench.errors import LabError
+from kbench.routes import gateways, lpm
+from kbench.routes.addresses import Bytes, Indices
+from kbench.routes.routeset import RouteSet
+from kbench.routes.setup import Setup
+
+# struct kb_answer of the module.
+_ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.uint8)])
+_LENGTH_UNKNOWN = 0xFF
+_REMEDY = "The kernel routes wrongly, or something else changed the lab's routes."
+
+
+@dataclass(frozen=True)
+class Expected:
+    destinations: Bytes
+    found: Indices  # each one's route, or MISS
+
+
+@dataclass(frozen=True)
+class Checked:
+    answers: int
+    paths: int  # how many of a route's paths were seen, over all routes
+
+
+class Checker:
+    def __init__(self, routes: RouteSet, setup: Setup, unsteady: Indices) -> None:
+        """The routes numbered in `unsteady` come and go, so their destinations are not checked."""
+        self._routes, self._paths, self._unsteady = routes, setup.paths, unsteady
+        self._pool = gateways.pool(routes.family, setup)
+        self._next_hops = gateways.next_hops(routes, setup)
+
+    def check(self, expected: Expected, file: Path) -> Checked:
+        routes, found, answers = self._routes, expected.found, np.fromfile(file, _ANSWER)
+        if len(answers) != len(found):
+            cause = f"wrong answers: {len(answers):,} came for {len(found):,} lookups"
+            raise LabError(cause, _REMEDY)
+        gateway, length = answers["gateway"][:, : routes.family.width], answers["length"]
+        path = gateways.numbers(gateway, self._pool) - self._next_hops[found]
+        right = (answers["hit"] == 1) & (path >= 0) & (path < self._paths)
+        right &= (length == routes.lengths[found]) | (length == _LENGTH_UNKNOWN)
+        missing, steady = found == lpm.MISS, ~np.isin(found, self._unsteady)
+        wrong = np.flatnonzero(steady & np.where(missing, answers["hit"] == 1, ~right))
+        if not len(wrong):
+            return Checked(int(steady.sum()), len(np.unique(path[steady & ~missing])))
+
+        first, route = wrong[0], found[wrong[0]]
+        address, via, expected_via = routes.family.texts(
+            np.array(
+                [expected.destinations[first], gateway[first], self._pool[self._next_hops[route]]]
+            )
+        )
+        wanted = "no route" if missing[first] else f"{routes.prefix(route)} via {expected_via}"
+        kind = "route" if length[first] == _LENGTH_UNKNOWN else f"/{length[first]}"
+        got = f"a {kind} via {via}" if answers["hit"][first] else "no route"
+        raise LabError(
+            f"wrong answers: {len(wrong):,} of {len(found):,}. "
+            f"{address} should find {wanted}, and the kernel found {got}",
+            _REMEDY,
+        )

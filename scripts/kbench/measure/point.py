@@ -1,0 +1,79 @@
+"""A point: one route set with its surroundings, which takes one boot."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kbench.measure.functions import Function
+from kbench.measure.patterns import Pattern
+from kbench.routes import scenarios
+from kbench.routes.formats.collector import Table
+from kbench.routes.routeset import RouteSet
+from kbench.routes.scenarios import SYNTHETIC, Scenario
+from kbench.routes.setup import Setup
+
+# Generous, in bytes: a route with its dst and its message, a further path in a message, a dst on
+# a further CPU, and the hash table that a route's first exception brings.
+_ROUTE, _PATH, _DST, _EXCEPTION_TABLE = 1500, 120, 300, 17_000
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    scenario: Scenario
+    size: int
+    density: float | None
+    table: Table | None
+    case: dict[str, Any]
+    functions: list[Function]
+    patterns: list[Pattern]
+    samples: int
+    cpus: int = 1  # of the lab
+    settings: dict[str, int] = field(default_factory=dict)  # the module's, over all others
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(**self.case)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        params = self.case | ({"density": self.density} if self.density else {})
+        return {
+            "scenario": self.scenario.name,
+            "family": self.scenario.family.name,
+            "table": self.table.name if self.table else SYNTHETIC,
+            "routes": self.size,
+            "params": " ".join(f"{key}={_word(params[key])}" for key in sorted(params)),
+        }
+
+    @property
+    def _messages(self) -> int:
+        setup = self.setup
+        prefixes = self.size + len(setup.other_tables) * min(setup.vrf_routes, self.size)
+        return prefixes * max(setup.sources, 1)
+
+    @property
+    def entries(self) -> int:
+        """How many routes the kernel will hold, in all its tables."""
+        return self._messages * self.setup.entries_per_message(self.scenario.family.name)
+
+    @property
+    def memory_bytes(self) -> int:
+        """What its routes may take in the lab."""
+        setup = self.setup
+        return (
+            self.entries * _ROUTE
+            + (0 if setup.objects else self._messages * (setup.paths - 1) * _PATH)
+            + self.size * _DST * (self.cpus - 1)
+            + (setup.gateways * setup.paths + setup.exceptions) * _ROUTE // 2
+            + min(setup.exceptions, self.size) * _EXCEPTION_TABLE
+        )
+
+    def routes(self, seed: int) -> RouteSet:
+        if self.table:
+            return scenarios.excerpt(self.table.routes[self.scenario.family.name], self.size, seed)
+        return scenarios.synthetic(self.scenario, self.size, seed, self.density)

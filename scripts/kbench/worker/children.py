@@ -1,0 +1,60 @@
+"""Work in other processes, each pinned to a CPU."""
+
+import os
+import pickle
+import select
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kbench.worker import Failure
+
+# Waits up to so many seconds, or for ever, and says whether the parent has called.
+Wait = Callable[[float | None], bool]
+
+
+class Child:
+    def __init__(self, call_fd: int, result_fd: int) -> None:
+        self._call_fd, self._result_fd = call_fd, result_fd
+
+    def call(self) -> None:
+        os.write(self._call_fd, b".")
+
+    def result(self) -> Any:
+        """What its work returned, or else raised."""
+        if not (pickled := os.read(self._result_fd, select.PIPE_BUF)):
+            raise Failure("a writer died: the lab may be out of memory")
+        if isinstance(found := pickle.loads(pickled), Exception):
+            raise found
+        return found
+
+
+def _live(cpu: int, work: Callable[[Wait], Any], call_fd: int, result_fd: int) -> None:
+    try:
+        os.sched_setaffinity(0, [cpu])
+        os.write(result_fd, b".")
+        found = work(lambda seconds: bool(select.select([call_fd], [], [], seconds)[0]))
+    except (Failure, OSError) as error:
+        found = error
+    os.write(result_fd, pickle.dumps(found))
+
+
+@contextmanager
+def child(cpu: int, work: Callable[[Wait], Any]) -> Iterator[Child]:
+    """Yields once it runs on its CPU."""
+    (call_in, call_out), (result_in, result_out) = os.pipe(), os.pipe()
+    if not (pid := os.fork()):
+        try:
+            _live(cpu, work, call_in, result_out)
+        finally:
+            os._exit(0)
+    os.close(result_out)
+    try:
+        os.read(result_in, 1)
+        yield Child(call_out, result_in)
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        for fd in (call_in, call_out, result_in):
+            os.close(fd)
