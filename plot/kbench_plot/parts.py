@@ -7,9 +7,10 @@ LOOP = "timed loop"  # the outermost frame, which holds whatever was inlined int
 NAMES = {"walk": "Table walk", "rules": "Rules", "rest": "The rest"}
 
 # Each also claims whatever it calls that is not named here. fib6_rule_lookup() is none of
-# the rules: it runs without any.
+# the rules: it runs without any. gcc gives some leaves no frame, which hides their caller:
+# so fib_lookup_good_nhc() must be named.
 _OWNERS = {
-    "walk": re.compile(r"fib6?_table_lookup|fib6_node_lookup"),
+    "walk": re.compile(r"fib6?_table_lookup|fib6_node_lookup|fib_lookup_good_nhc"),
     "rules": re.compile(r"__fib_lookup|fib_rules_lookup|(__)?fib[46]?_rule_(action|match|supp)"),
     "rest": re.compile(r"ip6_pol_route"),
 }

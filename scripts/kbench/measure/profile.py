@@ -17,7 +17,7 @@ LEAST_SAMPLES = 1000
 
 _DATA, _LOG = "perf.data", "perf.log"
 _HERTZ = 4999  # in step with no timer
-_ROOT = "kb_time_batch"
+_ROOT, _INTERRUPT = "kb_time_batch", "hard_handler"
 _FRAME = re.compile(r"^\.{5} +\d+: ([0-9a-f]{16})$", re.MULTILINE)
 _CONTEXT_MARKS = 2**64 - 4096  # from here up, a frame only says user or kernel
 
@@ -60,7 +60,8 @@ def stacks(folder: Path, functions: list[str]) -> dict[str, dict[str, int]]:
         # A return address may be the first byte of the next function.
         frames = [names[bisect.bisect(starts, a - bool(n)) - 1] for n, a in enumerate(addresses)]
         inside = frames[: frames.index(_ROOT)][::-1] if _ROOT in frames else []
-        if inside and inside[0].startswith("time_") and "chain" not in inside[0]:
+        is_lookup = inside and inside[0].startswith("time_") and "chain" not in inside[0]
+        if is_lookup and _INTERRUPT not in inside:
             # The cover pass may have left a stray sample, so the last of each gives the order.
             loops[inside[0]] = loops.pop(inside[0], Counter())
             loops[inside[0]][";".join([parts.LOOP, *inside[1:]])] += 1
