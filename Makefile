@@ -11,11 +11,12 @@ export ENGINE KERNEL KERNELS MRT OUT REPEAT ROUTES SIZE SUITE
 option = $(if $(value $(2)),$(1) "$$$(2)")
 COMMON = --engine "$$ENGINE" $(call option,--repeat,REPEAT) $(call option,--output,OUT)
 
-.PHONY: help bench history variants routes module lint test test-all speed install clean
+.PHONY: help bench figures history variants routes module lint test test-all speed install clean
 .PHONY: engine test-packages
 
 help:
 	@echo 'make bench     measure and draw       [ROUTES= SUITE= ENGINE= KERNEL= REPEAT= OUT=]'
+	@echo 'make figures   redraw results/reference/, with no kernel'
 	@echo 'make history   across kernel versions [KERNELS= ROUTES= ENGINE= REPEAT= OUT=]'
 	@echo 'make variants  across config options  [KERNEL= ENGINE= REPEAT= OUT=]'
 	@echo 'make routes    write the route sets to routes/lists/ [SIZE=]'
@@ -44,6 +45,15 @@ install: engine $(VENV)/.installed
 bench: install
 	@$(KBENCH) run --plot $(COMMON) $(call option,--suite,SUITE) \
 		$(call option,--routes,ROUTES) $(call option,--kernel,KERNEL)
+
+# The first run gives the report its answer.
+REPORTED := full parallel articles profile trees history-uml history-icount
+
+figures: $(VENV)/.installed
+	@$(PACKAGES) tree
+	@find results/reference -name manifest.json | sort | while read -r manifest; do \
+		$(KBENCH) plot "$$(dirname "$$manifest")" || exit; done
+	@$(KBENCH) report $(addprefix results/reference/,$(REPORTED))
 
 history: install
 	@set -f; $(KBENCH) history $(COMMON) $(call option,--routes,ROUTES) -- $$KERNELS

@@ -2,7 +2,8 @@
 
 import json
 
-from kbench.results import store
+from kbench.results import compare, store, summary, verdicts
+from kbench_plot import data
 
 ENGINES = {
     "uml": {"name": "uml", "unit": "ns", "blind_to": "huge pages"},
@@ -46,7 +47,14 @@ def _values(lookup, unit, controls):
 
 
 def run(
-    lookups, engine="uml", kind="run", controls=(256, 512), others=0.0, releases=None, **manifest
+    lookups,
+    engine="uml",
+    kind="run",
+    controls=(256, 512),
+    others=0.0,
+    releases=None,
+    table="synthetic",
+    **manifest,
 ):
     """`lookups[label][point][boot]`. Point n has 10 ** (n % 6) + n routes."""
     points = [
@@ -54,7 +62,7 @@ def run(
             "kernel": label,
             "scenario": "ipv4-32",
             "family": "ipv4",
-            "table": "synthetic",
+            "table": table,
             "params": "",
         }
         | {
@@ -88,3 +96,8 @@ def stored(folder, *args, **kwargs):
     (folder / store.MANIFEST).write_text(json.dumps(made.manifest))
     (folder / store.POINTS).write_text("".join(json.dumps(point) + "\n" for point in made.points))
     return folder
+
+
+def plottable(made):
+    changes = verdicts.records(compare.within(made, 0.01)) if len(made.kernels) > 1 else []
+    return data.Run(made.manifest, summary.rows(made), changes)

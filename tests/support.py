@@ -9,12 +9,15 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from xml.etree import ElementTree
 
 from kbench import process
 
 ROOT = Path(__file__).resolve().parent.parent
 KBENCH = str(Path(sys.executable).with_name("kbench"))
 ALARMS = re.compile(r"WARNING|BUG|Oops|Call Trace|leak|unregister_netdevice|stall", re.IGNORECASE)
+HOSTILE = """=<script>alert("$x$")</script>'&amp;\\N'"""
+SMP = "debian:7.3,CONFIG_SMP=y"
 
 
 def command(*words, status=0, feed="", timeout=900, **options):
@@ -40,6 +43,25 @@ def rows(folder, **columns):
 def value(folder, metric, **columns):
     (row,) = rows(folder, metric=metric, **columns)
     return float(row["value"])
+
+
+def run_scenario(folder, text, *options):
+    """Returns the run's folder."""
+    (folder / "mine.toml").write_text(f"samples = 1000\n{text}")
+    kbench("run", folder / "mine.toml", "--engine", "uml", *options, "-o", folder / "run")
+    return folder / "run"
+
+
+def svg_texts(file, grouped=False):
+    """What it shows; `grouped`, by each of Graphviz's nodes and edges."""
+    root = ElementTree.parse(file)
+    assert root.find(".//{*}script") is None
+    if not grouped:
+        return [element.text for element in root.iterfind(".//{*}text")]
+    return {
+        group.findtext("{*}title"): [element.text for element in group.iterfind("{*}text")]
+        for group in root.iterfind(".//{*}g/{*}g")
+    }
 
 
 def in_steps(script):

@@ -1,6 +1,8 @@
 """The module under KASAN, lockdep and kmemleak, and proof that each would speak up."""
 
+import os
 import re
+import shlex
 import shutil
 import sys
 from dataclasses import replace
@@ -12,7 +14,9 @@ from kbench.engines import shell
 from kbench.engines.uml import Uml
 from kbench.kernel import spec
 from kbench.kernel.build import Build
-from support import ALARMS, ROOT, command, in_steps, steps
+from kbench.measure import boots, machine, plan
+from kbench.measure.job import Job
+from support import ALARMS, ROOT, SMP, command, in_steps, steps
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +43,12 @@ def _stress(kernel, operations, capfd):
     return steps(capfd.readouterr().out)
 
 
+def _assert_silent(out):
+    assert out["leaks"] == ""
+    assert out["lockdep"].split()[-1] == "1"
+    assert not ALARMS.search(out["log"]), out["log"]
+
+
 def test_100_000_random_operations_leave_all_three_silent(kernel, capfd):
     out = _stress(kernel, 100_000, capfd)
 
@@ -49,9 +59,37 @@ def test_100_000_random_operations_leave_all_three_silent(kernel, capfd):
     assert total("measured") > 500
     assert total("namespaces") > 20
     assert "churning=True" in out["stress"]
-    assert out["leaks"] == ""
-    assert out["lockdep"].split()[-1] == "1"
-    assert not ALARMS.search(out["log"]), out["log"]
+    _assert_silent(out)
+
+
+class _CheckedUml(Uml):
+    """Adds the checkers' verdicts to each boot, and gives them the memory that they take."""
+
+    verdicts = None
+
+    def run(self, boot):
+        script = in_steps(f"{shlex.join(boot.command)} || exit\n{VERDICTS}")
+        command = ["/bin/bash", "-c", f"exec >{boot.folder}/verdicts\n{script}"]
+        status = super().run(replace(boot, command=command, memory_mib=2048))
+        self.verdicts = steps((boot.folder / "verdicts").read_text())
+        return status
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+@pytest.mark.parametrize("case", ["churn = 100_000", "readers = 2"])
+def test_churn_and_cores_leave_all_three_silent_on_two_cpus(tmp_path, family, case):
+    smp, engine = spec.parse(f"{SMP},{KERNEL}"), _CheckedUml()
+    text = f'family = "{family}"\nsizes = 1000\nfunction = "all"\n{case}'
+    (tmp_path / "mine.toml").write_text(text)
+    planned = plan.plan(plan.Options([f"{tmp_path}/mine.toml"]), "quick", engine.parallelism([smp]))
+    point = replace(planned.points[0], settings={"count": 20_000, "batch": 1})
+    job = Job(point, planned.seed, engine, tmp_path)
+    record = boots.measure_point(job, engine, Build(smp, "um").kernel(), machine.lab_cpu(None))
+    rates = [v["value"] for v in record["values"] if v["metric"] in ("churn_rate", "lookup_rate")]
+    assert len(rates) >= 2
+    assert min(rates) > 100
+    _assert_silent(engine.verdicts)
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,18 @@ step iif; put ipv4/iif out2; cat $K/ipv4/run
 step oif; put ipv4/oif out1; cat $K/ipv4/run; od -An -tu1 -w18 $K/ipv4/answers
 step other-oif; put ipv4/oif out2; cat $K/ipv4/run >/dev/null; od -An -tu1 -w18 $K/ipv4/answers
 
+fresh; put ipv4/destinations 192.0.2.1; put ipv4/mark 7; put ipv4/function ip_route_input_noref
+step no-iif; try cat $K/ipv4/run; put ipv4/iif out1
+step no-src; try cat $K/ipv4/run; put ipv4/src 198.51.100.9
+step no-forwarding; try cat $K/ipv4/run; echo 1 >/proc/sys/net/ipv4/ip_forward
+step forwarded; cat $K/ipv4/run
+step one-reader; put ipv4/readers 1; cat $K/ipv4/run
+step too-many-readers; put ipv4/readers 2; try cat $K/ipv4/run; put ipv4/readers 1
+put ipv4/count 1000000; put ipv4/batch 1024
+step reader-killed; cat $K/ipv4/run & sleep 0.2; kill $!; try wait $!; cat /proc/[0-9]*/comm
+ip link add brief up type dummy; put ipv4/iif brief
+step link-goes; cat $K/ipv4/run & sleep 0.2; timeout 5 ip link delete brief; wait
+
 fresh; put ipv4/destinations 10.0.0.1; put ipv6/destinations 2001:db8::1
 step namespace; unshare --net cat $K/ipv4/run
 step tree
@@ -133,6 +145,7 @@ def test_the_ipv4_articles_example_has_its_statistics(out):
         ("mark", 1, 0),
         ("src", 1, 0),
         ("iif", 1, 0),
+        ("forwarded", 1, 0),
     ],
 )
 def test_hits_are_counted_and_timed_alone(out, step, hits, misses):
@@ -156,6 +169,11 @@ def test_misses_can_be_timed_instead(out):
         ("bad-list", "upload to destinations failed"),
         ("iif6", "overwrites iif"),
         ("no-link", "no interface nowhere"),
+        ("no-iif", "set iif"),
+        ("no-src", "set src"),
+        ("no-forwarding", "ip_forward=1"),
+        ("too-many-readers", "lower readers"),
+        ("link-goes", "iif went away"),
     ],
 )
 def test_a_run_that_cannot_measure_says_why(out, step, cause):
@@ -187,6 +205,7 @@ def test_the_statistics_equal_numpys(out, run, raw, count):
     expected = {"median": median, "mad": np.median(abs(samples - median))}
     expected |= {f"p{p}": np.percentile(samples, p) for p in (1, 5, 25, 75, 95, 99)}
     assert len(samples) == count
+    assert float(figures(out[run])["p999"]) == pytest.approx(np.percentile(samples, 99.9), abs=1e-5)
     assert {key: float(figures(out[run])[key]) for key in expected} == pytest.approx(
         expected, abs=1e-7
     )
@@ -213,6 +232,16 @@ def test_the_ipv6_tree_has_the_shape_worked_out_by_hand(out):
 
 def test_two_readers_each_get_a_whole_run(out):
     assert re.findall(r"^samples=(\d+)", out["two-readers"], re.M) == ["300000", "300000"]
+
+
+def test_a_pinned_reader_gives_its_median_and_a_rate_and_ends_with_its_run(out):
+    found = figures(out["one-reader"])
+    assert (found["cpu0"], found["samples"]) == (found["median"], "2000")
+    # The rate also pays for what lies between batches.
+    assert 0 < int(found["rate"]) < 1e9 / float(found["min"])
+    assert figures(out["reader-killed"]) == {"status": "143"}
+    assert "kthreadd" in out["reader-killed"]
+    assert "kbench/" not in out["reader-killed"]
 
 
 def test_batches_after_a_route_went_are_not_mixed_in(out):

@@ -7,24 +7,22 @@ from itertools import combinations
 import pytest
 
 import invented
-from kbench.results import compare, summary, verdicts
-from kbench_plot import data, draw
+from invented import plottable
+from kbench.results import store
+from kbench_plot import draw
 from support import ROOT, kbench, rows
 
-
-def plottable(run):
-    changes = verdicts.records(compare.within(run, 0.01)) if len(run.kernels) > 1 else []
-    return data.Run(run.manifest, summary.rows(run), changes)
+REFERENCE = ROOT / "results/reference"
 
 
-def lookup_graph(*runs):
-    graph = next(draw.graphs([plottable(run) for run in runs]))
+def first_graph(*plotted):
+    _, graph = next(draw.drawings(list(plotted)))
     graph.figure.draw_without_rendering()
     return graph
 
 
-def caption(graph):
-    return " ".join(graph.figure.texts[0].get_text().split())
+def lookup_graph(*runs):
+    return first_graph(*map(plottable, runs))
 
 
 def test_the_curve_is_the_data_and_the_caption_names_its_source():
@@ -33,7 +31,7 @@ def test_the_curve_is_the_data_and_the_caption_names_its_source():
     assert axes.lines[0].get_xydata().tolist() == [[1, 10], [11, 20], [102, 40]]
     assert (axes.get_xscale(), axes.get_ylabel()) == ("log", "Lookup time (ns)")
     assert all(
-        words in caption(graph) for words in ("Linux 6.12.0 (mine)", "uml on Test CPU", "not SMP")
+        words in graph.caption for words in ("Linux 6.12.0 (mine)", "uml on Test CPU", "not SMP")
     )
 
 
@@ -51,8 +49,7 @@ def test_fifty_versions_are_in_order_and_legible_with_their_step_marked():
     run = invented.run(lookups, "icount", "history", releases=True)
     plotted = plottable(run)
     random.Random(1).shuffle(plotted.manifest["kernels"])
-    graph = next(draw.graphs([plotted]))
-    graph.figure.draw_without_rendering()
+    graph = first_graph(plotted)
     labels = graph.figure.axes[0].get_xticklabels()
     assert [label.get_text() for label in labels] == versions
     assert not any(
@@ -68,7 +65,35 @@ def test_runs_of_different_days_share_a_graph_that_says_so():
     second = invented.run({"5.9": [[20]]}, kind="history", releases=True, started="2026-02-02T00")
     graph = lookup_graph(first, second)
     assert graph.figure.axes[0].lines[0].get_ydata().tolist() == [20, 10]
-    assert "different days (2026-01-01, 2026-02-02)" in caption(graph)
+    assert "different days (2026-01-01, 2026-02-02)" in graph.caption
+
+
+def _reference_graphs(name):
+    return {
+        graph.name: graph for _, graph in draw.drawings([plottable(store.read(REFERENCE / name))])
+    }
+
+
+def test_the_articles_graphs_have_their_axes_and_their_memory():
+    graphs = _reference_graphs("articles")
+    for name in (
+        f"ipv{v}-{kind}" for v in "46" for kind in ("lookup", "nodes", "insertion", "memory")
+    ):
+        scales = {(axes.get_xscale(), axes.get_yscale()) for axes in graphs[name].figure.axes}
+        assert scales == {("log", "linear")}, name
+    assert {row["metric"] for row in graphs["ipv4-memory"].rows} == {"trie_size"}
+    of = {"scenario": "ipv6-full", "routes": "40000"}
+    parts = {row["metric"]: row["value"] for row in rows(REFERENCE / "articles", **of)}
+    caches = sum(int(parts[f"memory_after_lookups_{n}"]) for n in ("fib6_node", "ip6_dst_cache"))
+    assert graphs["ipv6-memory"].figure.axes[0].lines[0].get_xydata()[-1].tolist() == [
+        40_000,
+        caches / 2**20,
+    ]
+
+    log, linear, close = graphs["ipv4-rules"].figure.axes
+    assert (log.get_xscale(), linear.get_xscale()) == ("log", "linear")
+    none, one = linear.lines[0].get_ydata()[:2]
+    assert [text.get_text() for text in close.texts] == [f"first rule: {one - none:+.0f} ns"]
 
 
 def test_a_label_stays_text_in_files_pages_and_spreadsheets(tmp_path):
@@ -100,7 +125,7 @@ def test_a_damaged_run_is_refused(tmp_path, file, text, cause):
 
 
 @pytest.mark.parametrize(
-    "manifest", sorted(ROOT.glob("results/reference/**/manifest.json")), ids=lambda p: p.parent.name
+    "manifest", sorted(REFERENCE.rglob("manifest.json")), ids=lambda p: p.parent.name
 )
 def test_the_reference_runs_open_whole(manifest):
     points = map(json.loads, manifest.with_name("points.jsonl").read_text().splitlines())

@@ -7,7 +7,7 @@ import pytest
 from kbench.cli.surveys import HISTORY
 from kbench.kernel import debian, installed, spec
 from kbench.kernel.build import Build
-from support import kbench, rows
+from support import kbench, rows, run_scenario
 
 pytestmark = pytest.mark.slow
 
@@ -19,9 +19,32 @@ SMALL = ["ipv4-full", "ipv6-full", "--sizes", "5000"]
 def test_the_module_builds_cleanly_and_answers_rightly(tmp_path, version, engine, arch):
     source = f"debian:{version}" if debian.has_mirror() else version
     Build(spec.parse(source), arch).kernel().module.unlink()  # so that its warnings show
-    done = kbench("run", *SMALL, "--kernel", source, "--engine", engine, "-o", tmp_path)
+    options = ["--function", "all", "--kernel", source, "--engine", engine, "-o", tmp_path]
+    done = kbench("run", *SMALL, *options)
     assert "building the module" not in done.stderr
-    assert len(rows(tmp_path, metric="lookup")) == 2
+    found = rows(tmp_path, metric="lookup")
+    lacking = [row["function"] for row in found if not row["value"]]
+    assert (len(found), lacking) == (6, ["fib6_lookup"] if version == HISTORY[-1] else [])
+    assert ("exports it only with CONFIG_NFT_FIB_IPV6=m" in done.stderr) == bool(lacking)
+
+
+@pytest.mark.parametrize("version", [HISTORY[0], HISTORY[-1]])
+def test_what_stands_around_a_table_is_built_and_answers_rightly(tmp_path, version):
+    text = """
+        sizes = 300
+        function = "all"
+        case = [
+            { rules = 3 },
+            { paths = 4, objects = [false, true] },
+            { vrfs = 2, in_vrf = true, vrf_by = ["iif", "l3mdev"] },
+        ]
+    """
+    source = f"debian:{version}" if debian.has_mirror() else version
+    folder = run_scenario(tmp_path, text, "--kernel", source)
+    assert len(rows(folder, metric="memory")) == 10
+    (tmp_path / "six").mkdir()
+    text = 'family = "ipv6"\nsizes = 300\ncase = [{ sources = 2 }, { exceptions = 2000 }]'
+    assert len(rows(run_scenario(tmp_path / "six", text, "--kernel", source), metric="memory")) == 2
 
 
 def test_a_distributions_kernel_is_measured_from_its_headers(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from kbench_plot import captions, data, style
 from kbench_plot.data import Dataset, Row
-from kbench_plot.style import Graph
+from kbench_plot.graph import Graph
 
 _ROW_INCHES = 0.27
 
@@ -22,7 +22,9 @@ def _draw(
     """Each group has a heading, then a bar for each value of the column `by`."""
     rows = [row for group in groups.values() for row in group]
     height = 1.3 + _ROW_INCHES * (len(rows) + 1.3 * len(groups))
-    figure, (axes,) = style.canvas(dataset, title, note + style.whiskers_note(rows), height=height)
+    figure, (axes,) = style.canvas(
+        dataset.only(rows), title, note + style.whiskers_note(rows), height=height
+    )
     ticks, place = [], 0.0
     for heading, group in groups.items():
         axes.annotate(
@@ -51,7 +53,11 @@ def _draw(
             )
         place += 1.3
     axes.set_yticks(
-        ticks, [textwrap.shorten(row[by].replace(",", ", "), 48, placeholder=" …") for row in rows]
+        ticks,
+        [
+            textwrap.shorten(captions.printable(row[by]).replace(",", ", "), 48, placeholder=" …")
+            for row in rows
+        ],
     )
     longest = max(len(remark(row)) for row in rows)
     axes.set_xlim(0, max(row["high"] or row["value"] for row in rows) * (1.1 + 0.014 * longest))
@@ -59,7 +65,7 @@ def _draw(
     axes.set_xlabel(style.lookup_label(dataset.unit))
     axes.grid(visible=False, axis="y")
     axes.tick_params(axis="y", length=0)
-    return Graph(name, title, figure)
+    return Graph(name, title, rows, figure)
 
 
 def _heading(row: Row) -> str:
@@ -68,26 +74,24 @@ def _heading(row: Row) -> str:
 
 def patterns(dataset: Dataset, family: str) -> Iterator[Graph]:
     """For one kernel."""
-    rows = [r for r in data.pick(dataset.rows, family=family, metric="lookup") if r["pattern"]]
-    if len({row["pattern"] for row in rows}) > 1:
-        title = (
-            f"{captions.family(family)} route lookup by traffic pattern: {rows[0]['function']}()"
-        )
-        groups = data.grouped(data.largest(rows), _heading)
-        yield _draw(
-            dataset, f"{family}-patterns", title, "Median.", groups, "pattern", lambda _: ""
-        )
+    medians = [row for row in data.pick(dataset.rows, metric="lookup") if row["pattern"]]
+    for number, (function, rows) in enumerate(data.by(medians, "function").items()):
+        if len(data.by(rows, "pattern")) > 1:
+            name = f"{family}-patterns" + f"-{function}" * bool(number)
+            title = f"{captions.family(family)} route lookup by traffic pattern: {function}()"
+            groups = data.grouped(data.largest(rows), _heading)
+            yield _draw(dataset, name, title, "Median.", groups, "pattern", lambda _: "")
 
 
 def kernels(dataset: Dataset) -> Iterator[Graph]:
-    rows = data.largest(data.pick(dataset.rows, metric="lookup"))
-    if not rows:
+    """For the points that several kernels have."""
+    lookups = data.by(data.pick(dataset.rows, metric="lookup"), *data.LOOKUP).values()
+    if not (rows := data.largest([row for same in lookups if same[1:] for row in same])):
         return
 
     def remark(row: Row) -> str:
-        same = ("kernel", "scenario", "table", "params", "routes", "function", "pattern")
         for change in dataset.changes:
-            if all(change[key] == row[key] for key in same):
+            if all(change[key] == row[key] for key in ("kernel", *data.LOOKUP)):
                 size = f"{change['difference']:+.1f}, " if dataset.unit != "ns" else ""
                 return f"  ({size}{change['change']:+.1%}: {change['verdict']})"
         return ""
@@ -100,5 +104,5 @@ def kernels(dataset: Dataset) -> Iterator[Graph]:
         note += (
             " This shows added instructions, not their cost in time: only kvm and host can time it."
         )
-    groups = data.grouped(rows, lambda row: f"{_heading(row)}, {row['pattern'] or row['function']}")
+    groups = data.grouped(rows, lambda row: f"{_heading(row)}, {captions.lookup(row)}")
     yield _draw(dataset, variant.get("name", "kernels"), title, note, groups, "kernel", remark)

@@ -7,11 +7,36 @@ from typing import Any
 from kbench_plot import data
 from kbench_plot.data import Dataset, Row, version_order
 
+LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}
+
+_SETTINGS = {
+    "objects no": "inline next hops",
+    "objects yes": "next-hop objects",
+    "vrf_by iif": "iif rules",
+    "vrf_by l3mdev": "VRFs behind l3mdev",
+    "in_vrf yes": "lookups in the last",
+    "in_vrf no": "lookups in the main table",
+}
 _GENERATED = ("ipv4-32", "ipv6-48", "ipv6-128")
+
+
+def printable(text: str) -> str:
+    """A file's name may hold characters that no XML may."""
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
+def mib(size: float) -> str:
+    return f"{size / 2**20:,.1f} MiB"
 
 
 def family(name: str) -> str:
     return name.replace("ip", "IP")
+
+
+def settings(row: Row, *but: str) -> list[str]:
+    """Its params, in words."""
+    words = (f"{key} {value}" for key, value in data.params(row).items() if key not in but)
+    return [_SETTINGS.get(word, word.replace("_", " ")) for word in words]
 
 
 def route_set(row: Row) -> str:
@@ -20,10 +45,16 @@ def route_set(row: Row) -> str:
     notes = [
         "" if scenario.startswith(row["family"]) else family(row["family"]),
         "" if scenario in _GENERATED and row["table"] == "synthetic" else row["table"],
-        *(f"{key} {value}" for key, value in data.params(row).items()),
+        *settings(row),
     ]
     detail = ", ".join(filter(None, notes))
-    return f"{scenario} ({detail})" if detail else scenario
+    return printable(f"{scenario} ({detail})" if detail else scenario)
+
+
+def lookup(row: Row) -> str:
+    """The pattern, and any function but the usual one."""
+    usual = row["function"] in data.USUAL_LEVELS
+    return printable(", ".join(filter(None, ["" if usual else row["function"], row["pattern"]])))
 
 
 def _compiler(text: str) -> str:

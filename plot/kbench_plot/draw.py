@@ -1,68 +1,93 @@
-"""Which graphs a set of runs gets, and their files."""
+"""Which drawings a set of runs gets, and their files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
 
-from kbench_plot import bars, data, history, sizes, style
+from kbench_plot import (
+    bars,
+    data,
+    flames,
+    history,
+    levels,
+    life,
+    rules,
+    sizes,
+    style,
+    sweeps,
+    trees,
+)
 from kbench_plot.data import Dataset, Run
-from kbench_plot.style import Graph
+from kbench_plot.graph import Drawing
 
-_PNG_DPI = 140
+# Each takes one kernel's rows, and draws what it finds there. A new graph is added here.
+_OF_SCENARIOS: list[Callable[[Dataset], Iterator[Drawing]]] = [
+    levels.graphs,
+    rules.graphs,
+    sweeps.graphs,
+    life.graphs,
+]
+# Runs that get one sort of drawing, and no other.
+_OF_KINDS: dict[str, Callable[[Dataset], Iterator[Drawing]]] = {
+    "history": history.graphs,
+    "profile": flames.graphs,
+    "tree": trees.diagrams,
+}
 
 
-def _suffixed(graphs: Iterator[Graph], suffix: str) -> Iterator[Graph]:
-    return (replace(graph, name=f"{graph.name}-{suffix}") if suffix else graph for graph in graphs)
+def _suffixed(drawings: Iterable[Drawing], suffix: str) -> Iterator[Drawing]:
+    return (replace(one, name=f"{one.name}-{suffix}") if suffix else one for one in drawings)
 
 
-def _of_dataset(dataset: Dataset) -> Iterator[Graph]:
-    families = sorted({row["family"] for row in dataset.rows})
-    if any(run.manifest["kind"] == "history" for run in dataset.runs):
-        for family in families:
-            yield from history.graphs(dataset, family)
+def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
+    """A scenario that has no graph of its own is drawn against the number of routes."""
+    own = [drawing for draw in _OF_SCENARIOS for drawing in draw(dataset)]
+    # A route set stays a curve against its size, though its levels are drawn too.
+    drawn = {row["scenario"] for drawing in own for row in drawing.rows} - set(style.ROUTE_SETS)
+    for family, rows in data.by(dataset.rows, "family").items():
+        if rest := [row for row in rows if row["scenario"] not in drawn]:
+            # Beside the bars of several kernels, a curve of one point would add nothing.
+            if len(data.by(rest, "routes")) > beside_others:
+                yield from sizes.graphs(dataset.only(rest), family)
+            yield from bars.patterns(dataset.only(rest), family)
+    yield from own
+
+
+def _of_dataset(dataset: Dataset) -> Iterator[Drawing]:
+    if dataset.sort in _OF_KINDS:
+        yield from _OF_KINDS[dataset.sort](dataset)
         return
     several = len(dataset.kernels) > 1
-    if several:
-        yield from bars.kernels(dataset)
-    for kernel in dataset.kernels:
-        own = dataset.of_kernel(kernel)
-        suffix = kernel["label"] if several else ""
-        for family in families:
-            counts = {row["routes"] for row in own.rows if row["family"] == family}
-            # Beside the bars of several kernels, a curve of one point would add nothing.
-            if len(counts) > several:
-                yield from _suffixed(sizes.graphs(own, family), suffix)
-            yield from _suffixed(bars.patterns(own, family), suffix)
+    yield from bars.kernels(dataset)
+    for label, rows in data.by(dataset.rows, "kernel").items():
+        yield from _suffixed(_of_kernel(dataset.only(rows), several), label if several else "")
 
 
-def graphs(runs: list[Run]) -> Iterator[Graph]:
-    """Engines never share a graph. Use each graph before asking for the next."""
-    engines = data.grouped(runs, lambda run: run.manifest["engine"]["name"])
+def drawings(runs: list[Run]) -> Iterator[tuple[Dataset, Drawing]]:
+    """Engines never share a graph. Use each drawing before asking for the next."""
+    datasets = data.datasets(runs)
+    engines, sorts = {one.engine for one in datasets}, {one.sort for one in datasets}
     names: list[str] = []
     with matplotlib.rc_context(style.RC):
-        for engine, of_engine in engines.items():
-            for same in data.grouped(
-                of_engine, lambda r: r.manifest.get("variant", {}).get("name")
-            ).values():
-                for graph in _suffixed(
-                    _of_dataset(data.merge(same)), engine if len(engines) > 1 else ""
-                ):
-                    name = re.sub(r"[^\w.=]+", "-", graph.name, flags=re.ASCII)[:120].strip("-")
-                    names.append(name)
-                    yield replace(
-                        graph, name=name + f"-{names.count(name)}" * (names.count(name) > 1)
-                    )
+        for dataset in datasets:
+            suffix = [dataset.sort] if dataset.sort == data.ARTICLES and "" in sorts else []
+            suffix += [dataset.engine] if len(engines) > 1 else []
+            for drawing in _suffixed(_of_dataset(dataset), "-".join(suffix)):
+                name = re.sub(r"[^\w.=]+", "-", drawing.name, flags=re.ASCII)[:120].strip("-")
+                names.append(name)
+                name += f"-{names.count(name)}" * (names.count(name) > 1)
+                yield dataset, replace(drawing, name=name)
 
 
 def save(runs: list[Run], folder: Path) -> list[Path]:
-    """Write each graph as SVG and PNG, and return the SVG files."""
+    """Write each drawing as SVG and PNG, and return the SVG files."""
     folder.mkdir(exist_ok=True)
     written = []
-    for graph in graphs(runs):
-        written.append(folder / f"{graph.name}.svg")
-        graph.figure.savefig(written[-1], metadata={"Date": None, "Title": graph.title})
-        graph.figure.savefig(folder / f"{graph.name}.png", dpi=_PNG_DPI)
+    for _, drawing in drawings(runs):
+        for form in ("svg", "png"):
+            (folder / f"{drawing.name}.{form}").write_bytes(drawing.render(form))
+        written.append(folder / f"{drawing.name}.svg")
     return written

@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 
 from kbench_plot import captions, data, style
 from kbench_plot.data import Dataset, Row
-from kbench_plot.style import Curve, Graph
+from kbench_plot.graph import Graph
+from kbench_plot.style import Curve
 
 _MARKS = {"slower": "^", "faster": "v"}
 _LABELLED_STEPS = 8  # the largest; fifty versions would bury the curves otherwise
@@ -50,7 +51,7 @@ class _Timeline:
         axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
 
     def mark_steps(self, axes: Axes, medians: list[Row]) -> None:
-        same = ("kernel", "scenario", "table", "params", "routes", "function", "pattern")
+        same = ("kernel", *data.LOOKUP)
         drawn = {tuple(row[key] for key in same): row["value"] for row in medians}
         steps = [
             (change, drawn[key])
@@ -86,31 +87,29 @@ class _Timeline:
                 )
 
 
-def graphs(dataset: Dataset, family: str) -> Iterator[Graph]:
+def _of_family(dataset: Dataset, family: str) -> Iterator[Graph]:
     timeline = _Timeline(dataset, family)
-    lookups = data.grouped(
-        data.pick(timeline.rows, metric="lookup"), lambda r: r["pattern"] or r["function"]
-    )
-    for number, (what, medians) in enumerate(lookups.items()):
+    for suffix, medians in data.lookups(timeline.rows).items():
         function, pattern = medians[0]["function"], medians[0]["pattern"]
         title = f"{captions.family(family)} route lookup by version: {function}()"
         judged = any(change["verdict"] != "no verdict" for change in dataset.changes)
         steps = "Triangles: a significant change from the version before."
         note = (
-            f"Median; shaded: ± MAD.{style.whiskers_note(medians)} "
+            f"{style.SHADED}{style.whiskers_note(medians)} "
             f"{steps if judged else 'Steps are not judged, and may be noise.'} "
             f"Destinations: {pattern or 'none'}."
         )
         figure, axes = timeline.canvas(title, note, style.lookup_label(dataset.unit))
+        drawn = []
         for curve in timeline.curves:
-            style.band(
+            drawn += style.band(
                 axes,
                 curve,
                 *timeline.along(curve, metric="lookup", function=function, pattern=pattern),
             )
         timeline.finish(axes)
         timeline.mark_steps(axes, medians)
-        yield Graph(f"{family}-history-lookup" + f"-{what}" * bool(number), title, figure)
+        yield Graph(f"{family}-history-lookup{suffix}", title, drawn, figure)
 
     for name, subject, metric, axis, scale in _OTHERS:
         if rows := data.pick(timeline.rows, metric=metric):
@@ -119,4 +118,9 @@ def graphs(dataset: Dataset, family: str) -> Iterator[Graph]:
             for curve in timeline.curves:
                 style.line(axes, curve, *timeline.along(curve, metric=metric), scale)
             timeline.finish(axes)
-            yield Graph(f"{family}-history-{name}", title, figure)
+            yield Graph(f"{family}-history-{name}", title, rows, figure)
+
+
+def graphs(dataset: Dataset) -> Iterator[Graph]:
+    for family in sorted(data.by(dataset.rows, "family")):
+        yield from _of_family(dataset, family)

@@ -1,13 +1,22 @@
-"""One self-contained HTML page of graphs and tables."""
+"""One self-contained HTML page: the answer, the graphs with their data, the machine, the method."""
 
-import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from kbench_plot import draw
-from kbench_plot.data import Run
+from kbench_plot import answer, captions, claims, data, draw, totals
+from kbench_plot.data import Dataset, Row, Run
+from kbench_plot.graph import Diagram, Drawing
+
+_SECTIONS = {
+    "": "Graphs",
+    data.ARTICLES: "The articles' graphs",
+    "profile": "Flame graphs",
+    "tree": "Trees",
+    "history": "Across kernel versions",
+}
 
 
 @dataclass(frozen=True)
@@ -15,16 +24,92 @@ class Table:
     caption: str
     headings: list[str]
     lines: list[list[str]]
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
-def page(runs: list[Run], tables: list[Table], warnings: list[str]) -> str:
-    graphs = []
-    for graph in draw.graphs(runs):
-        buffer = io.StringIO()
-        graph.figure.savefig(buffer, format="svg", metadata={"Date": None, "Title": graph.title})
-        svg = buffer.getvalue()
-        graphs.append(svg[svg.index("<svg") :])
-    template = jinja2.Template(Path(__file__).with_name("report.html").read_text(), autoescape=True)
-    commands = [run.manifest["command"] for run in runs]
-    return str(template.render(graphs=graphs, tables=tables, warnings=warnings, commands=commands))
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _cell(row: Row) -> str:
+    if row["value"] is None:
+        return "unavailable"
+    bounds = "" if row["low"] is None else f" [{_number(row['low'])}, {_number(row['high'])}]"
+    return _number(row["value"]) + bounds
+
+
+def _data(rows: list[Row]) -> Table:
+    """A line for each point, or for each of its lookups if it has several; a column a metric."""
+    several = len(data.by([row for row in rows if row["function"]], "function", "pattern")) > 1
+    points = data.by(rows, "kernel", *(data.LOOKUP if several else data.POINT))
+    lines = []
+    for point in points.values():
+        first = point[0]
+        place = {"kernel": first["kernel"]} if len(data.by(rows, "kernel")) > 1 else {}
+        place |= {"route set": captions.route_set(first), "routes": f"{first['routes']:,}"}
+        place |= data.columns(first, "function", "pattern") if several else {}
+        lines.append(place | {f"{row['metric']}\n{row['unit']}": _cell(row) for row in point})
+    headings = list({heading: None for line in lines for heading in line})
+    return Table("", headings, [[line.get(name, "") for name in headings] for line in lines])
+
+
+def _figure(drawing: Drawing) -> dict[str, Any]:
+    return {
+        "name": drawing.name,
+        "title": drawing.title,
+        "caption": drawing.caption,
+        "commands": list({row["run"].manifest["command"]: None for row in drawing.rows}),
+        "data": _data(drawing.rows),
+        "is_diagram": isinstance(drawing, Diagram),
+        "svg": drawing.inline(),
+    }
+
+
+def _section(dataset: Dataset, engines: int) -> str:
+    name = _SECTIONS.get(dataset.sort, "Variants")
+    return f"{name} ({dataset.engine})" if engines > 1 else name
+
+
+def _machine(manifest: dict[str, Any]) -> str:
+    machine = manifest["machine"]
+    words = {True: "on", False: "off", None: "unknown"}
+    facts = [
+        machine["cpu"],
+        *([f"{machine['cpus']} CPUs"] if "cpus" in machine else []),
+        "a virtual machine" if machine["virtual"] else "bare metal",
+        f"governor {machine['governor'] or 'unknown'}",
+        f"boost {words[machine['boost']]}",
+        f"SMT {words[machine['smt']]}",
+        f"{'an' if machine['invariant_tsc'] else 'no'} invariant TSC",
+    ]
+    return ", ".join(facts) + "."
+
+
+def page(runs: list[Run], tables: list[Table], warnings: list[str], cpus: int) -> str:
+    datasets = data.datasets(runs)
+    engines = len({dataset.engine for dataset in datasets})
+    sections: dict[str, list[dict[str, Any]]] = {}
+    for dataset, drawing in draw.drawings(runs):
+        sections.setdefault(_section(dataset, engines), []).append(_figure(drawing))
+    then_and_now, sources = claims.table(datasets)
+    template = jinja2.Template(
+        Path(__file__).with_name("report.html").read_text("utf-8"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return str(
+        template.render(
+            cards=list(answer.cards(datasets[0], cpus)),
+            totals=[s for run in runs for s in totals.sentences(run.manifest, run.rows, cpus)],
+            warnings=warnings,
+            sections=sections,
+            claims=then_and_now,
+            claim_notes=[claims.METHOD, *(f"Now: {source}" for source in sources)],
+            machines=list(dict.fromkeys(_machine(run.manifest) for run in runs)),
+            runs=runs,
+            engine=captions.engine,
+            kernel=captions.kernel,
+            tables=tables,
+        )
+    )

@@ -1,7 +1,11 @@
-"""The articles' graphs against the number of routes, for one kernel and one family."""
+"""Graphs against the number of routes, for one kernel and one family.
 
+The articles' suite gets their metrics and their linear axes, to be laid beside theirs.
+"""
+
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +14,14 @@ from matplotlib.ticker import MaxNLocator
 
 from kbench_plot import captions, data, style
 from kbench_plot.data import Dataset, Row
-from kbench_plot.style import Curve, Graph
+from kbench_plot.graph import Graph
+from kbench_plot.style import Curve
 
 _FIT_NOTE = (
     "Thin lines: linear regression through the origin, where it fits; the legend has its slope."
 )
 _LEAST_R_SQUARED = 0.95
-_LOG_SPAN = 10
+_TWO_CACHES = re.compile(r"memory_after_lookups_(fib6_nodes?|ip6_dst_cache)")
 
 
 def _bytes(value: float, _position: Any = None) -> str:
@@ -41,9 +46,10 @@ class _Growth:
     slope: Callable[[float], str]
     note: str = ""
     base: int = 10
+    linear_scale: float = 0  # if not 0, the y axis is linear, in these units
 
 
-_GROWTHS = [
+_NODES, _INSERTION, _MEMORY = (
     _Growth(
         "nodes",
         "tree size",
@@ -70,7 +76,53 @@ _GROWTHS = [
         "Slabs, vmalloc and per-CPU areas together, which grow by whole pages. ",
         base=4,
     ),
+)
+_GROWTHS = [
+    _NODES,
+    _INSERTION,
+    replace(
+        _INSERTION,
+        name="dump-delete",
+        title="time to dump and to delete",
+        panels={"dump": "Dump", "delete": "Delete, one by one"},
+    ),
+    _MEMORY,
 ]
+_ARTICLES_GROWTHS = [
+    replace(_NODES, axis="Thousands", linear_scale=1e3),
+    replace(
+        _INSERTION,
+        panels={"insert_system": ""},
+        axis="System time (s)",
+        note="Under 50 ms, system time is not measured. ",
+        linear_scale=1,
+    ),
+    replace(
+        _MEMORY,
+        panels={
+            "trie_size": "Total size, in /proc/net/fib_triestat",
+            "two_caches": "The fib6_node and ip6_dst_cache slabs, once every route was used",
+        },
+        axis="Memory (MiB)",
+        note="As the articles counted it, which is less than all that the routes cost. ",
+        linear_scale=2**20,
+    ),
+]
+
+
+def with_two_caches(rows: list[Row]) -> list[Row]:
+    """Adds the metric `two_caches`: IPv6 memory as the articles counted it."""
+    points = data.by((r for r in rows if _TWO_CACHES.fullmatch(r["metric"])), "kernel", *data.POINT)
+    return rows + [
+        two[0] | {"metric": "two_caches", "value": sum(r["value"] for r in two), "low": None}
+        for two in points.values()
+        if len(data.pick(two)) == 2
+    ]
+
+
+def _title(dataset: Dataset, family: str, subject: str) -> str:
+    way = ", the articles' way" if dataset.sort == data.ARTICLES else ""
+    return f"{captions.family(family)} {subject}{way}"
 
 
 def _sizes(rows: list[Row]) -> list[int]:
@@ -86,21 +138,15 @@ def _routes_axis(axes: Axes) -> None:
     axes.set_xlabel("Routes")
 
 
-def _log_with_room(axes: Axes, legend_lines: int, tick: Callable[..., str], base: int = 10) -> None:
-    low, high = axes.get_ylim()
-    axes.set_ylim(low, high * max(high / low, 4) ** (0.05 * legend_lines))
-    style.log_scale(axes, "y", tick, base)
-
-
-def _regression(axes: Axes, curve: Curve, rows: list[Row]) -> float | None:
+def _regression(axes: Axes, curve: Curve, rows: list[Row], scale: float) -> float | None:
     if len(rows) < 3:
         return None
     x, y = np.array([(row["routes"], row["value"]) for row in rows], float).T
     slope = float(x @ y / (x @ x))
     if ((y - slope * x) ** 2).sum() >= (1 - _LEAST_R_SQUARED) * ((y - y.mean()) ** 2).sum():
         return None
-    ends = np.array([max(x[0], x[-1] / 1000), x[-1]])
-    axes.plot(ends, slope * ends, color=curve.look["color"], linewidth=0.7, alpha=0.7)
+    span = np.geomspace(max(x[0], x[-1] / 1000), x[-1])
+    axes.plot(span, slope * span / scale, color=curve.look["color"], linewidth=0.7, alpha=0.7)
     return slope
 
 
@@ -111,38 +157,42 @@ def _growth(dataset: Dataset, family: str, curves: list[Curve], kind: _Growth) -
     panels = {m: title for m, title in kind.panels.items() if any(drawable(c, m) for c in curves)}
     if not panels:
         return
-    title = f"{captions.family(family)} routes: {kind.title}"
+    title, scale = _title(dataset, family, f"routes: {kind.title}"), kind.linear_scale or 1
     figure, all_axes = style.canvas(dataset, title, kind.note + _FIT_NOTE, len(panels))
+    drawn = []
     for axes, (metric, heading) in zip(all_axes, panels.items(), strict=True):
         shown = [curve for curve in curves if drawable(curve, metric)]
         slopes = []
         for curve in shown:
-            rows = drawable(curve, metric)
-            style.line(axes, curve, _sizes(rows), rows)
-            slope = _regression(axes, curve, rows)
+            drawn += (rows := drawable(curve, metric))
+            style.line(axes, curve, _sizes(rows), rows, scale)
+            slope = _regression(axes, curve, rows, scale)
             slopes.append("" if slope is None else f": {kind.slope(slope)}")
-        axes.set(title=heading, ylabel=kind.axis, xscale="log", yscale="log")
+        axes.set(title=heading, ylabel=kind.axis, xscale="log")
+        axes.set_yscale("linear" if kind.linear_scale else "log")
         style.legend(axes, shown, slopes)
     # The panels share their scales, so that they can be compared by eye.
     across, up = (np.array([getattr(a, f"get_{n}lim")() for a in all_axes]) for n in "xy")
     for axes in all_axes:
         axes.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
         _routes_axis(axes)
-        _log_with_room(axes, len(curves), kind.tick, kind.base)
-    yield Graph(f"{family}-{kind.name}", title, figure)
+        if kind.linear_scale:
+            style.from_zero(axes)
+        else:
+            style.log_y(axes, len(curves), kind.tick, kind.base)
+    yield Graph(f"{family}-{kind.name}", title, drawn, figure)
 
 
-def _lookup(
-    dataset: Dataset, family: str, curves: list[Curve], name: str, like: list[Row]
-) -> Graph:
+def _lookup(dataset: Dataset, curves: list[Curve], name: str, like: list[Row]) -> Graph:
     function, pattern = like[0]["function"], like[0]["pattern"]
-    title = f"{captions.family(family)} route lookup: {function}()"
-    note = f"Median; shaded: ± MAD.{style.whiskers_note(like)} Destinations: {pattern or 'none'}."
+    title = _title(dataset, like[0]["family"], f"route lookup: {function}()")
+    note = f"{style.SHADED}{style.whiskers_note(like)} Destinations: {pattern or 'none'}."
     figure, (cost, depth) = style.canvas(dataset, title, note, panels=2)
+    drawn = []
     for curve in curves:
         if medians := _by_size(curve, metric="lookup", function=function, pattern=pattern):
-            style.band(cost, curve, _sizes(medians), medians)
-        depths = _by_size(curve, metric="depth_max")
+            drawn += style.band(cost, curve, _sizes(medians), medians)
+        drawn += (depths := _by_size(curve, metric="depth_max"))
         style.line(depth, curve, _sizes(depths), depths)
     cost.set_ylabel(style.lookup_label(dataset.unit))
     depth.set_ylabel("Maximum depth (nodes)")
@@ -150,24 +200,15 @@ def _lookup(
     for axes in (cost, depth):
         _routes_axis(axes)
     style.from_zero(depth)
-    # Once a table outgrows the caches, a linear axis would flatten all the smaller ones.
-    low, high = cost.dataLim.intervaly
-    if 0 < _LOG_SPAN * low < high:
-        cost.set_yscale("log")
-        _log_with_room(cost, len(curves), lambda value, _: f"{value:,g}")
-    else:
-        style.from_zero(cost, 1.05 + 0.06 * len(curves))
+    style.fit_y(cost, len(curves), logarithmic=dataset.sort != data.ARTICLES)
     style.legend(cost, curves)
-    return Graph(name, title, figure)
+    return Graph(name, title, drawn, figure)
 
 
 def graphs(dataset: Dataset, family: str) -> Iterator[Graph]:
-    rows = [row for row in dataset.rows if row["family"] == family]
-    curves = style.curves(rows)
-    lookups = data.grouped(
-        data.pick(rows, metric="lookup"), lambda r: r["pattern"] or r["function"]
-    )
-    for number, (what, like) in enumerate(lookups.items()):
-        yield _lookup(dataset, family, curves, f"{family}-lookup" + f"-{what}" * bool(number), like)
-    for kind in _GROWTHS:
+    """`dataset` has that family's rows alone."""
+    curves = style.curves(with_two_caches(dataset.rows))
+    for suffix, like in data.lookups(dataset.rows).items():
+        yield _lookup(dataset, curves, f"{family}-lookup{suffix}", like)
+    for kind in _ARTICLES_GROWTHS if dataset.sort == data.ARTICLES else _GROWTHS:
         yield from _growth(dataset, family, curves, kind)

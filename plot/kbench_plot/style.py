@@ -1,10 +1,11 @@
 """The look that all graphs share."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -15,6 +16,7 @@ from kbench_plot.data import Dataset, Row
 
 RC: Any = {
     "font.size": 10,
+    "font.sans-serif": ["DejaVu Sans"],  # matplotlib's own, so every machine lays out alike
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -25,13 +27,15 @@ RC: Any = {
     "legend.frameon": False,
     "legend.fontsize": 9,
     "lines.markersize": 4.5,
+    "svg.fonttype": "none",  # text stays text: small, and searchable
     "svg.hashsalt": "kbench",  # the same run gives the same file
     "text.parse_math": False,  # labels are users' text, and $ is a character
 }
 INK, FAINT = "#222222", "#666666"
+SHADED = "Median; shaded: ± MAD."
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = {
+ROUTE_SETS = {
     "ipv4-full": "#0072B2",
     "ipv4-32": "#E69F00",
     "ipv6-full": "#009E73",
@@ -47,19 +51,24 @@ _VARIANTS = [
     ("X", (0, (2, 3))),
 ]
 _WIDTH_INCHES = 10
+_LOG_SPAN = 10
+_LEAST_TICK_GAP = 0.085  # of the axis
 _CAPTION_CHARACTERS_PER_INCH = 16
 _CAPTION_LINE_INCHES = 0.155
 
 
-@dataclass(frozen=True)
-class Graph:
-    name: str
-    title: str
-    figure: Figure
-
-
 def colour(scenario: str) -> str:
-    return _COLOURS.get(scenario, FAINT)
+    return ROUTE_SETS.get(scenario, FAINT)
+
+
+def dashes(number: int) -> dict[str, Any]:
+    return dict(zip(("marker", "linestyle"), _VARIANTS[number % len(_VARIANTS)], strict=True))
+
+
+def look(number: int) -> dict[str, Any]:
+    """For curves that no route set's colour tells apart."""
+    palette = list(ROUTE_SETS.values())
+    return {"color": palette[number % len(palette)], **dashes(number)}
 
 
 @dataclass(frozen=True)
@@ -74,9 +83,8 @@ def curves(rows: list[Row]) -> list[Curve]:
     found = []
     for scenario, of_scenario in data.grouped(rows, lambda row: row["scenario"]).items():
         for number, of_set in enumerate(data.grouped(of_scenario, data.route_set).values()):
-            marker, dashes = _VARIANTS[number % len(_VARIANTS)]
-            look = {"color": colour(scenario), "marker": marker, "linestyle": dashes}
-            found.append(Curve(captions.route_set(of_set[0]), of_set, look))
+            own = {"color": colour(scenario), **dashes(number)}
+            found.append(Curve(captions.route_set(of_set[0]), of_set, own))
     return found
 
 
@@ -87,11 +95,12 @@ def canvas(
     panels: int = 1,
     height: float = 4.6,
     width: float = _WIDTH_INCHES,
+    rows: int = 1,
 ) -> tuple[Figure, list[Axes]]:
     """A titled figure, with `note` and the dataset's caption at its foot."""
     figure = Figure(figsize=(width, height), layout="constrained")
-    text = f"{note} {captions.caption(dataset)}".strip()
-    lines = textwrap.wrap(text, int(width * _CAPTION_CHARACTERS_PER_INCH))
+    text = captions.printable(" ".join(f"{note} {captions.caption(dataset)}".split()))
+    lines = textwrap.wrap(text, int(width * _CAPTION_CHARACTERS_PER_INCH), break_on_hyphens=False)
     foot = (len(lines) + 0.8) * _CAPTION_LINE_INCHES
     figure.set_figheight(height + foot)
     share = foot / (height + foot)
@@ -104,13 +113,13 @@ def canvas(
         title, x=0.01, y=top, ha="left", va="top", fontsize=13, fontweight="bold", color=INK
     )
     heading.set_in_layout(False)
-    return figure, list(figure.subplots(1, panels, squeeze=False)[0])
+    return figure, list(figure.subplots(rows, panels, squeeze=False).flat)
 
 
 def legend(axes: Axes, shown: Sequence[Curve], suffixes: Sequence[str] = ()) -> None:
     handles = [Line2D([], [], **curve.look) for curve in shown]
     labels = [curve.label + (suffixes[i] if suffixes else "") for i, curve in enumerate(shown)]
-    axes.legend(handles, labels, loc="upper left", handlelength=3)
+    axes.legend(handles, list(map(captions.printable, labels)), loc="upper left", handlelength=3)
 
 
 def short_number(value: float, _position: Any = None) -> str:
@@ -131,14 +140,50 @@ def log_scale(axes: Axes, which: str, formatter: Any = short_number, base: int =
     axes.tick_params(axis=which, which="minor", length=0)  # type: ignore[arg-type]
 
 
-def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) -> None:
-    """A curve of lookups with its MAD shaded, and whiskers for any interval over boots."""
+def sparse_ticks(axes: Axes, places: Sequence[int]) -> None:
+    """On the x axis, at those of `places` whose labels have room, the last above all."""
+    scaled = axes.xaxis.get_transform().transform(np.array(places, float))
+    kept = [len(places) - 1]
+    for number in reversed(range(len(places) - 1)):
+        if scaled[kept[-1]] - scaled[number] >= _LEAST_TICK_GAP * np.ptp(scaled):
+            kept.append(number)
+    axes.set_xticks([places[n] for n in kept], [short_number(places[n]) for n in kept])
+
+
+def log_y(axes: Axes, legend_lines: int, tick: Callable[..., str], base: int = 10) -> None:
+    """With room for a legend above the curves."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high * max(high / low, 4) ** (0.05 * legend_lines))
+    log_scale(axes, "y", tick, base)
+
+
+def fit_y(axes: Axes, legend_lines: int, logarithmic: bool = False) -> None:
+    """From zero, with room for a legend; `logarithmic` where that would flatten the low values."""
+    low, high = axes.dataLim.intervaly
+    if logarithmic and 0 < _LOG_SPAN * low < high:
+        log_y(axes, legend_lines, lambda value, _: f"{value:,g}")
+    else:
+        from_zero(axes, 1.05 + 0.06 * legend_lines)
+
+
+def column(axes: Axes, place: float, width: float, row: Row, fill: str, label: str, rotation: int = 0) -> None:
+    """An upright bar, with its whisker and its figure."""
+    axes.bar(place, row["value"], width * 0.94, color=fill, alpha=0.9)
+    if row["low"] is not None:
+        axes.plot([place, place], [row["low"], row["high"]], color=INK, linewidth=1)
+    top = (place, row["high"] or row["value"])
+    axes.annotate(label, top, (0, 3), textcoords="offset points", ha="center", size=8.5, rotation=rotation)
+
+
+def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) -> list[Row]:
+    """Lookups with their MAD shaded, and whiskers for any interval. Returns the rows drawn."""
     values = [row["value"] for row in medians]
-    same = ("kernel", "routes", "function", "pattern")
-    mads = [
-        data.pick(curve.rows, metric="lookup_mad", **{k: row[k] for k in same})[0]["value"]
+    spreads = [
+        data.pick(curve.rows, metric="lookup_mad", **data.columns(row, "kernel", *data.LOOKUP))[0]
         for row in medians
     ]
+    mads = [row["value"] for row in spreads]
     lower = [value - mad for value, mad in zip(values, mads, strict=True)]
     upper = [value + mad for value, mad in zip(values, mads, strict=True)]
     if len(places) > 1:
@@ -146,6 +191,7 @@ def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) 
     else:
         axes.vlines(places, lower, upper, color=curve.look["color"], alpha=0.25, linewidth=12)
     line(axes, curve, places, medians)
+    return medians + spreads
 
 
 def line(
@@ -160,7 +206,10 @@ def line(
 
 def whiskers_note(rows: list[Row]) -> str:
     boots = {row["boots"] for row in rows if row["low"] is not None}
-    return f" Whiskers: 95% interval over {min(boots)} boots." if boots else ""
+    if boots:
+        return f" Whiskers: 95% interval over {min(boots)} boots."
+    noisy = any(row["unit"] == "ns" and row["boots"] == 1 for row in rows)
+    return " One boot for each point, so some steps are noise." if noisy else ""
 
 
 def lookup_label(unit: str) -> str:

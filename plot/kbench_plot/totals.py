@@ -13,10 +13,6 @@ def on_cpus(point: list[Row], cpus: int) -> float | None:
     return base[0]["value"] + cpus * each[0]["value"] if base and each else None
 
 
-def _mib(size: float) -> str:
-    return f"{size / 2**20:,.1f} MiB"
-
-
 def sentences(manifest: dict[str, Any], rows: list[Row], cpus: int) -> Iterator[str]:
     """One for each case of a user's own scenario: its families together, at their largest."""
     own = [row for row in rows if row["scenario"] in manifest.get("own_scenarios", ())]
@@ -24,11 +20,13 @@ def sentences(manifest: dict[str, Any], rows: list[Row], cpus: int) -> Iterator[
     for (kernel, scenario, table, params), of_router in routers.items():
         points = data.grouped(data.largest(of_router), lambda row: row["family"])
         memory = {name: data.pick(p, metric="memory")[0]["value"] for name, p in points.items()}
-        shares = ", ".join(f"{captions.family(name)} {_mib(size)}" for name, size in memory.items())
+        shares = ", ".join(
+            f"{captions.family(name)} {captions.mib(size)}" for name, size in memory.items()
+        )
         projected = [on_cpus(point, cpus) for point in points.values()]
-        later = f", and up to {_mib(sum(filter(None, projected)))} on {cpus} CPUs"
+        later = f", and up to {captions.mib(sum(filter(None, projected)))} on {cpus} CPUs"
         which = [table, *[params, kernel] * (len(routers) > 1)]
         yield (
             f"Total memory of {scenario} ({', '.join(filter(None, which))}): "
-            f"{_mib(sum(memory.values()))} ({shares}){later if all(projected) else ''}."
+            f"{captions.mib(sum(memory.values()))} ({shares}){later if all(projected) else ''}."
         )

@@ -16,6 +16,7 @@ from pathlib import Path
 
 PROCESSES = 4
 ROOT = Path("/sys/kernel/debug/kbench")
+FORWARD = Path("/proc/sys/net/ipv4/ip_forward")
 PREFIXES = {"ipv4": "10.0.0.", "ipv6": "2001:db8::"}
 JUNK = [b"", b"\n", b"\0", b"-1", b"0x", b"9" * 30, b"\xff" * 70, b"::", b"1.2.3", b"a" * 5000]
 CHURN = "".join(
@@ -43,9 +44,11 @@ def setting(rng, family):
         "mark": rng.randrange(3),
         "dependent": rng.randrange(2),
         "time_misses": int(rng.random() < 0.2),
-        "iif": rng.choice([""] * 18 + ["out1", "gone"]),
+        "readers": rng.choice([0, 0, 1, 1, 1, 1, 1, 2]),
+        "table": rng.choice([254, 254, 255, 7]),
+        "iif": rng.choice([""] * 10 + ["out1"] * 9 + ["gone"]),
         "oif": rng.choice([""] * 8 + ["out1", "gone"]),
-        "function": rng.choice(["fib_lookup", "ip6_route_output_flags"] * 3 + ["chain_256"]),
+        "function": rng.choice((ROOT / family / "functions").read_text().split()[:-1]),
         "src": address(rng, family),
         "dst_start": PREFIXES[family] + str(rng.randrange(50)),
         "dst_end": PREFIXES[family] + str(rng.randrange(30, 100)),  # so, now and then reversed
@@ -67,6 +70,7 @@ def make_small(family):
 
 def new_namespace():
     assert ctypes.CDLL(None).unshare(0x40000000) == 0
+    FORWARD.write_text("1")
     script = "link add out1 up type dummy\nroute add 10.0.0.0/26 dev out1\n"
     subprocess.run(
         ["ip", "-batch", "-"],
@@ -94,7 +98,9 @@ def operate(rng, held, done, moves):
     elif roll < 0.8:
         (
             folder
-            / rng.choice(["samples", "histogram", "answers", "tree", "functions", "src", "iif"])
+            / rng.choice(
+                ["samples", "histogram", "answers", "tree", "nodes", "functions", "src", "iif"]
+            )
         ).read_bytes()
     elif roll < 0.87 and len(held) < 8:
         name = rng.choice(["samples", "histogram", "answers", "count", "function"])
@@ -124,6 +130,7 @@ def work(seed, operations):
 
 
 def main(operations):
+    FORWARD.write_text("1")
     for family in PREFIXES:
         make_small(family)
     Path("/tmp/churn").write_text(CHURN)

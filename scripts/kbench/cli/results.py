@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from kbench import paths, ui
+from kbench import packages, paths, ui
 from kbench.cli import options
+from kbench.errors import LabError
 
 if TYPE_CHECKING:
     from kbench.results.store import Run
@@ -36,9 +37,12 @@ def _for_plotting(run: "Run") -> "data.Run":
     from kbench.results import compare, summary, verdicts
     from kbench_plot import data
 
+    pictures = [point for point in run.points if point.keys() & {"tree", "stacks"}]
+    if any("tree" in point for point in pictures) and (needs := packages.missing(["tree"])):
+        raise LabError(f"drawing the trees of {run.folder} needs Graphviz", packages.remedy(needs))
     threshold = compare.DEFAULT_THRESHOLD_PERCENT / 100
     changes = verdicts.records(compare.within(run, threshold)) if len(run.kernels) > 1 else []
-    return data.Run(run.manifest, summary.rows(run), changes)
+    return data.Run(run.manifest, summary.rows(run), changes, pictures)
 
 
 def draw(runs: list["Run"]) -> None:
@@ -71,26 +75,28 @@ def plot(folders: options.Folders) -> None:
 
 
 def report(folders: options.Folders) -> None:
-    """Write the first DIR/report.html: graphs and tables on one page."""
-    from kbench.results import checks, show, summary
-    from kbench_plot import captions, report
+    """Write the first DIR/report.html: the answer, the graphs and the method, in one file."""
+    from kbench.results import checks, show
+    from kbench_plot import captions, data, report
 
     runs = [load(folder) for folder in folders]
+    plotted = list(map(_for_plotting, runs))
     tables = [
         report.Table(
-            f"{captions.kernel(kernel)} {captions.engine(run.manifest)}",
-            *show.cells(
-                run,
-                [row for row in summary.rows(run) if row["kernel"] == kernel["label"]],
-                ROUTER_CPUS,
-            ),
-            show.footnotes(run, ROUTER_CPUS),
+            f"{run.folder.resolve().name}, {label}",
+            *show.cells(run, rows, ROUTER_CPUS),
+            [captions.engine(run.manifest), *show.footnotes(run, ROUTER_CPUS)],
         )
-        for run in runs
-        for kernel in run.kernels
+        for run, summed in zip(runs, plotted, strict=True)
+        for label, rows in data.by(summed.rows, "kernel").items()
     ]
-    warnings = [warning for run in runs for warning in checks.warnings(run)]
+    warnings = [
+        f"{run.folder.resolve().name}: " * (len(runs) > 1) + warning
+        for run in runs
+        for warning in checks.warnings(run)
+    ]
     target = folders[0] / "report.html"
     with paths.staged(target) as partial:
-        partial.write_text(report.page(list(map(_for_plotting, runs)), tables, warnings), "utf-8")
+        page = report.page(plotted, tables, warnings, ROUTER_CPUS)
+        partial.write_text(page, "utf-8", errors="replace")
     print(target)

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from kbench import ui
 from kbench.results import checks, summary
-from kbench.results.store import POINT_COLUMNS, Run
+from kbench.results.store import Run
 from kbench.results.summary import Row
 from kbench_plot import captions, data, totals
 
@@ -98,8 +98,8 @@ def _point_lines(rows: list[Row], cpus: int) -> Iterator[dict[str, str]]:
 def cells(run: Run, rows: list[Row], cpus: int) -> tuple[list[str], list[list[str]]]:
     """The headings and lines of one kernel's table, without the columns that say nothing."""
     unit = run.manifest["engine"]["unit"]
-    points = data.grouped(rows, lambda row: tuple(row[column] for column in POINT_COLUMNS))
-    lines = [line for of_point in points.values() for line in _point_lines(of_point, cpus)]
+    points = data.by(rows, *data.POINT).values()
+    lines = [line for of_point in points for line in _point_lines(of_point, cpus)]
     headings = ["route set", "routes", "function", "pattern", f"lookup\n{unit}", f"MAD\n{unit}"]
     headings += ["depth\navg/max", "nodes", *(f"{name}\ns" for name in _TIMES)]
     headings += ["memory\nMiB", f"on {cpus} CPUs\nMiB", "also"]

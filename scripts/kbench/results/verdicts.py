@@ -19,7 +19,7 @@ from kbench.results.compare import (
     Pair,
 )
 from kbench.results.store import POINT_COLUMNS
-from kbench_plot import data
+from kbench_plot import captions
 
 WIDTH = 72
 _LINE = "{:<10}{:>10}{:>9}{:>9}{:>9}  {}"
@@ -73,10 +73,8 @@ def _method(comparison: Comparison) -> Iterator[str]:
 
 def _setting(change: Change) -> str:
     row = change.columns
-    # What the route set's name does not imply.
     family = "" if row["scenario"].startswith(row["family"]) else row["family"]
-    function = "" if row["function"] in data.USUAL_LEVELS and row["pattern"] else row["function"]
-    return ", ".join(filter(None, [family, row["table"], row["params"], function, row["pattern"]]))
+    return ", ".join(filter(None, [family, row["table"], row["params"], captions.lookup(row)]))
 
 
 def _evidence(change: Change) -> list[str]:

@@ -30,11 +30,18 @@ class Child:
         return found
 
 
-def _live(cpu: int, work: Callable[[Wait], Any], call_fd: int, result_fd: int) -> None:
+def _live(cpu: int, work: Callable[[Wait], Any], call_fd: int, result_fd: int, ready_fd: int) -> None:
+    is_ready = False
+
+    def wait(seconds: float | None) -> bool:
+        nonlocal is_ready
+        if not is_ready:
+            is_ready = bool(os.write(ready_fd, b"."))
+        return bool(select.select([call_fd], [], [], seconds)[0])
+
     try:
         os.sched_setaffinity(0, [cpu])
-        os.write(result_fd, b".")
-        found = work(lambda seconds: bool(select.select([call_fd], [], [], seconds)[0]))
+        found = work(wait)
     except (Failure, OSError) as error:
         found = error
     os.write(result_fd, pickle.dumps(found))
@@ -42,19 +49,20 @@ def _live(cpu: int, work: Callable[[Wait], Any], call_fd: int, result_fd: int) -
 
 @contextmanager
 def child(cpu: int, work: Callable[[Wait], Any]) -> Iterator[Child]:
-    """Yields once it runs on its CPU."""
-    (call_in, call_out), (result_in, result_out) = os.pipe(), os.pipe()
+    """Yields once `work` first waits, so that a new process's page faults are behind it."""
+    (call_in, call_out), (result_in, result_out), (ready_in, ready_out) = (os.pipe() for _ in range(3))
     if not (pid := os.fork()):
         try:
-            _live(cpu, work, call_in, result_out)
+            _live(cpu, work, call_in, result_out, ready_out)
         finally:
             os._exit(0)
     os.close(result_out)
+    os.close(ready_out)
     try:
-        os.read(result_in, 1)
+        os.read(ready_in, 1)
         yield Child(call_out, result_in)
     finally:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
-        for fd in (call_in, call_out, result_in):
+        for fd in (call_in, call_out, result_in, ready_in):
             os.close(fd)

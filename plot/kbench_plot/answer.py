@@ -1,0 +1,97 @@
+"""The figures that a report opens with: what one table costs, in each family."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kbench_plot import captions, data, totals
+from kbench_plot.data import Dataset, Row
+
+# The smallest Ethernet frame, 64 bytes, with its preamble and the gap after it.
+PACKET_BUDGET_NS = (64 + 20) * 8 / 10
+
+_MOST_KERNELS = 2  # the last ones
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: str
+    meaning: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    heading: str
+    subject: str
+    figures: list[Figure]
+    source: str
+
+
+def _main_point(rows: list[Row]) -> list[Row]:
+    """The user's own scenario, or else the nearest thing to a whole table, at its largest."""
+
+    def rank(point: list[Row]) -> tuple[bool | int, ...]:
+        row = point[0]
+        own = row["scenario"] in row["run"].manifest.get("own_scenarios", ())
+        plain = not row["params"]
+        forwards = plain and any(data.level(other) == "input" for other in point)
+        return own, forwards, row["scenario"].endswith("-full"), plain, row["routes"]
+
+    return max(data.by(rows, *data.POINT).values(), key=rank)
+
+
+def _spread(row: Row) -> str:
+    if row["low"] is None:
+        return "one boot" if row["boots"] == 1 else f"{row['boots']} boots"
+    return f"95%: {row['low']:,.0f} to {row['high']:,.0f}"
+
+
+def _lookups(point: list[Row]) -> Iterator[Figure]:
+    medians = [row for row in data.pick(point, metric="lookup") if data.level(row) != "control"]
+    if not medians:
+        return
+    medians = data.pick(medians, pattern=medians[0]["pattern"])
+    main = next((row for row in medians if data.level(row) == "input"), medians[0])
+    cost, unit, level = main["value"], main["unit"], captions.LEVELS[data.level(main)]
+    others = (
+        f"; {captions.LEVELS[data.level(row)]} {row['value']:,.0f} {unit}"
+        for row in medians
+        if row is not main
+    )
+    detail = f"{main['function']}(), {main['pattern']} destinations, {_spread(main)}"
+    yield Figure(f"{cost:,.0f} {unit}", f"a lookup ({level})", detail + "".join(others))
+    if unit != "ns":
+        yield Figure("No times", "on this engine", "Rates and budgets need uml, kvm or host.")
+        return
+    yield Figure(
+        f"{1e3 / cost:,.2f} million", "lookups a second on a core", "if it did nothing else"
+    )
+    budget = f"{PACKET_BUDGET_NS} ns for the smallest packet"
+    if data.level(main) != "input":
+        budget += f". This is the {level} alone: `kbench run levels` measures forwarding"
+    yield Figure(f"{cost / PACKET_BUDGET_NS:,.0%}", "of a 10 Gbit/s packet's budget", budget)
+
+
+def _figures(point: list[Row], cpus: int) -> Iterator[Figure]:
+    yield from _lookups(point)
+    for row in data.pick(point, metric="memory"):
+        most = totals.on_cpus(point, cpus)
+        later = f"up to {captions.mib(most)} once {cpus} CPUs use every route" if most else ""
+        yield Figure(captions.mib(row["value"]), "of kernel memory", later)
+    for row in data.pick(point, metric="insert"):
+        detail = "ready-made netlink messages; a routing daemon adds its own work"
+        yield Figure(f"{row['value']:.3g} s", "to load it, at the least", detail)
+
+
+def cards(dataset: Dataset, cpus: int) -> Iterator[Card]:
+    """Of the first run that the report was given."""
+    first = [row for row in dataset.rows if row["run"] is dataset.runs[0]]
+    for of_kernel in list(data.by(first, "kernel").values())[-_MOST_KERNELS:]:
+        for family, rows in sorted(data.by(of_kernel, "family").items()):
+            point = _main_point(rows)
+            yield Card(
+                f"{captions.family(family)}, {point[0]['routes']:,} routes",
+                captions.route_set(point[0]),
+                list(_figures(point, cpus)),
+                captions.caption(dataset.only(point)),
+            )

@@ -1,0 +1,211 @@
+"""Then and now: the figures of Vincent Bernat's 2017 articles, beside those of the results."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kbench_plot import captions, data, sizes
+from kbench_plot.data import Dataset, Row
+
+HOLDS, CHANGED, HARDWARE, MISSING = "holds", "no longer holds", "not comparable", "not measured"
+METHOD = (
+    "Then: Linux 4.11 (for IPv4) on a Core i5-4670K at 3.7 GHz. A count, a size or a share holds "
+    "within 25%, and a ratio of times within a factor of two. A time cannot be compared across "
+    "hardware."
+)
+
+_MIB = 2**20
+_V4: Row = {"scenario": "ipv4-full", "routes": 500_000}
+_V6: Row = {"scenario": "ipv6-full", "routes": 40_000}
+_DENSE4: Row = {"scenario": "ipv4-32", "params": "density=1"}
+_DENSE6: Row = {"scenario": "ipv6-48", "params": "density=1"}
+
+_Now = tuple[str, str]  # what was measured, and the verdict
+
+
+@dataclass(frozen=True)
+class Line:
+    claim: str
+    then: str
+    now: str
+    verdict: str
+
+
+class _Results:
+    """Asked for what was not measured, it raises LookupError."""
+
+    def __init__(self, datasets: list[Dataset]) -> None:
+        self._datasets = [replace(one, rows=sizes.with_two_caches(one.rows)) for one in datasets]
+        self.used: list[Dataset] = []
+
+    def row(self, metric: str, sort: str = data.ARTICLES, **columns: Any) -> Row:
+        """Times only from a timed engine, and of the default functions."""
+        for dataset in (one for one in self._datasets if one.sort == sort):
+            for row in data.pick(dataset.rows, metric=metric, **columns):
+                usual = row["function"] in ("", *data.USUAL_LEVELS)
+                scanned = sort != data.ARTICLES or row["pattern"] in ("", "scan")
+                if usual and scanned and row["unit"] != "instructions":
+                    self.used.append(dataset.only([row]))
+                    return row
+        raise LookupError(metric)
+
+    def value(self, metric: str, sort: str = data.ARTICLES, **columns: Any) -> float:
+        return float(self.row(metric, sort, **columns)["value"])
+
+    def with_rules(self, family: str, count: int) -> float:
+        return self.value("lookup", scenario=f"{family}-rules", params=f"rules={count}")
+
+
+def _time(value: float, unit: str = "ns") -> _Now:
+    return (f"{value:,.0f} ns" if unit == "ns" else f"{value:.2g} s"), HARDWARE
+
+
+def _near(value: float, then: float, form: str) -> _Now:
+    return form.format(value), HOLDS if abs(value / then - 1) <= 0.25 else CHANGED
+
+
+def _ratio(value: float, then: float) -> _Now:
+    return f"{value:.1f} times", HOLDS if 0.5 <= value / then <= 2 else CHANGED
+
+
+def _memory(results: _Results, metric: str, then_mib: int, **point: Any) -> _Now:
+    """Counted their way, and beside it all that the routes cost."""
+    now, verdict = _near(results.value(metric, **point) / _MIB, then_mib, "{:,.0f} MiB")
+    whole = results.value("memory_after_lookups", **point) / _MIB
+    return f"{now}; {whole:,.0f} MiB in all", verdict
+
+
+def _above(value: float, least: float, words: str) -> _Now:
+    return f"{value:.1f} {words}", HOLDS if value >= least else CHANGED
+
+
+def _rule_slopes(r: _Results) -> _Now:
+    one, hundred, thousand = (r.with_rules("ipv4", count) for count in (1, 100, 1000))
+    early, late = (hundred - one) / 99, (thousand - hundred) / 900
+    verdict = HOLDS if late > 1.25 * early else CHANGED
+    return f"{early:.1f} ns a rule, then {late:.1f}", verdict
+
+
+def _insertion_bend(r: _Results) -> _Now:
+    small, large = (r.value("insert", **_DENSE6, routes=n) / n for n in (50_000, 500_000))
+    return _above(large / small, 2, "times")
+
+
+def _walk(r: _Results, family: str, then: int) -> _Now:
+    share = r.value("share_walk", "profile", family=family, routes=1000, params="rules=1")
+    return _near(share, then, "{:.0f}%")
+
+
+def _cores(r: _Results) -> _Now:
+    two = r.row("lookup_rate", "", family="ipv4", params="readers=2")
+    same = data.columns(two, "kernel", "scenario", "family", "table", "routes")
+    one = r.value("lookup_rate", "", **same, params="readers=1")
+    return _near(two["value"] / one, 2, "{:.1f} times")
+
+
+_CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
+    ("IPv4 lookup, 500,000 routes", "50 ns", lambda r: _time(r.value("lookup", **_V4))),
+    (
+        "IPv4 lookup, an almost empty table",
+        "20 ns",
+        lambda r: _time(r.value("lookup", scenario="ipv4-full", routes=1)),
+    ),
+    (
+        "IPv4 lookup grows little from there to a full view",
+        "2.5 times",
+        lambda r: _ratio(
+            r.value("lookup", **_V4) / r.value("lookup", scenario="ipv4-full", routes=1), 2.5
+        ),
+    ),
+    (
+        "IPv4 full view, against as many packed hosts",
+        "slower",
+        lambda r: _above(
+            r.value("lookup", **_V4) / r.value("lookup", **_DENSE4, routes=500_000), 1, "times"
+        ),
+    ),
+    ("IPv4 maximum depth", "6", lambda r: _near(r.value("depth_max", **_V4), 6, "{:.0f}")),
+    ("IPv4 trie, a full view", "64 MiB", lambda r: _memory(r, "trie_size", 64, **_V4)),
+    (
+        "IPv4 trie, a million routes",
+        "128 MiB",
+        lambda r: _memory(r, "trie_size", 128, **_DENSE4, routes=1_000_000),
+    ),
+    (
+        "IPv4 trie, 2 million routes",
+        "256 MiB",
+        lambda r: _memory(r, "trie_size", 256, **_DENSE4, routes=2_000_000),
+    ),
+    (
+        "IPv4 insertion, 2 million routes (system time)",
+        "under 10 s",
+        lambda r: _time(r.value("insert_system", **_DENSE4, routes=2_000_000), "s"),
+    ),
+    (
+        "IPv4, the first rule",
+        "30 ns",
+        lambda r: _time(r.with_rules("ipv4", 1) - r.with_rules("ipv4", 0)),
+    ),
+    ("IPv4, each rule past the 100th", "costs more", _rule_slopes),
+    ("IPv4 table walk, share of a lookup with rules", "50%", lambda r: _walk(r, "ipv4", 50)),
+    ("IPv4 lookups a second, two cores against one", "2 times (expected)", _cores),
+    ("IPv6 lookup, 40,000 routes", "450 ns", lambda r: _time(r.value("lookup", **_V6))),
+    (
+        "IPv6 lookup, an almost empty table",
+        "150 ns",
+        lambda r: _time(r.value("lookup", scenario="ipv6-full", routes=1)),
+    ),
+    (
+        "IPv6 against IPv4, full views",
+        "9 times",
+        lambda r: _ratio(r.value("lookup", **_V6) / r.value("lookup", **_V4), 9),
+    ),
+    ("IPv6 maximum depth", "40", lambda r: _near(r.value("depth_max", **_V6), 40, "{:.0f}")),
+    (
+        "IPv6 nodes for each route",
+        "about 2",
+        lambda r: _near(r.value("nodes", **_V6) / _V6["routes"], 2, "{:.2f}"),
+    ),
+    ("IPv6 two caches, a full view", "20 MiB", lambda r: _memory(r, "two_caches", 20, **_V6)),
+    (
+        "IPv6 two caches, a million routes",
+        "512 MiB",
+        lambda r: _memory(r, "two_caches", 512, **_DENSE6, routes=1_000_000),
+    ),
+    ("IPv6 insertion, a full view", "under 2 s", lambda r: _time(r.value("insert", **_V6), "s")),
+    (
+        "IPv6 insertion, 500,000 routes",
+        "60 s",
+        lambda r: _time(r.value("insert", **_DENSE6, routes=500_000), "s"),
+    ),
+    ("IPv6 insertion of one route, at 500,000 against 50,000", "far more", _insertion_bend),
+    (
+        "IPv6, evaluating rules (now only once there is one)",
+        "100 ns",
+        lambda r: _time(r.with_rules("ipv6", 1) - r.with_rules("ipv6", 0)),
+    ),
+    ("IPv6 table walks, share of a lookup with rules", "55%", lambda r: _walk(r, "ipv6", 55)),
+]
+
+
+def table(datasets: list[Dataset]) -> tuple[list[Line], list[str]]:
+    """The lines, and what they are from. Both are empty without a run of the articles' suite."""
+    if not any(dataset.sort == data.ARTICLES for dataset in datasets):
+        return [], []
+    results = _Results(datasets)
+
+    def lines() -> Iterator[Line]:
+        for claim, then, measure in _CLAIMS:
+            now = ("", MISSING)
+            with suppress(LookupError):
+                now = measure(results)
+            yield Line(claim, then, *now)
+
+    found = list(lines())
+    sources = (
+        f"Routes: {one.rows[0]['table']}; boots of each point: {one.rows[0]['boots']}. "
+        + captions.caption(one)
+        for one in results.used
+    )
+    return found, list(dict.fromkeys(sources))

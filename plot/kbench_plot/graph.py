@@ -1,0 +1,86 @@
+"""What every drawing is to those who save it or put it in a page."""
+
+import io
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import graphviz
+from matplotlib.figure import Figure
+
+from kbench_plot.data import Row
+
+_PNG_DPI = 140
+# A date or a version would make the same run give another file.
+_METADATA = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "png": {"Software": None}}
+
+
+@dataclass(frozen=True)
+class Drawing(ABC):
+    name: str
+    title: str
+    rows: list[Row]  # what it shows
+
+    @property
+    @abstractmethod
+    def caption(self) -> str: ...
+
+    @abstractmethod
+    def render(self, form: str) -> bytes:
+        """As `svg` or `png`, with its title and caption."""
+
+    @abstractmethod
+    def _bare_svg(self) -> bytes: ...
+
+    def inline(self) -> str:
+        """An svg element without title or caption, which a page sets as text. Call it last."""
+        svg = self._bare_svg().decode()
+        return svg[svg.index("<svg") :]
+
+
+@dataclass(frozen=True)
+class Graph(Drawing):
+    """`figure` is from `style.canvas`, and its first text is the caption."""
+
+    figure: Figure
+
+    @property
+    def caption(self) -> str:
+        return " ".join(self.figure.texts[0].get_text().split("\n"))
+
+    def _saved(self, form: str, bounds: str | None) -> bytes:
+        buffer = io.BytesIO()
+        metadata = _METADATA[form] | {"Title": self.title}
+        self.figure.savefig(
+            buffer, format=form, dpi=_PNG_DPI, metadata=metadata, bbox_inches=bounds
+        )
+        return buffer.getvalue()
+
+    def render(self, form: str) -> bytes:
+        return self._saved(form, None)
+
+    def _bare_svg(self) -> bytes:
+        for text in self.figure.texts:
+            text.set_visible(False)
+        return self._saved("svg", "tight")
+
+
+@dataclass(frozen=True)
+class Diagram(Drawing):
+    dot: graphviz.Digraph
+    caption_lines: list[str]
+
+    @property
+    def caption(self) -> str:
+        return " ".join(self.caption_lines)
+
+    def render(self, form: str) -> bytes:
+        # Graphviz reads backslashes, <...> and entities in a label; \l ends a line.
+        lines = (
+            graphviz.escape(t.replace("&", "&amp;")) for t in (self.title, *self.caption_lines)
+        )
+        dot = self.dot.copy()
+        dot.attr(label="\\l".join(["", *lines, ""]), labeljust="l", fontsize="9")
+        return bytes(dot.pipe(format=form))
+
+    def _bare_svg(self) -> bytes:
+        return bytes(self.dot.pipe(format="svg"))

@@ -1,0 +1,78 @@
+"""Lookups against the number of rules: on a logarithmic axis, a linear one, and close up."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from kbench_plot import captions, data, style, sweeps
+from kbench_plot.data import Dataset, Row
+from kbench_plot.graph import Graph
+from kbench_plot.style import Curve
+
+_CLOSE_UP = 20  # rules
+
+
+def _between(curve: Curve, least: int, most: float) -> tuple[list[int], list[Row]]:
+    rows = [row for row in curve.rows if least <= sweeps.value_of(row, "rules") <= most]
+    return sweeps.along(replace(curve, rows=rows), "rules", "lookup")
+
+
+def _regression(axes: Axes, curve: Curve, unit: str) -> str:
+    counts, rows = _between(curve, 1, np.inf)
+    if len(rows) < 3:
+        return ""
+    slope, start = np.polyfit(counts, [row["value"] for row in rows], 1)
+    ends = np.array([counts[0], counts[-1]])
+    axes.plot(ends, start + slope * ends, color=style.INK, linewidth=0.7)
+    return f"{slope:.1f} {unit} a rule"
+
+
+def _mark_first_rule(axes: Axes, curve: Curve, unit: str) -> None:
+    counts, rows = _between(curve, 0, 1)
+    if counts == [0, 1]:
+        none, one = (row["value"] for row in rows)
+        axes.annotate(
+            f"first rule: {one - none:+.0f} {unit}",
+            (0.5, (none + one) / 2),
+            (18, -16),
+            textcoords="offset points",
+            arrowprops={"arrowstyle": "-", "color": style.FAINT},
+            color=curve.look["color"],
+            weight="bold",
+            size=9,
+        )
+
+
+def graphs(dataset: Dataset) -> Iterator[Graph]:
+    unit = dataset.unit
+    for name, note, curves in sweeps.curves(dataset, "rules"):
+        rows = [row for curve in curves for row in curve.rows]
+        median = data.pick(rows, metric="lookup")[0]
+        title = f"{captions.family(median['family'])}, rules: {median['function']}()"
+        text = (
+            f"Only the last rule matches. {style.SHADED}{style.whiskers_note(rows)} "
+            f"Dotted: with no rule. Thin line: linear regression. {note}"
+        )
+        figure, (log, linear, close) = style.canvas(dataset.only(rows), title, text, 3)
+        drawn, slopes = [], []
+        for curve in curves:
+            style.band(log, curve, *_between(curve, 1, np.inf))
+            for row in _between(curve, 0, 0)[1]:
+                log.axhline(row["value"], color=curve.look["color"], linestyle=":", linewidth=1)
+            drawn += style.band(linear, curve, *_between(curve, 0, np.inf))
+            slope = _regression(linear, curve, unit)
+            slopes.append(replace(curve, label=": ".join(filter(None, [curve.label, slope]))))
+            style.band(close, curve, *_between(curve, 0, _CLOSE_UP))
+            _mark_first_rule(close, curve, unit)
+        log.set(title="Logarithmic", xlabel="Rules", ylabel=style.lookup_label(unit))
+        style.log_scale(log, "x")
+        style.fit_y(log, 0, logarithmic=True)
+        for axes, heading in ((linear, "Linear"), (close, f"Linear, up to {_CLOSE_UP} rules")):
+            axes.set(title=heading, xlabel="Rules")
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+            style.from_zero(axes)
+        style.legend(linear, [curve for curve in slopes if curve.label])
+        yield Graph(name.format("rules"), title, drawn, figure)
