@@ -47,13 +47,14 @@ bench: install
 		$(call option,--routes,ROUTES) $(call option,--kernel,KERNEL)
 
 # The first run gives the report its answer.
-REPORTED := full parallel articles profile trees history-uml history-icount
+REPORTED := levels-ris-2026 full parallel articles rules-ris-2026 profile trees history-uml history-icount
 
 figures: $(VENV)/.installed
 	@$(PACKAGES) tree
 	@find results/reference -name manifest.json | sort | while read -r manifest; do \
 		$(KBENCH) plot "$$(dirname "$$manifest")" || exit; done
-	@$(KBENCH) report $(addprefix results/reference/,$(REPORTED))
+	@$(KBENCH) report $(addprefix results/reference/,$(REPORTED)) >/dev/null
+	mv results/reference/$(firstword $(REPORTED))/report.html results/reference/
 
 history: install
 	@set -f; $(KBENCH) history $(COMMON) $(call option,--routes,ROUTES) -- $$KERNELS

@@ -40,9 +40,10 @@ class _Results:
         self.used: list[Dataset] = []
 
     def row(self, metric: str, sort: str = data.ARTICLES, **columns: Any) -> Row:
-        """Times only from a timed engine, and of the default functions."""
+        """Times only from a timed engine, and of the default functions. More boots win."""
         for dataset in (one for one in self._datasets if one.sort == sort):
-            for row in data.pick(dataset.rows, metric=metric, **columns):
+            found = data.pick(dataset.rows, metric=metric, **columns)
+            for row in sorted(found, key=lambda row: -row["boots"]):
                 usual = row["function"] in ("", *data.USUAL_LEVELS)
                 scanned = sort != data.ARTICLES or row["pattern"] in ("", "scan")
                 if usual and scanned and row["unit"] != "instructions":

@@ -30,16 +30,17 @@ def _regression(axes: Axes, curve: Curve, unit: str) -> str:
     return f"{slope:.1f} {unit} a rule"
 
 
-def _mark_first_rule(axes: Axes, curve: Curve, unit: str) -> None:
+def _mark_first_rule(axes: Axes, curve: Curve, unit: str, number: int) -> None:
     counts, rows = _between(curve, 0, 1)
     if counts == [0, 1]:
         none, one = (row["value"] for row in rows)
+        doubt = " (one boot)" if unit == "ns" and rows[0]["boots"] == 1 else ""
         axes.annotate(
-            f"first rule: {one - none:+.0f} {unit}",
+            f"first rule: {one - none:+.0f} {unit}{doubt}",
             (0.5, (none + one) / 2),
-            (18, -16),
-            textcoords="offset points",
-            arrowprops={"arrowstyle": "-", "color": style.FAINT},
+            (0.14, 0.04 + 0.06 * number),
+            textcoords="axes fraction",
+            arrowprops={"arrowstyle": "-", "color": style.FAINT, "relpos": (0, 0.5)},
             color=curve.look["color"],
             weight="bold",
             size=9,
@@ -58,7 +59,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         )
         figure, (log, linear, close) = style.canvas(dataset.only(rows), title, text, 3)
         drawn, slopes = [], []
-        for curve in curves:
+        for number, curve in enumerate(curves):
             style.band(log, curve, *_between(curve, 1, np.inf))
             for row in _between(curve, 0, 0)[1]:
                 log.axhline(row["value"], color=curve.look["color"], linestyle=":", linewidth=1)
@@ -66,7 +67,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             slope = _regression(linear, curve, unit)
             slopes.append(replace(curve, label=": ".join(filter(None, [curve.label, slope]))))
             style.band(close, curve, *_between(curve, 0, _CLOSE_UP))
-            _mark_first_rule(close, curve, unit)
+            _mark_first_rule(close, curve, unit, number)
         log.set(title="Logarithmic", xlabel="Rules", ylabel=style.lookup_label(unit))
         style.log_scale(log, "x")
         style.fit_y(log, 0, logarithmic=True)
