@@ -52,7 +52,7 @@ def test_the_six_route_trie_has_the_nodes_that_the_article_lists(six):
     }
 
 
-def test_the_radix_tree_is_the_one_worked_out_by_hand(six):
+def test_the_radix_tree_branches_where_its_prefixes_first_differ(six):
     nodes, edges = boxes(six / "plots/ipv6-tree.svg")
     assert [lines[0] for lines in nodes if not lines[1:]] == ["2001:db8::/46", "2001:db8:2::10/127"]
     assert edges == {

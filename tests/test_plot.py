@@ -93,7 +93,9 @@ def test_the_articles_graphs_have_their_axes_and_their_memory():
     log, linear, close = graphs["ipv4-rules"].figure.axes
     assert (log.get_xscale(), linear.get_xscale()) == ("log", "linear")
     none, one = linear.lines[0].get_ydata()[:2]
-    assert [text.get_text() for text in close.texts] == [f"first rule: {one - none:+.0f} ns (one boot)"]
+    assert [text.get_text() for text in close.texts] == [
+        f"first rule: {one - none:+.0f} ns (one boot)"
+    ]
 
 
 def test_a_label_stays_text_in_files_pages_and_spreadsheets(tmp_path):

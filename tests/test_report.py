@@ -1,6 +1,7 @@
 """The report, in a real browser, and the figures that it works out."""
 
 import json
+import os
 import re
 import shutil
 
@@ -15,7 +16,7 @@ from support import HOSTILE, ROOT, kbench, rows, svg_texts, value, web_server
 REFERENCE = ROOT / "results/reference"
 REPORTED = re.search(r"^REPORTED := (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
 QUIET = (
-    "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync "
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-sync "
     "--disable-background-networking --disable-component-update"
 )
 
@@ -24,7 +25,7 @@ QUIET = (
 def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = packages.which("chromium")
-    for flag in QUIET.split():
+    for flag in QUIET.split() + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     service = webdriver.ChromeService(packages.which("chromedriver"))

@@ -11,8 +11,8 @@ from kbench_plot.data import Dataset, Row
 HOLDS, CHANGED, HARDWARE, MISSING = "holds", "no longer holds", "not comparable", "not measured"
 METHOD = (
     "Then: Linux 4.11 (for IPv4) on a Core i5-4670K at 3.7 GHz. A count, a size or a share holds "
-    "within 25%, and a ratio of times within a factor of two. A time cannot be compared across "
-    "hardware."
+    "within 25%. A time cannot be compared across hardware, nor can the ratio of two tables' "
+    "times, which depends on how much of each the caches hold."
 )
 
 _MIB = 2**20
@@ -66,8 +66,9 @@ def _near(value: float, then: float, form: str) -> _Now:
     return form.format(value), HOLDS if abs(value / then - 1) <= 0.25 else CHANGED
 
 
-def _ratio(value: float, then: float) -> _Now:
-    return f"{value:.1f} times", HOLDS if 0.5 <= value / then <= 2 else CHANGED
+def _lookup_ratio(results: _Results, point: Row, other: Row) -> _Now:
+    ratio = results.value("lookup", **point) / results.value("lookup", **other)
+    return f"{ratio:.1f} times", HARDWARE
 
 
 def _memory(results: _Results, metric: str, then_mib: int, **point: Any) -> _Now:
@@ -75,10 +76,6 @@ def _memory(results: _Results, metric: str, then_mib: int, **point: Any) -> _Now
     now, verdict = _near(results.value(metric, **point) / _MIB, then_mib, "{:,.0f} MiB")
     whole = results.value("memory_after_lookups", **point) / _MIB
     return f"{now}; {whole:,.0f} MiB in all", verdict
-
-
-def _above(value: float, least: float, words: str) -> _Now:
-    return f"{value:.1f} {words}", HOLDS if value >= least else CHANGED
 
 
 def _rule_slopes(r: _Results) -> _Now:
@@ -90,7 +87,7 @@ def _rule_slopes(r: _Results) -> _Now:
 
 def _insertion_bend(r: _Results) -> _Now:
     small, large = (r.value("insert", **_DENSE6, routes=n) / n for n in (50_000, 500_000))
-    return _above(large / small, 2, "times")
+    return f"{large / small:.1f} times", HOLDS if large >= 2 * small else CHANGED
 
 
 def _walk(r: _Results, family: str, then: int) -> _Now:
@@ -113,18 +110,14 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
         lambda r: _time(r.value("lookup", scenario="ipv4-full", routes=1)),
     ),
     (
-        "IPv4 lookup grows little from there to a full view",
+        "IPv4 full view, against that",
         "2.5 times",
-        lambda r: _ratio(
-            r.value("lookup", **_V4) / r.value("lookup", scenario="ipv4-full", routes=1), 2.5
-        ),
+        lambda r: _lookup_ratio(r, _V4, _V4 | {"routes": 1}),
     ),
     (
         "IPv4 full view, against as many packed hosts",
         "slower",
-        lambda r: _above(
-            r.value("lookup", **_V4) / r.value("lookup", **_DENSE4, routes=500_000), 1, "times"
-        ),
+        lambda r: _lookup_ratio(r, _V4, _V4 | _DENSE4),
     ),
     ("IPv4 maximum depth", "6", lambda r: _near(r.value("depth_max", **_V4), 6, "{:.0f}")),
     ("IPv4 trie, a full view", "64 MiB", lambda r: _memory(r, "trie_size", 64, **_V4)),
@@ -157,11 +150,7 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
         "150 ns",
         lambda r: _time(r.value("lookup", scenario="ipv6-full", routes=1)),
     ),
-    (
-        "IPv6 against IPv4, full views",
-        "9 times",
-        lambda r: _ratio(r.value("lookup", **_V6) / r.value("lookup", **_V4), 9),
-    ),
+    ("IPv6 against IPv4, full views", "9 times", lambda r: _lookup_ratio(r, _V6, _V4)),
     ("IPv6 maximum depth", "40", lambda r: _near(r.value("depth_max", **_V6), 40, "{:.0f}")),
     (
         "IPv6 nodes for each route",

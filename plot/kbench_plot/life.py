@@ -19,7 +19,7 @@ def _bars(axes: Axes, curves: list[Curve]) -> list[Row]:
         for place, metric in enumerate(_STEPS):
             (row,) = data.pick(curve.rows, metric=metric)
             at = place - 0.4 + width * (number + 0.5)
-            style.column(axes, at, width, row, curve.look["color"], f"{row['value']:.2g}", 90)
+            style.column(axes, at, width, row, curve.look["color"], f"{row['value']:#.3g}", 90)
             drawn.append(row)
     axes.set_xticks(range(len(_STEPS)), list(_STEPS.values()))
     axes.set(title="The whole table", ylabel="Wall time (s)")

@@ -124,16 +124,16 @@ def legend(axes: Axes, shown: Sequence[Curve], suffixes: Sequence[str] = ()) -> 
 
 def short_number(value: float, _position: Any = None) -> str:
     for scale, suffix in ((1e6, "M"), (1e3, "k")):
-        if value >= scale:
+        if value >= scale and value % (scale / 10) == 0:
             return f"{value / scale:g}{suffix}"
-    return f"{value:g}"
+    return f"{value:,.10g}"
 
 
 def log_scale(axes: Axes, which: str, formatter: Any = short_number, base: int = 10) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
-    steps = (1, 2, 5) if base == 10 and high < 500 * low else (1,)
+    steps = (1, 2, 5) if base == 10 and high < 1000 * low else (1,)
     axis.set_major_locator(LogLocator(base, steps, numticks=20))
     axis.set_major_formatter(FuncFormatter(formatter))
     axis.set_minor_formatter(NullFormatter())
@@ -167,13 +167,17 @@ def fit_y(axes: Axes, legend_lines: int, logarithmic: bool = False) -> None:
         from_zero(axes, 1.05 + 0.06 * legend_lines)
 
 
-def column(axes: Axes, place: float, width: float, row: Row, fill: str, label: str, rotation: int = 0) -> None:
+def column(
+    axes: Axes, place: float, width: float, row: Row, fill: str, label: str, rotation: int = 0
+) -> None:
     """An upright bar, with its whisker and its figure."""
     axes.bar(place, row["value"], width * 0.94, color=fill, alpha=0.9)
     if row["low"] is not None:
         axes.plot([place, place], [row["low"], row["high"]], color=INK, linewidth=1)
     top = (place, row["high"] or row["value"])
-    axes.annotate(label, top, (0, 3), textcoords="offset points", ha="center", size=8.5, rotation=rotation)
+    axes.annotate(
+        label, top, (0, 3), textcoords="offset points", ha="center", size=8.5, rotation=rotation
+    )
 
 
 def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) -> list[Row]:

@@ -34,14 +34,11 @@ class _Sweep:
 _LOOKUP = _Panel({"lookup": ""})
 _INSERT = _Panel({"insert": ""}, "Insertion time (ms)", 1e-3)
 _MEMORY = _Panel({"memory": ""}, "Kernel memory (MiB)", 2**20)
+_LOOSE_TRIE = (
+    "Memory includes the pages that a growing trie leaves half empty: more, the faster it grows. "
+)
 _SWEEPS = [
-    _Sweep(
-        "vrfs",
-        "vrf",
-        "virtual routers",
-        "Virtual routers",
-        [_LOOKUP, _MEMORY],
-    ),
+    _Sweep("vrfs", "vrf", "virtual routers", "Virtual routers", [_LOOKUP, _MEMORY]),
     _Sweep(
         "sources",
         "source",
@@ -177,7 +174,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             panels = [p for p in sweep.panels if data.pick(rows, metric=next(iter(p.metrics)))]
             title = f"{captions.family(median['family'])}, {sweep.title}: {median['function']}()"
             shaded = style.SHADED if _LOOKUP in panels else ""
-            text = f"{sweep.note}{shaded}{style.whiskers_note(rows)} {note}"
+            loose = _LOOSE_TRIE if _MEMORY in panels and median["family"] == "ipv4" else ""
+            text = f"{sweep.note}{loose}{shaded}{style.whiskers_note(rows)} {note}"
             figure, all_axes = style.canvas(dataset.only(rows), title, text, len(panels))
             drawn = [
                 row

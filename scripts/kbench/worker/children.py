@@ -30,7 +30,9 @@ class Child:
         return found
 
 
-def _live(cpu: int, work: Callable[[Wait], Any], call_fd: int, result_fd: int, ready_fd: int) -> None:
+def _live(
+    cpu: int, work: Callable[[Wait], Any], call_fd: int, result_fd: int, ready_fd: int
+) -> None:
     is_ready = False
 
     def wait(seconds: float | None) -> bool:
@@ -50,7 +52,9 @@ def _live(cpu: int, work: Callable[[Wait], Any], call_fd: int, result_fd: int, r
 @contextmanager
 def child(cpu: int, work: Callable[[Wait], Any]) -> Iterator[Child]:
     """Yields once `work` first waits, so that a new process's page faults are behind it."""
-    (call_in, call_out), (result_in, result_out), (ready_in, ready_out) = (os.pipe() for _ in range(3))
+    (call_in, call_out), (result_in, result_out), (ready_in, ready_out) = (
+        os.pipe() for _ in range(3)
+    )
     if not (pid := os.fork()):
         try:
             _live(cpu, work, call_in, result_out, ready_out)
