@@ -204,15 +204,21 @@ remove = lambda: os.system("ip route del {job.routes.prefix(500)}")
 procfs.check_count = lambda *args: ({", ".join(steps)})
 main.main()
 """
-    honest = job.command
     monkeypatch.setattr(
-        job, "command", lambda out: [w.replace("main.main()", meddler) for w in honest(out)]
+        job,
+        "command",
+        lambda out: [w.replace("main.main()", meddler) for w in Job.command(job, out)],
     )
     return boots.measure_point(job, Uml(), uml, 0)
 
 
 def test_a_route_removed_behind_the_workers_back_fails_the_answer_check(job, uml, monkeypatch):
     assert boots.measure_point(job, Uml(), uml, 0)["answers_checked"] == 101_000
+    with pytest.raises(LabError, match="dumped 999 of the 1,000"):
+        _measure_with_a_route_removed(job, uml, monkeypatch, "after")
+    # Untimed, the table is not dumped, and only the answers can tell.
+    file = job.folder / "job.json"
+    file.write_text(file.read_text().replace('"timed": true', '"timed": false'))
     with pytest.raises(LabError, match=f"wrong answers.* should find {job.routes.prefix(500)}"):
         _measure_with_a_route_removed(job, uml, monkeypatch, "after")
 

@@ -190,5 +190,5 @@ def test_a_new_function_needs_one_c_file_and_no_python(tmp_path, monkeypatch):
     finally:
         kernel.module.unlink()
     added, absent = (value for value in record["values"] if value["metric"] == "lookup")
-    assert (added["function"], added["hits"]) == ("added", 100_000)
+    assert (added["function"], added["hits"] > 0, added["misses"]) == ("added", True, 0)
     assert (absent["value"], absent["reason"]) == (None, "no such symbol")

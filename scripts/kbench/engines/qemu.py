@@ -44,7 +44,8 @@ class _Qemu(Engine):
             f"--kimg={boot.kernel.image}",
             f"--mods={'none' if built_here else 'use'}",
             f"--memory={boot.memory_mib}M",
-            f"--cpus={boot.cpus}",
+            # A kernel without ACPI reads the firmware's MP table, which lists one CPU a socket.
+            f"--cpus={boot.cpus},sockets={boot.cpus}",
             f"--rwdir={boot.folder}",
             f"--busybox={guest.busybox()}",
             f"--save-initramfs={boot.folder}/initramfs",
