@@ -145,10 +145,11 @@ def test_each_rule_costs_the_same_instructions_and_vrfs_cost_none(x86, tmp_path)
 
 @pytest.mark.parametrize(
     ("family", "text", "expected"),
-    [("ipv6", "readers = 2", "lookup_reader_2"), ("ipv4", "churn = 20_000", "lookup_p999")],
+    [("ipv6", "readers = 1", "lookup_reader_1"), ("ipv4", "churn = 20_000", "lookup_p999")],
 )
 def test_cores_and_churn_answer_rightly_on_emulated_smp(x86, tmp_path, family, text, expected):
-    """The command refuses this engine, whose CPUs take turns; `make test-all` has real ones."""
+    """The command refuses this engine, where a busy CPU starves the next: a second reader would
+    never start. `make test-all` has real CPUs."""
     job = first_job(tmp_path, f'family = "{family}"\nsizes = 200\n{text}', Icount(), cpus=2)
     record = boots.measure_point(job, Icount(), x86, 0)
     assert metrics(record)[expected] > 0
