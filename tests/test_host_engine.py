@@ -31,6 +31,8 @@ printf '0.0.0.0/0\\n192.0.2.0/24\\n192.0.2.1/32\\n169.254.1.0/24\\nfe80::/64\\n'
 step inject; {KBENCH} routes inject table.txt --netns mine; echo "status=$?"
 step injected; ip -n mine route; ip -n mine -6 route
 step again; {KBENCH} routes inject table.txt --netns mine; echo "status=$?"
+echo 10.0.0.0/8 >more.txt
+step more; {KBENCH} routes inject more.txt --netns mine && ip -n mine route
 step own; ip netns attach own $$; {KBENCH} routes inject table.txt --netns own; echo "status=$?"
 ip netns delete own; ip netns delete mine
 step at-last; state
@@ -74,6 +76,11 @@ def test_inject_holds_the_table_and_nothing_else(out):
 def test_inject_names_a_refused_route(out):
     assert "refused 0.0.0.0/0: File exists" in out["again"]
     assert figures(out["again"])["status"] == "3"
+
+
+def test_inject_adds_a_second_set_to_a_namespace(out):
+    assert "10.0.0.0/8 via" in out["more"]
+    assert "192.0.2.0/24 via" in out["more"]
 
 
 def test_inject_refuses_the_namespace_that_it_runs_in(out):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from pyroute2 import IPBatch
-from pyroute2.netlink import NLM_F_CREATE, NLM_F_EXCL, NLM_F_REQUEST
+from pyroute2.netlink import NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST
 from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
 
 from kbench.routes import addresses, gateways
@@ -22,6 +22,7 @@ from kbench.worker import MAIN_TABLE
 LINK_INDEX = 1000
 # No ACK, since a thousand of those overflow the socket; errors come all the same.
 CREATE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL
+REPLACE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_REPLACE
 
 # In nlmsghdr, and in the rtmsg that follows it.
 _FLAGS_AT, _SEQUENCE_AT, _DST_LEN_AT = 6, 8, 17
@@ -51,11 +52,13 @@ def words(numbers: ArrayLike) -> Bytes:
     return np.ascontiguousarray(numbers, np.uint32).reshape(-1, 1).view(np.uint8)
 
 
-def copies(template: bytes, marks: Sequence[Bytes], columns: Sequence[Bytes]) -> Bytes:
+def copies(
+    template: bytes, marks: Sequence[Bytes], columns: Sequence[Bytes], flags: int = CREATE
+) -> Bytes:
     """One message in each row, with the values of a column in the place of each mark."""
     header = bytearray(template)
     struct.pack_into("=I", header, 0, len(template))
-    struct.pack_into("=H", header, _FLAGS_AT, CREATE)
+    struct.pack_into("=H", header, _FLAGS_AT, flags)
     messages = np.tile(np.frombuffer(header, np.uint8), (len(columns[0]), 1))
     for mark, column in zip(marks, columns, strict=True):
         start = template.index(mark.tobytes(), _DST_LEN_AT)

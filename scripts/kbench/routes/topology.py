@@ -53,7 +53,10 @@ def neighbour_messages(
     facts = {"ifindex": index, "family": family.af, "state": NUD_PERMANENT, "flags": NTF_ROUTER}
     (dst,) = family.texts(marks)
     template = encode("neigh", "add", dst=dst, lladdr="02:00:00:00:00:01", **facts)
-    messages = netlink.copies(template, list(marks), [gateways.pool(family, setup)])
+    # A namespace that takes a second set has them already.
+    messages = netlink.copies(
+        template, list(marks), [gateways.pool(family, setup)], netlink.REPLACE
+    )
     return [row.tobytes() for row in messages]
 
 
