@@ -12,6 +12,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from kbench import process
+from kbench.engines.base import Parallelism
+from kbench.measure import plan
 
 ROOT = Path(__file__).resolve().parent.parent
 KBENCH = str(Path(sys.executable).with_name("kbench"))
@@ -50,6 +52,13 @@ def run_scenario(folder, text, *options):
     (folder / "mine.toml").write_text(f"samples = 1000\n{text}")
     kbench("run", folder / "mine.toml", "--engine", "uml", *options, "-o", folder / "run")
     return folder / "run"
+
+
+def first_point(folder, text, cpus=1, **options):
+    """Of a scenario, for an engine that the command would not allow it on."""
+    (folder / "mine.toml").write_text(text)
+    asked = plan.Options([str(folder / "mine.toml")], **options)
+    return plan.plan(asked, "quick", Parallelism(cpus, "", "")).points[0]
 
 
 def svg_texts(file, grouped=False):

@@ -11,12 +11,15 @@ from pathlib import Path
 import pytest
 
 from kbench.engines import shell
+from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
+from kbench.errors import LabError
 from kbench.kernel import spec
 from kbench.kernel.build import Build
-from kbench.measure import boots, machine, plan
+from kbench.measure import boots, machine
 from kbench.measure.job import Job
-from support import ALARMS, ROOT, SMP, command, in_steps, steps
+from kbench.routes.scenarios import DEFAULT_SEED
+from support import ALARMS, ROOT, command, first_point, in_steps, steps
 
 pytestmark = pytest.mark.slow
 
@@ -62,34 +65,15 @@ def test_100_000_random_operations_leave_all_three_silent(kernel, capfd):
     _assert_silent(out)
 
 
-class _CheckedUml(Uml):
-    """Adds the checkers' verdicts to each boot, and gives them the memory that they take."""
-
-    verdicts = None
-
-    def run(self, boot):
-        script = in_steps(f"{shlex.join(boot.command)} || exit\n{VERDICTS}")
-        command = ["/bin/bash", "-c", f"exec >{boot.folder}/verdicts\n{script}"]
-        status = super().run(replace(boot, command=command, memory_mib=2048))
-        self.verdicts = steps((boot.folder / "verdicts").read_text())
-        return status
-
-
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
-@pytest.mark.parametrize("case", ["churn = 100_000", "readers = 2"])
-def test_churn_and_cores_leave_all_three_silent_on_two_cpus(tmp_path, family, case):
-    smp, engine = spec.parse(f"{SMP},{KERNEL}"), _CheckedUml()
-    text = f'family = "{family}"\nsizes = 1000\nfunction = "all"\n{case}'
-    (tmp_path / "mine.toml").write_text(text)
-    planned = plan.plan(plan.Options([f"{tmp_path}/mine.toml"]), "quick", engine.parallelism([smp]))
-    point = replace(planned.points[0], settings={"count": 20_000, "batch": 1})
-    job = Job(point, planned.seed, engine, tmp_path)
-    record = boots.measure_point(job, engine, Build(smp, "um").kernel(), machine.lab_cpu(None))
-    rates = [v["value"] for v in record["values"] if v["metric"] in ("churn_rate", "lookup_rate")]
-    assert len(rates) >= 2
-    assert min(rates) > 100
-    _assert_silent(engine.verdicts)
+def _with_fault(kernel, folder, file, right, wrong):
+    source = shutil.copytree(
+        ROOT / "kbench_mod", folder / "source", ignore=shutil.ignore_patterns("*.*o")
+    )
+    text = (source / file).read_text()
+    assert right in text
+    (source / file).write_text(text.replace(right, wrong))
+    command("make", "-j2", "-C", source, f"KDIR={kernel.headers}", env={"PATH": "/usr/bin:/bin"})
+    return replace(kernel, module=source / "kbench.ko")
 
 
 @pytest.mark.parametrize(
@@ -117,12 +101,59 @@ def test_churn_and_cores_leave_all_three_silent_on_two_cpus(tmp_path, family, ca
 def test_each_checker_catches_a_planted_fault(
     kernel, capfd, tmp_path, file, right, wrong, step, report
 ):
-    source = shutil.copytree(
-        ROOT / "kbench_mod", tmp_path / "source", ignore=shutil.ignore_patterns("*.*o")
-    )
-    text = (source / file).read_text()
-    assert right in text
-    (source / file).write_text(text.replace(right, wrong))
-    command("make", "-j2", "-C", source, f"KDIR={kernel.headers}", env={"PATH": "/usr/bin:/bin"})
-    out = _stress(replace(kernel, module=source / "kbench.ko"), 1000, capfd)
+    out = _stress(_with_fault(kernel, tmp_path, file, right, wrong), 1000, capfd)
     assert re.search(report, out[step]), out[step][:3000]
+
+
+class _CheckedSmp(Icount):
+    """Emulated CPUs that do run at once, with the checkers' verdicts after each boot.
+
+    The module refuses to time an emulated CPU, so this one hides what it is. Its times are void.
+    """
+
+    unit = "ns"
+    qemu_args = ("-accel", "tcg,thread=multi", "-cpu", "Haswell-noTSX,check=off,tcg-cpuid=off")
+    kernel_args = ("no_timer_check", "tsc=reliable")
+    verdicts = None
+
+    def run(self, boot):
+        script = in_steps(f"{shlex.join(boot.command)} || exit\n{VERDICTS}")
+        command = ["/bin/bash", "-c", f"exec >{boot.folder}/verdicts\n{script}"]
+        status = super().run(replace(boot, command=command, memory_mib=2048))
+        self.verdicts = steps((boot.folder / "verdicts").read_text())
+        return status
+
+
+@pytest.fixture(scope="module")
+def smp():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two CPUs")
+    return Build(spec.parse(KERNEL), "x86_64").kernel(with_headers=True)
+
+
+def _on_two_cpus(engine, kernel, folder, text):
+    point = first_point(folder, f"sizes = 1000\n{text}", cpus=2)
+    job = Job(replace(point, settings={"count": 20_000, "batch": 1}), DEFAULT_SEED, engine, folder)
+    return boots.measure_point(job, engine, kernel, machine.lab_cpu(None))["values"]
+
+
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+@pytest.mark.parametrize(
+    ("case", "metric"), [("churn = 100_000", "churn_rate"), ("readers = 2", "lookup_rate")]
+)
+def test_churn_and_cores_leave_all_three_silent_on_two_cpus(smp, tmp_path, family, case, metric):
+    engine = _CheckedSmp()
+    values = _on_two_cpus(engine, smp, tmp_path, f'family = "{family}"\nfunction = "all"\n{case}')
+    rates = [one["value"] for one in values if one["metric"] == metric]
+    assert len(rates) == 3
+    assert min(rates) > 10
+    _assert_silent(engine.verdicts)
+
+
+def test_a_planted_fault_is_caught_on_two_cpus_too(smp, tmp_path):
+    right = "\tif (!err)\n\t\tgather(team);\n\tkvfree(team);\n"
+    wrong = "\tkvfree(team);\n\tif (!err)\n\t\tgather(team);\n"
+    engine, faulty = _CheckedSmp(), _with_fault(smp, tmp_path, "readers.c", right, wrong)
+    with pytest.raises(LabError, match="logged a warning"):
+        _on_two_cpus(engine, faulty, tmp_path, 'family = "ipv4"\nreaders = 2')
+    assert "KASAN: slab-use-after-free" in engine.verdicts["log"]

@@ -8,24 +8,21 @@ import shutil
 import pytest
 
 from kbench import paths
-from kbench.engines.base import Parallelism
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.measure import boots, plan
+from kbench.measure import boots
 from kbench.measure.job import Job
-from support import ROOT, kbench, rows, run_scenario, value
+from kbench.routes.scenarios import DEFAULT_SEED
+from support import ROOT, first_point, kbench, rows, run_scenario, value
 
 pytestmark = pytest.mark.usefixtures("uml")
 
 
-def first_job(folder, text, engine, cpus=1, **options):
-    (folder / "mine.toml").write_text(text)
-    asked = plan.Options([str(folder / "mine.toml")], **options)
-    planned = plan.plan(asked, "quick", Parallelism(cpus, "", ""))
-    return Job(planned.points[0], planned.seed, engine, folder)
+def first_job(folder, text, engine, **options):
+    return Job(first_point(folder, text, **options), DEFAULT_SEED, engine, folder)
 
 
 def metrics(record):
