@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from itertools import combinations
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import invented
 from invented import plottable
 from kbench.results import store
-from kbench_plot import draw
+from kbench_plot import data, draw
 from support import ROOT, kbench, rows
 
 REFERENCE = ROOT / "results/reference"
@@ -133,3 +134,35 @@ def test_the_reference_runs_open_whole(manifest):
     points = map(json.loads, manifest.with_name("points.jsonl").read_text().splitlines())
     stored = sum(len(point["values"]) for point in points)
     assert sum(int(row["boots"]) for row in rows(manifest.parent)) == stored > 0
+
+
+def _levels_run(name="levels", **manifest):
+    """The reference run's `levels`, under any name."""
+    run = plottable(store.read(REFERENCE / "full"))
+    own = [row | {"scenario": name} for row in run.rows if row["scenario"] == "levels"]
+    return replace(run, manifest=run.manifest | manifest, rows=own)
+
+
+def test_ipv6_is_set_against_ipv4_whichever_was_measured_first():
+    def labels(run):
+        return {text.get_text() for text in first_graph(run).figure.axes[0].get_xticklabels()}
+
+    run = _levels_run()
+    v4, v6 = (
+        data.pick(run.rows, metric="lookup", routes=1000, function=name)[0]["value"]
+        for name in ("fib_lookup", "fib6_lookup")
+    )
+    assert f"Table lookup\nIPv6: {v6 / v4:.1f} times IPv4" in labels(run)
+    assert labels(replace(run, rows=run.rows[::-1])) == labels(run)
+
+
+def test_sizes_that_a_scenarios_own_graph_leaves_out_are_drawn_as_curves():
+    def drawn(run):
+        return {graph.name: graph.caption for _, graph in draw.drawings([run])}
+
+    run = _levels_run("mine", own_scenarios=["mine"])
+    assert list(drawn(run)) == ["levels-mine"]
+    more = [row | {"routes": 10} for row in run.rows if row["routes"] == 1000]
+    captions = drawn(replace(run, rows=[row | {"params": "rules=9"} for row in more + run.rows]))
+    assert {"ipv4-lookup", "ipv6-lookup"} <= captions.keys()
+    assert "Scenario: mine, synthetic, rules 9." in captions["levels-mine"]

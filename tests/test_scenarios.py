@@ -54,6 +54,27 @@ def test_the_articles_suite_scans_a_table_without_its_default_route(written):
     assert [pattern.name for pattern in point.patterns] == ["scan"]
 
 
+def test_a_suite_leaves_out_the_exceptions_that_its_pattern_cannot_hold(capsys):
+    found = points(suite="full", patterns="scan")
+    assert {point.setup.exceptions for point in found} == {0, 100, 1000}
+    assert "Leaving out part of ipv6-pmtu" in capsys.readouterr().err
+
+
+def test_a_scenario_with_ecmp_times_a_function_that_picks_a_path(written):
+    def timed(text):
+        found = points(written(f'family = "ipv4"\nsizes = 10\n{text}'))
+        return {function.name for point in found for function in point.functions}
+
+    assert timed("paths = 1") == {"fib_lookup"}
+    assert timed("paths = [1, 2]") == {"ip_route_output_flow"}
+    assert timed("paths = 2\nvrfs = 1\nin_vrf = true") == {"ip_route_input_noref"}
+
+
+def test_a_suite_adds_no_density_that_the_scenario_lacks(written):
+    text = 'generator = "evenly_spaced_48s"\nsizes = "suite"\ndensities = 0.5'
+    assert {point.density for point in points(written(text))} == {0.5}
+
+
 def test_lists_and_cases_give_a_point_for_each_combination(written):
     text = 'family = "ipv6"\nsizes = 10\nobjects = [false, true]\n'
     text += "[[case]]\npaths = [2, 4]\n[[case]]\ngateways = 1\nobjects = false\n"
@@ -109,6 +130,9 @@ def test_files_are_found_beside_the_scenario_and_merged(written, monkeypatch):
         (f"rules = {list(range(100))}\nvrfs = {list(range(100))}", ["over 1,000 cases"]),
         ("sources = 2", ["for IPv6"]),
         ("in_vrf = true", ["needs a VRF"]),
+        ("sizes = 10\nvrfs = 2\nvrf_routes = 11", ["more than its 10 routes"]),
+        ('family = "ipv6"\nsizes = 9\nexceptions = 200\npattern = "repeat"', ["hits 128"]),
+        ('family = "ipv4"\nscan_range = ["2.0.0.0", "1.0.0.0"]', ["ends before it starts"]),
         ('vrfs = 1\nin_vrf = true\nfunction = "output"', ["cannot enter a VRF"]),
         ('routes = "nowhere.mrt"', ["nowhere.mrt"]),
         ('generator = "evenly_spaced_48s"\nfamily = "ipv4"', ['family = "ipv6"']),

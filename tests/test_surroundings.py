@@ -126,6 +126,7 @@ def test_shuffling_changes_the_order_alone(tmp_path):
 def test_each_rule_costs_the_same_instructions_and_vrfs_cost_none(x86, tmp_path):
     text = 'family = "ipv4"\nsizes = 50\n[[case]]\nrules = [0, 1, 11, 21]\n'
     text += '[[case]]\nvrfs = [1, 11]\nin_vrf = true\nvrf_by = ["iif", "l3mdev"]'
+    text += '\n[[case]]\nvrfs = [1, 11]\nin_vrf = true\nvrf_by = "iif"\nrules = 1'
     folder = run_scenario(tmp_path, text, "--engine", "icount")
     cost = {row["params"]: float(row["value"]) for row in rows(folder, metric="lookup")}
     each = (cost["rules=11"] - cost["rules=1"]) / 10
@@ -133,11 +134,12 @@ def test_each_rule_costs_the_same_instructions_and_vrfs_cost_none(x86, tmp_path)
     assert cost["rules=21"] - cost["rules=11"] == pytest.approx(10 * each, abs=1)
     assert cost["rules=1"] - cost["rules=0"] > 3 * each
 
-    def ten_more(by):
-        return cost[f"in_vrf=yes vrf_by={by} vrfs=11"] - cost[f"in_vrf=yes vrf_by={by} vrfs=1"]
+    def ten_more(params):
+        return cost[f"in_vrf=yes {params} vrfs=11"] - cost[f"in_vrf=yes {params} vrfs=1"]
 
-    assert ten_more("iif") > 30
-    assert abs(ten_more("l3mdev")) < 10
+    assert ten_more("vrf_by=iif") > 30
+    assert ten_more("rules=1 vrf_by=iif") == pytest.approx(ten_more("vrf_by=iif"), abs=1)
+    assert abs(ten_more("vrf_by=l3mdev")) < 10
 
 
 @pytest.mark.parametrize(
@@ -167,6 +169,7 @@ def test_the_manuals_example_runs_as_written_and_ends_with_its_total(tmp_path):
     ]
     total = sum(float(row["value"]) for row in found) / 2**20
     assert last.startswith(f"Total memory of router (synthetic): {total:.1f} MiB")
+    assert "for 1,042,325 IPv4 routes" in last
     assert json.loads((folder / "manifest.json").read_text())["own_scenarios"] == ["router"]
 
 

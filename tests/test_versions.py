@@ -36,7 +36,7 @@ def test_what_stands_around_a_table_is_built_and_answers_rightly(tmp_path, versi
         case = [
             { rules = 3 },
             { paths = 4, objects = [false, true] },
-            { vrfs = 2, in_vrf = true, vrf_by = ["iif", "l3mdev"] },
+            { vrfs = 2, in_vrf = true, rules = 2, vrf_by = ["iif", "l3mdev"] },
         ]
     """
     source = f"debian:{version}" if debian.has_mirror() else version

@@ -32,8 +32,7 @@ def _main_point(rows: list[Row]) -> list[Row]:
 
     def rank(point: list[Row]) -> tuple[bool | int, ...]:
         row = point[0]
-        own = row["scenario"] in row["run"].manifest.get("own_scenarios", ())
-        plain = not row["params"]
+        own, plain = data.is_users(row), not row["params"]
         forwards = plain and any(data.level(other) == "input" for other in point)
         return own, forwards, row["scenario"].endswith("-full"), plain, row["routes"]
 
@@ -80,6 +79,8 @@ def _figures(point: list[Row], cpus: int) -> Iterator[Figure]:
         yield Figure(captions.mib(row["value"]), "of kernel memory", later)
     for row in data.pick(point, metric="insert"):
         detail = "ready-made netlink messages; a routing daemon adds its own work"
+        if data.params(row).keys() & {"vrfs", "rules", "objects"}:
+            detail = f"this table alone, without rules, objects or other tables; {detail}"
         yield Figure(f"{row['value']:.3g} s", "to load it, at the least", detail)
 
 

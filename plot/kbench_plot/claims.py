@@ -11,8 +11,10 @@ from kbench_plot.data import Dataset, Row
 HOLDS, CHANGED, HARDWARE, MISSING = "holds", "no longer holds", "not comparable", "not measured"
 METHOD = (
     "Then: Linux 4.11 (for IPv4) on a Core i5-4670K at 3.7 GHz. A count, a size or a share holds "
-    "within 25%. A time cannot be compared across hardware, nor can the ratio of two tables' "
-    "times, which depends on how much of each the caches hold."
+    "within 25%. A time cannot be compared across hardware, nor can the ratio of two sizes' "
+    "times, which depends on how much of each the caches hold. Lookups here follow the articles' "
+    "scan, which spends most of them in a few short prefixes, in IPv6 above all: they are far "
+    "faster than traffic to the whole table, and do not rank the two families."
 )
 
 _MIB = 2**20
@@ -81,13 +83,12 @@ def _memory(results: _Results, metric: str, then_mib: int, **point: Any) -> _Now
 def _rule_slopes(r: _Results) -> _Now:
     one, hundred, thousand = (r.with_rules("ipv4", count) for count in (1, 100, 1000))
     early, late = (hundred - one) / 99, (thousand - hundred) / 900
-    verdict = HOLDS if late > 1.25 * early else CHANGED
-    return f"{early:.1f} ns a rule, then {late:.1f}", verdict
+    return f"{early:.1f} ns a rule, then {late:.1f}", HARDWARE
 
 
 def _insertion_bend(r: _Results) -> _Now:
     small, large = (r.value("insert", **_DENSE6, routes=n) / n for n in (50_000, 500_000))
-    return f"{large / small:.1f} times", HOLDS if large >= 2 * small else CHANGED
+    return f"{large / small:.1f} times", HARDWARE
 
 
 def _walk(r: _Results, family: str, then: int) -> _Now:
@@ -150,7 +151,7 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
         "150 ns",
         lambda r: _time(r.value("lookup", scenario="ipv6-full", routes=1)),
     ),
-    ("IPv6 against IPv4, full views", "9 times", lambda r: _lookup_ratio(r, _V6, _V4)),
+    ("IPv6 against IPv4, scans of full views", "9 times", lambda r: _lookup_ratio(r, _V6, _V4)),
     ("IPv6 maximum depth", "40", lambda r: _near(r.value("depth_max", **_V6), 40, "{:.0f}")),
     (
         "IPv6 nodes for each route",

@@ -122,6 +122,11 @@ def level(row: Row) -> str:
     return str(row["run"].manifest.get("levels", USUAL_LEVELS).get(row["function"], "control"))
 
 
+def is_users(row: Row) -> bool:
+    """Whether its scenario is from a file of the user's."""
+    return row["scenario"] in row["run"].manifest.get("own_scenarios", ())
+
+
 def _merge(sort: str, runs: list[Run]) -> Dataset:
     """A label that an earlier run used for another kernel, or for the same point, is numbered."""
     kernels: dict[str, Row] = {}

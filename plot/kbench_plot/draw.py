@@ -20,7 +20,7 @@ from kbench_plot import (
     sweeps,
     trees,
 )
-from kbench_plot.data import Dataset, Run
+from kbench_plot.data import Dataset, Row, Run
 from kbench_plot.graph import Drawing
 
 # Each takes one kernel's rows, and draws what it finds there. A new graph is added here.
@@ -42,11 +42,24 @@ def _suffixed(drawings: Iterable[Drawing], suffix: str) -> Iterator[Drawing]:
     return (replace(one, name=f"{one.name}-{suffix}") if suffix else one for one in drawings)
 
 
+def _told(rows: list[Row], drawings: list[Drawing]) -> set[str]:
+    """The scenarios that these drawings show at every size; a user's, with its lookups."""
+
+    def counts(row: Row) -> bool:
+        return row["metric"] == "lookup" or not data.is_users(row)
+
+    def points(of: Iterable[Row]) -> set[tuple[str, str, int]]:
+        return set(data.by(filter(counts, of), "scenario", "family", "routes"))
+
+    untold = points(data.pick(rows)) - points(row for drawing in drawings for row in drawing.rows)
+    return {row["scenario"] for row in rows} - {scenario for scenario, *_ in untold}
+
+
 def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
-    """A scenario that has no graph of its own is drawn against the number of routes."""
+    """A scenario that its own graphs do not cover is drawn against the number of routes."""
     own = [drawing for draw in _OF_SCENARIOS for drawing in draw(dataset)]
     # A route set stays a curve against its size, though its levels are drawn too.
-    drawn = {row["scenario"] for drawing in own for row in drawing.rows} - set(style.ROUTE_SETS)
+    drawn = _told(dataset.rows, own) - set(style.ROUTE_SETS)
     for family, rows in data.by(dataset.rows, "family").items():
         if rest := [row for row in rows if row["scenario"] not in drawn]:
             # Beside the bars of several kernels, a curve of one point would add nothing.

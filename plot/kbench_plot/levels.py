@@ -26,15 +26,16 @@ def _panel(axes: Axes, rows: list[Row]) -> None:
             else:
                 colour = style.colour(f"{family}-full")
                 style.column(axes, at, _WIDTH, row, colour, f"{row['value']:,.0f}")
-        values = [row["value"] for row in firsts.values() if row["value"]]
-        ratio = f"\nIPv6: {values[1] / values[0]:.1f} times IPv4" if values[1:] else ""
+        costs = {family: row["value"] for family, row in firsts.items() if row["value"]}
+        both = costs.keys() == _SIDES.keys()
+        ratio = f"\nIPv6: {costs['ipv6'] / costs['ipv4']:.1f} times IPv4" if both else ""
         labels.append(captions.LEVELS[name].capitalize() + ratio)
     sizes = {family: of[0]["routes"] for family, of in data.by(rows, "family").items()}
     handles = [
         Patch(
             color=style.colour(f"{family}-full"), label=f"{captions.family(family)}, {n:,} routes"
         )
-        for family, n in sizes.items()
+        for family, n in sorted(sizes.items())
     ]
     axes.set_xticks(range(len(levels)), labels, size=8.5)
     axes.set(ylabel=style.lookup_label(rows[0]["unit"]), xlim=(-0.55, len(levels) - 0.45))
@@ -71,7 +72,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             + "."
             for level, own in data.grouped(rows, data.level).items()
         )
-        note = f"Median.{style.whiskers_note(rows)} {functions} Routes: {table}. "
+        subject = [*data.by(rows, "scenario"), table, *captions.settings(rows[0])]
+        note = f"Median.{style.whiskers_note(rows)} {functions} Scenario: {', '.join(subject)}. "
         note += f"Destinations: {pattern}."
         figure, all_axes = style.canvas(dataset.only(rows), title, note, len(panels))
         for axes, shown in zip(all_axes, panels, strict=True):

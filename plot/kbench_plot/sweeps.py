@@ -37,6 +37,7 @@ _MEMORY = _Panel({"memory": ""}, "Kernel memory (MiB)", 2**20)
 _LOOSE_TRIE = (
     "Memory includes the pages that a growing trie leaves half empty: more, the faster it grows. "
 )
+_ROUTES_ALONE = "Insertion is of the routes alone: next-hop objects are made before it is timed. "
 _SWEEPS = [
     _Sweep("vrfs", "vrf", "virtual routers", "Virtual routers", [_LOOKUP, _MEMORY]),
     _Sweep(
@@ -175,7 +176,9 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             title = f"{captions.family(median['family'])}, {sweep.title}: {median['function']}()"
             shaded = style.SHADED if _LOOKUP in panels else ""
             loose = _LOOSE_TRIE if _MEMORY in panels and median["family"] == "ipv4" else ""
-            text = f"{sweep.note}{loose}{shaded}{style.whiskers_note(rows)} {note}"
+            objects = any(data.params(row).get("objects") == "yes" for row in rows)
+            alone = _ROUTES_ALONE if _INSERT in panels and objects else ""
+            text = f"{sweep.note}{alone}{loose}{shaded}{style.whiskers_note(rows)} {note}"
             figure, all_axes = style.canvas(dataset.only(rows), title, text, len(panels))
             drawn = [
                 row

@@ -21,7 +21,8 @@ def sentences(manifest: dict[str, Any], rows: list[Row], cpus: int) -> Iterator[
         points = data.grouped(data.largest(of_router), lambda row: row["family"])
         memory = {name: data.pick(p, metric="memory")[0]["value"] for name, p in points.items()}
         shares = ", ".join(
-            f"{captions.family(name)} {captions.mib(size)}" for name, size in memory.items()
+            f"{captions.mib(size)} for {points[name][0]['routes']:,} {captions.family(name)} routes"
+            for name, size in memory.items()
         )
         projected = [on_cpus(point, cpus) for point in points.values()]
         later = f", and up to {captions.mib(sum(filter(None, projected)))} on {cpus} CPUs"

@@ -36,11 +36,13 @@ def _defined_in(file: str) -> list[Function]:
     return [Function(name, level.lower()) for name, level in found]
 
 
-def default(family: Family, setup: Setup) -> Function:
-    """The articles' own, wherever that can show the scenario."""
-    own = _defined_in(family.name)
-    usual = next(function for function in own if function.is_the_articles)
-    return usual if usual.reaches(setup) else next(f for f in own if f.level == INPUT)
+def default(family: Family, setup: Setup, picks_path: bool = False) -> Function:
+    """The articles' own, or else the lowest level above it that can show the scenario."""
+    own = sorted(_defined_in(family.name), key=lambda function: LEVELS.index(function.level))
+    start = next(n for n, function in enumerate(own) if function.is_the_articles)
+    return next(
+        f for f in own[start:] if f.reaches(setup) and not (picks_path and f.level == TABLE)
+    )
 
 
 def chosen(words: Sequence[str], family: Family) -> list[Function]:

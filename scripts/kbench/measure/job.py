@@ -10,12 +10,11 @@ import numpy as np
 
 from kbench import paths, ui
 from kbench.engines.base import Engine
-from kbench.errors import LabError
 from kbench.measure import functions, patterns
 from kbench.measure.answers import Checked, Checker, Expected
 from kbench.measure.functions import CONTROL, INPUT, Function
 from kbench.measure.point import Point
-from kbench.routes import addresses, lpm, netlink, scenarios, topology
+from kbench.routes import lpm, netlink, scenarios, topology
 from kbench.routes.addresses import Bytes
 from kbench.routes.routeset import generator
 
@@ -106,16 +105,10 @@ class Job:
         }
 
     def _exceptions(self) -> dict[str, Any]:
-        """For the first pattern's destinations, which are the same however many have one."""
         if not (count := self._setup.exceptions):
             return {}
-        drawn = next((o.destinations for o in self.lookups if o.destinations), "cover")
-        hits = self._expected[drawn].destinations[self._expected[drawn].found != lpm.MISS]
-        firsts = np.sort(np.unique(addresses.keys(hits), return_index=True)[1])
-        if len(firsts) < count:
-            cause = f"{count:,} exceptions need as many destinations, and {len(firsts):,} are timed"
-            raise LabError(cause, "Ask for fewer, or use --pattern random.")
-        hits[firsts[:count]].tofile(self.folder / "exceptions")
+        places = self.point.exception_places(self.routes, self._seed)
+        places[:count].tofile(self.folder / "exceptions")
         loopback = [message.hex() for message in topology.loopback_messages()]
         source = topology.source(self.routes.family, self._setup)
         return {"exceptions": {"count": count, "loopback": loopback, "source": source}}

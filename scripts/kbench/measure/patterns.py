@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kbench import paths
+from kbench import paths, ui
 from kbench.errors import unknown
 from kbench.measure import traces
 from kbench.routes import addresses, lpm
@@ -65,7 +65,12 @@ def _scan(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
     if scenario.scan_range:
         low, high = addresses.keys(np.array([routes.family.parse(a) for a in scenario.scan_range]))
         within = chosen & (ends >= low) & (starts < high)
-        chosen = within if within.any() else chosen
+        if within.any():
+            chosen = within
+        elif scenario.file:
+            ui.warn(
+                f"{scenario.name}: no route is in scan_range, so all {len(routes):,} are scanned"
+            )
     outermost = routes[chosen]
     weights = np.exp2(-outermost.lengths.astype(float))
     picks = rng.choice(len(outermost), scenario.scan_count, p=weights / weights.sum())

@@ -76,6 +76,23 @@ def _memory_refusal(point: Point) -> InputError | None:
     )
 
 
+def _copies_refusal(point: Point) -> InputError | None:
+    if not point.setup.other_tables or point.case.get("vrf_routes", 0) <= point.size:
+        return None
+    cause = (
+        f"a VRF holds a sample of the set, and vrf_routes is more than its {point.size:,} routes"
+    )
+    return InputError(cause, "Lower vrf_routes, or ask for a larger size.")
+
+
+def _exceptions_refusal(point: Point, seed: int) -> InputError | None:
+    wanted = point.setup.exceptions
+    if not wanted or (found := len(point.exception_places(point.routes(seed), seed))) >= wanted:
+        return None
+    cause = f"each exception needs a destination, and {point.patterns[0].name} hits {found:,}"
+    return InputError(cause, "Ask for fewer, or use --pattern random.")
+
+
 class _Planner:
     def __init__(self, options: Options, default_suite: str, parallelism: Parallelism) -> None:
         self._options, self._parallelism = options, parallelism
@@ -133,7 +150,8 @@ class _Planner:
         if not of.densities:
             return [None]
         asked = [parse_density(w, of.name, of.densities) for w in _words(self._options.densities)]
-        return asked or (self.suite.densities if SUITE in of.sizes else []) or of.densities
+        shared = [d for d in of.densities if SUITE in of.sizes and d in self.suite.densities]
+        return asked or shared or of.densities
 
     def _patterns(self, of: Scenario) -> list[Pattern]:
         own = [patterns.beside(word, of) for word in of.pattern]
@@ -144,7 +162,8 @@ class _Planner:
 
     def _functions(self, of: Scenario, setup: Setup) -> list[functions.Function]:
         if not (words := _words(self._options.functions) or of.function):
-            return [functions.default(of.family, setup)]
+            ecmp = any(case.get("paths", 1) > 1 for case in of.cases)
+            return [functions.default(of.family, setup, picks_path=ecmp)]
         if not (asked := functions.chosen(words, of.family)):
             self._leave_out(f"--function names none for {of.family.title}", "Add its own.")
         if not all(function.reaches(setup) for function in asked):
@@ -177,7 +196,8 @@ class _Planner:
                 for size in self._sizes(of, table):
                     for case, asked in timed:
                         point = Point(of, size, density, table, case, asked, drawn, samples, cpus)
-                        if refusal := _memory_refusal(point):
+                        refusal = _memory_refusal(point) or _copies_refusal(point)
+                        if refusal := refusal or _exceptions_refusal(point, self._options.seed):
                             self._leave_out(refusal.cause, refusal.remedy)
                         else:
                             yield point

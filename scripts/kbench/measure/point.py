@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from kbench.measure.functions import Function
-from kbench.measure.patterns import Pattern
-from kbench.routes import scenarios
+from kbench.measure.patterns import Pattern, forwardable
+from kbench.routes import addresses, lpm, scenarios
+from kbench.routes.addresses import Bytes
 from kbench.routes.formats.collector import Table
 from kbench.routes.routeset import RouteSet
 from kbench.routes.scenarios import SYNTHETIC, Scenario
@@ -77,3 +80,10 @@ class Point:
         if self.table:
             return scenarios.excerpt(self.table.routes[self.scenario.family.name], self.size, seed)
         return scenarios.synthetic(self.scenario, self.size, seed, self.density)
+
+    def exception_places(self, routes: RouteSet, seed: int) -> Bytes:
+        """The first pattern's distinct hits, in order: the same however many get an exception."""
+        drawn = self.patterns[0].destinations(routes, self.scenario, seed)
+        drawn = forwardable(routes.family, drawn)
+        hits = drawn[np.flatnonzero(lpm.match(routes, drawn) != lpm.MISS)]
+        return hits[np.sort(np.unique(addresses.keys(hits), return_index=True)[1])]

@@ -113,6 +113,7 @@ def _manifest(request: Request) -> dict[str, Any]:
             (p.columns, p.functions, [one.name for one in p.patterns], p.samples)
             for p in plan.points
         ],
+        [(p.scenario.generator, p.scenario.scan_range) for p in plan.points if p.scenario.file],
     ]
     return facts | {"plan": digest(repr(facts), repr(asked))}
 

@@ -98,12 +98,15 @@ def _require_sound(of: Scenario) -> None:
         raise InputError(cause, f'Give family = "{family}", and no routes.')
     if of.densities and not (of.generator and GENERATORS[of.generator].has_density):
         raise InputError("these routes have no density", "Leave densities out.")
+    if not of.scan_range:
+        return
     try:
-        if of.scan_range:
-            _low, _high = map(of.family.parse, of.scan_range)
+        low, high = (of.family.parse(address).tobytes() for address in of.scan_range)
     except (OSError, ValueError) as error:
         cause = f"scan_range is not two {of.family.title} addresses"
         raise InputError(cause, "Give [first, end], and their family alone.") from error
+    if low >= high:
+        raise InputError("scan_range ends before it starts", "Give [first, end], in that order.")
 
 
 def _halves(name: str, definition: Definition, file: Path | None = None) -> list[Scenario]:

@@ -91,7 +91,9 @@ def rule_messages(family: Family, setup: Setup) -> list[bytes]:
 
     messages = [rule(fwmark=mark, action="blackhole") for mark in range(1, setup.rules)]
     if setup.rules:
-        messages.append(rule(fwmark=setup.rules, table=setup.table))
+        # A table here would be reached before any of the VRFs' rules was tried.
+        action = {"action": "nop"} if setup.vrfs else {"table": setup.table}
+        messages.append(rule(fwmark=setup.rules, **action))
     for table in setup.vrf_tables if setup.vrf_by == "iif" else ():
         messages.append(rule(_VRF_RULE_PRIORITY, iifname=_entrance(table), table=table))
     return messages
