@@ -10,7 +10,7 @@ import pytest
 import invented
 from invented import plottable
 from kbench.results import store
-from kbench_plot import data, draw
+from kbench_plot import answer, data, draw
 from support import ROOT, kbench, rows
 
 REFERENCE = ROOT / "results/reference"
@@ -166,3 +166,39 @@ def test_sizes_that_a_scenarios_own_graph_leaves_out_are_drawn_as_curves():
     captions = drawn(replace(run, rows=[row | {"params": "rules=9"} for row in more + run.rows]))
     assert {"ipv4-lookup", "ipv6-lookup"} <= captions.keys()
     assert "Scenario: mine, synthetic, rules 9." in captions["levels-mine"]
+
+
+def _own(*cases):
+    """Invented scenarios of a user's: each a name, its params and its function."""
+    run = plottable(invented.run({"k": [[10], [20]]}, own_scenarios=[case[0] for case in cases]))
+    own = [
+        row | {"scenario": name, "params": params, "function": row["function"] and function}
+        for name, params, function in cases
+        for row in run.rows
+        if row["metric"] != "control"
+    ]
+    return replace(run, rows=own)
+
+
+def test_a_users_scenarios_look_different_and_a_legend_names_only_what_is_drawn():
+    run = _own(("a", "", "fib_lookup"), ("b", "", "fib_lookup"), ("c", "", "other"))
+    legend = first_graph(run).figure.axes[0].get_legend()
+    assert [text.get_text()[0] for text in legend.get_texts()] == ["a", "b"]
+    assert len({line.get_color() for line in legend.get_lines()}) == 2
+
+
+def test_a_long_label_stays_within_its_panel():
+    params = "gateways=16 in_vrf=yes objects=yes paths=2 vrf_by=l3mdev vrf_routes=10000 vrfs=8"
+    axes = first_graph(_own(("router", params, "fib_lookup"))).figure.axes[0]
+    assert axes.get_position().width > 0.35
+    assert axes.get_legend().get_window_extent().x1 < axes.get_window_extent().x1
+
+
+def test_the_answer_has_each_of_a_users_cases_or_says_how_many_there_are():
+    def subjects(count):
+        run = _own(*(("mine", f"gateways={n + 1}", "fib_lookup") for n in range(count)))
+        run = replace(run, manifest=run.manifest | {"levels": {"fib_lookup": "table"}})
+        return [card.subject for card in answer.cards(data.datasets([run])[0], 32)]
+
+    assert subjects(2) == [f"mine (IPv4, synthetic, gateways {n})" for n in (1, 2)]
+    assert ["one of 5 cases" in subject for subject in subjects(5)] == [True] * 4

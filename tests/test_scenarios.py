@@ -75,6 +75,18 @@ def test_a_suite_adds_no_density_that_the_scenario_lacks(written):
     assert {point.density for point in points(written(text))} == {0.5}
 
 
+def test_keys_above_the_first_header_hold_for_every_scenario(written):
+    text = 'family = "ipv4"\nsizes = 10\nRules = 1\n[a]\n[b]\nrules = 2'
+    found = [(p.scenario.name, p.size, p.setup.rules) for p in points(written(text))]
+    assert found == [("a", 10, 1), ("b", 10, 2)]
+
+
+def test_a_smaller_size_shrinks_the_vrfs_and_their_label(written):
+    text = 'family = "ipv4"\nvrfs = 2\nvrf_routes = [500, 600]'
+    (point,) = points(written(text), sizes="12")
+    assert point.columns["params"] == "vrf_routes=12 vrfs=2"
+
+
 def test_lists_and_cases_give_a_point_for_each_combination(written):
     text = 'family = "ipv6"\nsizes = 10\nobjects = [false, true]\n'
     text += "[[case]]\npaths = [2, 4]\n[[case]]\ngateways = 1\nobjects = false\n"

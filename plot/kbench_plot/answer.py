@@ -10,6 +10,7 @@ from kbench_plot.data import Dataset, Row
 PACKET_BUDGET_NS = (64 + 20) * 8 / 10
 
 _MOST_KERNELS = 2  # the last ones
+_MOST_CASES = 4  # the first ones, of each family
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,18 @@ class Card:
     source: str
 
 
-def _main_point(rows: list[Row]) -> list[Row]:
-    """The user's own scenario, or else the nearest thing to a whole table, at its largest."""
+def _main_points(rows: list[Row]) -> list[list[Row]]:
+    """Each case of a user's scenarios, or else the nearest thing to a whole table; the largest."""
 
     def rank(point: list[Row]) -> tuple[bool | int, ...]:
         row = point[0]
-        own, plain = data.is_users(row), not row["params"]
+        plain = not row["params"]
         forwards = plain and any(data.level(other) == "input" for other in point)
-        return own, forwards, row["scenario"].endswith("-full"), plain, row["routes"]
+        return forwards, row["scenario"].endswith("-full"), plain, row["routes"]
 
-    return max(data.by(rows, *data.POINT).values(), key=rank)
+    points = data.by(rows, *data.POINT)
+    own = data.by(data.largest(list(filter(data.is_users, rows))), *data.POINT)
+    return [points[point] for point in own] or [max(points.values(), key=rank)]
 
 
 def _spread(row: Row) -> str:
@@ -89,10 +92,14 @@ def cards(dataset: Dataset, cpus: int) -> Iterator[Card]:
     first = [row for row in dataset.rows if row["run"] is dataset.runs[0]]
     for of_kernel in list(data.by(first, "kernel").values())[-_MOST_KERNELS:]:
         for family, rows in sorted(data.by(of_kernel, "family").items()):
-            point = _main_point(rows)
-            yield Card(
-                f"{captions.family(family)}, {point[0]['routes']:,} routes",
-                captions.route_set(point[0]),
-                list(_figures(point, cpus)),
-                captions.caption(dataset.only(point)),
+            points = _main_points(rows)
+            rest = f"; one of {len(points)} cases, which the graphs show" * (
+                len(points) > _MOST_CASES
             )
+            for point in points[:_MOST_CASES]:
+                yield Card(
+                    f"{captions.family(family)}, {point[0]['routes']:,} routes",
+                    captions.route_set(point[0]) + rest,
+                    list(_figures(point, cpus)),
+                    captions.caption(dataset.only(point)),
+                )

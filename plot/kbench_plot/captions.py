@@ -14,7 +14,7 @@ _SETTINGS = {
     "objects yes": "next-hop objects",
     "vrf_by iif": "iif rules",
     "vrf_by l3mdev": "VRFs behind l3mdev",
-    "in_vrf yes": "lookups in the last",
+    "in_vrf yes": "lookups in the last VRF",
     "in_vrf no": "lookups in the main table",
 }
 _GENERATED = ("ipv4-32", "ipv6-48", "ipv6-128")

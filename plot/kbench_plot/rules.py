@@ -47,33 +47,40 @@ def _mark_first_rule(axes: Axes, curve: Curve, unit: str, number: int) -> None:
         )
 
 
+def _linear(axes: Axes, curves: list[Curve], most: float, heading: str) -> list[Row]:
+    drawn = [row for one in curves for row in style.band(axes, one, *_between(one, 0, most))]
+    axes.set(title=heading, xlabel="Rules")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    style.from_zero(axes)
+    return drawn
+
+
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     unit = dataset.unit
     for name, note, curves in sweeps.curves(dataset, "rules"):
         rows = [row for curve in curves for row in curve.rows]
         median = data.pick(rows, metric="lookup")[0]
+        counts = sorted({sweeps.value_of(row, "rules") for row in rows})
+        has_close_up = counts[1] <= _CLOSE_UP < counts[-1]
         title = f"{captions.family(median['family'])}, rules: {median['function']}()"
         text = (
             f"Only the last rule matches. {style.SHADED}{style.whiskers_note(rows)} "
-            f"Dotted: with no rule. Thin line: linear regression. {note}"
+            f"Dotted: with no rule. Thin line, given three counts: linear regression. {note}"
         )
-        figure, (log, linear, close) = style.canvas(dataset.only(rows), title, text, 3)
-        drawn, slopes = [], []
+        figure, panels = style.canvas(dataset.only(rows), title, text, 2 + has_close_up)
+        log, linear = panels[:2]
+        drawn, slopes = _linear(linear, curves, np.inf, "Linear"), []
+        if has_close_up:
+            _linear(panels[-1], curves, _CLOSE_UP, f"Linear, up to {_CLOSE_UP} rules")
         for number, curve in enumerate(curves):
             style.band(log, curve, *_between(curve, 1, np.inf))
             for row in _between(curve, 0, 0)[1]:
                 log.axhline(row["value"], color=curve.look["color"], linestyle=":", linewidth=1)
-            drawn += style.band(linear, curve, *_between(curve, 0, np.inf))
             slope = _regression(linear, curve, unit)
             slopes.append(replace(curve, label=": ".join(filter(None, [curve.label, slope]))))
-            style.band(close, curve, *_between(curve, 0, _CLOSE_UP))
-            _mark_first_rule(close, curve, unit, number)
+            _mark_first_rule(panels[-1], curve, unit, number)
         log.set(title="Logarithmic", xlabel="Rules", ylabel=style.lookup_label(unit))
         style.log_scale(log, "x")
         style.fit_y(log, 0, logarithmic=True)
-        for axes, heading in ((linear, "Linear"), (close, f"Linear, up to {_CLOSE_UP} rules")):
-            axes.set(title=heading, xlabel="Rules")
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
-            style.from_zero(axes)
         style.legend(linear, [curve for curve in slopes if curve.label])
         yield Graph(name.format("rules"), title, drawn, figure)

@@ -159,7 +159,7 @@ def _growth(dataset: Dataset, family: str, curves: list[Curve], kind: _Growth) -
         return
     title, scale = _title(dataset, family, f"routes: {kind.title}"), kind.linear_scale or 1
     figure, all_axes = style.canvas(dataset, title, kind.note + _FIT_NOTE, len(panels))
-    drawn = []
+    drawn, legend_lines = [], 0
     for axes, (metric, heading) in zip(all_axes, panels.items(), strict=True):
         shown = [curve for curve in curves if drawable(curve, metric)]
         slopes = []
@@ -170,7 +170,7 @@ def _growth(dataset: Dataset, family: str, curves: list[Curve], kind: _Growth) -
             slopes.append("" if slope is None else f": {kind.slope(slope)}")
         axes.set(title=heading, ylabel=kind.axis, xscale="log")
         axes.set_yscale("linear" if kind.linear_scale else "log")
-        style.legend(axes, shown, slopes)
+        legend_lines = max(legend_lines, style.legend(axes, shown, slopes))
     # The panels share their scales, so that they can be compared by eye.
     across, up = (np.array([getattr(a, f"get_{n}lim")() for a in all_axes]) for n in "xy")
     for axes in all_axes:
@@ -179,7 +179,7 @@ def _growth(dataset: Dataset, family: str, curves: list[Curve], kind: _Growth) -
         if kind.linear_scale:
             style.from_zero(axes)
         else:
-            style.log_y(axes, len(curves), kind.tick, kind.base)
+            style.log_y(axes, legend_lines, kind.tick, kind.base)
     yield Graph(f"{family}-{kind.name}", title, drawn, figure)
 
 
@@ -188,10 +188,11 @@ def _lookup(dataset: Dataset, curves: list[Curve], name: str, like: list[Row]) -
     title = _title(dataset, like[0]["family"], f"route lookup: {function}()")
     note = f"{style.SHADED}{style.whiskers_note(like)} Destinations: {pattern or 'none'}."
     figure, (cost, depth) = style.canvas(dataset, title, note, panels=2)
-    drawn = []
+    kind = {"metric": "lookup", "function": function, "pattern": pattern}
+    drawn, curves = [], [curve for curve in curves if data.pick(curve.rows, **kind)]
     for curve in curves:
-        if medians := _by_size(curve, metric="lookup", function=function, pattern=pattern):
-            drawn += style.band(cost, curve, _sizes(medians), medians)
+        medians = _by_size(curve, **kind)
+        drawn += style.band(cost, curve, _sizes(medians), medians)
         drawn += (depths := _by_size(curve, metric="depth_max"))
         style.line(depth, curve, _sizes(depths), depths)
     cost.set_ylabel(style.lookup_label(dataset.unit))
@@ -200,8 +201,7 @@ def _lookup(dataset: Dataset, curves: list[Curve], name: str, like: list[Row]) -
     for axes in (cost, depth):
         _routes_axis(axes)
     style.from_zero(depth)
-    style.fit_y(cost, len(curves), logarithmic=dataset.sort != data.ARTICLES)
-    style.legend(cost, curves)
+    style.fit_y(cost, style.legend(cost, curves), logarithmic=dataset.sort != data.ARTICLES)
     return Graph(name, title, drawn, figure)
 
 

@@ -55,6 +55,7 @@ _LOG_SPAN = 10
 _LEAST_TICK_GAP = 0.085  # of the axis
 _CAPTION_CHARACTERS_PER_INCH = 16
 _CAPTION_LINE_INCHES = 0.155
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 128, 10  # across all the panels; of each
 
 
 def colour(scenario: str) -> str:
@@ -79,11 +80,12 @@ class Curve:
 
 
 def curves(rows: list[Row]) -> list[Curve]:
-    """One for each route set. Its scenario gives the colour; the rest, the marker and dashes."""
-    found = []
+    """One for each route set. The five plain scenarios keep their colour in every graph."""
+    found: list[Curve] = []
     for scenario, of_scenario in data.grouped(rows, lambda row: row["scenario"]).items():
         for number, of_set in enumerate(data.grouped(of_scenario, data.route_set).values()):
-            own = {"color": colour(scenario), **dashes(number)}
+            plain = scenario in ROUTE_SETS
+            own = {"color": colour(scenario), **dashes(number)} if plain else look(len(found))
             found.append(Curve(captions.route_set(of_set[0]), of_set, own))
     return found
 
@@ -116,10 +118,25 @@ def canvas(
     return figure, list(figure.subplots(rows, panels, squeeze=False).flat)
 
 
-def legend(axes: Axes, shown: Sequence[Curve], suffixes: Sequence[str] = ()) -> None:
+def _folded(label: str, width: int) -> str:
+    """Broken after commas only, so that a name stays whole."""
+    lines: list[str] = []
+    for part in captions.printable(label).split(", "):
+        if lines and len(lines[-1]) + len(part) < width:
+            lines[-1] += f", {part}"
+        else:
+            lines.append(part)
+    return ",\n".join(lines)
+
+
+def legend(axes: Axes, shown: Sequence[Curve], suffixes: Sequence[str] = ()) -> int:
+    """Returns how many lines it takes."""
     handles = [Line2D([], [], **curve.look) for curve in shown]
     labels = [curve.label + (suffixes[i] if suffixes else "") for i, curve in enumerate(shown)]
-    axes.legend(handles, list(map(captions.printable, labels)), loc="upper left", handlelength=3)
+    width = _LEGEND_CHARACTERS // len(axes.figure.axes) - _HANDLE_CHARACTERS
+    labels = [_folded(label, width) for label in labels]
+    axes.legend(handles, labels, loc="upper left", handlelength=3).set_in_layout(False)
+    return sum(len(label.split("\n")) for label in labels)
 
 
 def short_number(value: float, _position: Any = None) -> str:

@@ -156,14 +156,12 @@ def _draw_panel(axes: Axes, sweep: _Sweep, panel: _Panel, found: list[Curve]) ->
     style.sparse_ticks(axes, ticks)
     axes.set(xlabel=sweep.axis, ylabel=panel.axis or style.lookup_label(drawn[0]["unit"]))
     first = panel is sweep.panels[0] and any(curve.label for curve in legend)
-    style.fit_y(axes, len(legend) * first, logarithmic=panel.logarithmic)
+    style.fit_y(axes, style.legend(axes, legend) if first else 0, logarithmic=panel.logarithmic)
     if panel.like_x:
         axes.set_yscale("symlog", linthresh=min(filter(None, ticks)), linscale=0.5)
         axes.set_yticks(axes.get_xticks(), [label.get_text() for label in axes.get_xticklabels()])
         axes.set_ylim(axes.get_xlim())
         axes.minorticks_off()
-    if first:
-        style.legend(axes, legend)
     return drawn
 
 

@@ -9,8 +9,12 @@ from kbench_plot.data import Row
 
 def on_cpus(point: list[Row], cpus: int) -> float | None:
     """Projected, in bytes, for when each of `cpus` has used every route."""
-    base, each = (data.pick(point, metric=name) for name in ("base_memory", "per_cpu_memory"))
-    return base[0]["value"] + cpus * each[0]["value"] if base and each else None
+    found = [data.pick(point, metric=m) for m in ("base_memory", "per_cpu_memory", "memory")]
+    if not all(found):
+        return None
+    base, each, loaded = (float(rows[0]["value"]) for rows in found)
+    # In a small table, the kernel's background can shrink by more than the CPUs add.
+    return max(base + cpus * each, loaded)
 
 
 def sentences(manifest: dict[str, Any], rows: list[Row], cpus: int) -> Iterator[str]:
@@ -20,8 +24,10 @@ def sentences(manifest: dict[str, Any], rows: list[Row], cpus: int) -> Iterator[
     for (kernel, scenario, table, params), of_router in routers.items():
         points = data.grouped(data.largest(of_router), lambda row: row["family"])
         memory = {name: data.pick(p, metric="memory")[0]["value"] for name, p in points.items()}
+        vrfs = " and the VRFs" if data.params(of_router[0]).get("vrfs", "0") != "0" else ""
         shares = ", ".join(
-            f"{captions.mib(size)} for {points[name][0]['routes']:,} {captions.family(name)} routes"
+            f"{captions.mib(size)} for {points[name][0]['routes']:,} {captions.family(name)} "
+            f"routes{vrfs}"
             for name, size in memory.items()
         )
         projected = [on_cpus(point, cpus) for point in points.values()]

@@ -76,6 +76,12 @@ def _memory_refusal(point: Point) -> InputError | None:
     )
 
 
+def _scaled_down(point: Point) -> Point:
+    """--sizes shrinks a scenario's VRFs with its set."""
+    too_many = point.case.get("vrf_routes", 0) > point.size
+    return replace(point, case=point.case | {"vrf_routes": point.size}) if too_many else point
+
+
 def _copies_refusal(point: Point) -> InputError | None:
     if not point.setup.other_tables or point.case.get("vrf_routes", 0) <= point.size:
         return None
@@ -121,10 +127,12 @@ class _Planner:
         tables = [self._read(file) for file in self._options.routes]
         _require_distinct([SYNTHETIC, *(table.name for table in tables)], "tables")
         tables = tables or [self._read(*(str(of.beside(file)) for file in of.routes))]
-        if not (tables := [table for table in tables if len(table.routes[of.family.name])]):
-            given = "--routes" if self._options.routes else "routes"
-            self._leave_out(f"{given} gives no {of.family.title} route", "Give a file with some.")
-        return tables
+        if not (usable := [table for table in tables if len(table.routes[of.family.name])]):
+            given = " or ".join(table.name for table in tables)
+            self._leave_out(
+                f"there is no {of.family.title} route in {given}", "Give a file with some."
+            )
+        return usable
 
     def _sizes(self, of: Scenario, table: Table | None) -> list[int]:
         whole = len(table.routes[of.family.name]) if table else scenarios.whole_size(of)
@@ -195,19 +203,25 @@ class _Planner:
             for density in self._densities(of):
                 for size in self._sizes(of, table):
                     for case, asked in timed:
-                        point = Point(of, size, density, table, case, asked, drawn, samples, cpus)
-                        refusal = _memory_refusal(point) or _copies_refusal(point)
-                        if refusal := refusal or _exceptions_refusal(point, self._options.seed):
-                            self._leave_out(refusal.cause, refusal.remedy)
-                        else:
-                            yield point
+                        yield Point(of, size, density, table, case, asked, drawn, samples, cpus)
+
+    def _measurable(self, points: Iterator[Point]) -> list[Point]:
+        kept = {}
+        for asked in points:
+            point = _scaled_down(asked) if self._options.sizes else asked
+            refusal = _memory_refusal(point) or _copies_refusal(point)
+            if refusal := refusal or _exceptions_refusal(point, self._options.seed):
+                self._leave_out(refusal.cause, refusal.remedy)
+            else:
+                kept[repr(point.columns)] = point
+        return list(kept.values())
 
     def points(self, halves: list[Scenario]) -> list[Point]:
         """Of one scenario. What cannot be measured is said, and an error if it was all."""
         name, file = halves[0].name, halves[0].file
         self._gaps = {}
         with definitions.located(str(file)) if file else nullcontext():
-            points = [point for half in halves for point in self._points_of(half)]
+            points = self._measurable(p for half in halves for p in self._points_of(half))
         for gap in self._gaps.values():
             if not points and self._options.scenarios:
                 raise InputError(f"{name} cannot be measured: {gap.cause}", gap.remedy)

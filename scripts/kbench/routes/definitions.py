@@ -139,9 +139,8 @@ _KEYS: dict[str, _Check] = {
 }
 
 
-def _definition(table: Any) -> Definition:
+def _definition(found: Definition) -> Definition:
     """The setup keys become `cases`: one dictionary for each combination of their values."""
-    found = _checked(table, _KEYS)
     shared = {key: found.pop(key) for key in _SETUP_KEYS if key in found}
     sweeps = [shared | case for case in found.pop("case", None) or [{}]]
     if sum(math.prod(map(len, sweep.values())) for sweep in sweeps) > MAX_CASES:
@@ -164,7 +163,10 @@ def _document(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(str(error.strerror), "Check the path.") from error
     except (ValueError, RecursionError) as error:
-        remedy = "Write UTF-8, key = value, with text in quotes and # before a title."
+        remedy = (
+            "Write UTF-8, key = value, with text in quotes, true or false for a flag, "
+            "/ in a path, and # before a title."
+        )
         raise InputError(f"it is not TOML: {error}", remedy) from error
 
 
@@ -174,11 +176,12 @@ def read(path: Path) -> dict[str, Definition]:
         document = _document(path)
         if not document:
             raise InputError("it holds no scenario", "docs/scenarios.md has an example.")
-        headed = all(isinstance(v, dict) and k.lower() != "case" for k, v in document.items())
+        headed = {k: v for k, v in document.items() if isinstance(v, dict) and k.lower() != "case"}
+        common = _checked({k: v for k, v in document.items() if k not in headed}, _KEYS)
         if not headed:
-            return {path.stem: _definition(document)}
+            return {path.stem: _definition(common)}
         found = {}
-        for name, table in document.items():
+        for name, table in headed.items():
             with located(f"[{name}]"):
-                found[name] = _definition(table)
+                found[name] = _definition(common | _checked(table, _KEYS))
         return found
