@@ -151,8 +151,8 @@ def test_churn_and_cores_leave_all_three_silent_on_two_cpus(smp, tmp_path, famil
 
 
 def test_a_planted_fault_is_caught_on_two_cpus_too(smp, tmp_path):
-    right = "\tif (!err)\n\t\tgather(team);\n\tkvfree(team);\n"
-    wrong = "\tkvfree(team);\n\tif (!err)\n\t\tgather(team);\n"
+    right = "\tkvfree(team);\n"
+    wrong = f"{right}\terr = READ_ONCE(team->readers[0].error);\n"
     engine, faulty = _CheckedSmp(), _with_fault(smp, tmp_path, "readers.c", right, wrong)
     with pytest.raises(LabError, match="logged a warning"):
         _on_two_cpus(engine, faulty, tmp_path, 'family = "ipv4"\nreaders = 2')
