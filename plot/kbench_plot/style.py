@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from kbench_plot import captions, data
 from kbench_plot.data import Dataset, Row
@@ -90,6 +92,16 @@ def curves(rows: list[Row]) -> list[Curve]:
     return found
 
 
+class _SteadyLayout(ConstrainedLayoutEngine):
+    """The solver's last bit varies from run to run, and an SVG's ids are hashes of every bit."""
+
+    def execute(self, fig: Figure) -> None:
+        super().execute(fig)
+        for axes in fig.axes:
+            axes.set_position(Bbox(axes.get_position().get_points().round(8)))
+            axes.set_in_layout(True)
+
+
 def canvas(
     dataset: Dataset,
     title: str,
@@ -100,15 +112,14 @@ def canvas(
     rows: int = 1,
 ) -> tuple[Figure, list[Axes]]:
     """A titled figure, with `note` and the dataset's caption at its foot."""
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = Figure(figsize=(width, height))
     text = captions.printable(" ".join(f"{note} {captions.caption(dataset)}".split()))
     lines = textwrap.wrap(text, int(width * _CAPTION_CHARACTERS_PER_INCH), break_on_hyphens=False)
     foot = (len(lines) + 0.8) * _CAPTION_LINE_INCHES
     figure.set_figheight(height + foot)
     share = foot / (height + foot)
-    figure.set_layout_engine(
-        "constrained", rect=(0.005, share, 0.985, 1 - share - 0.4 / (height + foot)), wspace=0.05
-    )
+    panel_area = (0.005, share, 0.985, 1 - share - 0.4 / (height + foot))
+    figure.set_layout_engine(_SteadyLayout(rect=panel_area, wspace=0.05))
     figure.text(0.01, 0.012, "\n".join(lines), fontsize=8, color=FAINT, va="bottom")
     top = 1 - 0.08 / (height + foot)
     heading = figure.suptitle(
