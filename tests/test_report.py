@@ -116,6 +116,20 @@ def test_then_and_now_is_computed_from_the_results():
     assert verdicts(3, "icount")["IPv4 lookup, 500,000 routes"] == ("", claims.MISSING)
 
 
+def test_each_claim_names_the_run_that_it_is_from(browser, whole):
+    visit(browser, whole)
+    marks = dict(
+        zip(texts(browser, ".claims td:first-child"), texts(browser, ".claims small"), strict=True)
+    )
+
+    def source(claim):
+        return next(note for note in texts(browser, "p.note") if note.startswith(marks[claim]))
+
+    assert "Routes: ris-2026" in source("IPv4 lookup, 500,000 routes")
+    assert "Routes: synthetic" in source("IPv4 trie, 2 million routes")
+    assert "CONFIG_SMP=y" in source("IPv4 lookups a second, two cores against one")
+
+
 def test_counts_give_no_rate_and_no_budget(browser, tmp_path):
     kbench("report", invented.stored(tmp_path, {"k": [[250]]}, "icount"))
     visit(browser, tmp_path / "report.html")

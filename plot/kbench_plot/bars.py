@@ -98,7 +98,7 @@ def kernels(dataset: Dataset) -> Iterator[Graph]:
 
     variant = dataset.manifest.get("variant", {})
     title = f"Route lookup: {variant['title']}" if variant else "Route lookup by kernel"
-    note = "Median, and its change from the first bar."
+    note = "Median, and its change from the first bar." if any(map(remark, rows)) else "Median."
     if variant.get("x86") and dataset.unit != "ns":
         title += " (added instructions)"
         note += (

@@ -1,7 +1,6 @@
 """Then and now: the figures of Vincent Bernat's 2017 articles, beside those of the results."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +31,7 @@ class Line:
     then: str
     now: str
     verdict: str
+    sources: list[int]  # counted from 1
 
 
 class _Results:
@@ -39,7 +39,7 @@ class _Results:
 
     def __init__(self, datasets: list[Dataset]) -> None:
         self._datasets = [replace(one, rows=sizes.with_two_caches(one.rows)) for one in datasets]
-        self.used: list[Dataset] = []
+        self.sources: list[str] = []  # of the rows given out
 
     def row(self, metric: str, sort: str = data.ARTICLES, **columns: Any) -> Row:
         """Times only from a timed engine, and of the default functions. More boots win."""
@@ -49,7 +49,8 @@ class _Results:
                 usual = row["function"] in ("", *data.USUAL_LEVELS)
                 scanned = sort != data.ARTICLES or row["pattern"] in ("", "scan")
                 if usual and scanned and row["unit"] != "instructions":
-                    self.used.append(dataset.only([row]))
+                    source = f"Routes: {row['table']}; boots of each point: {row['boots']}."
+                    self.sources.append(f"{source} {captions.caption(dataset.only([row]))}")
                     return row
         raise LookupError(metric)
 
@@ -185,18 +186,15 @@ def table(datasets: list[Dataset]) -> tuple[list[Line], list[str]]:
     if not any(dataset.sort == data.ARTICLES for dataset in datasets):
         return [], []
     results = _Results(datasets)
-
-    def lines() -> Iterator[Line]:
-        for claim, then, measure in _CLAIMS:
-            now = ("", MISSING)
-            with suppress(LookupError):
-                now = measure(results)
-            yield Line(claim, then, *now)
-
-    found = list(lines())
-    sources = (
-        f"Routes: {one.rows[0]['table']}; boots of each point: {one.rows[0]['boots']}. "
-        + captions.caption(one)
-        for one in results.used
-    )
-    return found, list(dict.fromkeys(sources))
+    lines = []
+    numbers: dict[str, int] = {}
+    for claim, then, measure in _CLAIMS:
+        results.sources.clear()
+        try:
+            now = measure(results)
+        except LookupError:
+            lines.append(Line(claim, then, "", MISSING, []))
+            continue
+        used = {numbers.setdefault(source, len(numbers) + 1) for source in results.sources}
+        lines.append(Line(claim, then, *now, sorted(used)))
+    return lines, list(numbers)

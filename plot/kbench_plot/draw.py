@@ -74,9 +74,15 @@ def _of_dataset(dataset: Dataset) -> Iterator[Drawing]:
         yield from _OF_KINDS[dataset.sort](dataset)
         return
     several = len(dataset.kernels) > 1
-    yield from bars.kernels(dataset)
-    for label, rows in data.by(dataset.rows, "kernel").items():
+    of_kernels = data.by(dataset.rows, "kernel")
+    # Kernels that ran the same scenarios were meant for comparing. Others only overlap.
+    alike = len({frozenset(data.by(rows, "scenario")) for rows in of_kernels.values()}) == 1
+    if alike:
+        yield from bars.kernels(dataset)
+    for label, rows in of_kernels.items():
         yield from _suffixed(_of_kernel(dataset.only(rows), several), label if several else "")
+    if not alike:
+        yield from bars.kernels(dataset)
 
 
 def drawings(runs: list[Run]) -> Iterator[tuple[Dataset, Drawing]]:

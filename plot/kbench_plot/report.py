@@ -105,7 +105,7 @@ def page(runs: list[Run], tables: list[Table], warnings: list[str], cpus: int) -
             warnings=warnings,
             sections=sections,
             claims=then_and_now,
-            claim_notes=[claims.METHOD, *(f"Now: {source}" for source in sources)],
+            claim_notes=[claims.METHOD, *(f"[{n}] {text}" for n, text in enumerate(sources, 1))],
             machines=list(dict.fromkeys(_machine(run.manifest) for run in runs)),
             runs=runs,
             engine=captions.engine,
