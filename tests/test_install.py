@@ -45,7 +45,7 @@ def home(uml):
         yield folder
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_it_measures_and_draws(home, tmp_path, origin):
     if origin == "wheel":
         command(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, ROOT)

@@ -6,7 +6,7 @@ import pytest
 
 from support import kbench, rows, value
 
-pytestmark = pytest.mark.usefixtures("uml")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("uml")]
 
 RIS, ROUTEVIEWS = "ris-2026.txt.gz", "routeviews-2015.dat.gz"
 # Measured apart from kbench on 6.12: prefixes, depths, nodes and KiB; IPv6 prefixes and nodes.
@@ -58,7 +58,6 @@ def modelled(shared, tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("table", SHAPES)
 @pytest.mark.parametrize("family", ["ipv4", "ipv6"])
 @pytest.mark.parametrize(
@@ -82,7 +81,6 @@ def test_an_mrt_dump_is_measured_whole(shared, tmp_path):
     ]
 
 
-@pytest.mark.slow
 def test_the_2026_table_answers_rightly_under_every_pattern(shared, tmp_path):
     table = shared / "tables" / RIS
     prefixes = kbench("routes", "list", table, "--size", "20000").stdout.split()

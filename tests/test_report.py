@@ -152,9 +152,14 @@ def test_a_label_and_a_file_name_stay_text_in_the_report_and_the_graphs(browser,
     assert f"({HOSTILE})" in drawn
 
 
-def test_the_same_runs_give_the_same_bytes(tmp_path):
-    names = ["parallel", "profile", "trees"]
-
+@pytest.mark.parametrize(
+    ("names", "sample"),
+    [
+        (["trees"], "ipv4-tree.png"),
+        pytest.param(["parallel", "profile", "trees"], "ipv6-churn.svg", marks=pytest.mark.slow),
+    ],
+)
+def test_the_same_runs_give_the_same_bytes(tmp_path, names, sample):
     def drawn(place):
         for name in names:
             shutil.copytree(REFERENCE / name, place / name, ignore=shutil.ignore_patterns("plots"))
@@ -163,5 +168,5 @@ def test_the_same_runs_give_the_same_bytes(tmp_path):
         return {p.name: p.read_bytes() for p in (place / names[0]).rglob("*.*")}
 
     first = drawn(tmp_path / "a")
-    assert {"report.html", "ipv4-tree.png", "ipv6-churn.svg"} <= first.keys()
+    assert {"report.html", sample} <= first.keys()
     assert first == drawn(tmp_path / "b")

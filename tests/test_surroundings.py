@@ -156,6 +156,7 @@ def test_cores_and_churn_answer_rightly_on_emulated_smp(x86, tmp_path, family, t
     assert {value["unit"] for value in record["values"]} == {"instructions", "count", "bytes"}
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_as_written_and_ends_with_its_total(tmp_path):
     page = (ROOT / "docs/scenarios.md").read_text()
     text, command = re.search(r"```toml\n(.*?)```.*?```sh\nkbench (.*?)\n", page, re.S).groups()
