@@ -160,6 +160,7 @@ def test_a_kernel_that_does_not_boot_shows_its_console_and_the_other_goes_on(tmp
     assert [row["kernel"] for row in rows(tmp_path, metric="lookup")] == ["good", "good"]
 
 
+@pytest.mark.slow
 def test_a_kernel_that_joins_late_gets_partners_for_a_verdict(tmp_path):
     kernels = ["--kernel", "label=a", "--kernel", "label=b"]
     args = [*RUN, "ipv6-128", *kernels, "--sizes", "1", "--repeat", "3", "-o", tmp_path]

@@ -98,6 +98,7 @@ def test_exceptions_that_the_kernel_drops_fail_the_point(tmp_path, uml):
         boots.measure_point(job, Uml(), uml, 0)
 
 
+@pytest.mark.slow
 def test_a_tables_life_has_its_steps_and_its_tenths_add_up(tmp_path):
     kbench("run", "life", "--engine", "uml", "--sizes", "10000", "--plot", "-o", tmp_path)
     points = {(row["family"], row["params"]) for row in rows(tmp_path)}
@@ -123,6 +124,7 @@ def test_shuffling_changes_the_order_alone(tmp_path):
     assert sorted(ordered) == sorted(shuffled)
 
 
+@pytest.mark.slow
 def test_each_rule_costs_the_same_instructions_and_vrfs_cost_none(x86, tmp_path):
     text = 'family = "ipv4"\nsizes = 50\n[[case]]\nrules = [0, 1, 11, 21]\n'
     text += '[[case]]\nvrfs = [1, 11]\nin_vrf = true\nvrf_by = ["iif", "l3mdev"]'
