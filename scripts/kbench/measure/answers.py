@@ -1,5 +1,6 @@
 """Checking the kernel's answers against a longest-prefix match made outside it."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from kbench.routes.setup import Setup
 # struct kb_answer of the module.
 _ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.uint8)])
 _LENGTH_UNKNOWN = 0xFF
+# fib6_add_1() links a new node into the tree before it links that node's children, so a lookup
+# beside a writer can overlook a route that never left. See docs/method.md.
+_ANSWERS_PER_OVERSIGHT = 1000
 _REMEDY = "The kernel routes wrongly, or something else changed the lab's routes."
 
 
@@ -27,6 +31,7 @@ class Expected:
 class Checked:
     answers: int
     paths: int  # how many of a route's paths were seen, over all routes
+    overlooked: int  # beside a writer: found a shorter route, or none
 
 
 class Checker:
@@ -36,7 +41,7 @@ class Checker:
         self._pool = gateways.pool(routes.family, setup)
         self._next_hops = gateways.next_hops(routes, setup)
 
-    def check(self, expected: Expected, file: Path) -> Checked:
+    def check(self, expected: Expected, file: Path, beside_writer: bool) -> Checked:
         routes, found, answers = self._routes, expected.found, np.fromfile(file, _ANSWER)
         if len(answers) != len(found):
             cause = f"wrong answers: {len(answers):,} came for {len(found):,} lookups"
@@ -47,8 +52,12 @@ class Checker:
         right &= (length == routes.lengths[found]) | (length == _LENGTH_UNKNOWN)
         missing, steady = found == lpm.MISS, ~np.isin(found, self._unsteady)
         wrong = np.flatnonzero(steady & np.where(missing, answers["hit"] == 1, ~right))
-        if not len(wrong):
-            return Checked(int(steady.sum()), len(np.unique(path[steady & ~missing])))
+        shorter = (length < routes.lengths[found]) | (length == _LENGTH_UNKNOWN)
+        overlooked = ~missing & ((answers["hit"] == 0) | shorter)
+        allowed = math.ceil(len(found) / _ANSWERS_PER_OVERSIGHT) if beside_writer else 0
+        if len(wrong) <= allowed and overlooked[wrong].all():
+            paths = len(np.unique(path[steady & ~missing & right]))
+            return Checked(int(steady.sum()), paths, len(wrong))
 
         first, route = wrong[0], found[wrong[0]]
         address, via, expected_via = routes.family.texts(

@@ -181,7 +181,18 @@ class Job:
             for number, (lookup, read) in enumerate(zip(self.lookups, figures, strict=True))
             if lookup.destinations and "unavailable" not in read
         }
-        return {
-            name: checker.check(self._expected[destinations], out / f"{name}.answers")
+        checked = {
+            name: checker.check(
+                self._expected[destinations],
+                out / f"{name}.answers",
+                beside_writer=bool(self._setup.churn) and name != "cover",
+            )
             for name, destinations in lists.items()
         }
+        if overlooked := sum(one.overlooked for one in checked.values()):
+            ui.warn(
+                f"{self.point.scenario.name} {self.routes.family.name}, {self.point.size:,} "
+                f"routes: beside the writer, {overlooked:,} of the lookups overlooked a route "
+                "that never left. Linux does that now and then in IPv6; the point is kept."
+            )
+        return checked
