@@ -14,6 +14,8 @@ from xml.etree import ElementTree
 from kbench import process
 from kbench.engines.base import Parallelism
 from kbench.measure import plan
+from kbench.measure.job import Job
+from kbench.routes.scenarios import DEFAULT_SEED
 
 ROOT = Path(__file__).resolve().parent.parent
 KBENCH = str(Path(sys.executable).with_name("kbench"))
@@ -59,6 +61,10 @@ def first_point(folder, text, cpus=1, **options):
     (folder / "mine.toml").write_text(text)
     asked = plan.Options([str(folder / "mine.toml")], **options)
     return plan.plan(asked, "quick", Parallelism(cpus, "", "")).points[0]
+
+
+def first_job(folder, text, engine, **options):
+    return Job(first_point(folder, text, **options), DEFAULT_SEED, engine, folder)
 
 
 def svg_texts(file, grouped=False):

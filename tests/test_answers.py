@@ -5,20 +5,17 @@ import pytest
 
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
-from kbench.measure.job import Job
 from kbench.routes import gateways, lpm
-from kbench.routes.scenarios import DEFAULT_SEED
-from support import first_point
+from support import first_job
 
 HIT, LENGTH = 16, 17  # bytes of struct kb_answer, after its gateway
 
 
 def _check(folder, churn, name, count, byte, wrong):
     """Right answers, but for one byte in `count` of them."""
-    point = first_point(folder, f'family = "ipv6"\nsizes = 1000\nchurn = {churn}', cpus=2)
-    job = Job(point, DEFAULT_SEED, Uml(), folder)
-    pool = gateways.pool(job.routes.family, point.setup)
-    hops = gateways.next_hops(job.routes, point.setup)
+    job = first_job(folder, f'family = "ipv6"\nsizes = 1000\nchurn = {churn}', Uml(), cpus=2)
+    pool = gateways.pool(job.routes.family, job.point.setup)
+    hops = gateways.next_hops(job.routes, job.point.setup)
     for file, destinations in (("cover", "cover"), ("0", job.lookups[0].destinations)):
         found = job._expected[destinations].found
         answers = np.column_stack([pool[hops[found]], found != lpm.MISS, job.routes.lengths[found]])

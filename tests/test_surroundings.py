@@ -14,15 +14,9 @@ from kbench.errors import LabError
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from kbench.measure import boots
-from kbench.measure.job import Job
-from kbench.routes.scenarios import DEFAULT_SEED
-from support import ROOT, first_point, kbench, rows, run_scenario, value
+from support import ROOT, first_job, kbench, rows, run_scenario, value
 
 pytestmark = pytest.mark.usefixtures("uml")
-
-
-def first_job(folder, text, engine, **options):
-    return Job(first_point(folder, text, **options), DEFAULT_SEED, engine, folder)
 
 
 def metrics(record):

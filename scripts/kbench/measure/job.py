@@ -14,6 +14,7 @@ from kbench.measure import functions, patterns
 from kbench.measure.answers import Checked, Checker, Expected
 from kbench.measure.functions import CONTROL, INPUT, Function
 from kbench.measure.point import Point
+from kbench.results import store
 from kbench.routes import lpm, netlink, scenarios, topology
 from kbench.routes.addresses import Bytes
 from kbench.routes.routeset import generator
@@ -191,8 +192,8 @@ class Job:
         }
         if overlooked := sum(one.overlooked for one in checked.values()):
             ui.warn(
-                f"{self.point.scenario.name} {self.routes.family.name}, {self.point.size:,} "
-                f"routes: beside the writer, {overlooked:,} of the lookups overlooked a route "
-                "that never left. Linux does that now and then in IPv6; the point is kept."
+                f"{store.point_name(self.point.columns)}: beside the writer, {overlooked:,} of "
+                "the lookups overlooked a route that never left. "
+                "Linux does that now and then in IPv6; the point is kept."
             )
         return checked
