@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import loader, readers
-from kbench.routes import scenarios
+from kbench.scenarios import catalogue
 
 
 def _synthetic_full_view(path: Path) -> Path:
     with path.open("w") as file:
-        for of in scenarios.named("ipv4-full") + scenarios.named("ipv6-full"):
-            file.writelines(scenarios.synthetic(of, scenarios.whole_size(of), 1).text())
+        for of in catalogue.named("ipv4-full") + catalogue.named("ipv6-full"):
+            file.writelines(catalogue.synthetic(of, catalogue.whole_size(of), 1).text())
     return path
 
 

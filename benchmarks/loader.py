@@ -11,8 +11,8 @@ from pyroute2 import netns
 
 from benchmarks import timing
 from benchmarks.timing import KBENCH, Cost
-from kbench.routes import gateways, netlink, topology
-from kbench.routes.formats import read
+from kbench.network import gateways, netlink, topology
+from kbench.readers import read
 from kbench.routes.routeset import RouteSet
 from kbench.worker import netlink as wire
 

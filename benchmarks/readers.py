@@ -8,7 +8,7 @@ from xopen import xopen
 
 from benchmarks import mrt_writer, timing
 from benchmarks.timing import KBENCH, Cost
-from kbench.routes import scenarios
+from kbench.scenarios import catalogue
 
 _PREFIXES = 100_000
 _PATHS = 50  # about RouteViews' number of full peers
@@ -19,7 +19,7 @@ def _info(path: Path) -> Cost:
 
 
 def _list(size: int) -> str:
-    return "".join(scenarios.synthetic(scenarios.named("ipv4-full")[0], size, 1).text())
+    return "".join(catalogue.synthetic(catalogue.named("ipv4-full")[0], size, 1).text())
 
 
 def _mrt(path: Path, prefixes: int, paths: int, copies: int = 1) -> Path:

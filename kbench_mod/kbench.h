@@ -37,7 +37,7 @@ struct kb_flow {
 	struct sk_buff *packet;	/* for the input path; each reader has its own */
 };
 
-/* How much of the stack a function covers. The kbench command selects by it. */
+/* How much of the stack a function covers. */
 enum kb_level {
 	KB_CONTROL,
 	KB_TABLE,	/* rules and tables: no path is picked, and no dst is made */
@@ -65,7 +65,7 @@ struct kb_batch {
 /**
  * struct kb_function - something that can be timed
  * @name: its name in the "function" file
- * @level: written right after @name, where the kbench command reads both
+ * @level: how much of the stack it covers
  * @unavailable: why this kernel cannot offer it, or NULL
  * @refusal: optional. Says why it cannot look this flow up, or returns NULL.
  * @time: runs a batch and returns its TSC ticks. The loop is inside, so that
@@ -174,10 +174,12 @@ void kb_ipv6_tree_create_files(struct dentry *dir);
 /* measure.c */
 int kb_measure(struct kb_family *family, struct kb_text *out);
 
-/* results.c */
+/* output.c */
+void kb_output_create_files(struct kb_family *family, struct dentry *dir);
+
+/* result.c */
 void kb_result_put(struct kb_result *result);
 void kb_result_publish(struct kb_family *family, struct kb_result *result);
-void kb_results_create_files(struct kb_family *family, struct dentry *dir);
 
 /* settings.c */
 void kb_settings_reset(struct kb_family *family);

@@ -22,7 +22,7 @@ static struct dentry *add_family(struct kb_family *family)
 	kb_settings_reset(family);
 	kb_settings_create_files(family, dir);
 	kb_destinations_create_file(family, dir);
-	kb_results_create_files(family, dir);
+	kb_output_create_files(family, dir);
 	return dir;
 }
 

@@ -192,6 +192,21 @@ static int unavailable_show(struct seq_file *seq, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(unavailable);
 
+static int levels_show(struct seq_file *seq, void *unused)
+{
+	static const char *const names[] = {
+		[KB_CONTROL] = "control", [KB_TABLE] = "table",
+		[KB_OUTPUT] = "output", [KB_INPUT] = "input",
+	};
+	const struct kb_family *family = seq->private;
+	const struct kb_function *const *function;
+
+	for (function = family->functions; *function; function++)
+		seq_printf(seq, "%s=%s\n", (*function)->name, names[(*function)->level]);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(levels);
+
 /* Waits for RCU's deferred frees too, so that memory can be measured right after. */
 static ssize_t reset_write(struct file *file, const char __user *buf, size_t size, loff_t *pos)
 {
@@ -221,6 +236,7 @@ void kb_settings_create_files(struct kb_family *family, struct dentry *dir)
 		debugfs_create_file(settings[i].name, 0600, dir, binding, &setting_fops);
 	}
 	debugfs_create_file("functions", 0400, dir, family, &functions_fops);
+	debugfs_create_file("levels", 0400, dir, family, &levels_fops);
 	debugfs_create_file("unavailable", 0400, dir, family, &unavailable_fops);
 	debugfs_create_file("reset", 0200, dir, family, &reset_fops);
 }

@@ -1,8 +1,13 @@
 """Invented runs, for testing statistics and graphs. Nothing here is a measurement."""
 
 import json
+from pathlib import Path
 
-from kbench.results import compare, store, summary, verdicts
+import msgspec
+
+from kbench import records
+from kbench.judge import compare
+from kbench.results import store, summary
 from kbench_plot import data
 
 ENGINES = {
@@ -23,30 +28,25 @@ def _kernel(label, release):
     }
 
 
+def value(metric, figure, unit, **facts):
+    return {"metric": metric, "function": "", "pattern": "", "value": figure, "unit": unit} | facts
+
+
 def _values(lookup, unit, controls):
-    of = {"function": "fib_lookup", "pattern": "random", "unit": unit}
-    plain = {"function": "", "pattern": "", "unit": "count", "value": 5}
-    others = [
-        "depth_avg",
-        "depth_max",
-        "nodes",
-        "insert",
-        "memory",
-        "base_memory",
-        "per_cpu_memory",
-    ]
+    of = {"function": "fib_lookup", "pattern": "random"}
     return [
-        {"metric": "lookup", "value": lookup, "resolution": 0.3, **of},
-        {"metric": "lookup_mad", "value": lookup / 10, **of},
+        value("lookup", lookup, unit, resolution=0.3, **of),
+        value("lookup_mad", lookup / 10, unit, **of),
         *(
-            {"metric": "control", **of, "pattern": "", "function": f"chain_{n}", "value": v}
-            for n, v in zip((256, 512), controls, strict=True)
+            value("control", read, unit, function=f"chain_{n}")
+            for n, read in zip((256, 512), controls, strict=True)
         ),
-        *({"metric": metric, **plain} for metric in others),
+        *(value(metric, 5, "count") for metric in ("depth_avg", "depth_max", "nodes")),
+        *(value(metric, 5, "bytes") for metric in ("memory", "base_memory", "per_cpu_memory")),
     ]
 
 
-def run(
+def documents(
     lookups,
     engine="uml",
     kind="run",
@@ -54,50 +54,56 @@ def run(
     others=0.0,
     releases=None,
     table="synthetic",
+    edit=lambda point: None,
     **manifest,
 ):
-    """`lookups[label][point][boot]`. Point n has 10 ** (n % 6) + n routes."""
+    """`lookups[label][point][boot]`. Point n has 10 ** (n % 6) + n routes.
+
+    `edit` may change each point, as it would be in the file.
+    """
     points = [
-        {
-            "kernel": label,
-            "scenario": "ipv4-32",
-            "family": "ipv4",
-            "table": table,
-            "params": "",
-        }
-        | {
-            "routes": 10 ** (n % 6) + n,
-            "boot": boot,
-            "sitting": "s",
-            "time": "",
-            "answers_checked": 1,
-        }
-        | {
-            "load": {"others": others, "steal": 0},
-            "values": _values(float(value), ENGINES[engine]["unit"], controls),
-        }
+        {"kernel": label, "scenario": "ipv4-32", "family": "ipv4", "table": table, "params": ""}
+        | {"routes": 10 ** (n % 6) + n, "boot": boot, "sitting": "s", "time": ""}
+        | {"answers_checked": 1, "load": {"others": others, "steal": 0}}
+        | {"values": _values(float(figure), ENGINES[engine]["unit"], controls)}
         for label, of_kernel in lookups.items()
         for n, of_point in enumerate(of_kernel)
-        for boot, value in enumerate(of_point)
+        for boot, figure in enumerate(of_point)
     ]
+    for point in points:
+        edit(point)
     facts = {
         "format": 1, "kbench": "0", "command": "kbench run", "started": "2026-01-01T00:00:00",
         "kind": kind, "plan": "p", "seed": 1, "module": "m", "patterns": {}, "complete": True,
         "engine": ENGINES[engine], "machine": MACHINE | {"invariant_tsc": True, "virtual": False},
         "kernels": [_kernel(label, label if releases else "6.12.0") for label in lookups],
-        "route_sets": {store.point_name(point): "r" for point in points},
+        "route_sets": {_typed(point, records.Place).point_name: "r" for point in points},
     }  # fmt: skip
-    return store.Run(None, facts | manifest, points)
+    return facts | manifest, points
 
 
-def stored(folder, *args, **kwargs):
-    made = run(*args, **kwargs)
+def _typed(document, kind):
+    return msgspec.convert(document, kind, dec_hook=records.decode_params)
+
+
+def run(*args, **kwargs):
+    manifest, points = documents(*args, **kwargs)
+    typed = _typed(manifest, records.Manifest), _typed(points, list[records.Record])
+    return store.Run(Path("invented"), *typed)
+
+
+def write(folder, manifest, points):
     folder.mkdir(exist_ok=True)
-    (folder / store.MANIFEST).write_text(json.dumps(made.manifest))
-    (folder / store.POINTS).write_text("".join(json.dumps(point) + "\n" for point in made.points))
+    (folder / store.MANIFEST).write_text(json.dumps(manifest))
+    (folder / store.POINTS).write_text("".join(json.dumps(point) + "\n" for point in points))
     return folder
 
 
+def stored(folder, *args, **kwargs):
+    return write(folder, *documents(*args, **kwargs))
+
+
 def plottable(made):
-    changes = verdicts.records(compare.within(made, 0.01)) if len(made.kernels) > 1 else []
-    return data.Run(made.manifest, summary.rows(made), changes)
+    rows = summary.rows(made)
+    changes = compare.within(made, 0.01, rows).changes if len(made.kernels) > 1 else []
+    return data.Run(made.manifest, rows, changes)

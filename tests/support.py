@@ -13,9 +13,11 @@ from xml.etree import ElementTree
 
 from kbench import process
 from kbench.engines.base import Parallelism
-from kbench.measure import plan
+from kbench.measure import machine, plan
 from kbench.measure.job import Job
-from kbench.routes.scenarios import DEFAULT_SEED
+from kbench.measure.lab import measure
+from kbench.measure.rig import Rig
+from kbench.scenarios.catalogue import DEFAULT_SEED
 
 ROOT = Path(__file__).resolve().parent.parent
 KBENCH = str(Path(sys.executable).with_name("kbench"))
@@ -64,7 +66,11 @@ def first_point(folder, text, cpus=1, **options):
 
 
 def first_job(folder, text, engine, **options):
-    return Job(first_point(folder, text, **options), DEFAULT_SEED, engine, folder)
+    return Job(first_point(folder, text, **options), DEFAULT_SEED, Rig(engine), folder)
+
+
+def measured(job, kernel):
+    return measure(job, kernel, machine.lab_cpu(None))[0]
 
 
 def svg_texts(file, grouped=False):

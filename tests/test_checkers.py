@@ -16,10 +16,10 @@ from kbench.engines.uml import Uml
 from kbench.errors import LabError
 from kbench.kernel import spec
 from kbench.kernel.build import Build
-from kbench.measure import boots, machine
 from kbench.measure.job import Job
-from kbench.routes.scenarios import DEFAULT_SEED
-from support import ALARMS, ROOT, command, first_point, in_steps, steps
+from kbench.measure.rig import Rig
+from kbench.scenarios.catalogue import DEFAULT_SEED
+from support import ALARMS, ROOT, command, first_point, in_steps, measured, steps
 
 pytestmark = pytest.mark.slow
 
@@ -111,7 +111,7 @@ class _CheckedSmp(Icount):
     The module refuses to time an emulated CPU, so this one hides what it is. Its times are void.
     """
 
-    unit = "ns"
+    counts_instructions = False
     qemu_args = ("-accel", "tcg,thread=multi", "-cpu", "Haswell-noTSX,check=off,tcg-cpuid=off")
     kernel_args = ("no_timer_check", "tsc=reliable")
     verdicts = None
@@ -133,8 +133,10 @@ def smp():
 
 def _on_two_cpus(engine, kernel, folder, text):
     point = first_point(folder, f"sizes = 1000\n{text}", cpus=2)
-    job = Job(replace(point, settings={"count": 20_000, "batch": 1}), DEFAULT_SEED, engine, folder)
-    return boots.measure_point(job, engine, kernel, machine.lab_cpu(None))["values"]
+    job = Job(
+        replace(point, settings={"count": 20_000, "batch": 1}), DEFAULT_SEED, Rig(engine), folder
+    )
+    return measured(job, kernel).values
 
 
 @pytest.mark.parametrize("family", ["ipv4", "ipv6"])
@@ -144,7 +146,7 @@ def _on_two_cpus(engine, kernel, folder, text):
 def test_churn_and_cores_leave_all_three_silent_on_two_cpus(smp, tmp_path, family, case, metric):
     engine = _CheckedSmp()
     values = _on_two_cpus(engine, smp, tmp_path, f'family = "{family}"\nfunction = "all"\n{case}')
-    rates = [one["value"] for one in values if one["metric"] == metric]
+    rates = [one.value for one in values if one.metric == metric]
     assert len(rates) == 3
     assert min(rates) > 10
     _assert_silent(engine.verdicts)

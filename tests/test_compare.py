@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import invented
+from kbench.judge import compare
 from kbench.measure.session import VERDICT_ROUNDS
-from kbench.results import checks, compare, summary
+from kbench.results import checks, summary
 from support import kbench
 
 
@@ -24,9 +25,9 @@ def noisy(rng, factor=1.0, points=5):
 
 def test_the_interval_covers_the_truth_95_times_in_100():
     rng = np.random.default_rng(1)
-    bounds = [summary.estimate(list(100 * rng.lognormal(0, 0.2, 4)))[1:] for _ in range(2000)]
+    bounds = [summary.estimate(list(100 * rng.lognormal(0, 0.2, 4)))[1] for _ in range(2000)]
     assert np.mean([low < 100 < high for low, high in bounds]) == pytest.approx(0.95, abs=0.015)
-    assert summary.estimate([1, 4]) == (2, None, None)
+    assert summary.estimate([1, 4]) == (2, None)
 
 
 def test_the_test_is_a_paired_t_test_of_logarithms():
@@ -72,9 +73,9 @@ def test_one_step_of_the_clock_in_a_few_boots_is_no_verdict():
 
 def test_too_few_boots_or_boots_of_different_sittings_get_no_verdict():
     assert verdicts({"a": [[100, 100]], "b": [[200, 200]]}) == [compare.UNJUDGED]
-    run = invented.run({"a": [[100] * 6], "b": [[200] * 6]})
-    for point in run.points[6:]:
-        point["sitting"] = "the next day"
+    run = invented.run(
+        {"a": [[100] * 6], "b": [[200] * 6]}, edit=lambda p: p.update(sitting=p["kernel"])
+    )
     assert [change.verdict for change in compare.within(run, 0.01).changes] == [compare.UNJUDGED]
 
 

@@ -15,7 +15,7 @@ from xopen import xopen
 
 from benchmarks import mrt_writer as mrt
 from kbench.errors import InputError
-from kbench.routes.formats import collector, read
+from kbench.readers import collector, read
 from route_texts import SAVED_AS, WRITERS
 from support import command, kbench
 

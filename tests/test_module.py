@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from kbench.instruments.module import FUNCTIONS
 from kbench.worker import procfs
 from support import ALARMS, ROOT, figures, lab
 
@@ -13,6 +14,7 @@ try() { "$@"; echo "status=$?"; }
 put() { echo "$2" >"$K/$1"; }
 fresh() { put ipv4/reset; put ipv6/reset; put ipv4/count 2000; put ipv6/count 2000; }
 
+step levels4; cat $K/ipv4/levels; step levels6; cat $K/ipv6/levels
 fresh
 step no-route; try cat $K/ipv4/run; try cat $K/ipv4/samples
 step no-route6; try cat $K/ipv6/run
@@ -113,6 +115,12 @@ def test_the_readmes_by_hand_path_gives_a_figure(out):
     assert (found["unit"], found["samples"], found["function"]) == ("ns", "100000", "fib_lookup")
     assert 0 < float(found["p5"]) <= float(found["median"]) <= float(found["p95"])
     assert int(found["batch"]) >= int(found["tsc_step"])
+
+
+@pytest.mark.parametrize("version", "46")
+def test_the_instrument_declares_the_functions_that_the_module_has(out, version):
+    declared = {f.name: f.level for f in FUNCTIONS if f.family in ("", f"ipv{version}")}
+    assert figures(out[f"levels{version}"]) == declared
 
 
 def test_the_log_is_clean(out):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kbench_plot import parts
+from kbench.results import parts
 from support import HOSTILE, ROOT, kbench, rows, svg_texts, value
 
 SIX = ROOT / "docs/examples/six-routes.txt"

@@ -6,10 +6,13 @@ from dataclasses import replace
 from itertools import combinations
 
 import pytest
+from msgspec.structs import replace as changed
 
 import invented
 from invented import plottable
+from kbench.records import Params
 from kbench.results import store
+from kbench.results.rows import pick
 from kbench_plot import answer, data, draw
 from support import ROOT, kbench, rows
 
@@ -49,7 +52,7 @@ def test_fifty_versions_are_in_order_and_legible_with_their_step_marked():
     lookups = {version: [[100 if version < "5" else 80]] for version in versions}
     run = invented.run(lookups, "icount", "history", releases=True)
     plotted = plottable(run)
-    random.Random(1).shuffle(plotted.manifest["kernels"])
+    random.Random(1).shuffle(plotted.manifest.kernels)
     graph = first_graph(plotted)
     labels = graph.figure.axes[0].get_xticklabels()
     assert [label.get_text() for label in labels] == versions
@@ -82,7 +85,7 @@ def test_the_articles_graphs_have_their_axes_and_their_memory():
     ):
         scales = {(axes.get_xscale(), axes.get_yscale()) for axes in graphs[name].figure.axes}
         assert scales == {("log", "linear")}, name
-    assert {row["metric"] for row in graphs["ipv4-memory"].rows} == {"trie_size"}
+    assert {row.metric for row in graphs["ipv4-memory"].rows} == {"trie_size"}
     of = {"scenario": "ipv6-full", "routes": "40000"}
     parts = {row["metric"]: row["value"] for row in rows(REFERENCE / "articles", **of)}
     caches = sum(int(parts[f"memory_after_lookups_{n}"]) for n in ("fib6_node", "ip6_dst_cache"))
@@ -139,8 +142,9 @@ def test_the_reference_runs_open_whole(manifest):
 def _levels_run(name="levels", **manifest):
     """The reference run's `levels`, under any name."""
     run = plottable(store.read(REFERENCE / "full"))
-    own = [row | {"scenario": name} for row in run.rows if row["scenario"] == "levels"]
-    return replace(run, manifest=run.manifest | manifest, rows=own)
+    manifest = changed(run.manifest, **manifest)
+    own = [changed(r, scenario=name, manifest=manifest) for r in pick(run.rows, scenario="levels")]
+    return replace(run, manifest=manifest, rows=own)
 
 
 def test_ipv6_is_set_against_ipv4_whichever_was_measured_first():
@@ -149,7 +153,7 @@ def test_ipv6_is_set_against_ipv4_whichever_was_measured_first():
 
     run = _levels_run()
     v4, v6 = (
-        data.pick(run.rows, metric="lookup", routes=1000, function=name)[0]["value"]
+        pick(run.rows, metric="lookup", routes=1000, function=name)[0].value
         for name in ("fib_lookup", "fib6_lookup")
     )
     assert f"Table lookup\nIPv6: {v6 / v4:.1f} times IPv4" in labels(run)
@@ -162,8 +166,10 @@ def test_sizes_that_a_scenarios_own_graph_leaves_out_are_drawn_as_curves():
 
     run = _levels_run("mine", own_scenarios=["mine"])
     assert list(drawn(run)) == ["levels-mine"]
-    more = [row | {"routes": 10} for row in run.rows if row["routes"] == 1000]
-    captions = drawn(replace(run, rows=[row | {"params": "rules=9"} for row in more + run.rows]))
+    more = [changed(row, routes=10) for row in run.rows if row.routes == 1000]
+    captions = drawn(
+        replace(run, rows=[changed(row, params=Params(rules=9)) for row in more + run.rows])
+    )
     assert {"ipv4-lookup", "ipv6-lookup"} <= captions.keys()
     assert "Scenario: mine, synthetic, rules 9." in captions["levels-mine"]
 
@@ -172,10 +178,10 @@ def _own(*cases):
     """Invented scenarios of a user's: each a name, its params and its function."""
     run = plottable(invented.run({"k": [[10], [20]]}, own_scenarios=[case[0] for case in cases]))
     own = [
-        row | {"scenario": name, "params": params, "function": row["function"] and function}
+        changed(row, scenario=name, params=Params.parse(params), function=row.function and function)
         for name, params, function in cases
         for row in run.rows
-        if row["metric"] != "control"
+        if row.metric != "control"
     ]
     return replace(run, rows=own)
 
@@ -197,7 +203,6 @@ def test_a_long_label_stays_within_its_panel():
 def test_the_answer_has_each_of_a_users_cases_or_says_how_many_there_are():
     def subjects(count):
         run = _own(*(("mine", f"gateways={n + 1}", "fib_lookup") for n in range(count)))
-        run = replace(run, manifest=run.manifest | {"levels": {"fib_lookup": "table"}})
         return [card.subject for card in answer.cards(data.datasets([run])[0], 32)]
 
     assert subjects(2) == [f"mine (IPv4, synthetic, gateways {n})" for n in (1, 2)]

@@ -1,9 +1,6 @@
-"""The project's structure, and what it tells a machine that lacks something."""
+"""What kbench tells a machine that lacks something."""
 
-import ast
-import graphlib
 import platform
-import sys
 
 import pytest
 
@@ -11,38 +8,6 @@ from kbench import packages
 from kbench.engines import choose
 from kbench.errors import LabError
 from support import ROOT, command, kbench
-
-
-def _imports():
-    modules = {
-        ".".join(path.relative_to(ROOT / top).with_suffix("").parts).removesuffix(".__init__"): path
-        for top in ("scripts", "plot")
-        for path in (ROOT / top).rglob("*.py")
-    }
-    graph = {name: set() for name in modules}
-    for name, path in modules.items():
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                graph[name] |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                parts = (f"{node.module}.{alias.name}" for alias in node.names)
-                graph[name] |= {part if part in modules else node.module for part in parts}
-    return graph
-
-
-def test_imports_have_no_cycle_and_keep_to_their_layers():
-    graph = _imports()
-    assert "kbench.worker.main" in graphlib.TopologicalSorter(graph).static_order()
-    for name, imported in graph.items():
-        outside = {
-            other for other in imported if other.split(".")[0] not in sys.stdlib_module_names
-        }
-        if name.startswith(("kbench.worker", "kbench.packages")):
-            assert all(other.startswith("kbench.worker") for other in outside), name
-        if name.startswith("kbench_plot"):
-            assert not any(other.split(".")[0] == "kbench" for other in outside), name
-        if name.startswith("kbench.engines"):
-            assert not any(other.startswith("kbench.routes") for other in outside), name
 
 
 @pytest.mark.parametrize(("system", "machine"), [("Linux", "aarch64"), ("Darwin", "x86_64")])

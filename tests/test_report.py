@@ -101,11 +101,13 @@ def test_every_scenario_has_a_graph_with_its_data_and_its_command(browser, whole
 
 def test_then_and_now_is_computed_from_the_results():
     def verdicts(depth, engine="uml"):
-        run = invented.run({"k": [[70]]}, engine, suite="articles")
-        run.points[0] |= {"scenario": "ipv4-full", "routes": 500_000}
-        for one in run.points[0]["values"]:
-            one["pattern"] = one["pattern"] and "scan"
-            one["value"] = depth if one["metric"] == "depth_max" else one["value"]
+        def edit(point):
+            point |= {"scenario": "ipv4-full", "routes": 500_000}
+            for one in point["values"]:
+                one["pattern"] = one["pattern"] and "scan"
+                one["value"] = depth if one["metric"] == "depth_max" else one["value"]
+
+        run = invented.run({"k": [[70]]}, engine, suite="articles", edit=edit)
         lines, _ = claims.table(data.datasets([invented.plottable(run)]))
         return {line.claim: (line.now, line.verdict) for line in lines}
 

@@ -9,19 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kbench import fit
 from kbench.errors import InputError
-from kbench.measure import patterns, plan, traces
-from kbench.routes import fit, gateways, lpm, model, scenarios
+from kbench.measure import plan
+from kbench.network import gateways
+from kbench.readers import read, traces
+from kbench.routes import lpm, model
 from kbench.routes.addresses import IPV4, IPV6
-from kbench.routes.formats import read
 from kbench.routes.routeset import RouteSet
+from kbench.scenarios import catalogue, patterns
 from support import kbench
 
-NAMES = scenarios.route_sets()
+NAMES = catalogue.route_sets()
 
 
 def synthetic(name, size, density=None, seed=1):
-    return scenarios.synthetic(scenarios.named(name)[0], size, seed, density)
+    return catalogue.synthetic(catalogue.named(name)[0], size, seed, density)
 
 
 def numbers(rows):
@@ -59,7 +62,7 @@ def test_density_is_routes_over_slots(density):
 
 def test_an_excerpt_holds_every_smaller_one_and_is_spread_over_the_table():
     table = synthetic("ipv6-48", 10_000)
-    small, large = (set(numbers(scenarios.excerpt(table, n, 5).addresses)) for n in (100, 5000))
+    small, large = (set(numbers(catalogue.excerpt(table, n, 5).addresses)) for n in (100, 5000))
     assert small < large
     assert 30 < sum(number < numbers(table.addresses)[5000] for number in small) < 70
 
@@ -101,7 +104,7 @@ def test_gateways_are_spread_evenly(name):
 
 def _drawn(pattern, name="ipv6-48", size=1000):
     routes = synthetic(name, size, 0.1)
-    found = patterns.pattern(pattern).destinations(routes, scenarios.named(name)[0], 1)
+    found = patterns.pattern(pattern).destinations(routes, catalogue.named(name)[0], 1)
     return found, lpm.match(routes, found)
 
 
@@ -132,7 +135,7 @@ def test_scan_ascends_over_hits_and_miss_never_hits(name):
 def test_scan_weighs_routes_by_their_addresses(tmp_path):
     (tmp_path / "t").write_text("10.0.0.0/8\n10.0.0.0/9\n10.128.0.0/9\n20.0.0.0/8\n30.0.0.0/9\n")
     routes = read.table(str(tmp_path / "t")).routes["ipv4"]
-    found = patterns.pattern("scan").destinations(routes, scenarios.named("ipv4-full")[0], 1)
+    found = patterns.pattern("scan").destinations(routes, catalogue.named("ipv4-full")[0], 1)
     shares = [(found[:, 0] == first).mean() for first in (10, 20, 30)]
     assert shares == pytest.approx([0.4, 0.4, 0.2], abs=0.01)
 

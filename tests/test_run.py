@@ -14,9 +14,10 @@ from kbench import process
 from kbench.engines.base import Boot
 from kbench.engines.uml import Uml
 from kbench.errors import KernelError, LabError
-from kbench.measure import boots, plan
+from kbench.measure import plan
 from kbench.measure.job import Job
-from support import KBENCH, kbench, lab, rows, value
+from kbench.measure.rig import Rig
+from support import KBENCH, kbench, lab, measured, rows, value
 
 PATTERNS = ["scan", "random", "zipf", "repeat", "dependent", "miss"]
 RUN = ["run", "--engine", "uml"]
@@ -191,7 +192,7 @@ def test_a_module_that_does_not_load_is_the_kernels_failure(uml, tmp_path):
 @pytest.fixture(params=["ipv4-full", "ipv6-full"])
 def job(request, tmp_path):
     planned = plan.plan(plan.Options([request.param], sizes="1000"), "quick")
-    return Job(planned.points[0], planned.seed, Uml(), tmp_path)
+    return Job(planned.points[0], planned.seed, Rig(Uml()), tmp_path)
 
 
 def _measure_with_a_route_removed(job, uml, monkeypatch, when):
@@ -210,16 +211,16 @@ main.main()
         "command",
         lambda out: [w.replace("main.main()", meddler) for w in Job.command(job, out)],
     )
-    return boots.measure_point(job, Uml(), uml, 0)
+    return measured(job, uml)
 
 
 def test_a_route_removed_behind_the_workers_back_fails_the_answer_check(job, uml, monkeypatch):
-    assert boots.measure_point(job, Uml(), uml, 0)["answers_checked"] == 101_000
+    assert measured(job, uml).answers_checked == 101_000
     with pytest.raises(LabError, match="dumped 999 of the 1,000"):
         _measure_with_a_route_removed(job, uml, monkeypatch, "after")
-    # Untimed, the table is not dumped, and only the answers can tell.
+    # With no dump, only the answers can tell.
     file = job.folder / "job.json"
-    file.write_text(file.read_text().replace('"timed": true', '"timed": false'))
+    file.write_text(file.read_text().replace('["dump", "delete"]', "[]"))
     with pytest.raises(LabError, match=f"wrong answers.* should find {job.routes.prefix(500)}"):
         _measure_with_a_route_removed(job, uml, monkeypatch, "after")
 
@@ -234,7 +235,7 @@ def test_the_first_of_a_flood_of_netlink_errors_is_named(job, uml):
     size = len(messages) // 1000
     (job.folder / "routes").write_bytes(messages[: 8 * size] + messages[7 * size : 8 * size] * 992)
     with pytest.raises(LabError, match=f"refused {job.routes.prefix(7)}: File exists"):
-        boots.measure_point(job, Uml(), uml, 0)
+        measured(job, uml)
 
 
 def test_shell_passes_on_output_and_status_and_cannot_write_here(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from kbench.engines.base import Parallelism
 from kbench.errors import InputError
 from kbench.measure import plan
-from kbench.routes import scenarios
+from kbench.scenarios import catalogue
 from support import ROOT, kbench
 
 FOUR = Parallelism(4, "no more", "None.")
@@ -20,7 +20,7 @@ def points(*names, suite="quick", parallelism=FOUR, **options):
 
 
 def described(found):
-    return [(p.columns, p.functions, [one.name for one in p.patterns], p.samples) for p in found]
+    return [(p.place, p.functions, [one.name for one in p.patterns], p.samples) for p in found]
 
 
 @pytest.fixture
@@ -34,12 +34,12 @@ def written(tmp_path):
 
 def test_the_built_in_scenarios_are_an_ordinary_file(tmp_path):
     copy = shutil.copy(ROOT / "routes/scenarios.toml", tmp_path)
-    assert described(points(copy)) == described(points(*scenarios.built_in()))
+    assert described(points(copy)) == described(points(*catalogue.built_in()))
 
 
 def test_the_full_suite_has_every_scenario_and_reaches_two_million():
     found = points(suite="full")
-    assert list(dict.fromkeys(p.scenario.name for p in found)) == list(scenarios.built_in())
+    assert list(dict.fromkeys(p.scenario.name for p in found)) == list(catalogue.built_in())
     assert max(point.size for point in found) == 2_000_000
     for name in ("ipv4-rules", "ipv6-rules"):
         counts = [point.setup.rules for point in found if point.scenario.name == name]
@@ -84,13 +84,13 @@ def test_keys_above_the_first_header_hold_for_every_scenario(written):
 def test_a_smaller_size_shrinks_the_vrfs_and_their_label(written):
     text = 'family = "ipv4"\nvrfs = 2\nvrf_routes = [500, 600]'
     (point,) = points(written(text), sizes="12")
-    assert point.columns["params"] == "vrf_routes=12 vrfs=2"
+    assert str(point.place.params) == "vrf_routes=12 vrfs=2"
 
 
 def test_lists_and_cases_give_a_point_for_each_combination(written):
     text = 'family = "ipv6"\nsizes = 10\nobjects = [false, true]\n'
     text += "[[case]]\npaths = [2, 4]\n[[case]]\ngateways = 1\nobjects = false\n"
-    assert [point.columns["params"] for point in points(written(text))] == [
+    assert [str(point.place.params) for point in points(written(text))] == [
         *("objects=no paths=2", "objects=no paths=4", "objects=yes paths=2", "objects=yes paths=4"),
         "gateways=1 objects=no",
     ]
@@ -116,7 +116,7 @@ def test_files_are_found_beside_the_scenario_and_merged(written, monkeypatch):
     written("10.0.0.1\n", "seen.txt")
     monkeypatch.chdir("/")
     (point,) = points(written('routes = ["a.txt", "b.txt"]\npattern = "trace:seen.txt"'))
-    assert (point.size, point.columns["table"]) == (3, "a.txt+b.txt")
+    assert (point.size, point.place.table) == (3, "a.txt+b.txt")
     assert point.patterns[0].name == "trace:seen.txt"
 
 

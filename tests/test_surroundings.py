@@ -13,14 +13,15 @@ from kbench.engines.uml import Uml
 from kbench.errors import LabError
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.measure import boots
-from support import ROOT, first_job, kbench, rows, run_scenario, value
+from kbench.measure import plan
+from kbench.scenarios.functions import Function
+from support import ROOT, first_job, kbench, measured, rows, run_scenario, value
 
 pytestmark = pytest.mark.usefixtures("uml")
 
 
 def metrics(record):
-    return {value["metric"]: value["value"] for value in record["values"]}
+    return {value.metric: value.value for value in record.values}
 
 
 def test_every_function_answers_rightly_among_awkward_routes(tmp_path):
@@ -55,22 +56,22 @@ def test_ecmp_lookups_reach_every_path_but_a_bare_lookup_picks_none(tmp_path):
 def test_a_packet_finds_its_own_vrf_and_another_fails_the_check(tmp_path, uml, family, by):
     text = f'family = "{family}"\nsizes = 100\nvrfs = 3\nin_vrf = true\nvrf_by = "{by}"\n'
     job = first_job(tmp_path, text + "samples = 100", Uml())
-    assert metrics(boots.measure_point(job, Uml(), uml, 0))["nodes"] > 30
+    assert metrics(measured(job, uml))["nodes"] > 30
     (tmp_path / "job.json").write_text(
         (tmp_path / "job.json").read_text().replace('"in1002"', '"in1001"')
     )
     with pytest.raises(LabError, match="wrong answers"):
-        boots.measure_point(job, Uml(), uml, 0)
+        measured(job, uml)
 
 
 def test_a_source_finds_its_own_route_and_another_fails_the_check(tmp_path, uml):
     job = first_job(tmp_path, 'family = "ipv6"\nsizes = 100\nsources = 4\nsamples = 100', Uml())
-    assert metrics(boots.measure_point(job, Uml(), uml, 0))["nodes"] > 100 * (2 + 4)
+    assert metrics(measured(job, uml))["nodes"] > 100 * (2 + 4)
     (tmp_path / "job.json").write_text(
         (tmp_path / "job.json").read_text().replace("ffff:3::1", "ffff:2::1")
     )
     with pytest.raises(LabError, match="wrong answers"):
-        boots.measure_point(job, Uml(), uml, 0)
+        measured(job, uml)
 
 
 def test_exceptions_cost_memory_once_and_not_for_each_cpu(tmp_path):
@@ -89,7 +90,7 @@ def test_exceptions_cost_memory_once_and_not_for_each_cpu(tmp_path):
 def test_exceptions_that_the_kernel_drops_fail_the_point(tmp_path, uml):
     job = first_job(tmp_path, 'family = "ipv6"\nsizes = 1\nexceptions = 30_000', Uml())
     with pytest.raises(LabError, match="of the 30,000 exceptions"):
-        boots.measure_point(job, Uml(), uml, 0)
+        measured(job, uml)
 
 
 @pytest.mark.slow
@@ -146,10 +147,10 @@ def test_cores_and_churn_answer_rightly_on_emulated_smp(x86, tmp_path, family, t
     """The command refuses this engine, where a busy CPU starves the next: a second reader would
     never start. `make test-all` has real CPUs."""
     job = first_job(tmp_path, f'family = "{family}"\nsizes = 200\n{text}', Icount(), cpus=2)
-    record = boots.measure_point(job, Icount(), x86, 0)
+    record = measured(job, x86)
     assert metrics(record)[expected] > 0
-    assert record["answers_checked"] > 95_000
-    assert {value["unit"] for value in record["values"]} == {"instructions", "count", "bytes"}
+    assert record.answers_checked > 95_000
+    assert {value.unit for value in record.values} == {"instructions", "count", "bytes"}
 
 
 @pytest.mark.slow
@@ -170,7 +171,7 @@ def test_the_manuals_example_runs_as_written_and_ends_with_its_total(tmp_path):
     assert json.loads((folder / "manifest.json").read_text())["own_scenarios"] == ["router"]
 
 
-def test_a_new_function_needs_one_c_file_and_no_python(tmp_path, monkeypatch):
+def test_a_new_function_needs_one_c_file_and_one_row(tmp_path, monkeypatch):
     source = shutil.copytree(paths.MODULE_SOURCE, tmp_path / "source")
     added = """static const struct kb_function added[] = {
         { .name = "added", .level = KB_TABLE, .time = time_table, .answer = answer_table },
@@ -181,12 +182,14 @@ def test_a_new_function_needs_one_c_file_and_no_python(tmp_path, monkeypatch):
     start = "static const struct kb_function *const functions[] = {\n\t&table_function,"
     (source / "ipv4.c").write_text(text.replace(start, added))
     monkeypatch.setattr(paths, "MODULE_SOURCE", source)
+    declared = [Function(name, "table", "ipv4") for name in ("added", "absent")]
+    monkeypatch.setattr(plan, "FUNCTIONS", (*plan.FUNCTIONS, *declared))
     job = first_job(tmp_path, 'family = "ipv4"\nsizes = 100', Uml(), functions="added,absent")
     kernel = Build(Spec(), "um").kernel()
     try:
-        record = boots.measure_point(job, Uml(), kernel, 0)
+        record = measured(job, kernel)
     finally:
         kernel.module.unlink()
-    added, absent = (value for value in record["values"] if value["metric"] == "lookup")
-    assert (added["function"], added["hits"] > 0, added["misses"]) == ("added", True, 0)
-    assert (absent["value"], absent["reason"]) == (None, "no such symbol")
+    added, absent = (value for value in record.values if value.metric == "lookup")
+    assert (added.function, added.hits > 0, added.misses) == ("added", True, 0)
+    assert (absent.value, absent.reason) == (None, "no such symbol")

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kbench_plot import captions, data, totals
-from kbench_plot.data import Dataset, Row
+from kbench.present import captions, totals
+from kbench.results.rows import POINT, Row, by, largest, pick
+from kbench_plot.data import Dataset
 
 # The smallest Ethernet frame, 64 bytes, with its preamble and the gap after it.
 PACKET_BUDGET_NS = (64 + 20) * 8 / 10
@@ -33,34 +34,34 @@ def _main_points(rows: list[Row]) -> list[list[Row]]:
 
     def rank(point: list[Row]) -> tuple[bool | int, ...]:
         row = point[0]
-        plain = not row["params"]
-        forwards = plain and any(data.level(other) == "input" for other in point)
-        return forwards, row["scenario"].endswith("-full"), plain, row["routes"]
+        plain = not row.params
+        forwards = plain and any(other.level == "input" for other in point)
+        return forwards, row.scenario.endswith("-full"), plain, row.routes
 
-    points = data.by(rows, *data.POINT)
-    own = data.by(data.largest(list(filter(data.is_users, rows))), *data.POINT)
+    points = by(rows, *POINT)
+    own = by(largest([row for row in rows if row.is_users]), *POINT)
     return [points[point] for point in own] or [max(points.values(), key=rank)]
 
 
 def _spread(row: Row) -> str:
-    if row["low"] is None:
-        return "one boot" if row["boots"] == 1 else f"{row['boots']} boots"
-    return f"95%: {row['low']:,.0f} to {row['high']:,.0f}"
+    if not row.interval:
+        return "one boot" if row.boots == 1 else f"{row.boots} boots"
+    return f"95%: {row.interval[0]:,.0f} to {row.interval[1]:,.0f}"
 
 
 def _lookups(point: list[Row]) -> Iterator[Figure]:
-    medians = [row for row in data.pick(point, metric="lookup") if data.level(row) != "control"]
+    medians = [row for row in pick(point, metric="lookup") if row.level != "control"]
     if not medians:
         return
-    medians = data.pick(medians, pattern=medians[0]["pattern"])
-    main = next((row for row in medians if data.level(row) == "input"), medians[0])
-    cost, unit, level = main["value"], main["unit"], captions.LEVELS[data.level(main)]
+    medians = pick(medians, pattern=medians[0].pattern)
+    main = next((row for row in medians if row.level == "input"), medians[0])
+    cost, unit, level = main.figure, main.unit, captions.LEVELS[main.level]
     others = (
-        f"; {captions.LEVELS[data.level(row)]} {row['value']:,.0f} {unit}"
+        f"; {captions.LEVELS[row.level]} {row.figure:,.0f} {unit}"
         for row in medians
         if row is not main
     )
-    detail = f"{main['function']}(), {main['pattern']} destinations, {_spread(main)}"
+    detail = f"{main.function}(), {main.pattern} destinations, {_spread(main)}"
     yield Figure(f"{cost:,.0f} {unit}", f"a lookup ({level})", detail + "".join(others))
     if unit != "ns":
         yield Figure("No times", "on this engine", "Rates and budgets need uml, kvm or host.")
@@ -69,37 +70,37 @@ def _lookups(point: list[Row]) -> Iterator[Figure]:
         f"{1e3 / cost:,.2f} million", "lookups a second on a core", "if it did nothing else"
     )
     budget = f"{PACKET_BUDGET_NS} ns for the smallest packet"
-    if data.level(main) != "input":
+    if main.level != "input":
         budget += f". This is the {level} alone: `kbench run levels` measures forwarding"
     yield Figure(f"{cost / PACKET_BUDGET_NS:,.0%}", "of a 10 Gbit/s packet's budget", budget)
 
 
 def _figures(point: list[Row], cpus: int) -> Iterator[Figure]:
     yield from _lookups(point)
-    for row in data.pick(point, metric="memory"):
+    for row in pick(point, metric="memory"):
         most = totals.on_cpus(point, cpus)
         later = f"up to {captions.mib(most)} once {cpus} CPUs use every route" if most else ""
-        yield Figure(captions.mib(row["value"]), "of kernel memory", later)
-    for row in data.pick(point, metric="insert"):
+        yield Figure(captions.mib(row.figure), "of kernel memory", later)
+    for row in pick(point, metric="insert"):
         detail = "ready-made netlink messages; a routing daemon adds its own work"
-        if data.params(row).keys() & {"vrfs", "rules", "objects"}:
+        if row.params.keys() & {"vrfs", "rules", "objects"}:
             detail = f"this table alone, without rules, objects or other tables; {detail}"
-        yield Figure(f"{row['value']:.3g} s", "to load it, at the least", detail)
+        yield Figure(f"{row.figure:.3g} s", "to load it, at the least", detail)
 
 
 def cards(dataset: Dataset, cpus: int) -> Iterator[Card]:
     """Of the first run that the report was given."""
-    first = [row for row in dataset.rows if row["run"] is dataset.runs[0]]
-    for of_kernel in list(data.by(first, "kernel").values())[-_MOST_KERNELS:]:
-        for family, rows in sorted(data.by(of_kernel, "family").items()):
+    first = [row for row in dataset.rows if row.manifest is dataset.manifest]
+    for of_kernel in list(by(first, "kernel").values())[-_MOST_KERNELS:]:
+        for family, rows in sorted(by(of_kernel, "family").items()):
             points = _main_points(rows)
             rest = f"; one of {len(points)} cases, which the graphs show" * (
                 len(points) > _MOST_CASES
             )
             for point in points[:_MOST_CASES]:
                 yield Card(
-                    f"{captions.family(family)}, {point[0]['routes']:,} routes",
+                    f"{captions.family(family)}, {point[0].routes:,} routes",
                     captions.route_set(point[0]) + rest,
                     list(_figures(point, cpus)),
-                    captions.caption(dataset.only(point)),
+                    dataset.only(point).caption,
                 )

@@ -3,8 +3,10 @@
 import textwrap
 from collections.abc import Callable, Iterator
 
-from kbench_plot import captions, data, style
-from kbench_plot.data import Dataset, Row
+from kbench.present import captions
+from kbench.results.rows import LOOKUP, Row, by, grouped, largest, pick
+from kbench_plot import style
+from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 _ROW_INCHES = 0.27
@@ -16,10 +18,10 @@ def _draw(
     title: str,
     note: str,
     groups: dict[str, list[Row]],
-    by: str,
+    column: str,
     remark: Callable[[Row], str],
 ) -> Graph:
-    """Each group has a heading, then a bar for each value of the column `by`."""
+    """Each group has a heading, then a bar for each value of the `column`."""
     rows = [row for group in groups.values() for row in group]
     height = 1.3 + _ROW_INCHES * (len(rows) + 1.3 * len(groups))
     figure, (axes,) = style.canvas(
@@ -39,12 +41,12 @@ def _draw(
         for row in group:
             place += 1
             ticks.append(place)
-            axes.barh(place, row["value"], 0.72, color=style.colour(row["scenario"]), alpha=0.85)
-            if row["low"] is not None:
-                axes.plot([row["low"], row["high"]], [place, place], color=style.INK, linewidth=1)
-            end = (row["high"] or row["value"], place)
+            axes.barh(place, row.figure, 0.72, color=style.colour(row.scenario), alpha=0.85)
+            if row.interval:
+                axes.plot(row.interval, [place, place], color=style.INK, linewidth=1)
+            end = (style.reach(row), place)
             axes.annotate(
-                f"{row['value']:,.1f}{remark(row)}",
+                f"{row.figure:,.1f}{remark(row)}",
                 end,
                 (5, 0),
                 textcoords="offset points",
@@ -55,12 +57,14 @@ def _draw(
     axes.set_yticks(
         ticks,
         [
-            textwrap.shorten(captions.printable(row[by]).replace(",", ", "), 48, placeholder=" …")
+            textwrap.shorten(
+                captions.printable(getattr(row, column)).replace(",", ", "), 48, placeholder=" …"
+            )
             for row in rows
         ],
     )
     longest = max(len(remark(row)) for row in rows)
-    axes.set_xlim(0, max(row["high"] or row["value"] for row in rows) * (1.1 + 0.014 * longest))
+    axes.set_xlim(0, max(style.reach(row) for row in rows) * (1.1 + 0.014 * longest))
     axes.set_ylim(place - 0.5, -0.7)
     axes.set_xlabel(style.lookup_label(dataset.unit))
     axes.grid(visible=False, axis="y")
@@ -69,40 +73,42 @@ def _draw(
 
 
 def _heading(row: Row) -> str:
-    return f"{captions.route_set(row)}, {row['routes']:,} routes"
+    return f"{captions.route_set(row)}, {row.routes:,} routes"
 
 
 def patterns(dataset: Dataset, family: str) -> Iterator[Graph]:
     """For one kernel."""
-    medians = [row for row in data.pick(dataset.rows, metric="lookup") if row["pattern"]]
-    for number, (function, rows) in enumerate(data.by(medians, "function").items()):
-        if len(data.by(rows, "pattern")) > 1:
+    medians = [row for row in pick(dataset.rows, metric="lookup") if row.pattern]
+    for number, (function, rows) in enumerate(by(medians, "function").items()):
+        if len(by(rows, "pattern")) > 1:
             name = f"{family}-patterns" + f"-{function}" * bool(number)
             title = f"{captions.family(family)} route lookup by traffic pattern: {function}()"
-            groups = data.grouped(data.largest(rows), _heading)
+            groups = grouped(largest(rows), _heading)
             yield _draw(dataset, name, title, "Median.", groups, "pattern", lambda _: "")
 
 
 def kernels(dataset: Dataset) -> Iterator[Graph]:
     """For the points that several kernels have."""
-    lookups = data.by(data.pick(dataset.rows, metric="lookup"), *data.LOOKUP).values()
-    if not (rows := data.largest([row for same in lookups if same[1:] for row in same])):
+    lookups = by(pick(dataset.rows, metric="lookup"), *LOOKUP).values()
+    if not (rows := largest([row for same in lookups if same[1:] for row in same])):
         return
 
     def remark(row: Row) -> str:
         for change in dataset.changes:
-            if all(change[key] == row[key] for key in ("kernel", *data.LOOKUP)):
-                size = f"{change['difference']:+.1f}, " if dataset.unit != "ns" else ""
-                return f"  ({size}{change['change']:+.1%}: {change['verdict']})"
+            if change.row is row:
+                size = "" if dataset.manifest.engine.timed else f"{change.difference:+.1f}, "
+                return f"  ({size}{change.change:+.1%}: {change.verdict})"
         return ""
 
-    variant = dataset.manifest.get("variant", {})
-    title = f"Route lookup: {variant['title']}" if variant else "Route lookup by kernel"
+    variant = dataset.manifest.variant
+    title = f"Route lookup: {variant.title}" if variant else "Route lookup by kernel"
     note = "Median, and its change from the first bar." if any(map(remark, rows)) else "Median."
-    if variant.get("x86") and dataset.unit != "ns":
+    if variant and variant.x86 and not dataset.manifest.engine.timed:
         title += " (added instructions)"
         note += (
             " This shows added instructions, not their cost in time: only kvm and host can time it."
         )
-    groups = data.grouped(rows, lambda row: f"{_heading(row)}, {captions.lookup(row)}")
-    yield _draw(dataset, variant.get("name", "kernels"), title, note, groups, "kernel", remark)
+    groups = grouped(rows, lambda row: f"{_heading(row)}, {captions.lookup(row)}")
+    yield _draw(
+        dataset, variant.name if variant else "kernels", title, note, groups, "kernel", remark
+    )

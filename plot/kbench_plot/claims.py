@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kbench_plot import captions, data, sizes
-from kbench_plot.data import Dataset, Row
+from kbench.records import USUAL_LEVELS, Params
+from kbench.results.rows import Row, columns, pick
+from kbench_plot import data, sizes
+from kbench_plot.data import Dataset
 
 HOLDS, CHANGED, HARDWARE, MISSING = "holds", "no longer holds", "not comparable", "not measured"
 METHOD = (
@@ -17,10 +19,11 @@ METHOD = (
 )
 
 _MIB = 2**20
-_V4: Row = {"scenario": "ipv4-full", "routes": 500_000}
-_V6: Row = {"scenario": "ipv6-full", "routes": 40_000}
-_DENSE4: Row = {"scenario": "ipv4-32", "params": "density=1"}
-_DENSE6: Row = {"scenario": "ipv6-48", "params": "density=1"}
+_Columns = dict[str, Any]
+_V4: _Columns = {"scenario": "ipv4-full", "routes": 500_000}
+_V6: _Columns = {"scenario": "ipv6-full", "routes": 40_000}
+_DENSE4: _Columns = {"scenario": "ipv4-32", "params": Params(density=1)}
+_DENSE6: _Columns = {"scenario": "ipv6-48", "params": Params(density=1)}
 
 _Now = tuple[str, str]  # what was measured, and the verdict
 
@@ -41,24 +44,24 @@ class _Results:
         self._datasets = [replace(one, rows=sizes.with_two_caches(one.rows)) for one in datasets]
         self.sources: list[str] = []  # of the rows given out
 
-    def row(self, metric: str, sort: str = data.ARTICLES, **columns: Any) -> Row:
+    def row(self, metric: str, sort: str = data.ARTICLES, **wanted: Any) -> Row:
         """Times only from a timed engine, and of the default functions. More boots win."""
         for dataset in (one for one in self._datasets if one.sort == sort):
-            found = data.pick(dataset.rows, metric=metric, **columns)
-            for row in sorted(found, key=lambda row: -row["boots"]):
-                usual = row["function"] in ("", *data.USUAL_LEVELS)
-                scanned = sort != data.ARTICLES or row["pattern"] in ("", "scan")
-                if usual and scanned and row["unit"] != "instructions":
-                    source = f"Routes: {row['table']}; boots of each point: {row['boots']}."
-                    self.sources.append(f"{source} {captions.caption(dataset.only([row]))}")
+            found = pick(dataset.rows, metric=metric, **wanted)
+            for row in sorted(found, key=lambda row: -row.boots):
+                usual = row.function in ("", *USUAL_LEVELS)
+                scanned = sort != data.ARTICLES or row.pattern in ("", "scan")
+                if usual and scanned and row.unit != "instructions":
+                    source = f"Routes: {row.table}; boots of each point: {row.boots}."
+                    self.sources.append(f"{source} {dataset.only([row]).caption}")
                     return row
         raise LookupError(metric)
 
-    def value(self, metric: str, sort: str = data.ARTICLES, **columns: Any) -> float:
-        return float(self.row(metric, sort, **columns)["value"])
+    def value(self, metric: str, sort: str = data.ARTICLES, **wanted: Any) -> float:
+        return float(self.row(metric, sort, **wanted).figure)
 
     def with_rules(self, family: str, count: int) -> float:
-        return self.value("lookup", scenario=f"{family}-rules", params=f"rules={count}")
+        return self.value("lookup", scenario=f"{family}-rules", params=Params(rules=count))
 
 
 def _time(value: float, unit: str = "ns") -> _Now:
@@ -69,7 +72,7 @@ def _near(value: float, then: float, form: str) -> _Now:
     return form.format(value), HOLDS if abs(value / then - 1) <= 0.25 else CHANGED
 
 
-def _lookup_ratio(results: _Results, point: Row, other: Row) -> _Now:
+def _lookup_ratio(results: _Results, point: _Columns, other: _Columns) -> _Now:
     ratio = results.value("lookup", **point) / results.value("lookup", **other)
     return f"{ratio:.1f} times", HARDWARE
 
@@ -93,15 +96,15 @@ def _insertion_bend(r: _Results) -> _Now:
 
 
 def _walk(r: _Results, family: str, then: int) -> _Now:
-    share = r.value("share_walk", "profile", family=family, routes=1000, params="rules=1")
+    share = r.value("share_walk", "profile", family=family, routes=1000, params=Params(rules=1))
     return _near(share, then, "{:.0f}%")
 
 
 def _cores(r: _Results) -> _Now:
-    two = r.row("lookup_rate", "", family="ipv4", params="readers=2")
-    same = data.columns(two, "kernel", "scenario", "family", "table", "routes")
-    one = r.value("lookup_rate", "", **same, params="readers=1")
-    return _near(two["value"] / one, 2, "{:.1f} times")
+    two = r.row("lookup_rate", "", family="ipv4", params=Params(readers=2))
+    same = columns(two, "kernel", "scenario", "family", "table", "routes")
+    one = r.value("lookup_rate", "", **same, params=Params(readers=1))
+    return _near(two.figure / one, 2, "{:.1f} times")
 
 
 _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import matplotlib
 
+from kbench.results.rows import Row, by, pick
 from kbench_plot import (
     bars,
     data,
@@ -20,7 +21,7 @@ from kbench_plot import (
     sweeps,
     trees,
 )
-from kbench_plot.data import Dataset, Row, Run
+from kbench_plot.data import Dataset, Run
 from kbench_plot.graph import Drawing
 
 # Each takes one kernel's rows, and draws what it finds there. A new graph is added here.
@@ -46,13 +47,13 @@ def _told(rows: list[Row], drawings: list[Drawing]) -> set[str]:
     """The scenarios that these drawings show at every size; a user's, with its lookups."""
 
     def counts(row: Row) -> bool:
-        return row["metric"] == "lookup" or not data.is_users(row)
+        return row.metric == "lookup" or not row.is_users
 
     def points(of: Iterable[Row]) -> set[tuple[str, str, int]]:
-        return set(data.by(filter(counts, of), "scenario", "family", "routes"))
+        return set(by(filter(counts, of), "scenario", "family", "routes"))
 
-    untold = points(data.pick(rows)) - points(row for drawing in drawings for row in drawing.rows)
-    return {row["scenario"] for row in rows} - {scenario for scenario, *_ in untold}
+    untold = points(pick(rows)) - points(row for drawing in drawings for row in drawing.rows)
+    return {row.scenario for row in rows} - {scenario for scenario, *_ in untold}
 
 
 def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
@@ -60,10 +61,10 @@ def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
     own = [drawing for draw in _OF_SCENARIOS for drawing in draw(dataset)]
     # A route set stays a curve against its size, though its levels are drawn too.
     drawn = _told(dataset.rows, own) - set(style.ROUTE_SETS)
-    for family, rows in data.by(dataset.rows, "family").items():
-        if rest := [row for row in rows if row["scenario"] not in drawn]:
+    for family, rows in by(dataset.rows, "family").items():
+        if rest := [row for row in rows if row.scenario not in drawn]:
             # Beside the bars of several kernels, a curve of one point would add nothing.
-            if len(data.by(rest, "routes")) > beside_others:
+            if len(by(rest, "routes")) > beside_others:
                 yield from sizes.graphs(dataset.only(rest), family)
             yield from bars.patterns(dataset.only(rest), family)
     yield from own
@@ -74,9 +75,9 @@ def _of_dataset(dataset: Dataset) -> Iterator[Drawing]:
         yield from _OF_KINDS[dataset.sort](dataset)
         return
     several = len(dataset.kernels) > 1
-    of_kernels = data.by(dataset.rows, "kernel")
+    of_kernels = by(dataset.rows, "kernel")
     # Kernels that ran the same scenarios were meant for comparing. Others only overlap.
-    alike = len({frozenset(data.by(rows, "scenario")) for rows in of_kernels.values()}) == 1
+    alike = len({frozenset(by(rows, "scenario")) for rows in of_kernels.values()}) == 1
     if alike:
         yield from bars.kernels(dataset)
     for label, rows in of_kernels.items():

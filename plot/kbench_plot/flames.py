@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 
-from kbench_plot import captions, data, parts, style
+from kbench.present import captions
+from kbench.records import Params
+from kbench.results import parts
+from kbench.results.rows import grouped, pick
+from kbench_plot import style
 from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
@@ -45,34 +49,33 @@ def _flame(axes: Axes, frames: list[_Frame], depth: int) -> None:
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
-    profiles = [
-        point | {"function": function, "stacks": stacks}
-        for point in dataset.pictures
-        for function, stacks in point["stacks"].items()
-    ]
-    for (kernel, scenario, table, routes, function), points in data.by(
-        profiles, "kernel", "scenario", "table", "routes", "function"
-    ).items():
+    profiles = [(point, name) for point in dataset.points for name in point.stacks or {}]
+    groups = grouped(
+        profiles, lambda p: (p[0].kernel, p[0].scenario, p[0].table, p[0].routes, p[1])
+    )
+    for (kernel, scenario, table, routes, function), found in groups.items():
+        points = [point for point, _ in found]
+        all_stacks = [(point.stacks or {})[function] for point in points]
         of = {"kernel": kernel, "scenario": scenario, "table": table, "routes": routes}
-        own = data.pick(dataset.rows, **of, function=function)
-        shares = [row for row in own if row["metric"].startswith("share_")]
-        flames = [_frames(point["stacks"]) for point in points]
+        own = pick(dataset.rows, **of, function=function)
+        shares = [row for row in own if row.metric.startswith("share_")]
+        flames = list(map(_frames, all_stacks))
         depth = max(len(names) for frames in flames for names, _, _ in frames)
-        family = points[0]["family"]
+        family = points[0].family
         title = f"{captions.family(family)} flame graph: {function}()"
-        note = f"{_NOTE} {routes:,} routes of {scenario} ({table}); {own[0]['pattern']}."
+        note = f"{_NOTE} {routes:,} routes of {scenario} ({table}); {own[0].pattern}."
         height = 1.1 + len(points) * (0.65 + depth * _ROW_INCHES)
         figure, all_axes = style.canvas(dataset.only(own), title, note, 1, height, rows=len(points))
-        for axes, point, frames in zip(all_axes, points, flames, strict=True):
+        for axes, point, stacks, frames in zip(all_axes, points, all_stacks, flames, strict=True):
             _flame(axes, frames, depth)
-            percents = parts.percents(point["stacks"])
+            percents = parts.percents(stacks)
             handles = [
                 Patch(color=_COLOURS[part], label=f"{name} {percents[part]:.0f}%")
                 for part, name in parts.NAMES.items()
             ]
             axes.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3)
-            setting = {"rules=0": "No rule", "rules=1": "One rule"}.get(point["params"])
-            samples = sum(point["stacks"].values())
-            axes.set_title(f"{setting or point['params']}: {samples:,} samples")
+            setting = {Params(rules=0): "No rule", Params(rules=1): "One rule"}.get(point.params)
+            samples = sum(stacks.values())
+            axes.set_title(f"{setting or point.params}: {samples:,} samples")
         all_axes[-1].set_xlabel("Share of samples (%)")
         yield Graph(f"{family}-flame-{function}", title, shares, figure)

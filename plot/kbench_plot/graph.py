@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import graphviz
 from matplotlib.figure import Figure
 
-from kbench_plot.data import Row
+from kbench.results.rows import Row
 
 _PNG_DPI = 140
 # A date or a version would make the same run give another file.

@@ -7,8 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kbench_plot import captions, data, style
-from kbench_plot.data import Dataset, Row
+from kbench.judge.compare import UNJUDGED
+from kbench.present import captions
+from kbench.results.rows import Row, by, largest, pick
+from kbench.versions import version_order
+from kbench_plot import data, style
+from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 from kbench_plot.style import Curve
 
@@ -24,14 +28,14 @@ _OTHERS = [
 class _Timeline:
     def __init__(self, dataset: Dataset, family: str) -> None:
         self.dataset = dataset
-        ordered = sorted(dataset.kernels, key=lambda kernel: data.version_order(kernel["release"]))
-        self.places = {kernel["label"]: place for place, kernel in enumerate(ordered)}
-        self.rows = data.largest(data.pick(dataset.rows, family=family))
+        ordered = sorted(dataset.kernels, key=lambda kernel: version_order(kernel.release))
+        self.places = {kernel.label: place for place, kernel in enumerate(ordered)}
+        self.rows = largest(pick(dataset.rows, family=family))
         self.curves = style.curves(self.rows)
 
-    def along(self, curve: Curve, **columns: str) -> tuple[list[int], list[Row]]:
-        rows = sorted(data.pick(curve.rows, **columns), key=lambda row: self.places[row["kernel"]])
-        return [self.places[row["kernel"]] for row in rows], rows
+    def along(self, curve: Curve, **wanted: str) -> tuple[list[int], list[Row]]:
+        rows = sorted(pick(curve.rows, **wanted), key=lambda row: self.places[row.kernel])
+        return [self.places[row.kernel] for row in rows], rows
 
     def canvas(self, title: str, note: str, axis: str) -> tuple[Figure, Axes]:
         count = len(self.places)
@@ -46,28 +50,26 @@ class _Timeline:
     def finish(self, axes: Axes) -> None:
         """The legend goes above, where no curve can run through it."""
         style.from_zero(axes)
-        labels = [f"{curve.label}, {curve.rows[0]['routes']:,} routes" for curve in self.curves]
+        labels = [f"{curve.label}, {curve.rows[0].routes:,} routes" for curve in self.curves]
         handles = [Line2D([], [], **curve.look) for curve in self.curves]
         axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
 
     def mark_steps(self, axes: Axes, medians: list[Row]) -> None:
-        same = ("kernel", *data.LOOKUP)
-        drawn = {tuple(row[key] for key in same): row["value"] for row in medians}
         steps = [
-            (change, drawn[key])
+            (change, change.row.figure)
             for change in self.dataset.changes
-            if (key := tuple(change[column] for column in same)) in drawn
-            and change["verdict"] in _MARKS
-            and self.places[change["kernel"]] - self.places[change["base"]] == 1
+            if change.row in medians
+            and change.verdict in _MARKS
+            and self.places[change.row.kernel] - self.places[change.base.kernel] == 1
         ]
         top = axes.get_ylim()[1]
         taken: list[tuple[int, float]] = []
-        for change, value in sorted(steps, key=lambda step: -abs(step[0]["change"])):
-            place, colour = self.places[change["kernel"]], style.colour(change["scenario"])
+        for change, value in sorted(steps, key=lambda step: -abs(step[0].change)):
+            place, colour = self.places[change.row.kernel], style.colour(change.row.scenario)
             axes.plot(
                 place,
                 value,
-                _MARKS[change["verdict"]],
+                _MARKS[change.verdict],
                 color=colour,
                 markersize=10,
                 markeredgecolor=style.INK,
@@ -77,7 +79,7 @@ class _Timeline:
             if clear and len(taken) < _LABELLED_STEPS:
                 taken.append((place, value))
                 axes.annotate(
-                    f"{change['change']:+.{0 if abs(change['change']) >= 0.1 else 1}%}",
+                    f"{change.change:+.{0 if abs(change.change) >= 0.1 else 1}%}",
                     (place, value),
                     (8, 5),
                     textcoords="offset points",
@@ -90,9 +92,9 @@ class _Timeline:
 def _of_family(dataset: Dataset, family: str) -> Iterator[Graph]:
     timeline = _Timeline(dataset, family)
     for suffix, medians in data.lookups(timeline.rows).items():
-        function, pattern = medians[0]["function"], medians[0]["pattern"]
+        function, pattern = medians[0].function, medians[0].pattern
         title = f"{captions.family(family)} route lookup by version: {function}()"
-        judged = any(change["verdict"] != "no verdict" for change in dataset.changes)
+        judged = any(c.verdict != UNJUDGED for c in dataset.changes if c.row.metric == "lookup")
         steps = "Triangles: a significant change from the version before."
         note = (
             f"{style.SHADED}{style.whiskers_note(medians)} "
@@ -112,7 +114,7 @@ def _of_family(dataset: Dataset, family: str) -> Iterator[Graph]:
         yield Graph(f"{family}-history-lookup{suffix}", title, drawn, figure)
 
     for name, subject, metric, axis, scale in _OTHERS:
-        if rows := data.pick(timeline.rows, metric=metric):
+        if rows := pick(timeline.rows, metric=metric):
             title = f"{captions.family(family)} routes: {subject} by version"
             figure, axes = timeline.canvas(title, style.whiskers_note(rows), axis)
             for curve in timeline.curves:
@@ -122,5 +124,5 @@ def _of_family(dataset: Dataset, family: str) -> Iterator[Graph]:
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
-    for family in sorted(data.by(dataset.rows, "family")):
+    for family in sorted(by(dataset.rows, "family")):
         yield from _of_family(dataset, family)

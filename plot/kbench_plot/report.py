@@ -6,8 +6,11 @@ from typing import Any
 
 import jinja2
 
-from kbench_plot import answer, captions, claims, data, draw, totals
-from kbench_plot.data import Dataset, Row, Run
+from kbench.present import captions, totals
+from kbench.records import Manifest
+from kbench.results.rows import LOOKUP, POINT, Row, by, columns
+from kbench_plot import answer, claims, data, draw
+from kbench_plot.data import Dataset, Run
 from kbench_plot.graph import Diagram, Drawing
 
 _SECTIONS = {
@@ -32,23 +35,23 @@ def _number(value: float) -> str:
 
 
 def _cell(row: Row) -> str:
-    if row["value"] is None:
+    if row.value is None:
         return "unavailable"
-    bounds = "" if row["low"] is None else f" [{_number(row['low'])}, {_number(row['high'])}]"
-    return _number(row["value"]) + bounds
+    bounds = f" [{', '.join(map(_number, row.interval))}]" if row.interval else ""
+    return _number(row.figure) + bounds
 
 
 def _data(rows: list[Row]) -> Table:
     """A line for each point, or for each of its lookups if it has several; a column a metric."""
-    several = len(data.by([row for row in rows if row["function"]], "function", "pattern")) > 1
-    points = data.by(rows, "kernel", *(data.LOOKUP if several else data.POINT))
+    several = len(by([row for row in rows if row.function], "function", "pattern")) > 1
+    points = by(rows, "kernel", *(LOOKUP if several else POINT))
     lines = []
     for point in points.values():
         first = point[0]
-        place = {"kernel": first["kernel"]} if len(data.by(rows, "kernel")) > 1 else {}
-        place |= {"route set": captions.route_set(first), "routes": f"{first['routes']:,}"}
-        place |= data.columns(first, "function", "pattern") if several else {}
-        lines.append(place | {f"{row['metric']}\n{row['unit']}": _cell(row) for row in point})
+        place = {"kernel": first.kernel} if len(by(rows, "kernel")) > 1 else {}
+        place |= {"route set": captions.route_set(first), "routes": f"{first.routes:,}"}
+        place |= columns(first, "function", "pattern") if several else {}
+        lines.append(place | {f"{row.metric}\n{row.unit}": _cell(row) for row in point})
     headings = list({heading: None for line in lines for heading in line})
     return Table("", headings, [[line.get(name, "") for name in headings] for line in lines])
 
@@ -58,7 +61,7 @@ def _figure(drawing: Drawing) -> dict[str, Any]:
         "name": drawing.name,
         "title": drawing.title,
         "caption": drawing.caption,
-        "commands": list({row["run"].manifest["command"]: None for row in drawing.rows}),
+        "commands": list({row.manifest.command: None for row in drawing.rows}),
         "data": _data(drawing.rows),
         "is_diagram": isinstance(drawing, Diagram),
         "svg": drawing.inline(),
@@ -70,17 +73,17 @@ def _section(dataset: Dataset, engines: int) -> str:
     return f"{name} ({dataset.engine})" if engines > 1 else name
 
 
-def _machine(manifest: dict[str, Any]) -> str:
-    machine = manifest["machine"]
+def _machine(manifest: Manifest) -> str:
+    machine = manifest.machine
     words = {True: "on", False: "off", None: "unknown"}
     facts = [
-        machine["cpu"],
-        *([f"{machine['cpus']} CPUs"] if "cpus" in machine else []),
-        "a virtual machine" if machine["virtual"] else "bare metal",
-        f"governor {machine['governor'] or 'unknown'}",
-        f"boost {words[machine['boost']]}",
-        f"SMT {words[machine['smt']]}",
-        f"{'an' if machine['invariant_tsc'] else 'no'} invariant TSC",
+        machine.cpu,
+        *([f"{machine.cpus} CPUs"] if machine.cpus else []),
+        "a virtual machine" if machine.virtual else "bare metal",
+        f"governor {machine.governor or 'unknown'}",
+        f"boost {words[machine.boost]}",
+        f"SMT {words[machine.smt]}",
+        f"{'an' if machine.invariant_tsc else 'no'} invariant TSC",
     ]
     return ", ".join(facts) + "."
 
@@ -101,7 +104,7 @@ def page(runs: list[Run], tables: list[Table], warnings: list[str], cpus: int) -
     return str(
         template.render(
             cards=list(answer.cards(datasets[0], cpus)),
-            totals=[s for run in runs for s in totals.sentences(run.manifest, run.rows, cpus)],
+            totals=[s for run in runs for s in totals.sentences(run.rows, cpus)],
             warnings=warnings,
             sections=sections,
             claims=then_and_now,

@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from kbench_plot import captions, data, style, sweeps
-from kbench_plot.data import Dataset, Row
+from kbench.present import captions
+from kbench.results.rows import Row, pick
+from kbench_plot import style, sweeps
+from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 from kbench_plot.style import Curve
 
@@ -24,7 +26,7 @@ def _regression(axes: Axes, curve: Curve, unit: str) -> str:
     counts, rows = _between(curve, 1, np.inf)
     if len(rows) < 3:
         return ""
-    slope, start = np.polyfit(counts, [row["value"] for row in rows], 1)
+    slope, start = np.polyfit(counts, [row.figure for row in rows], 1)
     ends = np.array([counts[0], counts[-1]])
     axes.plot(ends, start + slope * ends, color=style.INK, linewidth=0.7)
     return f"{slope:.1f} {unit} a rule"
@@ -33,8 +35,8 @@ def _regression(axes: Axes, curve: Curve, unit: str) -> str:
 def _mark_first_rule(axes: Axes, curve: Curve, unit: str, number: int) -> None:
     counts, rows = _between(curve, 0, 1)
     if counts == [0, 1]:
-        none, one = (row["value"] for row in rows)
-        doubt = " (one boot)" if unit == "ns" and rows[0]["boots"] == 1 else ""
+        none, one = (row.figure for row in rows)
+        doubt = " (one boot)" if unit == "ns" and rows[0].boots == 1 else ""
         axes.annotate(
             f"first rule: {one - none:+.0f} {unit}{doubt}",
             (0.5, (none + one) / 2),
@@ -59,10 +61,10 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     unit = dataset.unit
     for name, note, curves in sweeps.curves(dataset, "rules"):
         rows = [row for curve in curves for row in curve.rows]
-        median = data.pick(rows, metric="lookup")[0]
+        median = pick(rows, metric="lookup")[0]
         counts = sorted({sweeps.value_of(row, "rules") for row in rows})
         has_close_up = counts[1] <= _CLOSE_UP < counts[-1]
-        title = f"{captions.family(median['family'])}, rules: {median['function']}()"
+        title = f"{captions.family(median.family)}, rules: {median.function}()"
         text = (
             f"Only the last rule matches. {style.SHADED}{style.whiskers_note(rows)} "
             f"Dotted: with no rule. Thin line, given three counts: linear regression. {note}"
@@ -75,7 +77,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         for number, curve in enumerate(curves):
             style.band(log, curve, *_between(curve, 1, np.inf))
             for row in _between(curve, 0, 0)[1]:
-                log.axhline(row["value"], color=curve.look["color"], linestyle=":", linewidth=1)
+                log.axhline(row.figure, color=curve.look["color"], linestyle=":", linewidth=1)
             slope = _regression(linear, curve, unit)
             slopes.append(replace(curve, label=": ".join(filter(None, [curve.label, slope]))))
             _mark_first_rule(panels[-1], curve, unit, number)

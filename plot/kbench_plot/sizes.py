@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from msgspec import structs
 
-from kbench_plot import captions, data, style
-from kbench_plot.data import Dataset, Row
+from kbench.present import captions
+from kbench.results.rows import POINT, Row, by, pick
+from kbench_plot import data, style
+from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 from kbench_plot.style import Curve
 
@@ -112,11 +115,13 @@ _ARTICLES_GROWTHS = [
 
 def with_two_caches(rows: list[Row]) -> list[Row]:
     """Adds the metric `two_caches`: IPv6 memory as the articles counted it."""
-    points = data.by((r for r in rows if _TWO_CACHES.fullmatch(r["metric"])), "kernel", *data.POINT)
+    points = by((r for r in rows if _TWO_CACHES.fullmatch(r.metric)), "kernel", *POINT)
     return rows + [
-        two[0] | {"metric": "two_caches", "value": sum(r["value"] for r in two), "low": None}
+        structs.replace(
+            two[0], metric="two_caches", value=sum(r.figure for r in two), interval=None
+        )
         for two in points.values()
-        if len(data.pick(two)) == 2
+        if len(pick(two)) == 2
     ]
 
 
@@ -126,11 +131,11 @@ def _title(dataset: Dataset, family: str, subject: str) -> str:
 
 
 def _sizes(rows: list[Row]) -> list[int]:
-    return [row["routes"] for row in rows]
+    return [row.routes for row in rows]
 
 
-def _by_size(curve: Curve, **columns: Any) -> list[Row]:
-    return sorted(data.pick(curve.rows, **columns), key=lambda row: row["routes"])
+def _by_size(curve: Curve, **wanted: Any) -> list[Row]:
+    return sorted(pick(curve.rows, **wanted), key=lambda row: row.routes)
 
 
 def _routes_axis(axes: Axes) -> None:
@@ -141,7 +146,7 @@ def _routes_axis(axes: Axes) -> None:
 def _regression(axes: Axes, curve: Curve, rows: list[Row], scale: float) -> float | None:
     if len(rows) < 3:
         return None
-    x, y = np.array([(row["routes"], row["value"]) for row in rows], float).T
+    x, y = np.array([(row.routes, row.figure) for row in rows], float).T
     slope = float(x @ y / (x @ x))
     if ((y - slope * x) ** 2).sum() >= (1 - _LEAST_R_SQUARED) * ((y - y.mean()) ** 2).sum():
         return None
@@ -152,7 +157,7 @@ def _regression(axes: Axes, curve: Curve, rows: list[Row], scale: float) -> floa
 
 def _growth(dataset: Dataset, family: str, curves: list[Curve], kind: _Growth) -> Iterator[Graph]:
     def drawable(curve: Curve, metric: str) -> list[Row]:
-        return [row for row in _by_size(curve, metric=metric) if row["value"] > 0]
+        return [row for row in _by_size(curve, metric=metric) if row.figure > 0]
 
     panels = {m: title for m, title in kind.panels.items() if any(drawable(c, m) for c in curves)}
     if not panels:
@@ -184,12 +189,12 @@ def _growth(dataset: Dataset, family: str, curves: list[Curve], kind: _Growth) -
 
 
 def _lookup(dataset: Dataset, curves: list[Curve], name: str, like: list[Row]) -> Graph:
-    function, pattern = like[0]["function"], like[0]["pattern"]
-    title = _title(dataset, like[0]["family"], f"route lookup: {function}()")
+    function, pattern = like[0].function, like[0].pattern
+    title = _title(dataset, like[0].family, f"route lookup: {function}()")
     note = f"{style.SHADED}{style.whiskers_note(like)} Destinations: {pattern or 'none'}."
     figure, (cost, depth) = style.canvas(dataset, title, note, panels=2)
     kind = {"metric": "lookup", "function": function, "pattern": pattern}
-    drawn, curves = [], [curve for curve in curves if data.pick(curve.rows, **kind)]
+    drawn, curves = [], [curve for curve in curves if pick(curve.rows, **kind)]
     for curve in curves:
         medians = _by_size(curve, **kind)
         drawn += style.band(cost, curve, _sizes(medians), medians)

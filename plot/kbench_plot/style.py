@@ -13,8 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from kbench_plot import captions, data
-from kbench_plot.data import Dataset, Row
+from kbench.present import captions
+from kbench.results.rows import LOOKUP, Row, by, columns, grouped, pick, route_set
+from kbench_plot.data import Dataset
 
 RC: Any = {
     "font.size": 10,
@@ -84,8 +85,8 @@ class Curve:
 def curves(rows: list[Row]) -> list[Curve]:
     """One for each route set. The five plain scenarios keep their colour in every graph."""
     found: list[Curve] = []
-    for scenario, of_scenario in data.grouped(rows, lambda row: row["scenario"]).items():
-        for number, of_set in enumerate(data.grouped(of_scenario, data.route_set).values()):
+    for scenario, of_scenario in by(rows, "scenario").items():
+        for number, of_set in enumerate(grouped(of_scenario, route_set).values()):
             plain = scenario in ROUTE_SETS
             own = {"color": colour(scenario), **dashes(number)} if plain else look(len(found))
             found.append(Curve(captions.route_set(of_set[0]), of_set, own))
@@ -113,7 +114,7 @@ def canvas(
 ) -> tuple[Figure, list[Axes]]:
     """A titled figure, with `note` and the dataset's caption at its foot."""
     figure = Figure(figsize=(width, height))
-    text = captions.printable(" ".join(f"{note} {captions.caption(dataset)}".split()))
+    text = captions.printable(" ".join(f"{note} {dataset.caption}".split()))
     lines = textwrap.wrap(text, int(width * _CAPTION_CHARACTERS_PER_INCH), break_on_hyphens=False)
     foot = (len(lines) + 0.8) * _CAPTION_LINE_INCHES
     figure.set_figheight(height + foot)
@@ -195,14 +196,19 @@ def fit_y(axes: Axes, legend_lines: int, logarithmic: bool = False) -> None:
         from_zero(axes, 1.05 + 0.06 * legend_lines)
 
 
+def reach(row: Row) -> float:
+    """The end of its bar, or of its whisker."""
+    return row.interval[1] if row.interval else row.figure
+
+
 def column(
     axes: Axes, place: float, width: float, row: Row, fill: str, label: str, rotation: int = 0
 ) -> None:
     """An upright bar, with its whisker and its figure."""
-    axes.bar(place, row["value"], width * 0.94, color=fill, alpha=0.9)
-    if row["low"] is not None:
-        axes.plot([place, place], [row["low"], row["high"]], color=INK, linewidth=1)
-    top = (place, row["high"] or row["value"])
+    axes.bar(place, row.figure, width * 0.94, color=fill, alpha=0.9)
+    if row.interval:
+        axes.plot([place, place], row.interval, color=INK, linewidth=1)
+    top = (place, reach(row))
     axes.annotate(
         label, top, (0, 3), textcoords="offset points", ha="center", size=8.5, rotation=rotation
     )
@@ -210,12 +216,12 @@ def column(
 
 def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) -> list[Row]:
     """Lookups with their MAD shaded, and whiskers for any interval. Returns the rows drawn."""
-    values = [row["value"] for row in medians]
+    values = [row.figure for row in medians]
     spreads = [
-        data.pick(curve.rows, metric="lookup_mad", **data.columns(row, "kernel", *data.LOOKUP))[0]
+        pick(curve.rows, metric="lookup_mad", **columns(row, "kernel", *LOOKUP))[0]
         for row in medians
     ]
-    mads = [row["value"] for row in spreads]
+    mads = [row.figure for row in spreads]
     lower = [value - mad for value, mad in zip(values, mads, strict=True)]
     upper = [value + mad for value, mad in zip(values, mads, strict=True)]
     if len(places) > 1:
@@ -229,18 +235,18 @@ def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) 
 def line(
     axes: Axes, curve: Curve, places: Sequence[float], rows: list[Row], scale: float = 1
 ) -> None:
-    axes.plot(places, [row["value"] / scale for row in rows], **curve.look)
+    axes.plot(places, [row.figure / scale for row in rows], **curve.look)
     for place, row in zip(places, rows, strict=True):
-        if row["low"] is not None:
-            bounds = [row["low"] / scale, row["high"] / scale]
+        if row.interval:
+            bounds = [bound / scale for bound in row.interval]
             axes.plot([place, place], bounds, color=curve.look["color"], linewidth=1)
 
 
 def whiskers_note(rows: list[Row]) -> str:
-    boots = {row["boots"] for row in rows if row["low"] is not None}
+    boots = {row.boots for row in rows if row.interval}
     if boots:
         return f" Whiskers: 95% interval over {min(boots)} boots."
-    noisy = any(row["unit"] == "ns" and row["boots"] == 1 for row in rows)
+    noisy = any(row.unit == "ns" and row.boots == 1 for row in rows)
     return " One boot for each point, so some steps are noise." if noisy else ""
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from matplotlib.axes import Axes
 
-from kbench_plot import captions, data, style
-from kbench_plot.data import Dataset, Row
+from kbench.present import captions
+from kbench.results.rows import Row, by, columns, grouped, pick
+from kbench_plot import data, style
+from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 from kbench_plot.style import Curve
 
@@ -83,16 +85,16 @@ _SWEEPS = [
 
 
 def value_of(row: Row, key: str) -> int:
-    return int(data.params(row)[key])
+    return int(row.params[key])
 
 
 def along(curve: Curve, key: str, metric: str) -> tuple[list[int], list[Row]]:
-    rows = sorted(data.pick(curve.rows, metric=metric), key=lambda row: value_of(row, key))
+    rows = sorted(pick(curve.rows, metric=metric), key=lambda row: value_of(row, key))
     return [value_of(row, key) for row in rows], rows
 
 
 def _words(row: Row, key: str) -> tuple[str, ...]:
-    return row["scenario"], row["table"], f"{row['routes']:,} routes", *captions.settings(row, key)
+    return row.scenario, row.table, f"{row.routes:,} routes", *captions.settings(row, key)
 
 
 def curves(dataset: Dataset, key: str) -> Iterator[tuple[str, str, list[Curve]]]:
@@ -100,16 +102,16 @@ def curves(dataset: Dataset, key: str) -> Iterator[tuple[str, str, list[Curve]]]
 
     A curve's label is what sets it apart, and the note has what they share.
     """
-    having = [row for row in dataset.rows if key in data.params(row)]
-    for family, of_family in data.by(having, "family").items():
+    having = [row for row in dataset.rows if key in row.params]
+    for family, of_family in by(having, "family").items():
         for suffix, medians in data.lookups(of_family).items():
-            kind = data.columns(medians[0], "function", "pattern")
-            rows = [r for r in of_family if not r["function"] or kind.items() <= r.items()]
-            sets = data.grouped(rows, lambda row: _words(row, key))
+            kind = columns(medians[0], "function", "pattern")
+            rows = [r for r in of_family if not r.function or columns(r, *kind) == kind]
+            sets = grouped(rows, lambda row: _words(row, key))
             sets = {
                 words: own
                 for words, own in sets.items()
-                if len(data.by(data.pick(own, metric="lookup"), "params")) > 1
+                if len(by(pick(own, metric="lookup"), "params")) > 1
             }
             if not sets:
                 continue
@@ -118,7 +120,7 @@ def curves(dataset: Dataset, key: str) -> Iterator[tuple[str, str, list[Curve]]]
                 Curve(", ".join(w for w in words if w not in shared), own, style.look(number))
                 for number, (words, own) in enumerate(sets.items())
             ]
-            note = f"Scenario: {', '.join(shared)}. Destinations: {kind['pattern'] or 'none'}."
+            note = f"Scenario: {', '.join(shared)}. Destinations: {medians[0].pattern or 'none'}."
             yield f"{family}-{{}}{suffix.replace('{', '').replace('}', '')}", note, found
 
 
@@ -126,12 +128,12 @@ def _each_core(axes: Axes, curve: Curve, metric: str) -> list[Row]:
     places, rows = along(curve, "readers", metric)
     colour = curve.look["color"]
     if metric == "lookup_rate" and rows:
-        each = rows[0]["value"] / places[0] / 1e6
+        each = rows[0].figure / places[0] / 1e6
         axes.plot(places, [each * n for n in places], ":", color=colour, linewidth=1)
         return []
-    cores = [row for row in data.pick(curve.rows) if row["metric"].startswith("lookup_reader_")]
+    cores = [row for row in pick(curve.rows) if row.metric.startswith("lookup_reader_")]
     places = [value_of(row, "readers") for row in cores]
-    axes.plot(places, [row["value"] for row in cores], "_", color=colour, markersize=16)
+    axes.plot(places, [row.figure for row in cores], "_", color=colour, markersize=16)
     return cores
 
 
@@ -154,7 +156,7 @@ def _draw_panel(axes: Axes, sweep: _Sweep, panel: _Panel, found: list[Curve]) ->
         axes.set_xscale("symlog", linthresh=min(filter(None, ticks)), linscale=0.5)
         axes.minorticks_off()
     style.sparse_ticks(axes, ticks)
-    axes.set(xlabel=sweep.axis, ylabel=panel.axis or style.lookup_label(drawn[0]["unit"]))
+    axes.set(xlabel=sweep.axis, ylabel=panel.axis or style.lookup_label(drawn[0].unit))
     first = panel is sweep.panels[0] and any(curve.label for curve in legend)
     style.fit_y(axes, style.legend(axes, legend) if first else 0, logarithmic=panel.logarithmic)
     if panel.like_x:
@@ -169,12 +171,12 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     for sweep in _SWEEPS:
         for name, note, found in curves(dataset, sweep.key):
             rows = [row for curve in found for row in curve.rows]
-            median = data.pick(rows, metric="lookup")[0]
-            panels = [p for p in sweep.panels if data.pick(rows, metric=next(iter(p.metrics)))]
-            title = f"{captions.family(median['family'])}, {sweep.title}: {median['function']}()"
+            median = pick(rows, metric="lookup")[0]
+            panels = [p for p in sweep.panels if pick(rows, metric=next(iter(p.metrics)))]
+            title = f"{captions.family(median.family)}, {sweep.title}: {median.function}()"
             shaded = style.SHADED if _LOOKUP in panels else ""
-            loose = _LOOSE_TRIE if _MEMORY in panels and median["family"] == "ipv4" else ""
-            objects = any(data.params(row).get("objects") == "yes" for row in rows)
+            loose = _LOOSE_TRIE if _MEMORY in panels and median.family == "ipv4" else ""
+            objects = any(row.params.get("objects") for row in rows)
             alone = _ROUTES_ALONE if _INSERT in panels and objects else ""
             text = f"{sweep.note}{alone}{loose}{shaded}{style.whiskers_note(rows)} {note}"
             figure, all_axes = style.canvas(dataset.only(rows), title, text, len(panels))

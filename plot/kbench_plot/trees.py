@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 import graphviz
 
-from kbench_plot import captions, data
+from kbench.present import captions
+from kbench.results.rows import POINT, columns, pick
 from kbench_plot.data import Dataset
 from kbench_plot.graph import Diagram
 
@@ -94,13 +95,13 @@ def _dot(nodes: list[_Node]) -> graphviz.Digraph:
 
 
 def diagrams(dataset: Dataset) -> Iterator[Diagram]:
-    for point in dataset.pictures:
-        family = point["family"]
-        own = data.pick(dataset.rows, **data.columns(point, "kernel", *data.POINT))
-        shape = [row for row in own if row["unit"] == "count"]
-        title = f"{_TITLES[family]} of {captions.route_set(point)}, {point['routes']:,} routes"
+    for point in dataset.points:
+        family = point.family
+        own = pick(dataset.rows, **columns(point, "kernel", *POINT))
+        shape = [row for row in own if row.unit == "count"]
+        title = f"{_TITLES[family]} of {captions.route_set(point)}, {point.routes:,} routes"
         kernel = captions.kernel(dataset.only(own).kernels[0])
         caption = f"{_NOTES[family]} {kernel} Engine: {dataset.engine}."
-        dot = _dot((_trie if family == "ipv4" else _radix)(point["tree"]))
+        dot = _dot((_trie if family == "ipv4" else _radix)(point.tree or ""))
         lines = textwrap.wrap(captions.printable(caption), _CAPTION_CHARACTERS)
         yield Diagram(f"{family}-tree", captions.printable(title), shape, dot, lines)

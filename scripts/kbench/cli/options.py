@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from kbench.routes.scenarios import DEFAULT_SEED
+from kbench.scenarios.catalogue import DEFAULT_SEED
 
 SEED = DEFAULT_SEED
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from kbench.cli import options
 from kbench.cli.run import conclude
 from kbench.errors import InputError
+from kbench.records import Mode, Params
 
 MAX_TREE_ROUTES = 100
 
@@ -32,9 +33,11 @@ def profile(
     """
     from kbench.engines.base import require_packages
     from kbench.engines.choose import choose
+    from kbench.instruments.perf import Perf
     from kbench.kernel import spec
     from kbench.measure import plan, session
-    from kbench.measure.functions import CONTROL
+    from kbench.measure.rig import Rig
+    from kbench.scenarios.functions import CONTROL
 
     require_packages("profile", "`kbench profile`")
     parsed = spec.parse(kernel)
@@ -49,10 +52,14 @@ def profile(
     points = [
         replace(point, case=case, settings=_PROFILED)
         for point in planned.points
-        for case in ([point.case] if point.case else [{"rules": 0}, {"rules": 1}])
+        for case in ([point.case] if point.case else [Params(rules=0), Params(rules=1)])
     ]
     request = session.Request(
-        replace(planned, points=points), choose("uml"), [parsed], "profile", output=output
+        replace(planned, points=points),
+        Rig(choose("uml"), (Perf(),)),
+        [parsed],
+        Mode.PROFILE,
+        output=output,
     )
     outcome = session.measure(request)
     conclude(outcome, plot=True)
@@ -77,11 +84,13 @@ def tree(
     """Draw the tree that the kernel builds for a few routes, with Graphviz."""
     from kbench.engines.base import require_packages
     from kbench.engines.choose import choose
+    from kbench.instruments.shape import Listing
     from kbench.kernel import spec
     from kbench.measure import plan, session
-    from kbench.routes import scenarios
+    from kbench.measure.rig import Rig
+    from kbench.scenarios import catalogue
 
-    if source.lower() in scenarios.built_in() or source.lower().endswith(".toml"):
+    if source.lower() in catalogue.built_in() or source.lower().endswith(".toml"):
         asked = plan.Options([source], sizes=size or str(_SCENARIO_TREE_ROUTES), seed=seed)
     else:
         asked = plan.Options(routes=[source], sizes=size or "all", seed=seed)
@@ -94,7 +103,7 @@ def tree(
     require_packages("tree", "`kbench tree`")
     specs = [spec.parse(kernel)]
     outcome = session.measure(
-        session.Request(planned, choose(engine), specs, "tree", output=output)
+        session.Request(planned, Rig(choose(engine), (Listing(),)), specs, Mode.TREE, output=output)
     )
     conclude(outcome, plot=True)
     outcome.require_whole()

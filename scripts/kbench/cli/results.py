@@ -34,15 +34,16 @@ def load(folder: Path) -> "Run":
 
 
 def _for_plotting(run: "Run") -> "data.Run":
-    from kbench.results import compare, summary, verdicts
+    from kbench.judge import compare
+    from kbench.results import summary
     from kbench_plot import data
 
-    pictures = [point for point in run.points if point.keys() & {"tree", "stacks"}]
-    if any("tree" in point for point in pictures) and (needs := packages.missing(["tree"])):
+    if any(point.tree for point in run.points) and (needs := packages.missing(["tree"])):
         raise LabError(f"drawing the trees of {run.folder} needs Graphviz", packages.remedy(needs))
+    rows = summary.rows(run)
     threshold = compare.DEFAULT_THRESHOLD_PERCENT / 100
-    changes = verdicts.records(compare.within(run, threshold)) if len(run.kernels) > 1 else []
-    return data.Run(run.manifest, summary.rows(run), changes, pictures)
+    changes = compare.within(run, threshold, rows).changes if len(run.kernels) > 1 else []
+    return data.Run(run.manifest, rows, changes)
 
 
 def draw(runs: list["Run"]) -> None:
@@ -60,7 +61,7 @@ def show(
     ] = ROUTER_CPUS,
 ) -> None:
     """Print a run's results."""
-    from kbench.results import show
+    from kbench.present import show
 
     run = load(folder)
     if form == Format.TABLE:
@@ -76,8 +77,10 @@ def plot(folders: options.Folders) -> None:
 
 def report(folders: options.Folders) -> None:
     """Write the first DIR/report.html: the answer, the graphs and the method, in one file."""
-    from kbench.results import checks, show
-    from kbench_plot import captions, data, report
+    from kbench.present import captions, show
+    from kbench.results import checks
+    from kbench.results.rows import by
+    from kbench_plot import report
 
     runs = [load(folder) for folder in folders]
     plotted = list(map(_for_plotting, runs))
@@ -88,7 +91,7 @@ def report(folders: options.Folders) -> None:
             [captions.engine(run.manifest), *show.footnotes(run, ROUTER_CPUS)],
         )
         for run, summed in zip(runs, plotted, strict=True)
-        for label, rows in data.by(summed.rows, "kernel").items()
+        for label, rows in by(summed.rows, "kernel").items()
     ]
     warnings = [
         f"{run.folder.resolve().name}: " * (len(runs) > 1) + warning

@@ -11,10 +11,10 @@ from typer import Argument, Option
 from kbench import packages, paths, ui
 from kbench.cli import options
 from kbench.errors import InputError, LabError
-from kbench.routes import scenarios, sizes
+from kbench.readers import read
 from kbench.routes.addresses import FAMILIES
-from kbench.routes.formats import read
 from kbench.routes.routeset import RouteSet
+from kbench.scenarios import catalogue, sizes
 
 _File = Annotated[str, Argument(metavar="FILE", help="A routing table; - is standard input.")]
 _Source = Annotated[str, Argument(metavar="FILE|SCENARIO")]
@@ -31,13 +31,13 @@ _Density = Annotated[
 
 def _sets(source: str, size: str, density: str, seed: int) -> list[RouteSet]:
     count = None if size.lower() == sizes.ALL else sizes.parse_size(size)
-    if source.lower() in scenarios.built_in():
-        halves = scenarios.named(source)
+    if source.lower() in catalogue.built_in():
+        halves = catalogue.named(source)
         name, densities = halves[0].name, halves[0].densities
         chosen = sizes.parse_density(density, name, densities) if density else None
         ui.say(f"{name}{density and ' at density '}{density}: synthetic routes")
         return [
-            scenarios.synthetic(of, count or scenarios.whole_size(of), seed, chosen)
+            catalogue.synthetic(of, count or catalogue.whole_size(of), seed, chosen)
             for of in halves
         ]
     if density:
@@ -49,7 +49,7 @@ def _sets(source: str, size: str, density: str, seed: int) -> list[RouteSet]:
         if count and count > len(routes):
             ui.warn(f"{source} has only {len(routes):,} {routes.family.title} routes")
     return [
-        scenarios.excerpt(routes, min(count or len(routes), len(routes)), seed) for routes in sets
+        catalogue.excerpt(routes, min(count or len(routes), len(routes)), seed) for routes in sets
     ]
 
 
@@ -104,8 +104,8 @@ def export(
     seed: options.Seed = options.SEED,
 ) -> None:
     """Write the five route sets, at every density, as a plain list."""
-    for name in scenarios.route_sets():
-        for density in [f"{d:g}" for d in scenarios.named(name)[0].densities] or [""]:
+    for name in catalogue.route_sets():
+        for density in [f"{d:g}" for d in catalogue.named(name)[0].densities] or [""]:
             (routes,) = _sets(name, size, density, seed)
             target = folder / f"{name}{density and '-density-'}{density}-synthetic.txt"
             with paths.staged(target) as partial, partial.open("w") as file:
@@ -123,7 +123,7 @@ def inject(
     """Put a table or a scenario's routes into a named network namespace."""
     if reason := packages.unsupported():
         raise LabError(reason, packages.ELSEWHERE)
-    from kbench.routes import inject
+    from kbench.network import inject
 
     sets = _sets(source, size, density, seed)
     inject.inject(sets, netns)
@@ -140,6 +140,6 @@ def fetch(
     ],
 ) -> None:
     """Download a real table into the cache, and print its path."""
-    from kbench.routes import fetch
+    from kbench.readers import fetch
 
     print(fetch.fetch(source))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def conclude(outcome: "Outcome", plot: bool) -> None:
     """Show whatever was measured, even if some of it failed."""
-    from kbench.results import show
+    from kbench.present import show
 
     if outcome.has_points:
         stored = results.load(outcome.folder)
@@ -48,6 +48,7 @@ def run(
     from kbench.engines.choose import choose
     from kbench.kernel import spec
     from kbench.measure import plan, session
+    from kbench.measure.rig import Rig
 
     specs = [spec.parse(text) for text in kernels or [""]]
     chosen = choose(engine)
@@ -56,7 +57,7 @@ def run(
     )
     planned = plan.plan(asked, "verdict" if len(specs) > 1 else "quick", chosen.parallelism(specs))
     outcome = session.measure(
-        session.Request(planned, chosen, specs, repeat=repeat, output=output, cpu=cpu)
+        session.Request(planned, Rig(chosen), specs, repeat=repeat, output=output, cpu=cpu)
     )
     conclude(outcome, plot)
     outcome.require_whole()

@@ -10,6 +10,7 @@ from kbench import ui
 from kbench.cli import options
 from kbench.cli.run import conclude
 from kbench.errors import InputError
+from kbench.records import Mode, Variant
 
 if TYPE_CHECKING:
     from kbench.measure.session import Request
@@ -28,7 +29,7 @@ def _announce(requests: list["Request"]) -> None:
     wanted = {
         (
             replace(one, source=one.source or sources.default(), append="", label="").name,
-            request.engine.arch,
+            request.rig.engine.arch,
         ): None
         for request in requests
         for one in request.specs
@@ -42,7 +43,7 @@ def _announce(requests: list["Request"]) -> None:
             f"To build, in about {ui.duration(seconds)} and up to {2 * len(lacking)} GiB: {names}"
         )
     each = [
-        boots.estimate_s(point, request.engine)
+        boots.estimate_s(point, request.rig)
         for request in requests
         for point in request.plan.points * request.rounds * len(request.specs)
     ]
@@ -78,6 +79,7 @@ def history(
     from kbench.engines.choose import choose
     from kbench.kernel import debian, spec
     from kbench.measure import plan, session
+    from kbench.measure.rig import Rig
 
     chosen = choose(engine)
     prefix = "debian:" if debian.has_mirror() else ""
@@ -86,7 +88,7 @@ def history(
         plan.Options((), "", routes or (), sizes, patterns=patterns, seed=seed), "history"
     )
     request = session.Request(
-        planned, chosen, specs, "history", repeat, output, cpu, True, drop_trees
+        planned, Rig(chosen), specs, Mode.HISTORY, repeat, output, cpu, True, drop_trees
     )
     _announce([request])
     if not dry_run:
@@ -118,14 +120,15 @@ def variants(
     from kbench.engines.choose import choose
     from kbench.kernel import spec
     from kbench.measure import plan, session
-    from kbench.routes import scenarios
+    from kbench.measure.rig import Rig
+    from kbench.scenarios import catalogue
 
     chosen = choose(engine)
     if chosen.name == "host":
         raise InputError("the host engine cannot boot a variant", "Use kvm, uml or icount.")
     requests = []
-    for name in map(str.lower, names or scenarios.entries("variant")):
-        variant = scenarios.entry("variant", name)
+    for name in map(str.lower, names or catalogue.entries("variant")):
+        variant = catalogue.entry("variant", name)
         able = choose("icount") if variant.get("x86") and chosen.arch == "um" else chosen
         if able is not chosen:
             ui.say(f"{name} needs an x86 kernel, so icount counts its instructions")
@@ -134,14 +137,12 @@ def variants(
             replace(spec.parse(",".join(filter(None, [kernel, change]))), label=label)
             for label, change in bars
         ]
-        sets = [n for n in scenarios.route_sets() if n.startswith(variant.get("family", ""))]
+        sets = [n for n in catalogue.route_sets() if n.startswith(variant.get("family", ""))]
         planned = plan.plan(plan.Options(sets, sizes=sizes), "verdict")
-        notes = {"variant": {"name": name, **variant}}
-        rounds = repeat if able.timed else None
+        rig, folder = Rig(able), output and output / name
+        rounds, facts = repeat if rig.meter.noisy else None, Variant(name, **variant)
         requests.append(
-            session.Request(
-                planned, able, specs, name, rounds, output and output / name, cpu, notes=notes
-            )
+            session.Request(planned, rig, specs, Mode.VARIANT, rounds, folder, cpu, variant=facts)
         )
     _announce(requests)
     outcomes = []

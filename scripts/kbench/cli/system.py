@@ -31,7 +31,7 @@ def _tuning() -> Iterator[str]:
 
     facts = machine.describe(machine.lab_cpu(None))
     yield from checks.noise_sources(facts)
-    if not facts["invariant_tsc"]:
+    if not facts.invariant_tsc:
         yield checks.VARIABLE_TSC
     cache = next(folder for folder in [paths.cache(), *paths.cache().parents] if folder.exists())
     places = [(cache, 3, "a kernel's build. Set KBENCH_CACHE, or run `kbench cache prune`")]

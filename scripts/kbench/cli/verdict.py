@@ -10,10 +10,11 @@ from typer import Argument, Exit, Option
 from kbench import ui
 from kbench.cli import options, results
 from kbench.errors import InputError, KernelError, LabError
+from kbench.records import Mode
 
 if TYPE_CHECKING:
     from kbench.engines.base import Engine
-    from kbench.results.compare import Comparison
+    from kbench.judge.compare import Comparison
 
 REGRESSION = 1
 SKIP_COMMIT = 125  # to git bisect run
@@ -62,7 +63,7 @@ def _engine(name: str) -> "Engine":
 
 
 def _print(comparison: "Comparison", form: Format) -> None:
-    from kbench.results import verdicts
+    from kbench.present import verdicts
 
     for warning in comparison.warnings:
         ui.warn(warning)
@@ -103,22 +104,23 @@ def compare(
 
     Exits 1 if any point is slower, and otherwise 3 if the run lacks a kernel or a point.
     """
-    from kbench.results import compare
+    from kbench.judge import compare
 
     least = _fraction(threshold)
     words = folders or []
     if series:
         from kbench.kernel import commits
         from kbench.measure import plan, session
+        from kbench.measure.rig import Rig
 
         specs = commits.series(series, changes)
         asked = plan.Options(words, suite, routes or (), sizes, patterns=patterns, seed=seed)
         chosen = _engine(engine)
         request = session.Request(
             plan.plan(asked, "verdict", chosen.parallelism(specs)),
-            chosen,
+            Rig(chosen),
             specs,
-            "series",
+            Mode.SERIES,
             repeat,
             output,
             keep_going=True,
@@ -139,7 +141,7 @@ def compare(
     _print(comparison, form)
     if comparison.regressed:
         raise Exit(REGRESSION)
-    if not all(run.manifest.get("complete") for run in runs):
+    if not all(run.manifest.complete for run in runs):
         cause = "what is missing from the run could hide a regression"
         raise LabError(cause, "Mend what failed, and run its command again.")
 
@@ -161,17 +163,19 @@ def bisect(
     Exits 0 if it is no slower, 1 if it is, 125 if it does not build or boot,
     and 128, which stops the bisection, on any other failure.
     """
+    from kbench.judge import compare
     from kbench.kernel import commits
     from kbench.measure import plan, session
-    from kbench.results import compare, summary
+    from kbench.measure.rig import Rig
+    from kbench.results import summary
 
     least = _fraction(threshold)
     specs = commits.against(good, changes)
     chosen = _engine(engine)
     asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
     planned = plan.plan(asked, "verdict", chosen.parallelism(specs))
-    request = session.Request(planned, chosen, specs, "bisect", repeat)
-    if chosen.timed and request.rounds < summary.MIN_BOOTS:
+    request = session.Request(planned, Rig(chosen), specs, Mode.BISECT, repeat)
+    if request.rig.meter.noisy and request.rounds < summary.MIN_BOOTS:
         raise InputError(
             "so few boots give no verdict", f"Use --repeat {summary.MIN_BOOTS} or more."
         )

@@ -69,12 +69,8 @@ ONE_CPU = Parallelism(1, "this command gives a lab one", "Use `kbench run`.")
 class Engine(ABC):
     name: str
     arch: str
-    unit = "ns"
     blind_to = ""
-
-    @property
-    def timed(self) -> bool:
-        return self.unit == "ns"
+    counts_instructions = False  # its TSC moves by one for each, and no clock in it tells the time
 
     def check(self) -> None:
         """Raise the first obstacle to this engine, with its remedy. Downloads nothing."""

@@ -75,7 +75,7 @@ class _Qemu(Engine):
 
 class Icount(_Qemu):
     name = "icount"
-    unit = "instructions"
+    counts_instructions = True
     blind_to = "caches, the cost of atomics, and speculation"
     virtme_args = ("--disable-kvm",)
     # One fixed CPU, the articles' Haswell, so that the kernel patches itself the same way

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from kbench.kernel import kconfig
 from kbench.kernel.workspace import digest
+from kbench.records import KernelFacts
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,19 @@ class Kernel:
     def renamed(self, label: str) -> "Kernel":
         return replace(self, label=label)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> KernelFacts:
         """What a run's manifest keeps."""
         options = kconfig.read(self.config) if self.config.exists() else {}
         enabled = {name: value for name, value in options.items() if value != "n"}
-        return {
-            "label": self.label,
-            "key": self.key,
-            "release": self.release,
-            "commit": self.commit,
-            "compiler": self.compiler,
-            "changes": self.changes,
-            "append": self.append,
-            "smp": "CONFIG_SMP" in enabled,
-            "config": self.config_name,
-            "config_digest": digest(*(f"{name}={value}" for name, value in enabled.items())),
-        }
+        return KernelFacts(
+            label=self.label,
+            key=self.key,
+            release=self.release,
+            commit=self.commit,
+            compiler=self.compiler,
+            changes=self.changes,
+            append=self.append,
+            smp="CONFIG_SMP" in enabled,
+            config=self.config_name,
+            config_digest=digest(*(f"{name}={value}" for name, value in enabled.items())),
+        )

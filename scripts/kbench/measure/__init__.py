@@ -1,1 +1,1 @@
-"""From what the user asked for to stored points: plan, job, boot, check, metrics."""
+"""From what the user asked for to stored points: plan, job, boot, check."""

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from kbench.errors import LabError
-from kbench.routes import gateways, lpm
+from kbench.network import gateways
+from kbench.routes import lpm
 from kbench.routes.addresses import Bytes, Indices
 from kbench.routes.routeset import RouteSet
-from kbench.routes.setup import Setup
+from kbench.scenarios.setup import Setup
 
 # struct kb_answer of the module.
 _ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.uint8)])

@@ -1,7 +1,5 @@
 """Booting each point of a plan on each kernel, and storing it as it finishes."""
 
-import functools
-import json
 import random
 import tempfile
 import threading
@@ -9,89 +7,41 @@ import time
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from kbench import process, ui
-from kbench.engines.base import Boot, Engine
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.measure import machine, metrics, profile
+from kbench.measure import lab
 from kbench.measure.job import Job
 from kbench.measure.plan import Plan
-from kbench.measure.point import Point
+from kbench.measure.rig import Rig
+from kbench.records import Record
 from kbench.results import store
-from kbench.worker import READINGS
+from kbench.scenarios.point import Point
 
 _MOST_PARALLEL = 8  # each emulated lab may take gigabytes
 
 
-def estimate_s(point: Point, engine: Engine) -> float:
+def estimate_s(point: Point, rig: Rig) -> float:
     """Roughly how long one boot of `point` takes."""
     per_route_s = 12e-6 if point.scenario.family.name == "ipv4" else 30e-6
-    return (2 + point.size * per_route_s) * (1 if engine.timed else 4 / workers(engine))
+    return (
+        (2 + point.size * per_route_s) * (4 if rig.engine.counts_instructions else 1) / workers(rig)
+    )
 
 
-def workers(engine: Engine) -> int:
+def workers(rig: Rig) -> int:
     """A count does not care what else runs; a time does."""
-    return 1 if engine.timed else min(kbuild.cpus(), _MOST_PARALLEL)
-
-
-def _readings(job: Job, out: Path, status: int) -> dict[str, Any]:
-    console = process.tail(out / "console.log")
-    if status:
-        raise LabError(f"the worker ended with status {status}", "Is the disk full?", console)
-    readings: dict[str, Any] = json.loads((out / READINGS).read_text())
-    if "route" in readings:
-        route = job.routes.prefix(readings["route"])
-        raise LabError(f"the kernel refused {route}: {readings['error']}", "", console)
-    if "error" in readings:
-        raise LabError(readings["error"], "", console)
-    return readings
-
-
-def measure_point(job: Job, engine: Engine, kernel: Kernel, cpu: int) -> dict[str, Any]:
-    """One boot, its answers checked."""
-    with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-        out, profiled = Path(scratch), job.kind == "profile"
-        cpus = machine.lab_cpus(cpu, job.point.cpus)
-        pinned_to = cpus if engine.timed else ()
-        boot = Boot(
-            kernel, out, job.command(out), job.memory_mib, pinned_to, job.point.cpus, heartbeat=True
-        )
-        if profiled:
-            boot = replace(boot, observer=functools.partial(profile.recording, out))
-        load = machine.Load(cpus)
-        status = engine.run(boot)
-        shares = load.shares()
-        readings = _readings(job, out, status)
-        checked = job.check_answers(out, readings["lookups"])
-        pictures = {"tree": readings["tree"]} if "tree" in readings else {}
-        values = list(metrics.values(job, engine, readings, checked))
-        if profiled:
-            timed = [v["function"] for v in values if v["metric"] == "lookup" and v["value"]]
-            pictures["stacks"] = profile.stacks(out, timed)
-            values += metrics.shares(pictures["stacks"], job.point.patterns[0].name)
-    return {
-        "answers_checked": sum(one.answers for one in checked.values()),
-        "load": shares,
-        "tsc_khz": int(readings["clock"]["tsc_khz"]),
-        "cmdline": " ".join(arg for arg in readings["cmdline"].split() if scratch not in arg),
-        **pictures,
-        "values": values,
-    }
+    return 1 if rig.meter.noisy else min(kbuild.cpus(), _MOST_PARALLEL)
 
 
 class Boots:
     """Rounds of all the points. In a round, a point's kernels boot back to back, shuffled."""
 
-    def __init__(
-        self, plan: Plan, engine: Engine, kernels: list[Kernel], run: store.Writer
-    ) -> None:
-        self._plan, self._engine, self._kernels, self._run = plan, engine, kernels, run
+    def __init__(self, plan: Plan, rig: Rig, kernels: list[Kernel], run: store.Writer) -> None:
+        self._plan, self._rig, self._kernels, self._run = plan, rig, kernels, run
         self._sitting = uuid.uuid4().hex[:8]
         self._lock = threading.Lock()
         self._total_s = self._done_s = 0.0
@@ -107,27 +57,28 @@ class Boots:
         for boot in range(repeat):
             for point in self._plan.points:
                 shuffled = order.sample(self._kernels, len(self._kernels))
-                kernels = [k for k in shuffled if not self._run.has(k.label, point.columns, boot)]
+                kernels = [k for k in shuffled if not self._run.has(k.label, point.place, boot)]
                 pending += [(boot, point, kernels)] if kernels else []
         return pending
 
-    def _finished(self, point: Point, what: str, record: dict[str, Any] | None) -> None:
-        self._done_s += estimate_s(point, self._engine)
+    def _finished(self, point: Point, what: str, record: Record | None) -> None:
+        self._done_s += estimate_s(point, self._rig)
         self._bar.update(self._task, completed=self._done_s, total=self._total_s)
         if record:
             rate = (time.monotonic() - self._started) / self._done_s
-            lookups = [v for v in record["values"] if v["metric"] == "lookup" and v["value"]]
-            figures = ", ".join(f"{v['value']:.1f} {v['unit']}" for v in lookups)
+            lookups = [v for v in record.values if v.metric == "lookup" and v.value]
+            figures = ", ".join(f"{v.value:.1f} {v.unit}" for v in lookups)
             left = ui.duration(max(self._total_s - self._done_s, 0) * rate)
             ui.say(f"{what}: {figures}" + ("" if ui.console.is_terminal else f" ({left} left)"))
 
     def _boot(self, boot: int, point: Point, job: Job, kernel: Kernel) -> None:
-        what = store.point_name(point.columns)
+        what = point.place.point_name
         what += f" on {kernel.label}" if len(self._kernels) > 1 else ""
-        record = None
+        record, cmdline = None, ""
         try:
             if kernel.label not in self.unbootable:
-                record = measure_point(job, self._engine, kernel, self._run.cpu)
+                cpu = self._run.manifest.machine.pinned_to
+                record, cmdline = lab.measure(job, kernel, cpu, boot, self._sitting)
         except LabError as error:
             ui.report(LabError(f"{what}: {error.cause}", error.remedy, error.detail))
             with self._lock:
@@ -138,25 +89,22 @@ class Boots:
                     self.failed_points[kernel.label] += 1
         with self._lock:
             if record:
-                now = datetime.now(UTC).isoformat(timespec="seconds")
-                place = {"kernel": kernel.label, **point.columns, "boot": boot}
-                record = place | {"sitting": self._sitting, "time": now} | record
-                self._run.append(record, job.routes.digest())
+                self._run.append(record, job.routes.digest(), cmdline)
             self._finished(point, what, record)
 
     def _group(self, boot: int, point: Point, kernels: list[Kernel]) -> None:
         if all(kernel.label in self.unbootable for kernel in kernels):
             return
         with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-            job = Job(point, self._plan.seed, self._engine, Path(scratch), self._run.kind)
+            job = Job(point, self._plan.seed, self._rig, Path(scratch))
             for kernel in kernels:
                 self._boot(boot, point, job, kernel)
             # Times pair up only if taken together, so a latecomer's partners boot once more.
-            if self._engine.timed and any(
-                self._run.has(k.label, point.columns, boot) for k in kernels
+            if self._rig.meter.noisy and any(
+                self._run.has(k.label, point.place, boot) for k in kernels
             ):
                 for partner in (other for other in self._kernels if other not in kernels):
-                    self._total_s += estimate_s(point, self._engine)
+                    self._total_s += estimate_s(point, self._rig)
                     self._boot(boot, point, job, partner)
 
     def run(self, repeat: int) -> None:
@@ -165,9 +113,9 @@ class Boots:
             ui.say(
                 f"Every point is already in {self._run.folder}; name another -o to measure anew."
             )
-        self._total_s = sum(estimate_s(p, self._engine) * len(kernels) for _, p, kernels in pending)
+        self._total_s = sum(estimate_s(p, self._rig) * len(kernels) for _, p, kernels in pending)
         self._bar.update(self._task, total=self._total_s)
-        with self._bar, ThreadPoolExecutor(workers(self._engine)) as pool:
+        with self._bar, ThreadPoolExecutor(workers(self._rig)) as pool:
             try:
                 for future in [pool.submit(self._group, *group) for group in pending]:
                     future.result()

@@ -2,24 +2,26 @@
 
 import json
 import sys
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from kbench import paths, ui
-from kbench.engines.base import Engine
-from kbench.measure import functions, patterns
-from kbench.measure.answers import Checked, Checker, Expected
-from kbench.measure.functions import CONTROL, INPUT, Function
-from kbench.measure.point import Point
-from kbench.results import store
-from kbench.routes import lpm, netlink, scenarios, topology
+from kbench import metrics, paths, ui
+from kbench.instruments.base import Lookup
+from kbench.instruments.module import MOST_SAMPLES
+from kbench.measure.answers import Checker, Expected
+from kbench.measure.rig import Rig
+from kbench.network import netlink, topology
+from kbench.records import Value
+from kbench.routes import lpm
 from kbench.routes.addresses import Bytes
 from kbench.routes.routeset import generator
+from kbench.scenarios import catalogue, functions, patterns
+from kbench.scenarios.functions import CONTROL, INPUT, Function
+from kbench.scenarios.point import Point
+from kbench.worker import ORDERS
+from kbench.worker.protocol import Exceptions, Figures, Orders, Settings
 
-_MOST_SAMPLES = 1_000_000  # the module's limit
 _CONTROL_SAMPLES = 10_000
 _SMALLEST_BATCH = 8
 _CHURNED_SHARE, _MOST_CHURNED = 0.01, 10_000
@@ -31,58 +33,54 @@ from kbench.worker import main
 main.main()
 """
 
-_Settings = dict[str, str | int]
-
-
-@dataclass(frozen=True)
-class Lookup:
-    function: Function
-    pattern: str
-    destinations: str  # the file; empty for a control
-    settings: _Settings
-
 
 class Job:
-    """Writes the worker's input into `folder`, and checks the answers that come back.
+    """Writes the worker's input into `folder`, and checks the answers that come back."""
 
-    `kind` is the run's. The worker adds a listing to a tree's readings, and the kernel's
-    symbols to a profile's.
-    """
-
-    def __init__(
-        self, point: Point, seed: int, engine: Engine, folder: Path, kind: str = "run"
-    ) -> None:
-        self.point, self.folder, self.kind = point, folder, kind
+    def __init__(self, point: Point, seed: int, rig: Rig, folder: Path) -> None:
+        self.point, self.rig, self.folder = point, rig, folder
         self.routes = point.routes(seed)
-        self._setup, self._seed, self._timed = point.setup, seed, engine.timed
+        self._setup, self._seed = point.setup, seed
         self._expected: dict[str, Expected] = {}
         self._churned = np.zeros(0, np.intp)
 
-        self._usual = functions.default(self.routes.family, self._setup)
+        self._usual = functions.default(rig.meter.functions, self.routes.family, self._setup)
         used = [f for f in (self._usual, *point.functions) if f.level != CONTROL]
         self._forwards = any(function.level == INPUT for function in used)
         self._any_address = all(function.is_the_articles for function in used)
         self._write_destinations("cover", patterns.cover(self.routes, seed))
         self.lookups = self._lookups()
-        job = {"family": self.routes.family.name, "kind": kind, "timed": engine.timed}
-        job |= self._surroundings() | self._table() | self._exceptions()
-        requests = [{"destinations": o.destinations, "settings": o.settings} for o in self.lookups]
-        cover = self._flow(self._usual) | {"count": 1, "warmup": 0}
-        (folder / "job.json").write_text(json.dumps(job | {"cover": cover, "lookups": requests}))
+        self._write_routes()
+        (folder / ORDERS).write_text(json.dumps(self._orders()))
 
-    def _surroundings(self) -> dict[str, Any]:
+    def _orders(self) -> Orders:
         """Links are no part of the memory that is measured; rules and next hops are."""
-        family, setup = self.routes.family, self._setup
+        family, setup, meter = self.routes.family, self._setup, self.rig.meter
         links = topology.link_messages() + topology.neighbour_messages(family, setup=setup)
         links += topology.entrance_messages(setup, self._forwards and not setup.in_vrf)
         policy = topology.rule_messages(family, setup) + topology.next_hop_messages(family, setup)
+        messages = len(self.routes) * max(setup.sources, 1)
         return {
+            "family": family.name,
+            "cpus": self.point.cpus,
             "links": [message.hex() for message in links],
             "policy": [message.hex() for message in policy],
-            "cpus": self.point.cpus,
+            "table": setup.table,
+            "entries": messages * setup.entries_per_message(family.name),
+            "writers": setup.writers,
+            "churn": setup.churn,
+            "exceptions": self._exceptions(),
+            "cover": self._flow(self._usual) | {"count": 1, "warmup": 0},
+            "lookups": [
+                {"destinations": one.destinations, "settings": one.settings} for one in self.lookups
+            ],
+            "operations": list(meter.operations),
+            "clock": meter.clock,
+            "scaling": meter.noisy,
+            "listings": [name for one in self.rig.instruments for name in one.listings],
         }
 
-    def _table(self) -> dict[str, Any]:
+    def _write_routes(self) -> None:
         routes, setup = self.routes, self._setup
         messages = netlink.route_messages(routes, setup=setup, table=setup.table)
         if setup.churn is not None:
@@ -94,40 +92,32 @@ class Job:
         messages.tofile(self.folder / "routes")
         with (self.folder / "others").open("wb") as file:
             if setup.other_tables:
-                part = scenarios.excerpt(routes, min(setup.vrf_routes, len(routes)), self._seed)
+                part = catalogue.excerpt(routes, min(setup.vrf_routes, len(routes)), self._seed)
                 for table in setup.other_tables:
                     netlink.route_messages(part, setup=setup, table=table).tofile(file)
-        count = len(routes) * max(setup.sources, 1)
-        return {
-            "table": setup.table,
-            "entries": count * setup.entries_per_message(routes.family.name),
-            "writers": setup.writers,
-            "churn": setup.churn,
-        }
 
-    def _exceptions(self) -> dict[str, Any]:
+    def _exceptions(self) -> Exceptions | None:
         if not (count := self._setup.exceptions):
-            return {}
+            return None
         places = self.point.exception_places(self.routes, self._seed)
         places[:count].tofile(self.folder / "exceptions")
         loopback = [message.hex() for message in topology.loopback_messages()]
         source = topology.source(self.routes.family, self._setup)
-        return {"exceptions": {"count": count, "loopback": loopback, "source": source}}
+        return {"count": count, "loopback": loopback, "source": source}
 
-    def _flow(self, function: Function) -> _Settings:
+    def _flow(self, function: Function) -> Settings:
         flow = topology.flow(self.routes.family, self._setup, function.level == INPUT)
         return {"function": function.name, **flow}
 
-    def _sampling(self, pattern: patterns.Pattern, timed_destinations: int) -> _Settings:
+    def _sampling(self, pattern: patterns.Pattern, timed_destinations: int) -> Settings:
         setup, one_pass = self._setup, -(-timed_destinations // _SMALLEST_BATCH)
-        # A count is the same on every pass and needs no warm cache; a trace is timed to its end.
-        count = max(self.point.samples, one_pass if pattern.digest else 0)
-        settings: _Settings = {"count": count} if self._timed else {"count": one_pass, "warmup": 0}
+        # A trace is timed to its end.
+        settings = self.rig.meter.sampling(self.point, one_pass, whole_list=bool(pattern.digest))
         if setup.readers:
-            shared = min(int(settings["count"]) * setup.readers, _MOST_SAMPLES)
+            shared = min(int(settings["count"]) * setup.readers, MOST_SAMPLES)
             settings |= {"readers": setup.readers, "count": shared}
         if setup.churn is not None:
-            settings |= {"batch": 1} | ({"count": _MOST_SAMPLES} if self._timed else {})
+            settings |= {"batch": 1}
         return settings | pattern.settings | self.point.settings
 
     def _lookups(self) -> list[Lookup]:
@@ -143,12 +133,13 @@ class Job:
                 usable.append((pattern.name, name, self._sampling(pattern, timed)))
             else:
                 which = "every address tried" if wants_misses else "no destination"
-                what = f"{point.scenario.name}, {point.size:,} routes"
-                ui.warn(f"{what}: no figure for {pattern.name}: {which} has a route")
+                ui.warn(
+                    f"{point.place.point_name}: no figure for {pattern.name}: {which} has a route"
+                )
         lookups = []
         for function in point.functions:
             if function.level == CONTROL:
-                settings: _Settings = {"function": function.name, "count": _CONTROL_SAMPLES}
+                settings: Settings = {"function": function.name, "count": _CONTROL_SAMPLES}
                 lookups.append(Lookup(function, "", "", settings))
             else:
                 lookups += [Lookup(function, p, f, self._flow(function) | s) for p, f, s in usable]
@@ -174,8 +165,8 @@ class Job:
         python = [str(Path(sys.executable).resolve()), "-I", "-S", "-B", "-c", _START_WORKER]
         return [*python, str(paths.PACKAGE.parent), str(self.folder), str(out)]
 
-    def check_answers(self, out: Path, figures: list[dict[str, str]]) -> dict[str, Checked]:
-        """By the name of their file: `cover`, or a lookup's number."""
+    def check_answers(self, out: Path, figures: list[Figures]) -> tuple[int, list[Value]]:
+        """How many were checked, and the metrics that come of it."""
         checker = Checker(self.routes, self._setup, self._churned)
         lists = {"cover": "cover"} | {
             str(number): lookup.destinations
@@ -192,8 +183,13 @@ class Job:
         }
         if overlooked := sum(one.overlooked for one in checked.values()):
             ui.warn(
-                f"{store.point_name(self.point.columns)}: beside the writer, {overlooked:,} of "
+                f"{self.point.place.point_name}: beside the writer, {overlooked:,} of "
                 "the lookups overlooked a route that never left. "
                 "Linux does that now and then in IPv6; the point is kept."
             )
-        return checked
+        values = [
+            metrics.value("paths_reached", one.paths, function=of.function.name, pattern=of.pattern)
+            for number, of in enumerate(self.lookups)
+            if self._setup.paths > 1 and (one := checked.get(str(number)))
+        ]
+        return sum(one.answers for one in checked.values()), values

@@ -4,9 +4,8 @@ import os
 import platform
 import re
 from pathlib import Path
-from typing import Any
 
-from kbench import packages
+from kbench import packages, records
 from kbench.errors import InputError
 
 _CPU = Path("/sys/devices/system/cpu")
@@ -34,22 +33,21 @@ def _is(name: str, value: str) -> bool | None:
     return None if text is None else text == value
 
 
-def describe(cpu: int) -> dict[str, Any]:
-    """None where the machine does not say, as most VMs do not."""
+def describe(cpu: int) -> records.Machine:
     flags = packages.cpu_flags()
     model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     boost = _is("cpufreq/boost", "1")
-    return {
-        "cpu": model[1].strip() if model else "unknown CPU",
-        "cpus": os.cpu_count(),
-        "pinned_to": cpu,
-        "governor": _read(f"cpu{cpu}/cpufreq/scaling_governor"),
-        "boost": _is("intel_pstate/no_turbo", "0") if boost is None else boost,
-        "smt": _is("smt/active", "1"),
-        "invariant_tsc": {"constant_tsc", "nonstop_tsc"} <= flags,
-        "virtual": "hypervisor" in flags,
-        "host_kernel": platform.release(),
-    }
+    return records.Machine(
+        cpu=model[1].strip() if model else "unknown CPU",
+        cpus=os.cpu_count(),
+        pinned_to=cpu,
+        governor=_read(f"cpu{cpu}/cpufreq/scaling_governor"),
+        boost=_is("intel_pstate/no_turbo", "0") if boost is None else boost,
+        smt=_is("smt/active", "1"),
+        invariant_tsc={"constant_tsc", "nonstop_tsc"} <= flags,
+        virtual="hypervisor" in flags,
+        host_kernel=platform.release(),
+    )
 
 
 class Load:
@@ -64,8 +62,7 @@ class Load:
         rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
         return {row[0]: list(map(int, row[1:9])) for row in rows if re.match(r"cpu\d", row[0])}
 
-    def shares(self) -> dict[str, float]:
-        """`others`: how many other CPUs were busy. `steal`: our share lost to a hypervisor."""
+    def shares(self) -> records.Load:
         others = steal = 0.0
         for name, now in self._ticks().items():
             spent = [a - b for a, b in zip(now, self._before.get(name, now), strict=True)]
@@ -74,4 +71,4 @@ class Load:
                     steal = max(steal, spent[7] / total)
                 else:
                     others += 1 - (spent[3] + spent[4]) / total  # idle and iowait
-        return {"others": round(others, 2), "steal": round(steal, 3)}
+        return records.Load(round(others, 2), round(steal, 3))

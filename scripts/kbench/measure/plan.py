@@ -11,17 +11,18 @@ from typing import Any
 from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
-from kbench.measure import functions, patterns
-from kbench.measure.patterns import Pattern
-from kbench.measure.point import Point
-from kbench.routes import definitions, scenarios
+from kbench.instruments.module import FUNCTIONS
+from kbench.readers import read
+from kbench.readers.collector import Table
+from kbench.records import Params
 from kbench.routes.addresses import FAMILIES
-from kbench.routes.formats import read
-from kbench.routes.formats.collector import Table
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
-from kbench.routes.scenarios import DEFAULT_SEED, SYNTHETIC, Scenario
-from kbench.routes.setup import Setup
-from kbench.routes.sizes import ALL, SUITE, parse_density, parse_size
+from kbench.scenarios import catalogue, definitions, functions, patterns
+from kbench.scenarios.catalogue import DEFAULT_SEED, SYNTHETIC, Scenario
+from kbench.scenarios.patterns import Pattern
+from kbench.scenarios.point import Point
+from kbench.scenarios.setup import Setup
+from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_size
 
 _LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
 _EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
@@ -69,21 +70,25 @@ def _memory_refusal(point: Point) -> InputError | None:
         return None
     most = point.size * limit // point.memory_bytes
     return InputError(
-        f"{point.size:,} {point.scenario.family.title} routes with {point.columns['params']} need "
+        f"{point.size:,} {point.scenario.family.title} routes with {point.place.params} need "
         f"up to {point.memory_bytes / 2**30:,.1f} GiB, and a lab may have {limit / 2**30:.1f}: "
         "half of this machine's memory",
         f"Ask for fewer paths or copies, or for about {most:,.0f} routes at most.",
     )
 
 
+def _vrfs_outgrow(point: Point) -> bool:
+    return "vrf_routes" in point.case and point.setup.vrf_routes > point.size
+
+
 def _scaled_down(point: Point) -> Point:
     """--sizes shrinks a scenario's VRFs with its set."""
-    too_many = point.case.get("vrf_routes", 0) > point.size
-    return replace(point, case=point.case | {"vrf_routes": point.size}) if too_many else point
+    too_many = _vrfs_outgrow(point)
+    return replace(point, case=Params(point.case, vrf_routes=point.size)) if too_many else point
 
 
 def _copies_refusal(point: Point) -> InputError | None:
-    if not point.setup.other_tables or point.case.get("vrf_routes", 0) <= point.size:
+    if not point.setup.other_tables or not _vrfs_outgrow(point):
         return None
     cause = (
         f"a VRF holds a sample of the set, and vrf_routes is more than its {point.size:,} routes"
@@ -102,7 +107,7 @@ def _exceptions_refusal(point: Point, seed: int) -> InputError | None:
 class _Planner:
     def __init__(self, options: Options, default_suite: str, parallelism: Parallelism) -> None:
         self._options, self._parallelism = options, parallelism
-        self.suite = scenarios.suite(options.suite or default_suite)
+        self.suite = catalogue.suite(options.suite or default_suite)
         self._read = functools.cache(self._read_files)
         self._pattern = functools.cache(patterns.pattern)
         self._gaps: dict[str, InputError] = {}
@@ -135,7 +140,7 @@ class _Planner:
         return usable
 
     def _sizes(self, of: Scenario, table: Table | None) -> list[int]:
-        whole = len(table.routes[of.family.name]) if table else scenarios.whole_size(of)
+        whole = len(table.routes[of.family.name]) if table else catalogue.whole_size(of)
         if words := _words(self._options.sizes):
             sizes = {parse_size(str(whole) if word.lower() == ALL else word) for word in words}
             if table and max(sizes) > whole:
@@ -170,21 +175,23 @@ class _Planner:
 
     def _functions(self, of: Scenario, setup: Setup) -> list[functions.Function]:
         if not (words := _words(self._options.functions) or of.function):
-            ecmp = any(case.get("paths", 1) > 1 for case in of.cases)
-            return [functions.default(of.family, setup, picks_path=ecmp)]
-        if not (asked := functions.chosen(words, of.family)):
+            ecmp = any(case.get("paths", 1) != 1 for case in of.cases)
+            return [functions.default(FUNCTIONS, of.family, setup, picks_path=ecmp)]
+        if not (asked := functions.chosen(FUNCTIONS, words, of.family)):
             self._leave_out(f"--function names none for {of.family.title}", "Add its own.")
         if not all(function.reaches(setup) for function in asked):
             self._leave_out("the output path cannot enter a VRF by iif", "Use --function input.")
         return [function for function in asked if function.reaches(setup)]
 
-    def _cases(self, of: Scenario) -> Iterator[dict[str, Any]]:
+    def _cases(self, of: Scenario) -> Iterator[Params]:
         cpus = self._parallelism.cpus
         counts = [n for n in range(1, cpus) if n <= _EVERY_COUNT_UP_TO or n.bit_count() == 1]
         for written in of.cases:
             every = written.get("readers") == ALL
-            for case in [written | {"readers": n} for n in [*counts, cpus]] if every else [written]:
-                setup = Setup(**case)
+            for case in (
+                [Params(written, readers=n) for n in [*counts, cpus]] if every else [written]
+            ):
+                setup = Setup.of(case)
                 if conflict := setup.conflict(of.family.name):
                     raise InputError(*conflict)
                 if setup.cpus <= cpus:
@@ -197,8 +204,8 @@ class _Planner:
         drawn, samples = self._patterns(of), of.samples or self.suite.samples
         cases = list(self._cases(of))
         # One lab for all the cases: a kernel with one CPU online never waits for RCU.
-        cpus = max((Setup(**case).cpus for case in cases), default=1)
-        timed = [(case, asked) for case in cases if (asked := self._functions(of, Setup(**case)))]
+        cpus = max((Setup.of(case).cpus for case in cases), default=1)
+        timed = [(case, asked) for case in cases if (asked := self._functions(of, Setup.of(case)))]
         for table in self._tables(of) if timed else ():
             for density in self._densities(of):
                 for size in self._sizes(of, table):
@@ -213,7 +220,7 @@ class _Planner:
             if refusal := refusal or _exceptions_refusal(point, self._options.seed):
                 self._leave_out(refusal.cause, refusal.remedy)
             else:
-                kept[repr(point.columns)] = point
+                kept[point.place] = point
         return list(kept.values())
 
     def points(self, halves: list[Scenario]) -> list[Point]:
@@ -233,7 +240,7 @@ def plan(options: Options, default_suite: str, parallelism: Parallelism = ONE_CP
     planner = _Planner(options, default_suite, parallelism)
     chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
     for word in options.scenarios or planner.suite.scenarios:
-        for half in scenarios.named(word):
+        for half in catalogue.named(word):
             chosen.setdefault((half.name, half.file), {})[half.family.name] = half
     _require_distinct([name for name, _ in chosen], "scenarios")
     if options.routes and all(of.generator for halves in chosen.values() for of in halves.values()):

@@ -1,12 +1,16 @@
 """A whole run: choose the engine, get the kernels, open the results, boot."""
 
+import shlex
+import sys
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from kbench import paths, ui
-from kbench.engines.base import Engine
 from kbench.errors import InputError, KbenchError, KernelError, LabError
 from kbench.kernel import cache, kbuild, sources
 from kbench.kernel.image import Kernel
@@ -15,8 +19,10 @@ from kbench.kernel.workspace import digest
 from kbench.measure import machine
 from kbench.measure.boots import Boots
 from kbench.measure.plan import Plan
+from kbench.measure.rig import Rig
+from kbench.records import Manifest, Mode, TableFacts, Variant
 from kbench.results import store
-from kbench_plot.data import version_order
+from kbench.versions import version_order
 
 VERDICT_ROUNDS = 10
 _OLDEST_TESTED = [5, 10]
@@ -25,19 +31,21 @@ _OLDEST_TESTED = [5, 10]
 @dataclass(frozen=True)
 class Request:
     plan: Plan
-    engine: Engine
+    rig: Rig
     specs: list[Spec]
-    kind: str = "run"  # or history, series, bisect, profile, tree, or a variant's name
+    mode: Mode = Mode.RUN
     repeat: int | None = None
     output: Path | None = None
     cpu: int | None = None
     keep_going: bool = False  # past a kernel that cannot be had
     drop_trees: bool = False
-    notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
+    variant: Variant | None = None
 
     @property
     def rounds(self) -> int:
-        return self.repeat or (VERDICT_ROUNDS if self.engine.timed and len(self.specs) > 1 else 1)
+        return self.repeat or (
+            VERDICT_ROUNDS if self.rig.meter.noisy and len(self.specs) > 1 else 1
+        )
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]
     kernels: list[Kernel] = []
     for spec in request.specs:
         try:
-            kernel = request.engine.locate(spec).kernel()
+            kernel = request.rig.engine.locate(spec).kernel()
         except (InputError, LabError) as error:
             if not request.keep_going:
                 raise
@@ -83,39 +91,47 @@ def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]
                 cache.drop_tree_of(kernel)
     if not kernels:
         raise KernelError("no kernel could be built", "The reasons are above.")
-    if request.kind == "history":
+    if request.mode is Mode.HISTORY:
         kernels.sort(key=lambda kernel: version_order(kernel.release))
     return kernels
 
 
-def _manifest(request: Request) -> dict[str, Any]:
-    plan, engine = request.plan, request.engine
-    facts = {
-        "kind": request.kind,
-        "engine": {"name": engine.name, "unit": engine.unit, "blind_to": engine.blind_to},
-        "machine": machine.describe(machine.lab_cpu(request.cpu)),
-        "seed": plan.seed,
-        "module": kbuild.module_digest(),
-        "tables": [
-            {"name": table.name, "format": table.format, "origin": table.origin}
-            | {family: routes.digest() for family, routes in table.routes.items()}
-            for table in plan.tables
+def _manifest(request: Request) -> Manifest:
+    """With no kernel yet. Its `plan` is a digest of all that a run must share to resume it."""
+    plan = request.plan
+    facts = Manifest(
+        kbench=metadata.version("kbench"),
+        command="",
+        started="",
+        route_sets={},
+        kind=request.variant.name if request.variant else request.mode.value,
+        engine=request.rig.facts,
+        machine=machine.describe(machine.lab_cpu(request.cpu)),
+        seed=plan.seed,
+        module=kbuild.module_digest(),
+        tables=[
+            TableFacts(t.name, t.format, t.origin, **{n: r.digest() for n, r in t.routes.items()})
+            for t in plan.tables
         ],
-        "patterns": {name: pattern.digest for name, pattern in plan.patterns.items()},
-        "suite": plan.suite,
-        "levels": {f.name: f.level for point in plan.points for f in point.functions},
-        "own_scenarios": sorted({p.scenario.name for p in plan.points if p.scenario.file}),
-        **request.notes,
-    }
+        patterns={name: pattern.digest for name, pattern in plan.patterns.items()},
+        suite=plan.suite,
+        levels={f.name: f.level for point in plan.points for f in point.functions},
+        own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
+        variant=request.variant or msgspec.UNSET,
+        plan="",
+        kernels=[],
+    )
     asked = [
         [(spec.name, spec.changes) for spec in request.specs],
-        [
-            (p.columns, p.functions, [one.name for one in p.patterns], p.samples)
-            for p in plan.points
-        ],
+        [(p.place, p.functions, [one.name for one in p.patterns], p.samples) for p in plan.points],
         [(p.scenario.generator, p.scenario.scan_range) for p in plan.points if p.scenario.file],
     ]
-    return facts | {"plan": digest(repr(facts), repr(asked))}
+    return msgspec.structs.replace(
+        facts,
+        command=shlex.join(["kbench", *sys.argv[1:]]),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        plan=digest(repr(facts), repr(asked)),
+    )
 
 
 def _in_kernel_tree(folder: Path) -> bool:
@@ -128,17 +144,17 @@ def measure(request: Request) -> Outcome:
         store.require_resumable(request.output, manifest)
     left_out: dict[str, KbenchError] = {}
     kernels = _kernels(request, left_out)
-    manifest["kernels"] = [kernel.describe() for kernel in kernels]
+    manifest = msgspec.structs.replace(manifest, kernels=[one.describe() for one in kernels])
 
     # Results must not litter a kernel tree, whose next snapshot would then differ.
     home = paths.cache("runs") if _in_kernel_tree(Path()) else Path("results")
     # The steps of a bisection look alike, and are of different commits.
-    unfinished = request.kind != "bisect" and store.unfinished(home, manifest)
+    unfinished = request.mode is not Mode.BISECT and store.unfinished(home, manifest)
     folder = request.output or unfinished or store.new_folder(home, manifest)
     with store.writer(folder, manifest) as run:
         if _in_kernel_tree(folder):
             (folder / ".gitignore").write_text("*\n")
-        boots = Boots(request.plan, request.engine, kernels, run)
+        boots = Boots(request.plan, request.rig, kernels, run)
         try:
             boots.run(request.rounds)
         except (KeyboardInterrupt, OSError):

@@ -2,12 +2,13 @@
 
 import statistics
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from kbench.records import Machine, Record, Value
 from kbench.results import summary
-from kbench.results.store import Record, Run, point_name
+from kbench.results.rows import pick
+from kbench.results.store import Run
 
 _CONTROL_RATIO_TOLERANCE = 0.05
 _CONTROL_COUNT_TOLERANCE = 1  # instruction
@@ -27,50 +28,50 @@ VARIABLE_TSC = (
 
 def controls(point: Record) -> dict[int, float]:
     """What each chain read, by its length."""
-    found = (value for value in point["values"] if value["metric"] == "control")
-    return {int(value["function"].rpartition("_")[2]): value["value"] for value in found}
+    found = (value for value in point.values if value.metric == "control")
+    return {int(value.function.rpartition("_")[2]): value.value or 0 for value in found}
 
 
 def _controls_off(run: Run, point: Record) -> bool:
     read = controls(point)
-    if not run.timed:
+    if not run.manifest.engine.timed:
         return any(abs(got - length) > _CONTROL_COUNT_TOLERANCE for length, got in read.items())
     short, long = read[min(read)], read[max(read)]
     return abs(long - 2 * short) > _CONTROL_RATIO_TOLERANCE * 2 * short
 
 
 def _share_busy(run: Run) -> float:
-    return statistics.fmean(point["load"]["others"] > _BUSY_CPUS for point in run.points)
+    return statistics.fmean(point.load.others > _BUSY_CPUS for point in run.points)
 
 
-def noise_sources(machine: dict[str, Any]) -> Iterator[str]:
+def noise_sources(machine: Machine) -> Iterator[str]:
     """What about a machine makes times vary, the likeliest first."""
-    if machine["governor"] not in (None, "performance"):
-        yield f"the governor is {machine['governor']}. Run: cpupower frequency-set -g performance"
-    if machine["boost"]:
+    if machine.governor not in (None, "performance"):
+        yield f"the governor is {machine.governor}. Run: cpupower frequency-set -g performance"
+    if machine.boost:
         yield "turbo boost is on. Turn it off in cpufreq/boost or intel_pstate/no_turbo"
-    if machine["smt"]:
+    if machine.smt:
         yield "SMT is on. Run: echo off > /sys/devices/system/cpu/smt/control"
-    if machine["virtual"]:
+    if machine.virtual:
         yield "this is a VM, which shares its caches with neighbours. Use bare metal"
 
 
 def _likely_cause(run: Run) -> str:
     if _share_busy(run) > _BUSY_BOOTS:
         cause = "other programs were running. Stop them, and measure again"
-    elif statistics.fmean(point["load"]["steal"] for point in run.points) > _STOLEN:
+    elif statistics.fmean(point.load.steal for point in run.points) > _STOLEN:
         cause = "the hypervisor took CPU time away. Use a dedicated machine"
     else:
-        cause = next(noise_sources(run.manifest["machine"]), "interrupts. Isolate a CPU for --cpu")
+        cause = next(noise_sources(run.manifest.machine), "interrupts. Isolate a CPU for --cpu")
     return f"Likely cause: {cause}; or use --engine icount, which noise does not reach."
 
 
 def _timing_warnings(run: Run) -> Iterator[str]:
-    if not run.manifest["machine"]["invariant_tsc"]:
+    if not run.manifest.machine.invariant_tsc:
         yield f"{VARIABLE_TSC}."
-    lookups = [one for one in summary.series(run) if one.columns["metric"] == "lookup"]
+    lookups = pick(summary.rows(run), metric="lookup")
     spreads = [
-        (float(np.std(one.values, ddof=1) / np.mean(one.values)), point_name(one.columns))
+        (float(np.std(one.values, ddof=1) / np.mean(one.values)), one.point_name)
         for one in lookups
         if len(one.values) > 1
     ]
@@ -84,51 +85,55 @@ def _timing_warnings(run: Run) -> Iterator[str]:
         yield f"noisy run: other CPUs were busy in {share:.0%} of the boots. {_likely_cause(run)}"
 
 
-def values_of(run: Run, metric: str) -> Iterator[tuple[Record, dict[str, Any]]]:
-    return ((p, value) for p in run.points for value in p["values"] if value["metric"] == metric)
+def values_of(run: Run, metric: str) -> Iterator[tuple[Record, Value]]:
+    return ((p, value) for p in run.points for value in p.values if value.metric == metric)
 
 
 def _scaling_warnings(run: Run) -> Iterator[str]:
-    read = [value for _, value in values_of(run, "control_scaling")]
-    if off := [value for value in read if value["value"] < _LEAST_SCALING * value["cpus"]]:
-        worst = min(off, key=lambda value: value["value"] / value["cpus"])
+    read = [(one.value or 0, one.cpus or 1) for _, one in values_of(run, "control_scaling")]
+    if off := [(work, cpus) for work, cpus in read if work < _LEAST_SCALING * cpus]:
+        work, cpus = min(off, key=lambda one: one[0] / one[1])
         yield (
-            f"the CPUs were not fully parallel in {len(off)} of {len(read)} boots: {worst['cpus']} "
-            f"did {worst['value']:.2f} times one's work on a control. {_likely_cause(run)}"
+            f"the CPUs were not fully parallel in {len(off)} of {len(read)} boots: {cpus} "
+            f"did {work:.2f} times one's work on a control. {_likely_cause(run)}"
         )
 
 
 def _memory_off(point: Record) -> bool:
     return any(
-        value["value"] > _MEMINFO_LEAST_BYTES
-        and abs(value["meminfo"] / value["value"] - 1) > _MEMINFO_TOLERANCE
-        for value in point["values"]
-        if "meminfo" in value
+        value.value > _MEMINFO_LEAST_BYTES
+        and abs(value.meminfo / value.value - 1) > _MEMINFO_TOLERANCE
+        for value in point.values
+        if value.value and value.meminfo is not None
     )
 
 
 def warnings(run: Run) -> Iterator[str]:
-    if not run.manifest.get("complete"):
+    if not run.manifest.complete:
         yield f"{run.folder} lacks some of its points. Its command resumes it."
-    for label, cause in run.manifest.get("left_out", {}).items():
+    for label, cause in run.manifest.left_out.items():
         yield f"{label} is left out: {cause}"
     yield from dict.fromkeys(
-        f"{value['function']}() is unavailable on {point['kernel']}: {value['reason']}"
+        f"{value.function}() is unavailable on {point.kernel}: {value.reason}"
         for point, value in values_of(run, "lookup")
-        if "reason" in value
+        if value.reason
     )
     if off := [point for point in run.points if _controls_off(run, point)]:
         read = " and ".join(f"{got:.1f}" for got in controls(off[0]).values())
         yield (
             f"the controls were off in {len(off)} of {len(run.points)} boots: chains of 256 and "
-            f"512 instructions read {read} {run.manifest['engine']['unit']}. "
-            + (_likely_cause(run) if run.timed else "Do not trust these counts; try another QEMU.")
+            f"512 instructions read {read} {run.manifest.engine.unit}. "
+            + (
+                _likely_cause(run)
+                if run.manifest.engine.timed
+                else "Do not trust these counts; try another QEMU."
+            )
         )
-    if run.timed:
+    if run.manifest.engine.timed:
         yield from _timing_warnings(run)
         yield from _scaling_warnings(run)
     if off := [point for point in run.points if _memory_off(point)]:
         yield (
             f"memory is over {_MEMINFO_TOLERANCE:.0%} from the change in /proc/meminfo for "
-            f"{point_name(off[0])}. Something else allocated meanwhile: use a lab that boots."
+            f"{off[0].point_name}. Something else allocated meanwhile: use a lab that boots."
         )

@@ -3,72 +3,56 @@
 docs/results.md describes the format. Every released version of it must stay readable.
 """
 
-import json
 import os
-import shlex
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from importlib import metadata
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
+import msgspec
+from msgspec.structs import replace
 
-from kbench import paths, ui
+from kbench import paths, records, ui
 from kbench.errors import InputError
+from kbench.records import FORMAT, KernelFacts, Manifest, Place, Record
 
-FORMAT = 1
 MANIFEST = "manifest.json"
 POINTS = "points.jsonl"
-POINT_COLUMNS = ("scenario", "family", "table", "routes", "params")
 
-Record = dict[str, Any]
-_MANIFEST_KEYS = {"kind", "plan", "engine", "machine", "kernels", "route_sets", "started"}
-_RECORD_KEYS = {"kernel", *POINT_COLUMNS, "boot", "sitting", "time", "load", "values"}
-
-
-def point_name(columns: Mapping[str, Any]) -> str:
-    scenario, family = columns["scenario"], columns["family"]
-    words = [
-        scenario,
-        "" if scenario.startswith(family) else family,
-        f"({columns['table']})",
-        columns["params"],
-    ]
-    return f"{' '.join(filter(None, words))}, {columns['routes']:,} routes"
+_Stored = TypeVar("_Stored")
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
     points: list[Record]
 
     @property
-    def kernels(self) -> list[dict[str, Any]]:
+    def kernels(self) -> list[KernelFacts]:
         """Those that have a point, in the order given."""
-        measured = {point["kernel"] for point in self.points}
-        return [kernel for kernel in self.manifest["kernels"] if kernel["label"] in measured]
-
-    @property
-    def timed(self) -> bool:
-        return bool(self.manifest["engine"]["unit"] == "ns")
+        measured = {point.kernel for point in self.points}
+        return [kernel for kernel in self.manifest.kernels if kernel.label in measured]
 
 
-def _object(text: bytes, keys: set[str], where: str, remedy: str) -> dict[str, Any]:
+class _Versioned(msgspec.Struct):
+    format: int = FORMAT
+
+
+def encode(stored: Manifest | Record) -> bytes:
+    return msgspec.json.encode(stored, enc_hook=records.encode_params)
+
+
+def _decode(text: bytes, kind: type[_Stored], where: str, remedy: str) -> _Stored:
     try:
-        found = json.loads(text)
-    except ValueError as error:
+        return msgspec.json.decode(text, type=kind, dec_hook=records.decode_params)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{where} is not as kbench writes it: {error}", remedy) from error
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is damaged: {error}", remedy) from error
-    if isinstance(found, dict) and found.get("format", FORMAT) != FORMAT:
-        cause = f"{where} has format {found['format']}, and this kbench reads {FORMAT}"
-        raise InputError(cause, "Upgrade kbench.")
-    if not isinstance(found, dict) or not keys <= found.keys():
-        raise InputError(f"{where} is not as kbench writes it", remedy)
-    return found
 
 
 def _whole_lines(points: Path) -> bytes:
@@ -79,16 +63,19 @@ def _whole_lines(points: Path) -> bytes:
     return data[: data.rfind(b"\n") + 1]
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
-    if not (folder / MANIFEST).is_file():
+def _manifest(folder: Path) -> Manifest:
+    if not (file := folder / MANIFEST).is_file():
         raise InputError(f"{folder} holds no run: it has no {MANIFEST}", "Name a run's folder.")
-    remedy = "Restore it, or measure again."
-    return _object((folder / MANIFEST).read_bytes(), _MANIFEST_KEYS, str(folder / MANIFEST), remedy)
+    text, remedy = file.read_bytes(), "Restore it, or measure again."
+    if (version := _decode(text, _Versioned, str(file), remedy).format) != FORMAT:
+        cause = f"{file} has format {version}, and this kbench reads {FORMAT}"
+        raise InputError(cause, "Upgrade kbench.")
+    return _decode(text, Manifest, str(file), remedy)
 
 
 def _points(folder: Path) -> list[Record]:
     return [
-        _object(line, _RECORD_KEYS, f"{folder / POINTS}, line {number}", "Remove that line.")
+        _decode(line, Record, f"{folder / POINTS}, line {number}", "Remove that line.")
         for number, line in enumerate(_whole_lines(folder / POINTS).splitlines(), 1)
         if line.strip()
     ]
@@ -101,15 +88,14 @@ def read(folder: Path) -> Run:
     return run
 
 
-def _resumes(stored: dict[str, Any], wanted: dict[str, Any]) -> bool:
-    keys = {kernel["label"]: kernel["key"] for kernel in stored["kernels"]}
-    return stored["plan"] == wanted["plan"] and all(
-        keys.get(kernel["label"], kernel["key"]) == kernel["key"]
-        for kernel in wanted.get("kernels", [])
+def _resumes(stored: Manifest, wanted: Manifest) -> bool:
+    keys = {kernel.label: kernel.key for kernel in stored.kernels}
+    return stored.plan == wanted.plan and all(
+        keys.get(kernel.label, kernel.key) == kernel.key for kernel in wanted.kernels
     )
 
 
-def require_resumable(folder: Path, wanted: dict[str, Any]) -> None:
+def require_resumable(folder: Path, wanted: Manifest) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder", "Name another with -o.")
     if (folder / MANIFEST).exists() and not _resumes(_manifest(folder), wanted):
@@ -117,7 +103,7 @@ def require_resumable(folder: Path, wanted: dict[str, Any]) -> None:
         raise InputError(cause, "Name another folder with -o, or remove this one.")
 
 
-def unfinished(home: Path, wanted: dict[str, Any]) -> Path | None:
+def unfinished(home: Path, wanted: Manifest) -> Path | None:
     """The newest run of the same plan, if it did not finish."""
     for folder in sorted((path.parent for path in home.glob(f"*/{MANIFEST}")), reverse=True):
         try:
@@ -125,32 +111,22 @@ def unfinished(home: Path, wanted: dict[str, Any]) -> Path | None:
         except InputError:
             continue
         if _resumes(stored, wanted):
-            return None if stored.get("complete") else folder
+            return None if stored.complete else folder
     return None
 
 
-def new_folder(home: Path, manifest: dict[str, Any]) -> Path:
-    return home / f"{datetime.now():%Y%m%d-%H%M%S}-{manifest['kind']}-{manifest['engine']['name']}"
+def new_folder(home: Path, manifest: Manifest) -> Path:
+    return home / f"{datetime.now():%Y%m%d-%H%M%S}-{manifest.kind}-{manifest.engine.name}"
 
 
 class Writer:
-    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
-        self.folder = folder
-        self.kind: str = manifest["kind"]
-        self.cpu: int = manifest["machine"]["pinned_to"]
-        self._manifest: dict[str, Any] = {
-            "format": FORMAT,
-            "kbench": metadata.version("kbench"),
-            "command": shlex.join(["kbench", *sys.argv[1:]]),
-            "started": datetime.now(UTC).isoformat(timespec="seconds"),
-            "route_sets": {},
-        } | manifest
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
         if (folder / MANIFEST).exists():
             stored = _manifest(folder)
-            known = {kernel["label"]: kernel for kernel in stored["kernels"]}
-            kernels = {kernel["label"]: kernel for kernel in manifest["kernels"]} | known
-            self._manifest = stored | {"kernels": list(kernels.values())}
-        self._done = {self._key(p["kernel"], p, p["boot"]) for p in _points(folder)}
+            kernels = {kernel.label: kernel for kernel in [*manifest.kernels, *stored.kernels]}
+            self.manifest = replace(stored, kernels=list(kernels.values()))
+        self._done = {(point.kernel, point.place, point.boot) for point in _points(folder)}
         if self._done:
             ui.say(f"Resuming {folder}, which has {len(self._done)} points")
         whole = _whole_lines(folder / POINTS)
@@ -159,40 +135,40 @@ class Writer:
                 partial.write_bytes(whole)
         self._save(complete=False)
 
-    @staticmethod
-    def _key(kernel: str, columns: Mapping[str, Any], boot: int) -> tuple[str, str, int]:
-        return kernel, point_name(columns), boot
-
-    def has(self, kernel: str, columns: Mapping[str, Any], boot: int) -> bool:
-        return self._key(kernel, columns, boot) in self._done
+    def has(self, kernel: str, place: Place, boot: int) -> bool:
+        return (kernel, place, boot) in self._done
 
     def has_any(self, kernel: str) -> bool:
         return any(key[0] == kernel for key in self._done)
 
     def _save(self, **changes: Any) -> None:
-        self._manifest |= changes
+        self.manifest = replace(self.manifest, **changes)
         with paths.staged(self.folder / MANIFEST) as partial:
-            partial.write_text(json.dumps(self._manifest, indent=1) + "\n")
+            partial.write_bytes(msgspec.json.format(encode(self.manifest), indent=1) + b"\n")
 
-    def append(self, record: Record, route_set_digest: str) -> None:
+    def append(self, record: Record, route_set_digest: str, cmdline: str) -> None:
         """What only a boot can tell, the command line and the TSC's rate, goes to the manifest."""
-        kernel = next(k for k in self._manifest["kernels"] if k["label"] == record["kernel"])
-        kernel.setdefault("cmdline", record.pop("cmdline"))
-        self._manifest["machine"].setdefault("tsc_khz", record["tsc_khz"])
-        self._manifest["route_sets"][point_name(record)] = route_set_digest
-        self._save()
-        with (self.folder / POINTS).open("a") as file:
-            file.write(json.dumps(record, separators=(",", ":")) + "\n")
+        machine = self.manifest.machine
+        self._save(
+            kernels=[
+                replace(one, cmdline=one.cmdline or cmdline) if one.label == record.kernel else one
+                for one in self.manifest.kernels
+            ],
+            machine=replace(machine, tsc_khz=machine.tsc_khz or record.tsc_khz),
+            route_sets=self.manifest.route_sets | {record.point_name: route_set_digest},
+        )
+        with (self.folder / POINTS).open("ab") as file:
+            file.write(encode(record) + b"\n")
             file.flush()
             os.fsync(file.fileno())
-        self._done.add(self._key(record["kernel"], record, record["boot"]))
+        self._done.add((record.kernel, record.place, record.boot))
 
     def finish(self, left_out: dict[str, str], complete: bool) -> None:
         self._save(left_out=left_out, complete=complete)
 
 
 @contextmanager
-def writer(folder: Path, manifest: dict[str, Any]) -> Iterator[Writer]:
+def writer(folder: Path, manifest: Manifest) -> Iterator[Writer]:
     """Start a run, or resume the same one."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")

@@ -1,1 +1,1 @@
-"""Route sets: generated, modelled or read from a file, always as numpy arrays."""
+"""Route sets as numpy arrays: generated, modelled, and matched against addresses."""

@@ -3,7 +3,7 @@
 import functools
 import socket
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Family:
-    name: str
+    name: Literal["ipv4", "ipv6"]
     af: socket.AddressFamily
     width: int  # bytes
 
@@ -42,7 +42,7 @@ class Family:
 
 IPV4 = Family("ipv4", socket.AF_INET, 4)
 IPV6 = Family("ipv6", socket.AF_INET6, 16)
-FAMILIES = {family.name: family for family in (IPV4, IPV6)}
+FAMILIES: dict[str, Family] = {family.name: family for family in (IPV4, IPV6)}
 
 
 def words(rows: Bytes) -> Words:

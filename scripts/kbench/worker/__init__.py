@@ -1,15 +1,17 @@
 """What runs inside the lab, the same on every engine.
 
 It may run emulated, so it imports only the standard library, and little of that.
-It takes a job from `measure.job`, and writes raw readings for `measure.metrics`.
+`protocol` has the orders that it takes, and the readings that it gives.
 """
 
 MAIN_TABLE = 254
 
+ORDERS = "job.json"
 # Files that it writes.
 HEARTBEAT = "heartbeat"
 READINGS = "readings.json"
-SYMBOLS = "kallsyms"
+COMPLAINT = "complaint.json"
+SYMBOLS, TREE = "kallsyms", "tree"
 
 
 class Failure(Exception):

@@ -15,7 +15,7 @@ _MESSAGES_PER_SEND = 1000
 _BYTES_PER_SEND = 1 << 17  # a send that passes the socket's buffer fails whole
 
 SOL_NETLINK, _NETLINK_CAP_ACK, _NETLINK_EXT_ACK = 270, 10, 11
-_NLMSG_ERROR, _NLMSGERR_ATTR_MSG = 2, 1
+_NLMSG_ERROR, _NLMSGERR_ATTR_MSG, _RTM_DELROUTE = 2, 1, 25
 # nlmsghdr, the error, and the request's nlmsghdr: type, error, sequence number.
 _ERROR = struct.Struct("=4xH10xi8xI4x")
 
@@ -80,6 +80,13 @@ def _size(messages: Messages) -> int:
 
 def count(messages: Messages) -> int:
     return len(messages) // _size(messages)
+
+
+def withdrawals(messages: bytes) -> bytearray:
+    """The same routes, with another type and only NLM_F_REQUEST. x86 is little-endian."""
+    total, size, changed = count(messages), _size(messages), bytearray(messages)
+    changed[4::size], changed[7::size] = bytes([_RTM_DELROUTE]) * total, bytes(total)
+    return changed
 
 
 def split(messages: memoryview, parts: int) -> list[memoryview]:

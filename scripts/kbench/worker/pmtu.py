@@ -6,9 +6,9 @@ The namespace sends them to itself, over its own loopback link.
 import socket
 import struct
 from collections.abc import Callable
-from typing import Any
 
 from kbench.worker import Failure, netlink, procfs
+from kbench.worker.protocol import Exceptions
 
 _TOO_BIG, _ECHO_REQUEST, _MTU = 2, 128, 1400
 
@@ -19,7 +19,7 @@ def check_count(wanted: int) -> None:
 
 
 def make_exceptions(
-    sock: socket.socket, destinations: bytes, job: dict[str, Any], beat: Callable[[], None]
+    sock: socket.socket, destinations: bytes, job: Exceptions, beat: Callable[[], None]
 ) -> None:
     # The error quotes an echo request, for which the kernel looks for no socket.
     head = struct.pack("!BxxxIIHBx", _TOO_BIG, _MTU, 6 << 28, 8, socket.IPPROTO_ICMPV6)

@@ -4,9 +4,9 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import Any
 
 from kbench.worker import MAIN_TABLE, Failure
+from kbench.worker.protocol import Memory
 
 _NET = Path("/proc/thread-self/net")
 _SLABS = Path("/sys/kernel/slab")
@@ -96,8 +96,7 @@ def _merged(name: str) -> bool:
     return aliases.exists() and int(aliases.read_text()) > 0
 
 
-def memory(family: str) -> dict[str, Any]:
-    """Each slab's bytes, as [in live objects, in pages held], and /proc/meminfo in bytes."""
+def memory(family: str) -> Memory:
     time.sleep(0.05)  # vfree() and per-CPU chunks are finished by workers
     # SLUB counts the free objects that a CPU has set aside as live, until it is shrunk.
     for cache in _SLABS.iterdir() if _SLABS.exists() else ():
@@ -109,7 +108,7 @@ def memory(family: str) -> dict[str, Any]:
         fields = line.split()
         slab_bytes = int(fields[5]) * os.sysconf("SC_PAGE_SIZE")
         live_bytes = int(fields[1]) * slab_bytes // int(fields[4])
-        slabs[fields[0]] = [live_bytes, int(fields[-2]) * slab_bytes]
+        slabs[fields[0]] = (live_bytes, int(fields[-2]) * slab_bytes)
     meminfo = re.findall(r"^(\w+): +(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE)
     # MemFree leaves out the free pages that each CPU keeps at hand, tens of megabytes of them.
     at_hand = re.findall(r"^ +count: +(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)

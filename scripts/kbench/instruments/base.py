@@ -1,0 +1,62 @@
+"""What every instrument declares, and what it is handed after a boot."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypedDict
+
+from kbench.metrics import Metric
+from kbench.records import Stacks, Value
+from kbench.scenarios.functions import Function
+from kbench.scenarios.point import Point
+from kbench.worker.protocol import Figures, Readings, Settings
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One function under one pattern."""
+
+    function: Function
+    pattern: str
+    destinations: str  # the file; empty for a control
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Taken:
+    """What one boot brought back."""
+
+    point: Point
+    lookups: list[tuple[Lookup, Figures]]
+    readings: Readings
+    folder: Path  # the lab's, which has the listings
+
+
+class Pictures(TypedDict, total=False):
+    """Fields of a record."""
+
+    tree: str
+    stacks: dict[str, Stacks]
+
+
+@dataclass(frozen=True)
+class Findings:
+    values: list[Value] = field(default_factory=list)
+    pictures: Pictures = field(default_factory=lambda: Pictures())
+
+
+class Instrument(ABC):
+    units: tuple[str, ...] = ()  # of the metrics that it reads
+    functions: tuple[Function, ...] = ()  # that it can look routes up with
+    listings: tuple[str, ...] = ()  # that the worker copies out of the lab for it
+
+    def measures(self, metric: Metric) -> bool:
+        return metric.unit in self.units
+
+    def watching(self, folder: Path, pid: int) -> AbstractContextManager[object]:
+        """Holds while the lab runs, as the process `pid`."""
+        return nullcontext()
+
+    @abstractmethod
+    def read(self, taken: Taken) -> Findings: ...

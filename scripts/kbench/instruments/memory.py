@@ -1,0 +1,84 @@
+"""What the routes cost the kernel in memory, from the worker's readings before and after."""
+
+from collections.abc import Iterator
+
+from kbench import metrics
+from kbench.instruments.base import Findings, Instrument, Taken
+from kbench.records import Value
+from kbench.scenarios.point import Point
+from kbench.worker.procfs import ROUTE_CACHES
+from kbench.worker.protocol import Memory as Snapshot
+from kbench.worker.protocol import Readings
+
+_PART_SHARE = 0.005  # a smaller slab goes into "other_slabs"
+# What /proc/meminfo counts that is no part of the routes: free, or the worker's own.
+_NOT_THE_ROUTES = ("MemFree", "AnonPages", "Cached", "PageTables")
+
+
+def memory_parts(family: str, before: Snapshot, after: Snapshot) -> dict[str, int | None]:
+    """Bytes, which add up to the whole.
+
+    A slab costs the pages that it gained, or the objects if those went into pages that it
+    had: a router pays for half-empty pages too.
+    """
+    grown = {
+        name: max(
+            now - then for now, then in zip(sizes, before["slabs"].get(name, (0, 0)), strict=True)
+        )
+        for name, sizes in after["slabs"].items()
+    }
+    slabs = (
+        after["meminfo"]["Slab"] - before["meminfo"]["Slab"] if not grown else sum(grown.values())
+    )
+    merged = after["merged"]
+    # A merged cache goes by the name of any one of its members. Only the routes' own caches
+    # are known to be merged or not, so where any is, no other name can be trusted.
+    parts: dict[str, int | None] = {
+        name: size
+        for name, size in grown.items()
+        if name not in merged
+        and (name in ROUTE_CACHES[family] or (not merged and size > _PART_SHARE * abs(slabs)))
+    }
+    parts["other_slabs"] = slabs - sum(filter(None, parts.values()))
+    parts |= dict.fromkeys(merged)
+    for part, field in (("vmalloc", "VmallocUsed"), ("percpu", "Percpu")):
+        parts[part] = after["meminfo"][field] - before["meminfo"][field]
+    return parts
+
+
+def _cpu_dsts(point: Point, dsts: int) -> tuple[int, int]:
+    """Of the dsts' bytes: those that the lab's CPU cached, and what a CPU could cache at most.
+
+    Exceptions belong to no CPU, and the lab used only one path of each route, in one table.
+    """
+    if point.setup.objects:  # each holds one dst, however many routes share it
+        return dsts, dsts
+    each = dsts / (point.size + point.setup.exceptions)
+    return round(each * point.size), round(each * point.entries)
+
+
+def _memory(point: Point, readings: Readings) -> Iterator[Value]:
+    family = point.scenario.family.name
+    before = readings["memory"]["empty"]
+    for metric, moment in (("memory", "inserted"), ("memory_after_lookups", "looked_up")):
+        after = readings["memory"][moment]
+        parts = memory_parts(family, before, after)
+        total = sum(filter(None, parts.values()))
+        meminfo = sum(before["meminfo"][f] - after["meminfo"][f] for f in _NOT_THE_ROUTES)
+        meminfo += before["free_at_hand"] - after["free_at_hand"]
+        yield metrics.value(metric, total, meminfo=meminfo)
+        yield from (metrics.value(f"{metric}_{part}", size) for part, size in parts.items())
+    # Per-CPU areas are set aside for every possible CPU; each CPU that looks an IPv6 route
+    # up then caches a dst for it, as the lab's one CPU has.
+    dsts, percpu = parts.get("ip6_dst_cache", 0), parts["percpu"] or 0
+    cached, most = _cpu_dsts(point, dsts or 0)
+    known = dsts is not None
+    yield metrics.value("base_memory", total - percpu - cached if known else None)
+    yield metrics.value("per_cpu_memory", percpu // readings["cpus"] + most if known else None)
+
+
+class Memory(Instrument):
+    units = (metrics.BYTES,)
+
+    def read(self, taken: Taken) -> Findings:
+        return Findings(list(_memory(taken.point, taken.readings)))

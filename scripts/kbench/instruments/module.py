@@ -1,0 +1,130 @@
+"""The kernel module as an instrument. Its TSC gives times, or under `icount` instructions."""
+
+import re
+import statistics
+from abc import abstractmethod
+from collections.abc import Iterator
+
+from kbench import metrics
+from kbench.errors import LabError
+from kbench.instruments.base import Findings, Instrument, Lookup, Taken
+from kbench.metrics import COST, RATE, SECONDS
+from kbench.records import INSTRUCTIONS, NS, Unit, Value
+from kbench.scenarios.functions import CONTROL, INPUT, OUTPUT, TABLE, Function
+from kbench.scenarios.point import Point
+from kbench.worker.protocol import Cost, Figures, Settings
+
+# A test holds this to the module's own list.
+FUNCTIONS = (
+    Function("fib_lookup", TABLE, "ipv4"),
+    Function("ip_route_output_flow", OUTPUT, "ipv4"),
+    Function("ip_route_input_noref", INPUT, "ipv4"),
+    Function("fib6_lookup", TABLE, "ipv6"),
+    Function("ip6_route_output_flags", OUTPUT, "ipv6"),
+    Function("ip6_route_input_lookup", INPUT, "ipv6"),
+    Function("chain_256", CONTROL),
+    Function("chain_512", CONTROL),
+)
+MOST_SAMPLES = 1_000_000  # the module's limit
+
+# Metrics, by the key of the module's `run` file that gives each.
+_ALWAYS = {"mad": "lookup_mad"}
+_UNDER_CHURN = {"p99": "lookup_p99", "p999": "lookup_p999", "churn_rate": "churn_rate"}
+# System time is sampled at each tick, up to 10 ms apart, so less than this says nothing.
+_LEAST_SYSTEM_S = 0.05
+_LEAST_FOR_TENTHS = 10_000  # routes; a smaller tenth is less than one send
+
+
+class Meter(Instrument):
+    """The instrument of a lab that gives the cost of each operation."""
+
+    functions = FUNCTIONS
+    unit: Unit
+    noisy: bool  # its labs need a CPU to themselves, and a verdict needs pairs of boots
+    clock: str  # the function of `time` by which the worker measures an operation on the table
+    operations: tuple[str, ...] = ("dump", "delete")  # that follow the lookups
+
+    @abstractmethod
+    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
+        """The module's settings, for a list that takes `one_pass` samples to go through."""
+
+    @abstractmethod
+    def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]: ...
+
+    def _lookup(self, lookup: Lookup, figures: Figures) -> Iterator[Value]:
+        def value(name: str, figure: float | None, **facts: object) -> Value:
+            return metrics.value(
+                name,
+                figure,
+                self.unit,
+                function=lookup.function.name,
+                pattern=lookup.pattern,
+                **facts,
+            )
+
+        if "unavailable" in figures:
+            yield value("lookup", None, reason=figures["unavailable"])
+            yield from (value(name, None) for name in _ALWAYS.values())
+            return
+        facts = {key: float(figures[key]) for key in ("resolution", "overhead")}
+        facts |= {
+            k: int(figures[k]) for k in ("batch", "samples", "hits", "misses") if k in figures
+        }
+        yield value("lookup", float(figures["median"]), **facts)
+        yield from (value(name, float(figures[key])) for key, name in _ALWAYS.items())
+        medians = [median for key, median in figures.items() if re.fullmatch(r"cpu\d+", key)]
+        for number, median in enumerate(medians, 1):
+            yield value(f"lookup_reader_{number}", float(median))
+        if "rate" in figures:
+            yield value("lookup_rate", int(figures["rate"]))
+        for key, name in _UNDER_CHURN.items() if "churn_rate" in figures else ():
+            if self.measures(metrics.find(name)):
+                yield value(name, float(figures[key]))
+
+    def _values(self, taken: Taken) -> Iterator[Value]:
+        readings = taken.readings
+        for lookup, figures in taken.lookups:
+            yield from self._lookup(lookup, figures)
+        for function, medians in readings["controls"].items():
+            median = statistics.median(map(float, medians))
+            yield metrics.value("control", median, self.unit, function=function)
+        if readings["scaling"]:
+            scaling = round(statistics.median(readings["scaling"]), 3)
+            yield metrics.value("control_scaling", scaling, cpus=taken.point.cpus)
+        for name, cost in readings["operations"].items():
+            yield from self._operation(name, cost, taken.point)
+
+    def read(self, taken: Taken) -> Findings:
+        if (unit := taken.readings["clock"]["unit"]) != self.unit:
+            cause = f"the engine should give {self.unit}, but the lab's clock counts {unit}"
+            raise LabError(cause, "Run it outside an emulator, or use --engine icount.")
+        return Findings(list(self._values(taken)))
+
+
+class Timer(Meter):
+    unit, units, noisy, clock = NS, (COST, SECONDS, RATE), True, "monotonic"
+
+    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
+        if point.setup.churn is not None:
+            return {"count": MOST_SAMPLES}
+        return {"count": max(point.samples, one_pass if whole_list else 0)}
+
+    def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
+        yield metrics.value(name, round(cost["total"], 7))
+        if (system_s := cost["system"]) is not None:
+            enough = system_s >= _LEAST_SYSTEM_S
+            yield metrics.value(f"{name}_system", round(system_s, 3) if enough else None)
+        for number, tenth in enumerate(cost["tenths"] * (point.size >= _LEAST_FOR_TENTHS), 1):
+            yield metrics.value(f"{name}_tenth_{number}", round(tenth, 6))
+
+
+class Counter(Meter):
+    unit, units, noisy, clock = INSTRUCTIONS, (COST, INSTRUCTIONS), False, "thread_time_ns"
+    operations = ()
+
+    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
+        """A count is the same on every pass, and needs no warm cache."""
+        return {"count": one_pass, "warmup": 0}
+
+    def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
+        yield from ()

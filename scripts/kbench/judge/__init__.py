@@ -1,0 +1,1 @@
+"""Which figures changed between kernels or cases, and which changes are more than noise."""

@@ -1,0 +1,86 @@
+"""One boot of one job: its lab is run, its answers are checked, and its instruments are read."""
+
+import functools
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from kbench import process
+from kbench.engines.base import Boot
+from kbench.errors import LabError
+from kbench.instruments.base import Instrument, Pictures, Taken
+from kbench.kernel.image import Kernel
+from kbench.measure import machine
+from kbench.measure.job import Job
+from kbench.records import Record
+from kbench.worker import COMPLAINT, READINGS
+from kbench.worker.protocol import Complaint, Readings
+
+
+def _readings(job: Job, out: Path, status: int) -> Readings:
+    console = process.tail(out / "console.log")
+    if status:
+        raise LabError(f"the worker ended with status {status}", "Is the disk full?", console)
+    if not (out / COMPLAINT).exists():
+        return msgspec.json.decode((out / READINGS).read_bytes(), type=Readings)
+    complaint = msgspec.json.decode((out / COMPLAINT).read_bytes(), type=Complaint)
+    cause = complaint["error"]
+    if complaint["route"] is not None:
+        cause = f"the kernel refused {job.routes.prefix(complaint['route'])}: {cause}"
+    raise LabError(cause, "", console)
+
+
+@contextmanager
+def _watching(instruments: list[Instrument], out: Path, pid: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        for instrument in instruments:
+            stack.enter_context(instrument.watching(out, pid))
+        yield
+
+
+def measure(
+    job: Job, kernel: Kernel, cpu: int, boot: int = 0, sitting: str = ""
+) -> tuple[Record, str]:
+    """The record, and the command line that the kernel had."""
+    rig, point = job.rig, job.point
+    with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
+        out, cpus = Path(scratch), machine.lab_cpus(cpu, point.cpus)
+        request = Boot(
+            kernel,
+            out,
+            job.command(out),
+            job.memory_mib,
+            pinned_to=cpus if rig.meter.noisy else (),
+            cpus=point.cpus,
+            heartbeat=True,
+            observer=functools.partial(_watching, rig.instruments, out),
+        )
+        load = machine.Load(cpus)
+        status = rig.engine.run(request)
+        shares = load.shares()
+        readings = _readings(job, out, status)
+        answers, of_answers = job.check_answers(out, readings["lookups"])
+        taken = Taken(
+            point, list(zip(job.lookups, readings["lookups"], strict=True)), readings, out
+        )
+        found = [instrument.read(taken) for instrument in rig.instruments]
+    pictures = Pictures()
+    for one in found:
+        pictures |= one.pictures
+    record = Record(
+        **point.place.place_fields,
+        kernel=kernel.label,
+        boot=boot,
+        sitting=sitting,
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        answers_checked=answers,
+        load=shares,
+        tsc_khz=int(readings["clock"]["tsc_khz"]),
+        **pictures,
+        values=[value for one in found for value in one.values] + of_answers,
+    )
+    return record, " ".join(arg for arg in readings["cmdline"].split() if scratch not in arg)

@@ -1,0 +1,32 @@
+"""A rig: an engine, and the instruments that take readings in its labs."""
+
+from dataclasses import dataclass
+
+from kbench.engines.base import Engine
+from kbench.instruments.base import Instrument
+from kbench.instruments.memory import Memory
+from kbench.instruments.module import Counter, Meter, Timer
+from kbench.instruments.shape import Shape
+from kbench.metrics import Metric
+from kbench.records import EngineFacts
+
+
+@dataclass(frozen=True)
+class Rig:
+    engine: Engine
+    extras: tuple[Instrument, ...] = ()
+
+    @property
+    def meter(self) -> Meter:
+        return Counter() if self.engine.counts_instructions else Timer()
+
+    @property
+    def instruments(self) -> list[Instrument]:
+        return [self.meter, Shape(), Memory(), *self.extras]
+
+    @property
+    def facts(self) -> EngineFacts:
+        return EngineFacts(self.engine.name, self.meter.unit, self.engine.blind_to)
+
+    def measures(self, metric: Metric) -> bool:
+        return any(instrument.measures(metric) for instrument in self.instruments)

@@ -1,0 +1,118 @@
+"""The table of metrics. `show`, `compare`, `plot` and `report` all work from it."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+from kbench.records import Number, Value
+
+COST = ""  # as a unit: ns or instructions, whichever the instrument reads
+BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
+LOOKUP = "lookup"
+
+
+@dataclass(frozen=True)
+class Way:
+    """What a rise and a fall are called, and which of them is a regression."""
+
+    rise: str
+    fall: str
+    rise_is_worse: bool = True
+
+
+SLOWER = Way("slower", "faster")
+LARGER = Way("larger", "smaller")
+FASTER = Way("faster", "slower", rise_is_worse=False)
+MORE = Way("more", "fewer", rise_is_worse=False)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How far two boots of one kernel can lie apart: a share of the figure, plus an amount.
+
+    docs/patches.md says how these were found. A time has no such bound, and is tested over
+    pairs of boots instead.
+    """
+
+    share: float = 0
+    amount: float = 0
+
+
+EXACT = Noise()
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # N stands for a number, and PART for a slab's name
+    unit: str
+    meaning: str
+    way: Way | None = None  # None: a detail of another metric, which is not judged
+    noise: Noise = EXACT
+    operation: str = ""  # whose cost it is
+    heading: str = ""  # of its column in `show`; the default is the name of a judged metric
+
+    @property
+    def column(self) -> str:
+        return self.heading or (self.name if self.way else "")
+
+
+def _on_the_table(operation: str, what: str) -> list[Metric]:
+    return [Metric(operation, SECONDS, f"The wall time {what}.", SLOWER, operation=operation)]
+
+
+# fmt: off
+TABLE = [
+    Metric(LOOKUP, COST, "The median cost of one lookup, over the batches.",
+           SLOWER, operation=LOOKUP),
+    Metric("lookup_mad", COST, "The median absolute deviation of the batches: their spread, and "
+           "not the error of the median.", heading="MAD"),
+    Metric("lookup_p99", COST, "Under churn, the 99th percentile of single lookups.",
+           SLOWER, heading="p99"),
+    Metric("lookup_p999", COST, "Under churn, the 99.9th percentile of single lookups.",
+           SLOWER, heading="p99.9"),
+    Metric("lookup_reader_N", COST, "The median of the Nth reader.", heading="reader N"),
+    Metric("lookup_rate", RATE, "The lookups a second of all readers together.",
+           FASTER, heading="lookups"),
+    Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
+    Metric("paths_reached", COUNT, "How many of a route's ECMP paths were seen, over all routes.",
+           MORE, heading="paths seen"),
+    Metric("share_walk", "%", "The table walk's share of a profile.", heading="walk"),
+    Metric("share_rules", "%", "The rules' share of a profile.", heading="rules"),
+    Metric("share_rest", "%", "The rest of a profile.", heading="rest"),
+    Metric("control", COST, "The cost of a chain of instructions whose length is known."),
+    Metric("control_scaling", "ratio", "A control's work on all the lab's CPUs, over one CPU's."),
+    Metric("depth_avg", COUNT, "The average depth of the tree.", LARGER, heading="depth"),
+    Metric("depth_max", COUNT, "The greatest depth of the tree.", LARGER, heading="max depth"),
+    Metric("nodes", COUNT, "The internal nodes of the IPv4 trie, or IPv6's fib6_nodes.", LARGER),
+    Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie."),
+    Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat."),
+    *_on_the_table("insert", "to insert the whole set"),
+    Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
+    Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
+    *_on_the_table("dump", "to read the whole set back over netlink"),
+    *_on_the_table("delete", "to delete the whole set, route by route"),
+    Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.", LARGER),
+    Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route."),
+    Metric("memory_PART", BYTES, "One of the parts that add up to a memory total."),
+    Metric("base_memory", BYTES, "The memory that does not grow with the number of CPUs."),
+    Metric("per_cpu_memory", BYTES, "What each CPU adds, once it has used every route."),
+]
+# fmt: on
+
+
+@functools.cache
+def find(name: str) -> Metric:
+    """A later kbench may have stored a metric that this one does not know. It is only listed."""
+    for metric in TABLE:
+        if re.fullmatch(metric.name.replace("N", r"\d+").replace("PART", ".+"), name):
+            return metric
+    return Metric(name, "", "")
+
+
+def value(name: str, figure: Number | None, cost_unit: str = "", **facts: object) -> Value:
+    """What an instrument stores for a metric of the table, which gives the unit."""
+    metric = find(name)
+    if not metric.meaning:
+        raise LookupError(f"the table of metrics has no row for {name}")
+    fields = {"function": "", "pattern": ""} | facts
+    return Value(name, value=figure, unit=metric.unit or cost_unit, **fields)  # type: ignore[arg-type]

@@ -1,0 +1,42 @@
+"""The lab's gateways, and which of them each route uses.
+
+They are link-local and on-link, so that no route of a real table can collide with them.
+"""
+
+import numpy as np
+
+from kbench.routes import addresses
+from kbench.routes.addresses import Bytes, Family, Indices
+from kbench.routes.routeset import RouteSet
+from kbench.scenarios.setup import PLAIN, Setup
+
+# A network, and the number of the first gateway in it.
+_FIRST = {"ipv4": ("169.254.0.0", 0x180), "ipv6": ("fe80::1:0", 0x80)}
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def pool(family: Family, setup: Setup = PLAIN) -> Bytes:
+    """Next hop n is gateway n and, under ECMP, those that follow it."""
+    network, first = _FIRST[family.name]
+    numbers = first + np.arange(setup.gateways + setup.paths - 1)
+    return addresses.numbered(family.parse(network), numbers, family.bits)
+
+
+def next_hops(routes: RouteSet, setup: Setup = PLAIN, decoy: bool = False) -> Indices:
+    """By a hash of each prefix, so that a wrong route shows as a wrong gateway.
+
+    A `decoy` is a copy that no lookup should find: in another table, or for another source.
+    """
+    mixed = routes.lengths.astype(np.uint64)
+    for word in addresses.words(routes.addresses).T:
+        mixed = (mixed ^ word) * _MIX
+        mixed ^= mixed >> np.uint64(32)
+    chosen = (mixed * _MIX >> np.uint64(40)).astype(np.intp)
+    return (chosen + decoy * (setup.gateways // 2)) % setup.gateways
+
+
+def numbers(found: Bytes, known: Bytes) -> Indices:
+    """Where each gateway is in the pool `known`, or -1."""
+    keys, wanted = addresses.keys(known), addresses.keys(found)
+    places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    return np.where(keys[places] == wanted, places, -1)

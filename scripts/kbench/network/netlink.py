@@ -1,0 +1,120 @@
+"""Netlink messages in bulk, and those that add routes.
+
+pyroute2 encodes 2,200 messages a second, so it makes one, and numpy fills in its copies.
+"""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pyroute2 import IPBatch
+from pyroute2.netlink import NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST
+from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
+
+from kbench.network import gateways
+from kbench.routes import addresses
+from kbench.routes.addresses import IPV6, Bytes, Indices
+from kbench.routes.routeset import RouteSet
+from kbench.scenarios.setup import PLAIN, Setup
+from kbench.worker import MAIN_TABLE
+
+LINK_INDEX = 1000
+# No ACK, since a thousand of those overflow the socket; errors come all the same.
+CREATE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL
+REPLACE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_REPLACE
+
+# In nlmsghdr, and in the rtmsg that follows it.
+_FLAGS_AT, _SEQUENCE_AT, _DST_LEN_AT = 6, 8, 17
+_RTA_NH_ID = 30  # pyroute2 0.9 does not know it
+_SOURCE_NETWORK, _SOURCE_LENGTH = "2001:db8:ffff::", 64
+
+
+def encode(method: str, command: str, **fields: Any) -> bytes:
+    with IPBatch() as batch:
+        getattr(batch, method)(command, **fields)
+        return bytes(batch.batch)
+
+
+def attribute(kind: int, payload: bytes) -> bytes:
+    return struct.pack("=HH", 4 + len(payload), kind) + payload
+
+
+def markers(count: int, width: int) -> Bytes:
+    """Values that no other part of a message has, to find their places by."""
+    rows = np.full((count, width), 0xA5, np.uint8)
+    rows[:, 0], rows[:, -1] = 0x5A, np.arange(count)
+    return rows
+
+
+def words(numbers: ArrayLike) -> Bytes:
+    """Each as a row of four bytes, in this machine's order."""
+    return np.ascontiguousarray(numbers, np.uint32).reshape(-1, 1).view(np.uint8)
+
+
+def copies(
+    template: bytes, marks: Sequence[Bytes], columns: Sequence[Bytes], flags: int = CREATE
+) -> Bytes:
+    """One message in each row, with the values of a column in the place of each mark."""
+    header = bytearray(template)
+    struct.pack_into("=I", header, 0, len(template))
+    struct.pack_into("=H", header, _FLAGS_AT, flags)
+    messages = np.tile(np.frombuffer(header, np.uint8), (len(columns[0]), 1))
+    for mark, column in zip(marks, columns, strict=True):
+        start = template.index(mark.tobytes(), _DST_LEN_AT)
+        messages[:, start : start + len(mark)] = column
+    return messages
+
+
+def group_ids(next_hops: Indices, setup: Setup) -> Indices:
+    """The next-hop objects of routes. Gateway n is object n + 1; groups come after them."""
+    return next_hops + (1 if setup.paths == 1 else setup.gateways + setup.paths)
+
+
+def source_prefixes(count: int) -> Bytes:
+    return addresses.numbered(IPV6.parse(_SOURCE_NETWORK), np.arange(count), _SOURCE_LENGTH)
+
+
+def _messages(
+    routes: RouteSet, hops: Indices, setup: Setup, index: int, fields: dict[str, Any]
+) -> Bytes:
+    family = routes.family
+    marks = markers(1 + setup.paths, family.width)
+    dst, *vias = family.texts(marks)
+    fields = fields | {"family": family.af, "dst": dst, "dst_len": family.bits}
+    if setup.objects:
+        (id_mark,) = ~markers(1, 4)
+        template = encode("route", "add", **fields) + attribute(_RTA_NH_ID, id_mark.tobytes())
+        ids = words(group_ids(hops, setup))
+        messages = copies(template, [marks[0], id_mark], [routes.addresses, ids])
+    else:
+        paths = [{"gateway": via, "oif": index, "flags": RTNH_F_ONLINK} for via in vias]
+        fields |= {"multipath": paths} if paths[1:] else paths[0]
+        pool = gateways.pool(family, setup)
+        columns = [routes.addresses, *(pool.take(hops + n, axis=0) for n in range(setup.paths))]
+        messages = copies(encode("route", "add", **fields), list(marks), columns)
+    messages[:, _DST_LEN_AT] = routes.lengths
+    messages[:, _SEQUENCE_AT : _SEQUENCE_AT + 4] = words(np.arange(len(routes)))
+    return messages
+
+
+def route_messages(
+    routes: RouteSet, index: int = LINK_INDEX, setup: Setup = PLAIN, table: int = MAIN_TABLE
+) -> Bytes:
+    """A row for each route, of one message, or of one for each source.
+
+    A message's sequence number is its route's index. Only the last source's copy, in the
+    setup's own table, is the one that lookups should find.
+    """
+    hops = gateways.next_hops(routes, setup, decoy=table != setup.table)
+    fields: dict[str, Any] = {} if table == MAIN_TABLE else {"table": table}
+    if not setup.sources:
+        return _messages(routes, hops, setup, index, fields)
+    *others, last = (
+        fields | {"src": prefix, "src_len": _SOURCE_LENGTH}
+        for prefix in IPV6.texts(source_prefixes(setup.sources))
+    )
+    decoys = gateways.next_hops(routes, setup, decoy=True)
+    rows = [_messages(routes, decoys, setup, index, other) for other in others]
+    return np.hstack([*rows, _messages(routes, hops, setup, index, last)])

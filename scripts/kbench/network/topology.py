@@ -1,0 +1,138 @@
+"""The messages that build what routes need around them: links, neighbours, VRFs and rules.
+
+Every route leaves by one dummy link. No link keeps an address, so a tree holds its set alone.
+"""
+
+import socket
+import struct
+from typing import Any
+
+import numpy as np
+from pyroute2.netlink.rtnl.ndmsg import NTF_ROUTER, NUD_PERMANENT
+from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
+
+from kbench.network import gateways, netlink
+from kbench.network.netlink import LINK_INDEX, attribute, encode
+from kbench.routes.addresses import IPV6, Family
+from kbench.scenarios.setup import PLAIN, Setup
+from kbench.worker import MAIN_TABLE
+
+LINK = "kbench0"
+
+_NO_LINK_LOCAL = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]})]}
+_LOOPBACK_INDEX, _FIRST_VRF_INDEX = 1, 10_000
+_RULE_PRIORITY, _VRF_RULE_PRIORITY = 100, 1000  # equals keep the order that they came in
+_IPV4_SOURCE = "198.51.100.1"
+# pyroute2 0.9 has no messages for next-hop objects.
+_RTM_NEWNEXTHOP, _NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY = 104, 1, 2, 5, 6
+
+
+def _up(name: str, **fields: Any) -> list[bytes]:
+    return [
+        encode("link", "set", ifname=name, af_spec=_NO_LINK_LOCAL, **fields),
+        encode("link", "set", ifname=name, state="up"),
+    ]
+
+
+def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
+    """The first message makes the link."""
+    peer = {"peer": f"{LINK}p"} if kind == "veth" else {}
+    messages = [encode("link", "add", ifname=LINK, kind=kind, index=index, **peer)]
+    messages += [message for end in (LINK, *peer.values()) for message in _up(end)]
+    # The first address creates the local table, which any router has, and without which the
+    # kernel takes every IPv4 gateway for a broadcast address. The table outlives the address.
+    address = {"index": index, "address": "169.254.1.1", "prefixlen": 32}
+    return messages + [encode("addr", command, **address) for command in ("add", "del")]
+
+
+def neighbour_messages(
+    family: Family, index: int = LINK_INDEX, setup: Setup = PLAIN
+) -> list[bytes]:
+    """Permanent, so that none is probed; routers, or IPv6 would drop their exceptions."""
+    marks = netlink.markers(1, family.width)
+    facts = {"ifindex": index, "family": family.af, "state": NUD_PERMANENT, "flags": NTF_ROUTER}
+    (dst,) = family.texts(marks)
+    template = encode("neigh", "add", dst=dst, lladdr="02:00:00:00:00:01", **facts)
+    # A namespace that takes a second set has them already.
+    messages = netlink.copies(
+        template, list(marks), [gateways.pool(family, setup)], netlink.REPLACE
+    )
+    return [row.tobytes() for row in messages]
+
+
+def loopback_messages() -> list[bytes]:
+    """Up, then down."""
+    return [encode("link", "set", index=_LOOPBACK_INDEX, state=state) for state in ("up", "down")]
+
+
+def _entrance(table: int) -> str:
+    """The link by which packets for a table come in."""
+    return f"in{table}"
+
+
+def entrance_messages(setup: Setup, for_main: bool) -> list[bytes]:
+    messages = []
+    for table in [*setup.vrf_tables, *[MAIN_TABLE] * for_main]:
+        master = {}
+        if table != MAIN_TABLE and setup.vrf_by == "l3mdev":
+            master = {"master": _FIRST_VRF_INDEX + table}
+            vrf = {"ifname": f"vrf{table}", "index": master["master"], "vrf_table": table}
+            messages += [encode("link", "add", kind="vrf", **vrf), *_up(f"vrf{table}")]
+        messages.append(encode("link", "add", ifname=_entrance(table), kind="dummy"))
+        messages += _up(_entrance(table), **master)
+    return messages
+
+
+def rule_messages(family: Family, setup: Setup) -> list[bytes]:
+    """Rule n wants mark n. All but the last would drop the packet, so a wrong match shows."""
+
+    def rule(priority: int = _RULE_PRIORITY, **fields: Any) -> bytes:
+        return encode("rule", "add", family=family.af, priority=priority, **fields)
+
+    messages = [rule(fwmark=mark, action="blackhole") for mark in range(1, setup.rules)]
+    if setup.rules:
+        # A table here would be reached before any of the VRFs' rules was tried.
+        action = {"action": "nop"} if setup.vrfs else {"table": setup.table}
+        messages.append(rule(fwmark=setup.rules, **action))
+    for table in setup.vrf_tables if setup.vrf_by == "iif" else ():
+        messages.append(rule(_VRF_RULE_PRIORITY, iifname=_entrance(table), table=table))
+    return messages
+
+
+def _next_hop(number: int, af: int, flags: int, attributes: bytes) -> bytes:
+    body = struct.pack("=B3xI", af, flags) + attribute(_NHA_ID, struct.pack("=I", number))
+    length = 16 + len(body) + len(attributes)
+    return struct.pack("=IHH8x", length, _RTM_NEWNEXTHOP, netlink.CREATE) + body + attributes
+
+
+def next_hop_messages(family: Family, setup: Setup) -> list[bytes]:
+    """An object for each gateway and, under ECMP, a group for each next hop."""
+    if not setup.objects:
+        return []
+    link = attribute(_NHA_OIF, struct.pack("=I", LINK_INDEX))
+    messages = [
+        _next_hop(number, family.af, RTNH_F_ONLINK, link + attribute(_NHA_GATEWAY, via.tobytes()))
+        for number, via in enumerate(gateways.pool(family, setup), 1)
+    ]
+    groups = netlink.group_ids(np.arange(setup.gateways if setup.paths > 1 else 0), setup)
+    for first, number in enumerate(groups, 1):
+        members = b"".join(struct.pack("=I4x", first + path) for path in range(setup.paths))
+        messages.append(_next_hop(number, socket.AF_UNSPEC, 0, attribute(_NHA_GROUP, members)))
+    return messages
+
+
+def source(family: Family, setup: Setup) -> str:
+    """Where the lab's packets come from: under source-specific routes, the last prefix."""
+    if family is not IPV6:
+        return _IPV4_SOURCE
+    return IPV6.texts(netlink.source_prefixes(setup.sources or 1)[-1:] | IPV6.parse("::1"))[0]
+
+
+def flow(family: Family, setup: Setup, forwarded: bool) -> dict[str, str | int]:
+    """The module's settings that lead a lookup to the route set."""
+    settings: dict[str, str | int] = {"mark": setup.rules} if setup.rules else {}
+    if forwarded or setup.in_vrf:
+        settings["iif"] = _entrance(setup.table)
+    if forwarded or setup.sources:
+        settings["src"] = source(family, setup)
+    return settings

@@ -1,0 +1,1 @@
+"""Runs and verdicts in words, tables, CSV and JSON."""

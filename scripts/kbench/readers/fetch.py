@@ -1,0 +1,86 @@
+"""Table dumps from RIPE RIS and RouteViews."""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from kbench import download, paths, ui
+from kbench.errors import InputError
+from kbench.readers import read
+
+# A dump takes a while to appear, so "current" is the last one due this long ago.
+_PUBLISHING_DELAY = timedelta(hours=2)
+_USAGE = "Write ris or routeviews, then any :COLLECTOR and @DATE, as in ris:rrc01@2026-05-11T08:00."
+
+
+@dataclass(frozen=True)
+class _Service:
+    site: str
+    collector: str
+    every_hours: int
+    path: str
+
+
+# From ris.ripe.net/docs/mrt and the layout of archive.routeviews.org.
+_SERVICES = {
+    "ris": _Service("https://data.ris.ripe.net", "rrc00", 8, "{}/%Y.%m/bview.%Y%m%d.%H%M.gz"),
+    "routeviews": _Service(
+        "https://archive.routeviews.org",
+        "route-views2",
+        2,
+        "{}/bgpdata/%Y.%m/RIBS/rib.%Y%m%d.%H%M.bz2",
+    ),
+}
+
+
+def _moment(text: str | None, service: _Service, now: datetime) -> datetime:
+    if not text:
+        due = now - _PUBLISHING_DELAY
+        return due.replace(hour=due.hour - due.hour % service.every_hours, minute=0)
+    try:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise InputError(f"{text!r} is not a date as YYYY-MM-DD[THH:MM]", _USAGE) from None
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment > now:
+        raise InputError(f"{text} is in the future", "Times are UTC.")
+    return moment
+
+
+def locate(source: str, now: datetime) -> tuple[str, str]:
+    """The dump's URL, and its name in the cache."""
+    found = re.fullmatch(r"([a-z]+)(?::([a-z0-9][a-z0-9.-]*))?(?:@(.+))?", source.lower())
+    if not found or found[1] not in _SERVICES:
+        raise InputError(f"there is no source {source!r}", _USAGE)
+    service = _SERVICES[found[1]]
+    collector = found[2] or service.collector
+    path = _moment(found[3], service, now).strftime(service.path).format(collector)
+    site = os.environ.get(f"KBENCH_{found[1].upper()}_MIRROR", service.site).rstrip("/")
+    # RouteViews keeps its first collector at the top of the archive.
+    return f"{site}/{path.removeprefix('route-views2/')}", f"{collector}-{Path(path).name}"
+
+
+def fetch(source: str) -> Path:
+    """Only a file that reads as a whole table enters the cache, with its origin beside it."""
+    now = datetime.now(UTC)
+    url, name = locate(source, now)
+    target = paths.cache("tables", name)
+    if target.exists():
+        ui.say(f"Already fetched: {url}")
+        return target
+    remedy = "Check the collector and the date: RIS dumps every 8 hours, RouteViews every 2 (UTC)."
+    with paths.staged(target) as partial:
+        download.fetch(url, partial, remedy)
+        table = read.table(str(partial), shown_as=url)
+        with partial.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        counts = {family: len(routes) for family, routes in table.routes.items()}
+        origin = {"url": url, "fetched": now.isoformat(timespec="seconds"), "sha256": sha256}
+        with paths.staged(read.origin_file(target)) as record:
+            record.write_text(json.dumps(origin | counts, indent=2) + "\n")
+    ui.say(f"{counts['ipv4']:,} IPv4 and {counts['ipv6']:,} IPv6 prefixes")
+    return target

@@ -1,0 +1,103 @@
+"""What routing daemons and bgpdump print: BIRD's `show route`, `show ip bgp`, `bgpdump -m`."""
+
+import re
+
+from kbench.readers.lines import ADDRESS, IPV4, Lines
+
+BIRD_SIGNATURE = re.compile(
+    r"^bird \S+ ready"
+    rf"|^(?:\d{{4}}-| )?{ADDRESS}/\d+\s[^\[\n*]{{0,100}}\[\S+ [\d:. -]+[^\]\n]{{0,60}}\]",
+    re.MULTILINE,
+)
+# Read from BIRD's socket, a line starts with a reply code.
+_BIRD_ROUTE = re.compile(rf"(?:\d{{4}}-|\s*)({ADDRESS})/(\d+)(-\d+)?(?:\s|$)", re.IGNORECASE)
+_BIRD_NOT_IP = re.compile(r"(?:\d{4}-)?(?:flow[46] \{|[\d.]+:\d+ \S+/\d+\s)", re.IGNORECASE)
+_BIRD_TABLE = re.compile(r"(?:\d{4}-|\s*)table (\S+):\s*$", re.IGNORECASE)
+
+
+def read_bird(lines: Lines) -> None:
+    for line in lines:
+        if route := _BIRD_ROUTE.match(line):
+            if route[3]:
+                lines.found.skip("ROAs")
+            else:
+                lines.add(route[1], route[2])
+        elif _BIRD_NOT_IP.match(line):
+            lines.found.skip("VPN and flow routes")
+        elif table := _BIRD_TABLE.match(line):
+            lines.found.name_table(table[1])
+        elif not line[0].isspace():
+            lines.pass_over(line)
+        elif "/" in line.split(maxsplit=1)[0]:  # the rest are attributes and further paths
+            lines.refuse_if_route_like(line.strip())
+
+
+# Status flags may touch the prefix, and some are hex digits: the fewest that leave an address.
+_FLAGS = r"(?:\*[>|&2][eilrca]|[ \t*>=|&?sdhirmbfxactvnleu]{0,12}?)[ \t]*"
+BGP_SIGNATURE = re.compile(
+    rf"^[ \t]*network[ \t]+next[ -]?hop[ \t]+(?:metric|loc)|^bgp table version is"
+    rf"|^[ nvi]{{0,3}}\*[ >=][ i]{{0,3}}{ADDRESS}",
+    re.MULTILINE,
+)
+_BGP_PATH = re.compile(rf"{_FLAGS}({ADDRESS})(?:/(\d+))?(?=[\s(@<]|$)\s*(\S*)", re.IGNORECASE)
+# An address, an interface or a host's name: no metric, AS number, AS set or origin code.
+_NEXT_HOP = re.compile(rf"{IPV4}|[0-9a-f]*:[0-9a-f]*:|[a-z][\w.-]", re.IGNORECASE)
+_BGP_TOTAL = re.compile(r"\s*(?:displayed +|total number of prefixes +)(\d{1,9})", re.IGNORECASE)
+_BGP_TABLE = re.compile(
+    r"\s*(?:instance (\S+):|route distinguisher: ?(?:.*vrf ([^\s)]+)|(\S+))"
+    r"|bgp routing table information for vrf ([^\s,]+)|bgp vrf ([^\s,]+), state)",
+    re.IGNORECASE,
+)
+_BGP_VRF_ID = re.compile(r"bgp table version.*(vrf id \d+)", re.IGNORECASE)
+_BGP_BROKEN_PATH = re.compile(r"\s*[nvisdhr]?[*>][ *>=a-z]{0,6}[\d:]+[.:]", re.IGNORECASE)
+_NEXT_HOP_COLUMN = 12  # or later; a network starts before it
+
+
+def _classful_length(lines: Lines, address: str) -> str:
+    octets = [int(octet) for octet in address.split(".")]
+    kept = 0 if not any(octets) else 1 if octets[0] < 128 else 2 if octets[0] < 192 else 3
+    if any(octets[kept:]):
+        raise lines.refusal("a network with no length must be classful, and this one is not")
+    return str(8 * kept)
+
+
+def read_show_ip_bgp(lines: Lines) -> None:
+    named = False
+    for line in lines:
+        if path := _BGP_PATH.match(line):
+            if path[2]:
+                lines.add(path[1], path[2])
+            elif ":" not in path[1] and _NEXT_HOP.match(path[3]):  # so this is no next hop itself
+                lines.add(path[1], _classful_length(lines, path[1]))
+            elif not path[3] and len(line[: path.start(1)].expandtabs()) < _NEXT_HOP_COLUMN:
+                raise lines.refusal("the line is cut short")
+        elif table := _BGP_TABLE.match(line):
+            lines.found.name_table(next(filter(None, table.groups())))
+            named = True
+        elif total := _BGP_TOTAL.match(line):
+            lines.check_total(int(total[1]))
+        elif _BGP_BROKEN_PATH.match(line):
+            raise lines.refusal("this looks like a route but is none")
+        elif not line[:_NEXT_HOP_COLUMN].isspace() or "/" in line:  # else a wrapped path
+            if not named and (vrf := _BGP_VRF_ID.match(line)):
+                lines.found.name_table(vrf[1].lower())
+            lines.pass_over(line)
+
+
+BGPDUMP_SIGNATURE = re.compile(r"^(?:table_dump|bgp4mp)\w*\|", re.MULTILINE)
+
+
+def read_bgpdump(lines: Lines) -> None:
+    for line in lines:
+        fields = line.split("|", 7)
+        kind = fields[0].strip().upper()
+        if kind.startswith("BGP4MP") and len(fields) > 2 and fields[2].upper() != "B":
+            remedy = "Run bgpdump on a table dump, whose name starts with bview or rib."
+            raise lines.refusal("it holds BGP updates, not a table", remedy)
+        if not kind.startswith(("TABLE_DUMP", "BGP4MP")):
+            lines.pass_over(line)
+        elif len(fields) < 8:
+            raise lines.refusal("the line is cut short", "Run bgpdump again.")
+        else:
+            address, _, length = fields[5].partition("/")
+            lines.add(address, length)

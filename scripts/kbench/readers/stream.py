@@ -1,0 +1,81 @@
+"""A file's bytes, decompressed by content, with a guard against cuts and bombs."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import IO, Any
+
+from xopen import xopen
+
+from kbench import paths
+from kbench.errors import InputError
+from kbench.readers.collector import Unreadable
+
+MAX_EXPANSION = 500
+_FREE_BYTES = 16 << 20  # a small file may expand by any factor
+_AGAIN = "Download or copy it again."
+
+
+class _Counted(io.RawIOBase):
+    """Also hides the file's name from xopen, which would trust a suffix over the content."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self.count += len(data)
+        return len(data)
+
+
+class _Guarded(_Counted):
+    def __init__(self, file: IO[bytes], source: _Counted) -> None:
+        super().__init__(file)
+        self._source = source
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size = super().readinto(buffer)
+        except EOFError as error:
+            raise self._refusal("the compressed data is cut short", _AGAIN) from error
+        except Exception as error:  # each decompressor has a class of its own
+            raise self._refusal(f"the data is damaged ({error})", _AGAIN) from error
+        # bzip2 and xz stop without a word at a later stream whose start is damaged.
+        if not size and self._source.read(1):
+            raise self._refusal("the data is damaged: it goes on past its end", _AGAIN)
+        if self.count > max(_FREE_BYTES, MAX_EXPANSION * self._source.count):
+            cause = f"it expands more than {MAX_EXPANSION} times, which is the limit"
+            raise self._refusal(cause, "If it really is a table, decompress it first.")
+        return size
+
+    def _refusal(self, cause: str, remedy: str) -> Unreadable:
+        return Unreadable(cause, remedy, f"offset {self._source.count}")
+
+
+@contextmanager
+def opened(path: str, peek_bytes: int, shown_as: str = "") -> Iterator[io.BufferedReader]:
+    """`-` is standard input. A first peek() gives `peek_bytes`, or the whole file.
+
+    Whatever goes wrong within becomes an InputError that names the file.
+    """
+    try:
+        with nullcontext(sys.stdin.buffer) if path == "-" else paths.typed(path).open("rb") as file:
+            source = _Counted(file)
+            with xopen(io.BufferedReader(source), "rb", threads=0) as plain:
+                yield io.BufferedReader(_Guarded(plain, source), peek_bytes)
+    except Unreadable as error:
+        place = ", ".join(filter(None, [shown_as or path, error.where]))
+        raise InputError(f"{place}: {error.cause}", error.remedy) from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}", "Name a file that you can read.") from error
+
+
+def decoded(file: io.BufferedReader | io.BytesIO) -> io.TextIOWrapper:
+    """Without its byte-order mark, and with any line ending as a newline."""
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")

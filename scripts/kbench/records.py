@@ -1,0 +1,255 @@
+"""The structures that a run stores. docs/results.md describes them for readers of the files.
+
+A field with a default is one that an earlier release may not have written.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+
+FORMAT = 1
+Unit = Literal["ns", "instructions"]  # of a lookup
+NS: Unit = "ns"
+INSTRUCTIONS: Unit = "instructions"
+# The functions that the 2017 articles time, which are the defaults, and their levels.
+USUAL_LEVELS = {"fib_lookup": "table", "ip6_route_output_flags": "output"}
+
+Setting = bool | int | float | str
+Number = int | float
+Stacks = dict[str, int]  # the weight of each call stack, whose frames are parted by ";"
+_Count = Annotated[int, Meta(ge=0)]
+
+
+def word(setting: Setting) -> str:
+    if isinstance(setting, bool):
+        return "yes" if setting else "no"
+    return f"{setting:g}" if isinstance(setting, float) else str(setting)
+
+
+def _setting(text: str) -> Setting:
+    if re.fullmatch(r"\d+(\.\d+)?", text, re.ASCII):
+        return float(text) if "." in text else int(text)
+    return {"yes": True, "no": False}.get(text, text)
+
+
+class Params(Mapping[str, Setting]):
+    """The keys that a scenario sets for one point. In files they are sorted `key=value` words."""
+
+    def __init__(self, settings: Mapping[str, Setting] | None = None, **more: Setting) -> None:
+        self._settings = dict(sorted({**(settings or {}), **more}.items()))
+        self._text = " ".join(f"{key}={word(value)}" for key, value in self._settings.items())
+
+    @classmethod
+    def parse(cls, text: str) -> "Params":
+        if not isinstance(text, str) or not all("=" in one for one in text.split()):
+            raise ValueError("Expected key=value words")
+        pairs = (one.split("=", 1) for one in text.split())
+        return cls({key: _setting(value) for key, value in pairs})
+
+    def without(self, *keys: str) -> "Params":
+        return Params({key: value for key, value in self.items() if key not in keys})
+
+    def __getitem__(self, key: str) -> Setting:
+        return self._settings[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._settings)
+
+    def __len__(self) -> int:
+        return len(self._settings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Params) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"Params({self._text})"
+
+
+class Place(Struct, frozen=True, kw_only=True):
+    """Which point a figure is of."""
+
+    scenario: str
+    family: Literal["ipv4", "ipv6"]
+    table: str
+    routes: Annotated[int, Meta(gt=0)]
+    params: Params
+
+    @property
+    def place(self) -> "Place":
+        return Place(**self.place_fields)
+
+    @property
+    def place_fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Place.__struct_fields__}
+
+    @property
+    def point_name(self) -> str:
+        family = "" if self.scenario.startswith(self.family) else self.family
+        words = [self.scenario, family, f"({self.table})", str(self.params)]
+        return f"{' '.join(filter(None, words))}, {self.routes:,} routes"
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """One metric in one boot. A value of None is unavailable, which is not zero."""
+
+    metric: str
+    function: str
+    pattern: str
+    value: Number | None
+    unit: str
+    resolution: float | None = None  # the least that the value can move by
+    overhead: float | None = None
+    batch: int | None = None
+    samples: int | None = None
+    hits: int | None = None
+    misses: int | None = None
+    reason: str = ""  # why it is unavailable
+    meminfo: int | None = None  # what /proc/meminfo says of a memory total
+    cpus: int | None = None  # that a control ran on
+
+
+class Load(Struct, frozen=True):
+    others: float  # how many other CPUs were busy
+    steal: float  # the share of the lab's CPU that a hypervisor took
+
+
+class Record(Place, frozen=True, kw_only=True, omit_defaults=True):
+    """One boot of one point: a line of points.jsonl."""
+
+    kernel: str
+    boot: _Count
+    sitting: str
+    time: str
+    answers_checked: _Count
+    load: Load
+    tsc_khz: int = 0
+    tree: str | None = None
+    stacks: dict[str, Stacks] | None = None  # for each function
+    values: list[Value]
+
+
+class EngineFacts(Struct, frozen=True):
+    name: str
+    unit: Unit
+    blind_to: str
+
+    @property
+    def timed(self) -> bool:
+        return self.unit == NS
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    """None where the machine does not say, as most VMs do not."""
+
+    cpu: str
+    cpus: int | None = None
+    pinned_to: int
+    governor: str | None
+    boost: bool | None
+    smt: bool | None
+    invariant_tsc: bool
+    virtual: bool = False
+    host_kernel: str = ""
+    tsc_khz: int | None = None
+
+
+class KernelFacts(Struct, frozen=True, kw_only=True):
+    label: str
+    key: str
+    release: str
+    commit: str
+    compiler: str
+    changes: list[str]
+    append: str = ""
+    smp: bool
+    config: str
+    config_digest: str
+    cmdline: str = ""
+
+
+class TableFacts(Struct, frozen=True):
+    name: str
+    format: str
+    origin: str
+    ipv4: str  # digests
+    ipv6: str
+
+
+class Variant(Struct, frozen=True, omit_defaults=True):
+    name: str
+    title: str
+    family: str = ""
+    x86: bool = False
+
+
+class Mode(Enum):
+    """The command that made a run."""
+
+    RUN = "run"
+    HISTORY = "history"
+    SERIES = "series"
+    BISECT = "bisect"
+    PROFILE = "profile"
+    TREE = "tree"
+    VARIANT = "variant"
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether each kernel is set against the one before, and not against the first."""
+        return self in (Mode.HISTORY, Mode.SERIES)
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    """manifest.json."""
+
+    format: int = FORMAT
+    kbench: str
+    command: str
+    started: str
+    route_sets: dict[str, str]  # digests, by the names of the points
+    kind: str  # as format 1 has it: read `mode` and `variant` instead
+    engine: EngineFacts
+    machine: Machine
+    seed: int
+    module: str
+    tables: list[TableFacts] = field(default_factory=list)
+    patterns: dict[str, str]
+    suite: str = ""
+    levels: dict[str, str] = field(default_factory=USUAL_LEVELS.copy)
+    own_scenarios: list[str] = field(default_factory=list)
+    variant: Variant | UnsetType = UNSET
+    plan: str
+    kernels: list[KernelFacts]
+    complete: bool = False
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.variant and self.kind not in {mode.value for mode in Mode}:
+            raise ValueError(f"there is no kind of run {self.kind!r}")
+
+    @property
+    def mode(self) -> Mode:
+        return Mode.VARIANT if self.variant else Mode(self.kind)
+
+    @property
+    def day(self) -> str:
+        return self.started[:10]
+
+
+def encode_params(params: Params) -> str:
+    """msgspec's enc_hook."""
+    return str(params)
+
+
+def decode_params(_kind: type, text: str) -> Params:
+    """msgspec's dec_hook."""
+    return Params.parse(text)

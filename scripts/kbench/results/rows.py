@@ -1,0 +1,86 @@
+"""A row, which is one metric of one point over all its boots, and ways to choose among rows."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from kbench.records import Manifest, Number, Params, Place, Record, Value
+
+POINT = ("scenario", "family", "table", "params", "routes")
+LOOKUP = (*POINT, "function", "pattern")
+
+_Item = TypeVar("_Item")
+
+
+class Row(Place, frozen=True, kw_only=True, eq=False):
+    kernel: str
+    engine: str
+    function: str
+    pattern: str
+    metric: str
+    value: Number | None  # None is unavailable
+    interval: tuple[Number, Number] | None  # 95%
+    unit: str
+    readings: list[tuple[Record, Value]]  # one for each boot
+    manifest: Manifest  # of the run that it is from
+
+    @property
+    def figure(self) -> Number:
+        """The value of a row that is known to have one, as those of `pick` are."""
+        if self.value is None:
+            raise LookupError(f"{self.metric} of {self.point_name} is unavailable")
+        return self.value
+
+    @property
+    def boots(self) -> int:
+        return len(self.readings)
+
+    @property
+    def values(self) -> list[Number]:
+        return [one.value for _, one in self.readings if one.value is not None]
+
+    @property
+    def level(self) -> str:
+        """table, output, input or control."""
+        return self.manifest.levels.get(self.function, "control")
+
+    @property
+    def is_users(self) -> bool:
+        """Whether its scenario is from a file of the user's."""
+        return self.scenario in self.manifest.own_scenarios
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], Any]) -> dict[Any, list[_Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def by(items: Iterable[_Item], *names: str) -> dict[Any, list[_Item]]:
+    """Grouped by one column's value, or by a tuple of several."""
+    return grouped(items, operator.attrgetter(*names))
+
+
+def columns(item: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(item, name) for name in names}
+
+
+def pick(rows: Iterable[Row], **wanted: Any) -> list[Row]:
+    """The rows with these values in these columns, and a value of their own."""
+    return [
+        row
+        for row in rows
+        if row.value is not None and all(getattr(row, name) == wanted[name] for name in wanted)
+    ]
+
+
+def route_set(row: Place) -> tuple[str, str, str, Params]:
+    return row.scenario, row.family, row.table, row.params
+
+
+def largest(rows: list[Row]) -> list[Row]:
+    """Each route set at the largest size that it has."""
+    sets = grouped(rows, route_set).values()
+    return [row for one in sets for row in pick(one, routes=max(r.routes for r in one))]

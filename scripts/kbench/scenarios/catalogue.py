@@ -1,0 +1,153 @@
+"""Scenarios and suites, and the route sets that they stand for."""
+
+import functools
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kbench import paths
+from kbench.errors import InputError, unknown
+from kbench.records import Params
+from kbench.routes import model
+from kbench.routes.addresses import FAMILIES, Family
+from kbench.routes.generators import GENERATORS
+from kbench.routes.routeset import RouteSet, generator
+from kbench.scenarios import definitions
+from kbench.scenarios.definitions import Definition
+from kbench.scenarios.sizes import ALL, SUITE
+
+DEFAULT_SEED = 2017
+SYNTHETIC = "synthetic"
+
+# Of the articles: the full view of their day, and how many destinations they scanned.
+_ARTICLE_SIZE = {"ipv4": 500_000, "ipv6": 40_000}
+_SCAN_COUNT = {"ipv4": 100_000, "ipv6": 5_000}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One family's half of a definition."""
+
+    name: str
+    family: Family
+    cases: list[Params]  # values for Setup
+    file: Path | None = None  # a user's
+    routes: list[str] = field(default_factory=list)
+    generator: str = ""
+    densities: list[float] = field(default_factory=list)
+    sizes: list[int | str] = field(default_factory=lambda: [ALL])
+    pattern: list[str] = field(default_factory=list)
+    scan_range: list[str] = field(default_factory=list)
+    function: list[str] = field(default_factory=list)
+    samples: int = 0
+
+    @property
+    def article_size(self) -> int:
+        return _ARTICLE_SIZE[self.family.name]
+
+    @property
+    def scan_count(self) -> int:
+        return _SCAN_COUNT[self.family.name]
+
+    def beside(self, name: str) -> Path:
+        """A path in a scenario's file starts from that file's folder."""
+        return (self.file.parent if self.file else Path()) / paths.typed(name)
+
+
+@functools.cache
+def built_in() -> dict[str, Definition]:
+    return definitions.read(paths.ROUTES / "scenarios.toml")
+
+
+def route_sets() -> list[str]:
+    """The scenarios that are a route set and nothing more."""
+    return [name for name, found in built_in().items() if found.get("sizes") == [SUITE]]
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    sizes: list[int | str]
+    pattern: str
+    scenarios: list[str] = field(default_factory=route_sets)
+    whole: bool = False
+    densities: list[float] = field(default_factory=list)
+    largest: dict[str, int] = field(default_factory=dict)
+    samples: int = 100_000
+    no_default: bool = False
+
+
+@functools.cache
+def entries(kind: str) -> dict[str, Any]:
+    return tomllib.loads((paths.ROUTES / f"{kind}s.toml").read_text())
+
+
+def entry(kind: str, name: str) -> dict[str, Any]:
+    if name.lower() not in entries(kind):
+        raise unknown(kind, name, entries(kind))
+    return dict(entries(kind)[name.lower()])
+
+
+def suite(name: str) -> Suite:
+    return Suite(name.lower(), **entry("suite", name))
+
+
+def _require_sound(of: Scenario) -> None:
+    if of.generator and (of.routes or GENERATORS[of.generator].family is not of.family):
+        family = GENERATORS[of.generator].family.name
+        cause = f"{of.generator} makes its own routes, of {family} alone"
+        raise InputError(cause, f'Give family = "{family}", and no routes.')
+    if of.densities and not (of.generator and GENERATORS[of.generator].has_density):
+        raise InputError("these routes have no density", "Leave densities out.")
+    if not of.scan_range:
+        return
+    try:
+        low, high = (of.family.parse(address).tobytes() for address in of.scan_range)
+    except (OSError, ValueError) as error:
+        cause = f"scan_range is not two {of.family.title} addresses"
+        raise InputError(cause, "Give [first, end], and their family alone.") from error
+    if low >= high:
+        raise InputError("scan_range ends before it starts", "Give [first, end], in that order.")
+
+
+def _halves(name: str, definition: Definition, file: Path | None = None) -> list[Scenario]:
+    fields = dict(definition)
+    maker = GENERATORS.get(fields.get("generator", ""))
+    families = fields.pop("family", [maker.family.name] if maker else FAMILIES)
+    halves = [Scenario(name, FAMILIES[family], file=file, **fields) for family in families]
+    with definitions.located(str(file or name)):
+        for half in halves:
+            _require_sound(half)
+    return halves
+
+
+def named(word: str) -> list[Scenario]:
+    """A built-in scenario, or those of a TOML file: one for each family."""
+    if word.lower().endswith(".toml"):
+        found = definitions.read(Path(word)).items()
+        return [half for name, one in found for half in _halves(name, one, Path(word))]
+    if word.lower() not in built_in():
+        raise unknown("scenario", word, built_in())
+    return _halves(word.lower(), built_in()[word.lower()])
+
+
+def excerpt(table: RouteSet, size: int, seed: int) -> RouteSet:
+    """A random sample that holds every smaller one, in address order."""
+    if size == len(table):
+        return table
+    return table[generator(seed, "excerpt").permutation(len(table))[:size]].distinct()
+
+
+def whole_size(of: Scenario) -> int:
+    """What `all` means for a synthetic set."""
+    return of.article_size if of.generator else model.whole_size(of.family)
+
+
+def synthetic(of: Scenario, size: int, seed: int, density: float | None = None) -> RouteSet:
+    """In address order."""
+    if not of.generator:
+        return model.table(of.family, size, seed, of.article_size)
+    maker = GENERATORS[of.generator]
+    params = {"density": density or (of.densities or [1])[0]} if maker.has_density else {}
+    return maker.make(size, generator(seed, of.name), **params).distinct()

@@ -1,0 +1,188 @@
+"""Reading a file of scenarios, built in or a user's, and naming whatever is wrong in it."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from kbench.errors import InputError, unknown
+from kbench.records import Params
+from kbench.routes.addresses import FAMILIES
+from kbench.routes.generators import DENSITIES, GENERATORS
+from kbench.routes.routeset import MAX_ROUTES
+from kbench.scenarios.setup import Setup
+from kbench.scenarios.sizes import ALL, SUITE, parse_size
+
+MAX_BYTES = 1 << 20
+MAX_CASES = 1000
+
+Definition = dict[str, Any]
+_Check = Callable[[Any], Any]
+
+
+def _number(least: int, most: int, *words: str) -> _Check:
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and value.lower() in words:
+            return value.lower()
+        if type(value) is not int or not least <= value <= most:
+            allowed = [
+                f"a whole number from {least} to {most:_}, with no quotes",
+                *map(repr, words),
+            ]
+            raise InputError(f"{value!r} is not allowed", f"Give {' or '.join(allowed)}.")
+        return value
+
+    return check
+
+
+def _choice(known: Iterable[str]) -> _Check:
+    def check(value: Any) -> str:
+        if str(value).lower() not in known:
+            raise unknown("value", value, known)
+        return str(value).lower()
+
+    return check
+
+
+def _typed(kind: type, remedy: str) -> _Check:
+    def check(value: Any) -> Any:
+        if not isinstance(value, kind) or "\0" in str(value):
+            raise InputError(f"{value!r} is not allowed", remedy)
+        return value
+
+    return check
+
+
+def _size(value: Any) -> int | str:
+    word = str(value).lower()
+    return word if word in (ALL, SUITE) else parse_size(word)
+
+
+def _density(value: Any) -> float:
+    return float(_choice([f"{density:g}" for density in DENSITIES])(str(value).removesuffix(".0")))
+
+
+def _each(check: _Check) -> _Check:
+    """One value or a list of them, as a list."""
+
+    def check_all(value: Any) -> list[Any]:
+        if value == []:
+            raise InputError("the list is empty", "Give a value, or leave the key out.")
+        return list(dict.fromkeys(map(check, value if isinstance(value, list) else [value])))
+
+    return check_all
+
+
+_FLAG = _typed(bool, "Give true or false, with no quotes.")
+_TEXT = _typed(str, "Give text in quotes.")
+# Each is a field of Setup. A list of values gives a point for each.
+_SWEPT = {
+    "gateways": _number(1, 16_384),
+    "paths": _number(1, 64),
+    "objects": _FLAG,
+    "rules": _number(0, 10_000),
+    "vrfs": _number(0, 1000),
+    "vrf_by": _choice(("l3mdev", "iif")),
+    "vrf_routes": _number(0, MAX_ROUTES),
+    "in_vrf": _FLAG,
+    "sources": _number(0, 4096),
+    "exceptions": _number(0, 100_000),
+    "order": _choice(("sorted", "shuffled")),
+    "writers": _number(1, 256),
+    "readers": _number(1, 256, ALL),
+    "churn": _number(0, 10_000_000),
+}
+_SETUP_KEYS = {field.name: _each(_SWEPT[field.name]) for field in fields(Setup)}
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Says where any bad input was."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error.cause}", error.remedy, error.detail) from error
+
+
+def _checked(table: Any, keys: dict[str, _Check]) -> Definition:
+    found: Definition = {}
+    for typed, value in _typed(dict, "Give a table of keys.")(table).items():
+        key = typed.lower().replace("-", "_")
+        if key not in keys:
+            raise unknown("key", typed, keys)
+        if key in found:
+            raise InputError(f"{key} is given twice", "Keep one.")
+        with located(key):
+            found[key] = keys[key](value)
+    return found
+
+
+def _cases(value: Any) -> list[Definition]:
+    return [_checked(case, _SETUP_KEYS) for case in (value if isinstance(value, list) else [value])]
+
+
+_KEYS: dict[str, _Check] = {
+    "family": _each(_choice(FAMILIES)),
+    "routes": _each(_TEXT),
+    "generator": _choice(GENERATORS),
+    "densities": _each(_density),
+    "sizes": _each(_size),
+    "pattern": _each(_TEXT),
+    "scan_range": _each(_TEXT),
+    "function": _each(_TEXT),
+    "samples": _number(1, 1_000_000),
+    **_SETUP_KEYS,
+    "case": _cases,
+}
+
+
+def _definition(found: Definition) -> Definition:
+    """The setup keys become `cases`: one for each combination of their values."""
+    shared = {key: found.pop(key) for key in _SETUP_KEYS if key in found}
+    sweeps = [shared | case for case in found.pop("case", None) or [{}]]
+    if sum(math.prod(map(len, sweep.values())) for sweep in sweeps) > MAX_CASES:
+        raise InputError(f"its lists combine into over {MAX_CASES:,} cases", "Shorten some.")
+    cases = (
+        Params(dict(zip(sweep, values, strict=True)))
+        for sweep in sweeps
+        for values in itertools.product(*sweep.values())
+    )
+    return found | {"cases": list(dict.fromkeys(cases))}
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise InputError("it is over 1 MiB", 'Name route files with routes = "FILE".')
+        return tomllib.loads(text)
+    except OSError as error:
+        raise InputError(str(error.strerror), "Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        remedy = (
+            "Write UTF-8, key = value, with text in quotes, true or false for a flag, "
+            "/ in a path, and # before a title."
+        )
+        raise InputError(f"it is not TOML: {error}", remedy) from error
+
+
+def read(path: Path) -> dict[str, Definition]:
+    """By name. A file with no [name] header is one scenario, named after the file."""
+    with located(str(path)):
+        document = _document(path)
+        if not document:
+            raise InputError("it holds no scenario", "docs/scenarios.md has an example.")
+        headed = {k: v for k, v in document.items() if isinstance(v, dict) and k.lower() != "case"}
+        common = _checked({k: v for k, v in document.items() if k not in headed}, _KEYS)
+        if not headed:
+            return {path.stem: _definition(common)}
+        found = {}
+        for name, table in headed.items():
+            with located(f"[{name}]"):
+                found[name] = _definition(common | _checked(table, _KEYS))
+        return found

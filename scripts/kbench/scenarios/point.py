@@ -1,0 +1,83 @@
+"""A point: one route set with its surroundings, which takes one boot."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kbench.readers.collector import Table
+from kbench.records import Params, Place
+from kbench.routes import addresses, lpm
+from kbench.routes.addresses import Bytes
+from kbench.routes.routeset import RouteSet
+from kbench.scenarios import catalogue
+from kbench.scenarios.catalogue import SYNTHETIC, Scenario
+from kbench.scenarios.functions import Function
+from kbench.scenarios.patterns import Pattern, forwardable
+from kbench.scenarios.setup import Setup
+
+# Generous, in bytes: a route with its dst and its message, a further path in a message, a dst on
+# a further CPU, and the hash table that a route's first exception brings.
+_ROUTE, _PATH, _DST, _EXCEPTION_TABLE = 1500, 120, 300, 17_000
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    scenario: Scenario
+    size: int
+    density: float | None
+    table: Table | None
+    case: Params
+    functions: list[Function]
+    patterns: list[Pattern]
+    samples: int
+    cpus: int = 1  # of the lab
+    settings: dict[str, int] = field(default_factory=dict)  # the module's, over all others
+
+    @property
+    def setup(self) -> Setup:
+        return Setup.of(self.case)
+
+    @property
+    def place(self) -> Place:
+        return Place(
+            scenario=self.scenario.name,
+            family=self.scenario.family.name,
+            table=self.table.name if self.table else SYNTHETIC,
+            routes=self.size,
+            params=Params(self.case, density=self.density) if self.density else self.case,
+        )
+
+    @property
+    def _messages(self) -> int:
+        setup = self.setup
+        prefixes = self.size + len(setup.other_tables) * min(setup.vrf_routes, self.size)
+        return prefixes * max(setup.sources, 1)
+
+    @property
+    def entries(self) -> int:
+        """How many routes the kernel will hold, in all its tables."""
+        return self._messages * self.setup.entries_per_message(self.scenario.family.name)
+
+    @property
+    def memory_bytes(self) -> int:
+        """What its routes may take in the lab."""
+        setup = self.setup
+        return (
+            self.entries * _ROUTE
+            + (0 if setup.objects else self._messages * (setup.paths - 1) * _PATH)
+            + self.size * _DST * (self.cpus - 1)
+            + (setup.gateways * setup.paths + setup.exceptions) * _ROUTE // 2
+            + min(setup.exceptions, self.size) * _EXCEPTION_TABLE
+        )
+
+    def routes(self, seed: int) -> RouteSet:
+        if self.table:
+            return catalogue.excerpt(self.table.routes[self.scenario.family.name], self.size, seed)
+        return catalogue.synthetic(self.scenario, self.size, seed, self.density)
+
+    def exception_places(self, routes: RouteSet, seed: int) -> Bytes:
+        """The first pattern's distinct hits, in order: the same however many get an exception."""
+        drawn = self.patterns[0].destinations(routes, self.scenario, seed)
+        drawn = forwardable(routes.family, drawn)
+        hits = drawn[np.flatnonzero(lpm.match(routes, drawn) != lpm.MISS)]
+        return hits[np.sort(np.unique(addresses.keys(hits), return_index=True)[1])]

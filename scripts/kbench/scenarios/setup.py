@@ -1,0 +1,72 @@
+"""What stands around a route set in the lab: next hops, rules, VRFs, and who else is at work."""
+
+from dataclasses import dataclass
+
+from kbench.records import Params
+from kbench.worker import MAIN_TABLE
+
+FIRST_VRF_TABLE = 1000
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Each field is a key of a scenario, which docs/scenarios.md explains."""
+
+    gateways: int = 64
+    paths: int = 1
+    objects: bool = False
+    rules: int = 0
+    vrfs: int = 0
+    vrf_by: str = "l3mdev"
+    vrf_routes: int = 1000
+    in_vrf: bool = False
+    sources: int = 0
+    exceptions: int = 0
+    order: str = "sorted"
+    writers: int = 1
+    readers: int = 0  # 0: the worker itself
+    churn: int | None = None  # 0 measures as under churn, with an idle writer
+
+    @classmethod
+    def of(cls, case: Params) -> "Setup":
+        """`definitions` has checked each value against its field."""
+        return cls(**case)  # type: ignore[arg-type]
+
+    @property
+    def vrf_tables(self) -> range:
+        return range(FIRST_VRF_TABLE, FIRST_VRF_TABLE + self.vrfs)
+
+    @property
+    def table(self) -> int:
+        """The one that holds the route set."""
+        return self.vrf_tables[-1] if self.in_vrf else MAIN_TABLE
+
+    @property
+    def other_tables(self) -> list[int]:
+        return [table for table in self.vrf_tables if table != self.table and self.vrf_routes]
+
+    @property
+    def cpus(self) -> int:
+        """How many must run in parallel for the figures to mean what they say."""
+        return max(self.writers, self.readers, 2 if self.readers or self.churn is not None else 1)
+
+    def entries_per_message(self, family: str) -> int:
+        """IPv6 makes a whole route of each path that is written out."""
+        return self.paths if family == "ipv6" and not self.objects else 1
+
+    def conflict(self, family: str) -> tuple[str, str] | None:
+        """Why these values cannot go together, and the remedy."""
+        if family != "ipv6" and (self.sources or self.exceptions):
+            return "sources and exceptions are for IPv6", 'Add family = "ipv6".'
+        if self.sources and self.objects:
+            return "the kernel takes no next-hop object on a source-specific route", "Drop one."
+        if self.exceptions and (self.in_vrf or self.objects or self.paths > 1):
+            return "exceptions need plain routes in the main table", "Drop in_vrf, objects, paths."
+        if self.in_vrf and not self.vrfs:
+            return "in_vrf needs a VRF", "Add vrfs = 1, or more."
+        if self.readers and self.churn is not None:
+            return "churn has one reader of its own", "Drop readers."
+        return None
+
+
+PLAIN = Setup()

@@ -1,0 +1,71 @@
+"""What the worker is told, and what it answers. Both go through a file, as JSON."""
+
+from typing import TypedDict
+
+Settings = dict[str, str | int]  # by the names of the module's files
+Figures = dict[str, str]  # the key=value lines of one of them
+
+
+class LookupOrder(TypedDict):
+    destinations: str  # the file; empty for a control
+    settings: Settings
+
+
+class Exceptions(TypedDict):
+    count: int
+    loopback: list[str]  # the messages that take it up, and down
+    source: str
+
+
+class Orders(TypedDict):
+    """Netlink messages are in hexadecimal here. Those of the routes have files of their own."""
+
+    family: str
+    cpus: int
+    links: list[str]
+    policy: list[str]  # rules and next hops
+    table: int
+    entries: int  # that the kernel should count, once the routes are in
+    writers: int
+    churn: int | None
+    exceptions: Exceptions | None
+    cover: Settings
+    lookups: list[LookupOrder]
+    operations: list[str]  # done after the lookups
+    clock: str  # the function of `time` that measures them
+    scaling: bool  # whether to time a control on all the CPUs
+    listings: list[str]
+
+
+class Cost(TypedDict):
+    """Of one operation on the whole table, in the clock's own unit."""
+
+    total: float
+    tenths: list[float]
+    system: float | None
+
+
+class Memory(TypedDict):
+    """In bytes."""
+
+    slabs: dict[str, tuple[int, int]]  # in live objects, and in pages held
+    free_at_hand: int
+    merged: list[str]
+    meminfo: dict[str, int]
+
+
+class Readings(TypedDict):
+    controls: dict[str, list[str]]
+    scaling: list[float]
+    clock: Figures
+    cpus: int
+    cmdline: str
+    memory: dict[str, Memory]  # when empty, inserted and looked_up
+    shape: Figures
+    lookups: list[Figures]
+    operations: dict[str, Cost]
+
+
+class Complaint(TypedDict):
+    error: str
+    route: int | None  # the one that the kernel refused
