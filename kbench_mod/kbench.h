@@ -110,12 +110,19 @@ struct kb_settings {
 	bool list_rejected;
 };
 
+/* Of the samples that no interrupt fell into. */
+struct kb_total {
+	s64 sum;
+	u32 count;
+};
+
 /* Immutable once published; each open file holds a reference. */
 struct kb_result {
 	struct kref ref;
 	s64 *samples;		/* in the order taken */
 	s64 *sorted;
 	u32 nr_samples;
+	struct kb_total total;
 	struct kb_answer *answers;
 	u32 nr_answers;
 };

@@ -151,6 +151,7 @@ static int take_samples(struct kb_run *run, struct kb_sampler *sampler)
 		sampler->samples = result->samples;
 		err = kb_warm_up(sampler) ?: kb_take_samples(sampler, count);
 		result->nr_samples = sampler->nr_samples;
+		result->total = sampler->total;
 	}
 	if (err)
 		return err;

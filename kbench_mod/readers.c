@@ -124,6 +124,8 @@ static void gather(struct team *team)
 		memcpy(result->sorted, reader->sampler.samples, n * sizeof(s64));
 		memcpy(result->samples + result->nr_samples, result->sorted, n * sizeof(s64));
 		result->nr_samples += n;
+		result->total.sum += reader->sampler.total.sum;
+		result->total.count += reader->sampler.total.count;
 		kb_sort(result->sorted, n);
 		kb_printf(run->out, "cpu%u=%s\n", reader->cpu,
 			  kb_figure(buf, kb_percentile(result->sorted, n, 50)));

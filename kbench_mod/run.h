@@ -25,6 +25,8 @@ struct kb_sampler {
 	u32 next;	/* in the list */
 	s64 *samples;
 	u32 nr_samples;
+	struct kb_total total;
+	bool interrupted;	/* in the last batch */
 };
 
 #define kb_refuse(run, code, format, ...) \

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Calling a lookup function as forwarding does: in an RCU read section, with bottom halves off. */
 
+#include <linux/kernel_stat.h>
 #include <linux/sched/signal.h>
 #include <linux/skbuff.h>
 #include <linux/udp.h>
@@ -79,13 +80,21 @@ int kb_answer(struct kb_sampler *sampler, const u8 *dst, struct kb_answer *answe
 	return leave(sampler, entered);
 }
 
+/* Moves with a device's interrupt on this CPU, and with the tick, which may be no device's. */
+static unsigned long interrupts(void)
+{
+	return kstat_cpu_irqs_sum(smp_processor_id()) + jiffies;
+}
+
 /* "kbench profile" knows the timed samples by this function's frame. */
 noinline int kb_time_batch(struct kb_sampler *sampler, struct kb_batch *batch, s64 *ticks)
 {
 	bool entered = enter(sampler);
+	unsigned long before = interrupts();
 
 	if (entered)
 		*ticks = sampler->run->settings->function->time(&sampler->flow, batch);
+	sampler->interrupted = interrupts() != before;
 	return leave(sampler, entered);
 }
 
@@ -126,6 +135,22 @@ int kb_warm_up(struct kb_sampler *sampler)
 	return err;
 }
 
+/*
+ * The longer a batch, the likelier an interrupt in it. One that lasts for much
+ * of a tick counts all the same, or the slowest of paths would never show.
+ */
+static void keep(struct kb_sampler *sampler, s64 ticks, u32 size)
+{
+	s64 sample = kb_clock_figure(ticks - sampler->run->overhead_ticks, size);
+	s64 long_batch = (s64)kb_clock.khz * MSEC_PER_SEC / HZ / 10;
+
+	sampler->samples[sampler->nr_samples++] = sample;
+	if (!sampler->interrupted || ticks > long_batch) {
+		sampler->total.sum += sample;
+		sampler->total.count++;
+	}
+}
+
 int kb_take_samples(struct kb_sampler *sampler, u32 count)
 {
 	const struct kb_run *run = sampler->run;
@@ -140,8 +165,7 @@ int kb_take_samples(struct kb_sampler *sampler, u32 count)
 			return err;
 		/* If a route came or went since the answers, hits and misses would mix. */
 		if (hits == (want_hits ? size : 0))
-			sampler->samples[sampler->nr_samples++] =
-				kb_clock_figure(ticks - run->overhead_ticks, size);
+			keep(sampler, ticks, size);
 	}
 	return 0;
 }

@@ -46,6 +46,17 @@ s64 kb_percentile(const s64 *sorted, u32 n, u32 percent)
 	return quantile(sorted, n, 10 * percent);
 }
 
+/* If an interrupt fell into every sample, none can be left out. */
+static s64 mean(const struct kb_result *result)
+{
+	struct kb_total total = result->total;
+
+	if (!total.count)
+		while (total.count < result->nr_samples)
+			total.sum += result->samples[total.count++];
+	return DIV_ROUND_CLOSEST(total.sum, (s64)total.count);
+}
+
 int kb_stats_print(const struct kb_result *result, struct kb_text *out)
 {
 	static const u32 percents[] = { 1, 5, 25, 75, 95, 99 };
@@ -64,6 +75,8 @@ int kb_stats_print(const struct kb_result *result, struct kb_text *out)
 
 	kb_printf(out, "median=%s\n", kb_figure(buf, median));
 	kb_printf(out, "mad=%s\n", kb_figure(buf, kb_percentile(deviations, n, 50)));
+	kb_printf(out, "mean=%s\n", kb_figure(buf, mean(result)));
+	kb_printf(out, "interrupted=%u\n", n - result->total.count);
 	kb_printf(out, "min=%s\n", kb_figure(buf, sorted[0]));
 	for (i = 0; i < ARRAY_SIZE(percents); i++)
 		kb_printf(out, "p%u=%s\n", percents[i],

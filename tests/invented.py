@@ -86,10 +86,14 @@ def _typed(document, kind):
     return msgspec.convert(document, kind, dec_hook=records.decode_params)
 
 
+def typed(manifest, points):
+    return store.Run(
+        Path("invented"), _typed(manifest, records.Manifest), _typed(points, list[records.Record])
+    )
+
+
 def run(*args, **kwargs):
-    manifest, points = documents(*args, **kwargs)
-    typed = _typed(manifest, records.Manifest), _typed(points, list[records.Record])
-    return store.Run(Path("invented"), *typed)
+    return typed(*documents(*args, **kwargs))
 
 
 def write(folder, manifest, points):

@@ -3,13 +3,13 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import planted
 from kbench.engines import shell
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
@@ -19,7 +19,7 @@ from kbench.kernel.build import Build
 from kbench.measure.job import Job
 from kbench.measure.rig import Rig
 from kbench.scenarios.catalogue import DEFAULT_SEED
-from support import ALARMS, ROOT, command, first_point, in_steps, measured, steps
+from support import ALARMS, ROOT, first_point, in_steps, measured, steps
 
 pytestmark = pytest.mark.slow
 
@@ -65,17 +65,6 @@ def test_100_000_random_operations_leave_all_three_silent(kernel, capfd):
     _assert_silent(out)
 
 
-def _with_fault(kernel, folder, file, right, wrong):
-    source = shutil.copytree(
-        ROOT / "kbench_mod", folder / "source", ignore=shutil.ignore_patterns("*.*o")
-    )
-    text = (source / file).read_text()
-    assert right in text
-    (source / file).write_text(text.replace(right, wrong))
-    command("make", "-j2", "-C", source, f"KDIR={kernel.headers}", env={"PATH": "/usr/bin:/bin"})
-    return replace(kernel, module=source / "kbench.ko")
-
-
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "step", "report"),
     [
@@ -101,7 +90,7 @@ def _with_fault(kernel, folder, file, right, wrong):
 def test_each_checker_catches_a_planted_fault(
     kernel, capfd, tmp_path, file, right, wrong, step, report
 ):
-    out = _stress(_with_fault(kernel, tmp_path, file, right, wrong), 1000, capfd)
+    out = _stress(planted.in_module(kernel, tmp_path, (file, right, wrong)), 1000, capfd)
     assert re.search(report, out[step]), out[step][:3000]
 
 
@@ -155,7 +144,7 @@ def test_churn_and_cores_leave_all_three_silent_on_two_cpus(smp, tmp_path, famil
 def test_a_planted_fault_is_caught_on_two_cpus_too(smp, tmp_path):
     right = "\tkvfree(team);\n"
     wrong = f"{right}\terr = READ_ONCE(team->readers[0].error);\n"
-    engine, faulty = _CheckedSmp(), _with_fault(smp, tmp_path, "readers.c", right, wrong)
+    engine, faulty = _CheckedSmp(), planted.in_module(smp, tmp_path, ("readers.c", right, wrong))
     with pytest.raises(LabError, match="logged a warning"):
         _on_two_cpus(engine, faulty, tmp_path, 'family = "ipv4"\nreaders = 2')
     assert "KASAN: slab-use-after-free" in engine.verdicts["log"]

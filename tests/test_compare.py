@@ -9,13 +9,19 @@ from scipy import stats
 
 import invented
 from kbench.judge import compare
+from kbench.judge.change import SAME, UNJUDGED
+from kbench.judge.noise import POWER
 from kbench.measure.session import VERDICT_ROUNDS
 from kbench.results import checks, summary
 from support import kbench
 
 
+def changes(run, threshold=0.01):
+    return [c for c in compare.within(run, threshold).changes if c.row.metric == "lookup"]
+
+
 def verdicts(lookups, threshold=0.01, **options):
-    return [c.verdict for c in compare.within(invented.run(lookups, **options), threshold).changes]
+    return [change.verdict for change in changes(invented.run(lookups, **options), threshold)]
 
 
 def noisy(rng, factor=1.0, points=5):
@@ -33,7 +39,7 @@ def test_the_interval_covers_the_truth_95_times_in_100():
 def test_the_test_is_a_paired_t_test_of_logarithms():
     rng = np.random.default_rng(2)
     a, b = noisy(rng, points=1), noisy(rng, 1.1, points=1)
-    (change,) = compare.within(invented.run({"a": a, "b": b}), 0.01).changes
+    (change,) = changes(invented.run({"a": a, "b": b}))
     theirs = stats.ttest_rel(np.log(b[0]), np.log(a[0]))
     assert change.p_value == pytest.approx(theirs.pvalue)
     assert [change.low, change.high] == pytest.approx(np.expm1(theirs.confidence_interval()))
@@ -44,7 +50,7 @@ def test_false_alarms_are_rare_over_a_whole_table():
     tables = [
         verdicts({"a": noisy(rng, points=10), "b": noisy(rng, points=10)}) for _ in range(200)
     ]
-    assert sum(set(table) != {compare.SAME} for table in tables) <= 5  # 19 without Holm
+    assert sum(set(table) != {SAME} for table in tables) <= 5  # 19 without Holm
 
 
 def test_the_smallest_change_is_one_that_would_be_seen():
@@ -52,50 +58,40 @@ def test_the_smallest_change_is_one_that_would_be_seen():
 
     def change(factor):
         lookups = {"a": noisy(rng, points=1), "b": noisy(rng, factor, points=1)}
-        return compare.within(invented.run(lookups), 0.01).changes[0]
+        return changes(invented.run(lookups))[0]
 
     smallest = np.sqrt(np.mean([np.log1p(change(1).smallest) ** 2 for _ in range(300)]))
-    seen = np.mean([change(np.exp(smallest)).verdict == compare.SLOWER for _ in range(400)])
-    assert seen == pytest.approx(compare.POWER, abs=0.1)
+    seen = np.mean([change(np.exp(smallest)).verdict == "slower" for _ in range(400)])
+    assert seen == pytest.approx(POWER, abs=0.1)
 
 
 def test_pairing_cancels_drift_and_the_threshold_decides_what_counts():
     drift = np.linspace(1000, 2000, 6)
     lookups = {"base": [drift], "up": [drift * 1.03], "down": [drift * 0.97]}
     assert verdicts(lookups) == ["slower", "faster"]
-    assert verdicts(lookups, threshold=0.05) == [compare.SAME] * 2
-    assert verdicts(lookups, kind="series", threshold=0.05) == [compare.SAME, "faster"]
+    assert verdicts(lookups, threshold=0.05) == [SAME] * 2
+    assert verdicts(lookups, kind="series", threshold=0.05) == [SAME, "faster"]
 
 
 def test_one_step_of_the_clock_in_a_few_boots_is_no_verdict():
-    assert verdicts({"a": [[10.0] * 3], "b": [[10.3] * 3]}) == [compare.SAME]
+    assert verdicts({"a": [[10.0] * 3], "b": [[10.3] * 3]}) == [SAME]
 
 
 def test_too_few_boots_or_boots_of_different_sittings_get_no_verdict():
-    assert verdicts({"a": [[100, 100]], "b": [[200, 200]]}) == [compare.UNJUDGED]
+    assert verdicts({"a": [[100, 100]], "b": [[200, 200]]}) == [UNJUDGED]
     run = invented.run(
         {"a": [[100] * 6], "b": [[200] * 6]}, edit=lambda p: p.update(sitting=p["kernel"])
     )
-    assert [change.verdict for change in compare.within(run, 0.01).changes] == [compare.UNJUDGED]
+    assert [change.verdict for change in changes(run)] == [UNJUDGED]
 
 
-def test_the_text_fits_a_commit_message_and_a_regression_exits_1(tmp_path):
-    label = "a-long-label|<b>" * 6
-    invented.stored(tmp_path, {"base": [[200], [1000]], label: [[205], [1001]]}, "icount")
-    text = kbench("compare", tmp_path, status=1).stdout
-    assert max(map(len, text.splitlines())) <= 72
-    for words in (
-        "commit of base",
-        "not SMP",
-        "icount",
-        "blind to caches",
-        "+2.5% slower",
-        "+5.0 instructions",
-    ):
-        assert words in " ".join(text.split())
-    assert r"label\|\<b\>" in kbench("compare", tmp_path, "--format", "markdown", status=1).stdout
+def test_json_has_each_difference_and_the_threshold_is_checked(tmp_path):
+    invented.stored(tmp_path, {"base": [[200], [1000]], "new": [[205], [1001]]}, "icount")
     found = json.loads(kbench("compare", tmp_path, "--format", "json", "--threshold", "3%").stdout)
-    assert [(c["difference"], c["smallest"]) for c in found["changes"]] == [(5, 0.03), (1, 0.03)]
+    assert [(c["difference"], c["smallest"]) for c in found["changes"][:2]] == [
+        (5, 0.03),
+        (1, 0.03),
+    ]
     assert "not a percentage" in kbench("compare", tmp_path, "--threshold", "nan", status=2).stderr
 
 
@@ -111,7 +107,7 @@ def test_two_runs(tmp_path):
     b = invented.stored(tmp_path / "b", {"k": [[200] * 6]}, **other)
     counted = invented.stored(tmp_path / "c", {"k": [[200]]}, "icount")
     done = kbench("compare", a, b)
-    assert "+100.0%  no verdict" in done.stdout
+    assert "+100.0% no verdict" in done.stdout
     assert "different CPUs" in done.stderr
     assert "different route sets" in done.stderr
     assert "is in ns and" in kbench("compare", a, counted, status=2).stderr

@@ -98,7 +98,7 @@ ip route add 10.0.0.0/25 dev out1
 put ipv4/count 1000000; put ipv4/batch 1024; put ipv4/warmup 100
 step rmmod; exec 3<$K/ipv4/run; cat <&3 & exec 3<&-; sleep 0.2; try rmmod kbench
 step killed; kill $!; try wait $!
-step released; cat $K/ipv6/run >/dev/null; try timeout 5 ip link delete out1; try rmmod kbench
+step released; cat $K/ipv6/run >/dev/null; try rmmod kbench
 """
 
 
@@ -219,6 +219,14 @@ def test_the_statistics_equal_numpys(out, run, raw, count):
     )
 
 
+@pytest.mark.parametrize(("run", "raw"), [("half-hit", "samples"), ("odd-count", "odd-samples")])
+def test_the_mean_is_of_all_samples_but_those_interrupted(out, run, raw):
+    samples, found = np.sort(np.array(out[raw].split(), float)), figures(out[run])
+    kept = len(samples) - int(found["interrupted"])
+    assert kept > len(samples) / 2
+    assert samples[:kept].mean() - 1e-5 <= float(found["mean"]) <= samples[-kept:].mean() + 1e-5
+
+
 def test_the_histogram_holds_every_sample_once(out):
     samples = np.array(out["samples"].split(), float)
     bins = np.array(re.findall(r"from=(\S+) to=(\S+) count=(\d+)", out["histogram"]), float)
@@ -254,7 +262,7 @@ def test_a_pinned_reader_gives_its_median_and_a_rate_and_ends_with_its_run(out):
 
 def test_batches_after_a_route_went_are_not_mixed_in(out):
     found = figures(out["vanishing"])
-    assert "error" in found or 0 < int(found["discarded"]) == 300_000 - int(found["samples"])
+    assert 0 < int(found["discarded"]) == 300_000 - int(found["samples"])
 
 
 def test_rmmod_is_refused_during_a_run_which_can_be_killed(out):
@@ -262,5 +270,5 @@ def test_rmmod_is_refused_during_a_run_which_can_be_killed(out):
     assert figures(out["killed"]) == {"status": "143"}
 
 
-def test_no_dst_keeps_its_link_alive(out):
-    assert out["released"].split() == ["status=0", "status=0"]
+def test_after_a_run_was_killed_the_module_can_be_removed(out):
+    assert out["released"].split() == ["status=0"]

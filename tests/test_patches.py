@@ -1,67 +1,87 @@
 """Planted regressions in real kernels, found by compare, --series and bisection."""
 
-import difflib
 import json
 import re
 import shutil
 
 import pytest
 
+import planted
 from kbench import paths
-from kbench.kernel import sources
+from planted import IPV4_LOOKUP, IPV6_LOOKUP, nops
 from support import KBENCH, command, git, kbench
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.usefixtures("x86")
 
-IPV4 = ("net/ipv4/fib_trie.c", "\tpn = t->kv;\n\tcindex = 0;\n")
-IPV6 = (
-    "net/ipv6/route.c",
-    "\tfn = fib6_node_lookup(&table->tb6_root, &fl6->daddr, &fl6->saddr);\n\tsaved_fn",
-)
+SAME = "no significant change"
 
 
-def with_nops(text, anchor, count):
-    assert text.count(anchor) == 1
-    return text.replace(anchor, f'\tasm volatile(".rept {count}; nop; .endr");\n{anchor}')
+def judged(folder, scenario, spec, *options, status):
+    """The verdicts that are not SAME, by metric, and the table."""
+    if not (run := folder / "run").exists():
+        kernels = ["--kernel", "label=base", "--kernel", spec]
+        kbench("run", scenario, "--engine", "icount", *kernels, "-o", run)
+    found = json.loads(kbench("compare", run, *options, "--format", "json", status=status).stdout)
+    changed = {change["metric"]: change for change in found["changes"] if change["verdict"] != SAME}
+    return changed, kbench("compare", run, *options, status=status).stdout
 
 
-@pytest.fixture(scope="module")
-def pristine(x86):
-    source = sources.resolve("")
-    with source.workspace.locked():
-        source.lay_out([])
-    return {name: (source.workspace.source / name).read_text() for name, _ in (IPV4, IPV6)}
+def test_a_patch_goes_from_its_build_to_its_verdict(tmp_path):
+    spec = planted.patch(tmp_path / "nops", (IPV4_LOOKUP, nops(23)))
+    changed, table = judged(tmp_path, "ipv4-full", spec, status=1)
+    assert {name: change["difference"] for name, change in changed.items()} == {
+        "lookup": pytest.approx(23, abs=0.25),
+        "lookup_mean": pytest.approx(23, abs=0.25),
+    }
+    assert re.search(r"^ipv4-full lookup .* insns +\+9.\d% slower$", table, re.M)
 
 
-def _patch(path, pristine, place, count):
-    name, anchor = place
-    old, new = pristine[name], with_nops(pristine[name], anchor, count)
-    lines = difflib.unified_diff(
-        old.splitlines(True), new.splitlines(True), f"a/{name}", f"b/{name}"
-    )
-    path.write_text("".join(lines))
-    return path
+@pytest.mark.slow
+def test_a_larger_fib_alias_is_reported_under_memory(tmp_path):
+    spec = planted.patch(tmp_path / "alias", (planted.FIB_ALIAS, "\tu64 planted;\n"))
+    changed, table = judged(tmp_path, "ipv4-full", spec, status=0)
+    assert changed.keys() == {"memory", "memory_after_lookups", "trie_size"}
+    assert changed["memory"]["difference"] == pytest.approx(8 * 1000, rel=0.05)
+    assert re.search(r"^ipv4-full memory .* larger$", table, re.M)
+    judged(tmp_path, "ipv4-full", spec, "--metric", "memory", status=1)
 
 
-def test_added_instructions_are_counted(pristine, tmp_path):
-    planted = {"five": (IPV4, 5), "fifty": (IPV4, 50), "ipv6": (IPV6, 50)}
+@pytest.mark.slow
+def test_a_rare_slow_path_is_caught_by_default(tmp_path):
+    rarely = f"\tif (unlikely(!(key & 63)))\n\t{nops(1000)}"
+    spec = planted.patch(tmp_path / "rare", (IPV4_LOOKUP, rarely))
+    changed, _ = judged(tmp_path, "ipv4-32", spec, "--threshold", "3", status=1)
+    assert changed.keys() == {"lookup_mean"}
+    assert changed["lookup_mean"]["difference"] == pytest.approx(1000 / 64 + 2, abs=3)
+
+
+@pytest.mark.slow
+def test_a_loop_in_every_insertion_is_reported(tmp_path):
+    loop = '\tfor (int i = 0; i < 20000; i++)\n\t\tasm volatile("");\n'
+    spec = planted.patch(tmp_path / "loop", (planted.IPV4_INSERT, loop))
+    changed, _ = judged(tmp_path, "ipv4-full", spec, "--metric", "insert", status=1)
+    assert changed.keys() == {"insert_instructions"}
+    assert changed["insert_instructions"]["difference"] == pytest.approx(1000 * 40_000, rel=0.15)
+
+
+@pytest.mark.slow
+def test_added_instructions_are_counted(tmp_path):
+    places = {"five": (IPV4_LOOKUP, 5), "fifty": (IPV4_LOOKUP, 50), "ipv6": (IPV6_LOOKUP, 50)}
     kernels = ["--kernel", "label=base"]
-    for label, (place, count) in planted.items():
-        kernels += [
-            "--kernel",
-            f"patch={_patch(tmp_path / label, pristine, place, count)},label={label}",
-        ]
+    for label, (place, count) in places.items():
+        kernels += ["--kernel", planted.patch(tmp_path / label, (place, nops(count)))]
     kbench("run", "ipv4-full", "ipv6-full", "--engine", "icount", *kernels, "-o", tmp_path / "run")
     changes = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
-    found = {(c["kernel"], c["family"]): c for c in changes["changes"]}
+    found = {(c["kernel"], c["family"]): c for c in changes["changes"] if c["metric"] == "lookup"}
     # An IPv6 lookup walks the local table, then the main one.
     added = {("five", "ipv4"): 5, ("fifty", "ipv4"): 50, ("ipv6", "ipv6"): 100}
     assert len(found) == 6
     for key, change in found.items():
         assert change["difference"] == pytest.approx(added.get(key, 0), abs=0.5)
-        assert change["verdict"] == ("slower" if key in added else "no significant change")
+        assert change["verdict"] == ("slower" if key in added else SAME)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -86,11 +106,11 @@ def history(x86):
     git(tree, "init", "--quiet")
     git(tree, "-c", "core.compression=0", "-c", "core.bigFileThreshold=1", "add", "--force", ".")
     git(tree, "commit", "--quiet", "-m", "base")
-    file = tree / IPV4[0]
+    file = tree / IPV4_LOOKUP[0]
     edits = {
         4: lambda text: text + "#error planted\n",
         5: lambda text: text.replace("#error planted\n", ""),
-        6: lambda text: with_nops(text, IPV4[1], 20),
+        6: lambda text: planted.inserted(text, IPV4_LOOKUP[1], nops(20)),
     }
     commits = [git(tree, "rev-parse", "HEAD")]
     for number in range(1, 9):
@@ -103,6 +123,7 @@ def history(x86):
     shutil.rmtree(tree)
 
 
+@pytest.mark.slow
 def test_a_series_names_the_commit(history):
     tree, commits = history
     done = kbench(
@@ -114,6 +135,7 @@ def test_a_series_names_the_commit(history):
     assert git(tree, "status", "--porcelain", "--ignored") == ""
 
 
+@pytest.mark.slow
 def test_bisection_names_the_commit(history):
     tree, commits = history
     git(tree, "bisect", "start", commits[8], commits[0])
@@ -126,3 +148,17 @@ def test_bisection_names_the_commit(history):
         git(tree, "bisect", "reset")
     assert f"# first bad commit: [{commits[6]}]" in log
     assert f"git bisect skip {commits[4]}" in log
+
+
+@pytest.mark.slow
+def test_a_tree_that_routes_wrongly_stops_a_bisection(history):
+    tree, commits = history
+    file, anchor = tree / IPV4_LOOKUP[0], IPV4_LOOKUP[1]
+    file.write_text(
+        planted.inserted(file.read_text(), anchor, "\tif (key % 64 == 9)\n\t\treturn 1;\n")
+    )
+    try:
+        done = kbench("bisect", commits[0], "ipv4-32", cwd=tree, status=128, timeout=3000)
+    finally:
+        git(tree, "checkout", ".")
+    assert "wrong answers" in done.stderr

@@ -1,5 +1,6 @@
 """The engines that use QEMU. KVM's guests are tested only where KVM works."""
 
+import json
 import os
 
 import pytest
@@ -16,9 +17,8 @@ pytestmark = pytest.mark.usefixtures("x86")
 def twice(tmp_path_factory):
     folders = [tmp_path_factory.mktemp("icount") for _ in range(2)]
     for folder in folders:
-        kbench(
-            "run", "ipv4-full", "ipv6-full", "--engine", "icount", "--sizes", "5000", "-o", folder
-        )
+        options = ["--sizes", "1000", "--pattern", "random,dependent", "-o", folder]
+        kbench("run", "ipv4-full", "ipv6-full", "--engine", "icount", *options)
     return folders
 
 
@@ -31,14 +31,33 @@ def test_the_controls_read_their_lengths(twice):
 
 @pytest.mark.parametrize(("family", "tolerance"), [("ipv4", 0.001), ("ipv6", 0.005)])
 def test_two_runs_agree(twice, family, tolerance):
-    first, second = (value(folder, "lookup", family=family) for folder in twice)
+    first, second = (value(folder, "lookup", family=family, pattern="random") for folder in twice)
     assert first > 50
     assert second == pytest.approx(first, rel=tolerance)
 
 
 def test_no_emulated_time_is_shown_and_separate_counts_get_a_verdict(twice):
     assert {row["unit"] for row in rows(twice[0])} == {"instructions", "count", "bytes"}
-    assert kbench("compare", *twice).stdout.count("no significant change") == 2
+    found = json.loads(kbench("compare", *twice, "--metric", "all", "--format", "json").stdout)
+    assert {change["verdict"] for change in found["changes"]} == {"no significant change"}
+    assert {change["metric"] for change in found["changes"]} >= {
+        *("lookup", "lookup_mean", "memory", "nodes", "depth_max"),
+        *("insert_instructions", "dump_instructions", "delete_instructions"),
+    }
+
+
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+def test_a_small_tables_memory_is_the_same_in_each_boot(twice, family):
+    first, second = (value(folder, "memory", family=family) for folder in twice)
+    assert second == pytest.approx(first, rel=0.01)
+
+
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+def test_dependent_adds_the_few_instructions_that_chain_each_lookup_to_the_last(twice, family):
+    apart, chained = (
+        value(twice[0], "lookup_mean", family=family, pattern=p) for p in ("random", "dependent")
+    )
+    assert 0.9 < chained - apart < 8
 
 
 def test_under_plain_emulation_the_module_gives_no_figure(x86, tmp_path):

@@ -81,6 +81,12 @@ def test_keys_above_the_first_header_hold_for_every_scenario(written):
     assert found == [("a", 10, 1), ("b", 10, 2)]
 
 
+def test_a_built_in_scenario_says_that_the_table_is_smaller_than_it_asks(written, capsys):
+    (point,) = points("ipv4-rules", routes=[str(written("10.0.0.0/8", "table.txt"))])[:1]
+    assert point.size == 1
+    assert "has 1 IPv4 routes, fewer than 1,000" in capsys.readouterr().err
+
+
 def test_a_smaller_size_shrinks_the_vrfs_and_their_label(written):
     text = 'family = "ipv4"\nvrfs = 2\nvrf_routes = [500, 600]'
     (point,) = points(written(text), sizes="12")

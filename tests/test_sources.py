@@ -145,7 +145,8 @@ def test_a_dropped_or_unknown_option_is_named(tree):
     def check(text):
         parsed = spec.parse(text)
         wishes = {name: kconfig.Wish(value) for name, value in parsed.options.items()}
-        kconfig.check(parsed, wishes, config, tree)
+        kconfig.require_defined(parsed.options, tree)
+        kconfig.check(wishes, config)
 
     check("CONFIG_A=y,CONFIG_B=n")
     with pytest.raises(InputError, match=r"dropped CONFIG_A=n \(got y\), CONFIG_B=y \(got n\)"):

@@ -158,7 +158,7 @@ def test_the_manuals_example_runs_as_written_and_ends_with_its_total(tmp_path):
     page = (ROOT / "docs/scenarios.md").read_text()
     text, command = re.search(r"```toml\n(.*?)```.*?```sh\nkbench (.*?)\n", page, re.S).groups()
     (tmp_path / "router.toml").write_text(text)
-    last = kbench(*command.split(), cwd=tmp_path).stdout.splitlines()[-1]
+    last = " ".join(kbench(*command.split(), cwd=tmp_path).stdout.split("\n\n")[-1].split())
     (folder,) = tmp_path.glob("results/*")
     found = rows(folder, metric="memory")
     assert [(row["routes"], "vrfs=8" in row["params"]) for row in found] == [

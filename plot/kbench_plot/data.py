@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from kbench.judge.compare import Change
+from kbench.judge.change import Change
 from kbench.present import captions
 from kbench.records import KernelFacts, Manifest, Mode, Record
 from kbench.results.rows import POINT, Row, by, grouped, pick

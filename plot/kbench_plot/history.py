@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kbench.judge.compare import UNJUDGED
+from kbench.judge.change import UNJUDGED
 from kbench.present import captions
 from kbench.results.rows import Row, by, largest, pick
 from kbench.versions import version_order

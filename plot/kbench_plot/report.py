@@ -1,12 +1,14 @@
 """One self-contained HTML page: the answer, the graphs with their data, the machine, the method."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from kbench import metrics
 from kbench.present import captions, totals
+from kbench.present.tables import Column, Table
 from kbench.records import Manifest
 from kbench.results.rows import LOOKUP, POINT, Row, by, columns
 from kbench_plot import answer, claims, data, draw
@@ -23,11 +25,12 @@ _SECTIONS = {
 
 
 @dataclass(frozen=True)
-class Table:
-    caption: str
-    headings: list[str]
-    lines: list[list[str]]
-    notes: list[str] = field(default_factory=list)
+class Listing:
+    """Every point of one kernel."""
+
+    title: str
+    tables: list[Table]
+    notes: list[str]
 
 
 def _number(value: float) -> str:
@@ -53,7 +56,7 @@ def _data(rows: list[Row]) -> Table:
         place |= columns(first, "function", "pattern") if several else {}
         lines.append(place | {f"{row.metric}\n{row.unit}": _cell(row) for row in point})
     headings = list({heading: None for line in lines for heading in line})
-    return Table("", headings, [[line.get(name, "") for name in headings] for line in lines])
+    return Table("", [Column(name, [line.get(name, "") for line in lines]) for name in headings])
 
 
 def _figure(drawing: Drawing) -> dict[str, Any]:
@@ -88,7 +91,7 @@ def _machine(manifest: Manifest) -> str:
     return ", ".join(facts) + "."
 
 
-def page(runs: list[Run], tables: list[Table], warnings: list[str], cpus: int) -> str:
+def page(runs: list[Run], listings: list[Listing], warnings: list[str], cpus: int) -> str:
     datasets = data.datasets(runs)
     engines = len({dataset.engine for dataset in datasets})
     sections: dict[str, list[dict[str, Any]]] = {}
@@ -113,6 +116,12 @@ def page(runs: list[Run], tables: list[Table], warnings: list[str], cpus: int) -
             runs=runs,
             engine=captions.engine,
             kernel=captions.kernel,
-            tables=tables,
+            listings=listings,
+            metrics=dict.fromkeys(
+                metrics.find(name)
+                for name in sorted(
+                    {row.metric for run in runs for row in run.rows}, key=metrics.rank
+                )
+            ),
         )
     )

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from msgspec import structs
 
+from kbench import metrics
 from kbench.present import captions
 from kbench.results.rows import POINT, Row, by, pick
 from kbench_plot import data, style
@@ -125,6 +126,32 @@ def with_two_caches(rows: list[Row]) -> list[Row]:
     ]
 
 
+# Those that are drawn elsewhere, or that would only repeat a graph.
+_SHOWN_OTHERWISE = {
+    *("lookup", "lookup_mean", "lookup_p99", "lookup_p999", "lookup_rate", "paths_reached"),
+    *("depth_avg", "depth_max", "trie_size"),
+    *(name for growth in _GROWTHS for name in growth.panels),
+}
+
+
+def _of_other_metrics(rows: list[Row]) -> Iterator[tuple[_Growth, dict[str, str]]]:
+    """A graph for each judged metric that has none of its own, and each lookup that it is of."""
+    for name, unit, function, pattern in by(rows, "metric", "unit", "function", "pattern"):
+        if (metric := metrics.find(name)).way and name not in _SHOWN_OTHERWISE:
+            of = f"{function}(), {pattern} destinations" if function else ""
+            growth = _Growth(
+                "-".join(filter(None, [name, function, pattern])),
+                name.replace("_", " "),
+                {name: of},
+                f"{name} ({unit})",
+                style.short_number,
+                lambda slope: f"{slope:,.0f} per route",
+                f"{metric.meaning} ",
+                linear_scale=1 if function else 0,
+            )
+            yield growth, {"function": function, "pattern": pattern}
+
+
 def _title(dataset: Dataset, family: str, subject: str) -> str:
     way = ", the articles' way" if dataset.sort == data.ARTICLES else ""
     return f"{captions.family(family)} {subject}{way}"
@@ -155,9 +182,11 @@ def _regression(axes: Axes, curve: Curve, rows: list[Row], scale: float) -> floa
     return slope
 
 
-def _growth(dataset: Dataset, family: str, curves: list[Curve], kind: _Growth) -> Iterator[Graph]:
+def _growth(
+    dataset: Dataset, family: str, curves: list[Curve], kind: _Growth, **of: str
+) -> Iterator[Graph]:
     def drawable(curve: Curve, metric: str) -> list[Row]:
-        return [row for row in _by_size(curve, metric=metric) if row.figure > 0]
+        return [row for row in _by_size(curve, metric=metric, **of) if row.figure > 0]
 
     panels = {m: title for m, title in kind.panels.items() if any(drawable(c, m) for c in curves)}
     if not panels:
@@ -217,3 +246,5 @@ def graphs(dataset: Dataset, family: str) -> Iterator[Graph]:
         yield _lookup(dataset, curves, f"{family}-lookup{suffix}", like)
     for kind in _ARTICLES_GROWTHS if dataset.sort == data.ARTICLES else _GROWTHS:
         yield from _growth(dataset, family, curves, kind)
+    for kind, of in _of_other_metrics(dataset.rows):
+        yield from _growth(dataset, family, curves, kind, **of)

@@ -218,10 +218,9 @@ def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) 
     """Lookups with their MAD shaded, and whiskers for any interval. Returns the rows drawn."""
     values = [row.figure for row in medians]
     spreads = [
-        pick(curve.rows, metric="lookup_mad", **columns(row, "kernel", *LOOKUP))[0]
-        for row in medians
+        pick(curve.rows, metric="lookup_mad", **columns(r, "kernel", *LOOKUP)) for r in medians
     ]
-    mads = [row.figure for row in spreads]
+    mads = [found[0].figure if found else 0 for found in spreads]
     lower = [value - mad for value, mad in zip(values, mads, strict=True)]
     upper = [value + mad for value, mad in zip(values, mads, strict=True)]
     if len(places) > 1:
@@ -229,7 +228,7 @@ def band(axes: Axes, curve: Curve, places: Sequence[float], medians: list[Row]) 
     else:
         axes.vlines(places, lower, upper, color=curve.look["color"], alpha=0.25, linewidth=12)
     line(axes, curve, places, medians)
-    return medians + spreads
+    return medians + [row for found in spreads for row in found]
 
 
 def line(

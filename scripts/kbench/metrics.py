@@ -4,11 +4,13 @@ import functools
 import re
 from dataclasses import dataclass
 
-from kbench.records import Number, Value
+from kbench.records import INSTRUCTIONS, NS, Number, Value
 
+HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
 COST = ""  # as a unit: ns or instructions, whichever the instrument reads
 BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
 LOOKUP = "lookup"
+MEMORY_TOTALS = ("memory", "memory_after_lookups")
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,16 @@ class Noise:
     share: float = 0
     amount: float = 0
 
+    def of(self, figure: float) -> float:
+        return self.share * abs(figure) + self.amount
+
 
 EXACT = Noise()
+_LOOKUP_COUNT = Noise(amount=0.25)
+_MEMORY = Noise(amount=2048)
+# Freeing waits for RCU, so a tick more or less brings a batch of frees into the count.
+_TABLE_COUNT = Noise(0.05, 3_000_000)
+_DUMP_COUNT = Noise(0.02, 50_000)
 
 
 @dataclass(frozen=True)
@@ -53,17 +63,25 @@ class Metric:
 
     @property
     def column(self) -> str:
-        return self.heading or (self.name if self.way else "")
+        return (self.heading or (self.name if self.way else "")).strip(HIDDEN)
 
 
-def _on_the_table(operation: str, what: str) -> list[Metric]:
-    return [Metric(operation, SECONDS, f"The wall time {what}.", SLOWER, operation=operation)]
+def _on_the_table(operation: str, what: str, noise: Noise) -> list[Metric]:
+    counted = f"The instructions that it takes {what}, with the sender's own and any interrupts."
+    return [
+        Metric(operation, SECONDS, f"The wall time {what}.", SLOWER, operation=operation),
+        Metric(
+            f"{operation}_instructions", INSTRUCTIONS, counted, SLOWER, noise, operation, operation
+        ),
+    ]
 
 
 # fmt: off
 TABLE = [
     Metric(LOOKUP, COST, "The median cost of one lookup, over the batches.",
-           SLOWER, operation=LOOKUP),
+           SLOWER, _LOOKUP_COUNT, LOOKUP),
+    Metric("lookup_mean", COST, "The mean cost of one lookup, with interrupts left out.",
+           SLOWER, _LOOKUP_COUNT, LOOKUP, heading="mean"),
     Metric("lookup_mad", COST, "The median absolute deviation of the batches: their spread, and "
            "not the error of the median.", heading="MAD"),
     Metric("lookup_p99", COST, "Under churn, the 99th percentile of single lookups.",
@@ -74,6 +92,8 @@ TABLE = [
     Metric("lookup_rate", RATE, "The lookups a second of all readers together.",
            FASTER, heading="lookups"),
     Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
+    Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
+           heading="overlooked"),
     Metric("paths_reached", COUNT, "How many of a route's ECMP paths were seen, over all routes.",
            MORE, heading="paths seen"),
     Metric("share_walk", "%", "The table walk's share of a profile.", heading="walk"),
@@ -84,15 +104,18 @@ TABLE = [
     Metric("depth_avg", COUNT, "The average depth of the tree.", LARGER, heading="depth"),
     Metric("depth_max", COUNT, "The greatest depth of the tree.", LARGER, heading="max depth"),
     Metric("nodes", COUNT, "The internal nodes of the IPv4 trie, or IPv6's fib6_nodes.", LARGER),
-    Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie."),
-    Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat."),
-    *_on_the_table("insert", "to insert the whole set"),
+    Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie.", LARGER, heading=HIDDEN),
+    Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
+           LARGER, heading=HIDDEN),
+    *_on_the_table("insert", "to insert the whole set", _TABLE_COUNT),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
     Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
-    *_on_the_table("dump", "to read the whole set back over netlink"),
-    *_on_the_table("delete", "to delete the whole set, route by route"),
-    Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.", LARGER),
-    Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route."),
+    *_on_the_table("dump", "to read the whole set back over netlink", _DUMP_COUNT),
+    *_on_the_table("delete", "to delete the whole set, route by route", _TABLE_COUNT),
+    Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.",
+           LARGER, _MEMORY),
+    Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route.",
+           LARGER, _MEMORY, heading=HIDDEN),
     Metric("memory_PART", BYTES, "One of the parts that add up to a memory total."),
     Metric("base_memory", BYTES, "The memory that does not grow with the number of CPUs."),
     Metric("per_cpu_memory", BYTES, "What each CPU adds, once it has used every route."),
@@ -107,6 +130,25 @@ def find(name: str) -> Metric:
         if re.fullmatch(metric.name.replace("N", r"\d+").replace("PART", ".+"), name):
             return metric
     return Metric(name, "", "")
+
+
+def rank(name: str) -> tuple[int, int, str]:
+    """Sorts as the table does."""
+    metric = find(name)
+    return TABLE.index(metric) if metric in TABLE else len(TABLE), len(name), name
+
+
+def judged() -> list[Metric]:
+    return [metric for metric in TABLE if metric.way]
+
+
+def operations() -> list[str]:
+    return list(dict.fromkeys(metric.operation for metric in TABLE if metric.operation))
+
+
+def is_noisy(unit: str) -> bool:
+    """Times, and rates, depend on what else the machine does. Counts and sizes do not."""
+    return unit in (NS, SECONDS, RATE)
 
 
 def value(name: str, figure: Number | None, cost_unit: str = "", **facts: object) -> Value:

@@ -114,6 +114,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     misses: int | None = None
     reason: str = ""  # why it is unavailable
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
+    slack: int | None = None  # the part of it that lies in pages which are filled by chance
     cpus: int | None = None  # that a control ran on
 
 
@@ -141,6 +142,7 @@ class EngineFacts(Struct, frozen=True):
     name: str
     unit: Unit
     blind_to: str
+    shared: bool = False  # other programs run in its kernel
 
     @property
     def timed(self) -> bool:
@@ -226,15 +228,20 @@ class Manifest(Struct, frozen=True, kw_only=True):
     suite: str = ""
     levels: dict[str, str] = field(default_factory=USUAL_LEVELS.copy)
     own_scenarios: list[str] = field(default_factory=list)
+    # What a scenario is about, where that is not the lookup.
+    operations: dict[str, list[str]] = field(default_factory=dict)
     variant: Variant | UnsetType = UNSET
     plan: str
     kernels: list[KernelFacts]
     complete: bool = False
+    records: int | None = None  # in points.jsonl, when the run ended
     left_out: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.variant and self.kind not in {mode.value for mode in Mode}:
             raise ValueError(f"there is no kind of run {self.kind!r}")
+        if len({kernel.label for kernel in self.kernels}) < len(self.kernels):
+            raise ValueError("two kernels have one label")
 
     @property
     def mode(self) -> Mode:

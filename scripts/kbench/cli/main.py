@@ -8,7 +8,7 @@ import traceback
 import typer
 
 from kbench import process, ui
-from kbench.cli import pictures, results, routes, run, surveys, system, verdict
+from kbench.cli import pictures, results, routes, run, streams, surveys, system, verdict
 from kbench.errors import KbenchError, LabError
 
 _INTERRUPTED = 130
@@ -72,6 +72,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    streams.outlast_readers()
     status = _status()
     # git would take 2 or 3 for a bad commit, and go on to blame the wrong one.
     if sys.argv[1:2] == ["bisect"] and status in (2, 3):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kbench_plot import data
 
 ROUTER_CPUS = 32
+_REPORT_COLUMNS = 200
 
 
 class Format(StrEnum):
@@ -77,17 +78,17 @@ def plot(folders: options.Folders) -> None:
 
 def report(folders: options.Folders) -> None:
     """Write the first DIR/report.html: the answer, the graphs and the method, in one file."""
-    from kbench.present import captions, show
+    from kbench.present import captions, show, tables
     from kbench.results import checks
     from kbench.results.rows import by
     from kbench_plot import report
 
     runs = [load(folder) for folder in folders]
     plotted = list(map(_for_plotting, runs))
-    tables = [
-        report.Table(
+    listed = [
+        report.Listing(
             f"{run.folder.resolve().name}, {label}",
-            *show.cells(run, rows, ROUTER_CPUS),
+            list(tables.tables(rows, ROUTER_CPUS, _REPORT_COLUMNS)),
             [captions.engine(run.manifest), *show.footnotes(run, ROUTER_CPUS)],
         )
         for run, summed in zip(runs, plotted, strict=True)
@@ -100,6 +101,6 @@ def report(folders: options.Folders) -> None:
     ]
     target = folders[0] / "report.html"
     with paths.staged(target) as partial:
-        page = report.page(plotted, tables, warnings, ROUTER_CPUS)
+        page = report.page(plotted, listed, warnings, ROUTER_CPUS)
         partial.write_text(page, "utf-8", errors="replace")
     print(target)

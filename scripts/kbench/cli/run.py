@@ -81,4 +81,5 @@ def shell(
 
     parsed = spec.parse(kernel)
     chosen = choose(engine)
+    chosen.check_settings()
     raise Exit(shell.run(chosen, chosen.locate(parsed).kernel(), command or [], memory))

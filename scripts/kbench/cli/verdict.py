@@ -15,6 +15,7 @@ from kbench.records import Mode
 if TYPE_CHECKING:
     from kbench.engines.base import Engine
     from kbench.judge.compare import Comparison
+    from kbench.judge.gate import Gate
 
 REGRESSION = 1
 SKIP_COMMIT = 125  # to git bisect run
@@ -34,6 +35,16 @@ _Changes = Annotated[
         "--with",
         metavar="CHANGES",
         help="Changes to every commit's SPEC, such as config=FILE,cc=gcc-11.",
+        show_default=False,
+    ),
+]
+_Metrics = Annotated[
+    str,
+    Option(
+        "--metric",
+        metavar="NAME,...|all",
+        help="The metrics that set the exit status, such as memory or insert. "
+        "Default: lookup and lookup_mean, or the operation that a scenario is about.",
         show_default=False,
     ),
 ]
@@ -62,13 +73,19 @@ def _engine(name: str) -> "Engine":
     return choose.choose(name)
 
 
-def _print(comparison: "Comparison", form: Format) -> None:
-    from kbench.present import verdicts
+def _conclude(comparison: "Comparison", gate: "Gate", form: Format) -> None:
+    from kbench.present import forms
 
     for warning in comparison.warnings:
         ui.warn(warning)
-    forms = {"text": verdicts.as_text, "markdown": verdicts.as_markdown, "json": verdicts.as_json}
-    print(forms[form](comparison))
+    laid_out = {"text": forms.as_text, "markdown": forms.as_markdown, "json": forms.as_json}
+    print(laid_out[form](comparison, gate))
+    if gate.regressed(comparison):
+        raise Exit(REGRESSION)
+    if not all(run.complete for run in comparison.runs):
+        cause = "what is missing from the run could hide a regression"
+        raise LabError(cause, "Mend what failed, and run its command again.")
+    gate.require_judged(comparison)
 
 
 def compare(
@@ -81,6 +98,7 @@ def compare(
         ),
     ] = None,
     threshold: options.Threshold = "1",
+    metric: _Metrics = "",
     form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.TEXT,
     series: Annotated[
         str,
@@ -100,13 +118,14 @@ def compare(
     seed: options.Seed = options.SEED,
     output: options.Output = None,
 ) -> None:
-    """Say whether lookups changed, between the kernels of a run or between two runs.
+    """Say what changed between the kernels of a run, between two runs, or between a run's cases.
 
-    Exits 1 if any point is slower, and otherwise 3 if the run lacks a kernel or a point.
+    Exits 1 if a metric of --metric got worse, and otherwise 3 if the run lacks a kernel or a point.
     """
     from kbench.judge import compare
+    from kbench.judge.gate import Gate
 
-    least = _fraction(threshold)
+    least, gate = _fraction(threshold), Gate.parse(metric)
     words = folders or []
     if series:
         from kbench.kernel import commits
@@ -125,6 +144,7 @@ def compare(
             output,
             keep_going=True,
         )
+        gate.require_measured(request.rig.measures, chosen.name)
         outcome = session.measure(request)
         ui.say(f"Results: {outcome.folder}")
         if len(specs) - len(outcome.left_out) < 2 or not outcome.has_points:
@@ -138,18 +158,14 @@ def compare(
     comparison = (
         compare.between(runs[0], runs[1], least) if runs[1:] else compare.within(runs[0], least)
     )
-    _print(comparison, form)
-    if comparison.regressed:
-        raise Exit(REGRESSION)
-    if not all(run.manifest.complete for run in runs):
-        cause = "what is missing from the run could hide a regression"
-        raise LabError(cause, "Mend what failed, and run its command again.")
+    _conclude(comparison, gate, form)
 
 
 def bisect(
     good: Annotated[str, Argument(metavar="GOOD", help="A commit from before the regression.")],
     scenarios: options.Scenarios = None,
     threshold: options.Threshold = "1",
+    metric: _Metrics = "",
     changes: _Changes = "",
     engine: _Engine = "",
     routes: options.Routes = None,
@@ -160,16 +176,17 @@ def bisect(
 ) -> None:
     """One step for `git bisect run`: compare the kernel tree here with the commit GOOD.
 
-    Exits 0 if it is no slower, 1 if it is, 125 if it does not build or boot,
-    and 128, which stops the bisection, on any other failure.
+    Exits 0 if it is no worse, 1 if it is, and 125 if it does not build or boot. Any other
+    failure, such as a wrong answer to a lookup, exits 128, which stops the bisection.
     """
     from kbench.judge import compare
+    from kbench.judge.gate import Gate
     from kbench.kernel import commits
     from kbench.measure import plan, session
     from kbench.measure.rig import Rig
     from kbench.results import summary
 
-    least = _fraction(threshold)
+    least, gate = _fraction(threshold), Gate.parse(metric)
     specs = commits.against(good, changes)
     chosen = _engine(engine)
     asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
@@ -179,6 +196,8 @@ def bisect(
         raise InputError(
             "so few boots give no verdict", f"Use --repeat {summary.MIN_BOOTS} or more."
         )
+    gate.require_measured(request.rig.measures, chosen.name)
+    session.require_ready(request)
     chosen.locate(specs[0]).kernel()
     try:
         chosen.locate(specs[1]).kernel()
@@ -186,9 +205,7 @@ def bisect(
         ui.report(error)
         raise Exit(SKIP_COMMIT) from error
     outcome = session.measure(request)
-    if outcome.failed == {specs[1].name}:
+    if set(outcome.left_out) == {specs[1].name} and not outcome.failed_points:
         raise Exit(SKIP_COMMIT)
     outcome.require_whole()
-    comparison = compare.within(results.load(outcome.folder), least)
-    _print(comparison, Format.TEXT)
-    raise Exit(REGRESSION if comparison.regressed else 0)
+    _conclude(compare.within(results.load(outcome.folder), least), gate, Format.TEXT)

@@ -70,11 +70,16 @@ class Engine(ABC):
     name: str
     arch: str
     blind_to = ""
+    shared = False  # other programs run in its kernel
     counts_instructions = False  # its TSC moves by one for each, and no clock in it tells the time
 
     def check(self) -> None:
         """Raise the first obstacle to this engine, with its remedy. Downloads nothing."""
         require_packages(self.name, f"the {self.name} engine")
+
+    def check_settings(self) -> None:
+        """Raise for anything in the environment that every boot would fail on."""
+        silence_limit_s()
 
     def locate(self, spec: Spec) -> Build | installed.Installed:
         """Find the kernel for this engine; `.kernel()` on the result builds it."""

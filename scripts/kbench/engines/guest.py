@@ -2,10 +2,11 @@
 
 import re
 import shlex
+import tempfile
 from pathlib import Path
 
 from kbench import packages
-from kbench.engines.base import BOOTED, STATUS, Boot
+from kbench.engines.base import BOOTED, STATUS, Boot, Engine
 from kbench.errors import InputError
 
 # slab_nomerge keeps each cache's own line in /proc/slabinfo.
@@ -34,11 +35,18 @@ def busybox() -> Path:
     return Path(packages.which("busybox") or "busybox").resolve()
 
 
+class Guest(Engine):
+    """An engine that boots a kernel."""
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if not re.fullmatch(r"[\w/.+-]+", scratch := tempfile.gettempdir(), re.ASCII):
+            cause = f"the kernel's command line cannot carry the path {scratch}"
+            raise InputError(cause, "Set TMPDIR to a folder with a plain name.")
+
+
 def write_init(boot: Boot, mount_options: str, halt: str) -> Path:
     """`mount_options` mount the writable folder; `halt` is the applet that ends this engine."""
-    if not re.fullmatch(r"[\w/.+-]+", str(boot.folder), re.ASCII):
-        cause = f"the kernel's command line cannot carry the path {boot.folder}"
-        raise InputError(cause, "Set TMPDIR to a folder with a plain name.")
     init = boot.folder / "init"
     init.write_text(
         _INIT.format(

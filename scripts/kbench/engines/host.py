@@ -57,6 +57,7 @@ def check_kernel_accepts_modules(root: Path) -> None:
 class Host(Engine):
     name = "host"
     arch = "x86_64"
+    shared = True
 
     def check(self) -> None:
         super().check()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kbench import packages, process
 from kbench.engines import guest
-from kbench.engines.base import Boot, Engine, Parallelism
+from kbench.engines.base import Boot, Parallelism
 from kbench.errors import KernelError, LabError
 from kbench.kernel import installed
 from kbench.kernel.build import Build
@@ -25,7 +25,7 @@ _KERNEL_ARGS = ["console=ttyS0", "panic=-1", "noreplace-smp", "nokaslr"]
 _MOUNT = "-t 9p -o version=9p2000.L,trans=virtio,msize=524288 virtme.initmount0"
 
 
-class _Qemu(Engine):
+class _Qemu(guest.Guest):
     arch = "x86_64"
     virtme_args: tuple[str, ...]
     qemu_args: tuple[str, ...]

@@ -1,6 +1,6 @@
 """User-mode Linux: the kernel as a process, running natively on the CPU."""
 
-import shlex
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kbench import process
 from kbench.engines import guest
-from kbench.engines.base import Boot, Engine, Parallelism
+from kbench.engines.base import Boot, Parallelism
 from kbench.kernel import kconfig
 from kbench.kernel.spec import Spec
 
@@ -42,7 +42,7 @@ def _most_cpus(spec: Spec) -> int:
     return int(count) if count.isdecimal() else _DEFAULT_CPUS
 
 
-class Uml(Engine):
+class Uml(guest.Guest):
     name = "uml"
     arch = "um"
     blind_to = "mitigations and huge pages, and to locks unless SMP"
@@ -73,5 +73,5 @@ class Uml(Engine):
             # Under ptrace, UML's other way to run processes, it has one CPU.
             *([f"ncpus={boot.cpus}", "seccomp=on"] if boot.cpus > 1 else []),
             *guest.KERNEL_ARGS,
-            *shlex.split(boot.kernel.append, posix=False),
+            *re.findall(r'(?:"[^"]*"|\S)+', boot.kernel.append),
         ]

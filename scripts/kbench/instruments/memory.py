@@ -10,23 +10,29 @@ from kbench.worker.procfs import ROUTE_CACHES
 from kbench.worker.protocol import Memory as Snapshot
 from kbench.worker.protocol import Readings
 
+# A router pays for half-empty pages too. How many a small table leaves is a matter of when RCU
+# happened to free the trie's old nodes, and can be half of its cost.
+_LEAST_FOR_PAGES = 10_000  # routes
+# The per-CPU allocator takes pages ahead of need, up to these amounts.
+_STEPS = {"percpu": 64 << 10, "vmalloc": 192 << 10}
 _PART_SHARE = 0.005  # a smaller slab goes into "other_slabs"
 # What /proc/meminfo counts that is no part of the routes: free, or the worker's own.
 _NOT_THE_ROUTES = ("MemFree", "AnonPages", "Cached", "PageTables")
 
 
-def memory_parts(family: str, before: Snapshot, after: Snapshot) -> dict[str, int | None]:
-    """Bytes, which add up to the whole.
+def _grown(before: Snapshot, after: Snapshot, pages_count: bool) -> dict[str, int]:
+    """A slab costs its new objects or, where `pages_count`, the pages it gained if that is more."""
+    grown = {}
+    for name, (live, held) in after["slabs"].items():
+        was_live, was_held = before["slabs"].get(name, (0, 0))
+        grown[name] = max(live - was_live, held - was_held) if pages_count else live - was_live
+    return grown
 
-    A slab costs the pages that it gained, or the objects if those went into pages that it
-    had: a router pays for half-empty pages too.
-    """
-    grown = {
-        name: max(
-            now - then for now, then in zip(sizes, before["slabs"].get(name, (0, 0)), strict=True)
-        )
-        for name, sizes in after["slabs"].items()
-    }
+
+def _parts(
+    family: str, before: Snapshot, after: Snapshot, grown: dict[str, int]
+) -> dict[str, int | None]:
+    """Bytes, which add up to the whole."""
     slabs = (
         after["meminfo"]["Slab"] - before["meminfo"]["Slab"] if not grown else sum(grown.values())
     )
@@ -62,11 +68,14 @@ def _memory(point: Point, readings: Readings) -> Iterator[Value]:
     before = readings["memory"]["empty"]
     for metric, moment in (("memory", "inserted"), ("memory_after_lookups", "looked_up")):
         after = readings["memory"][moment]
-        parts = memory_parts(family, before, after)
+        grown = _grown(before, after, point.entries >= _LEAST_FOR_PAGES)
+        parts = _parts(family, before, after, grown)
+        slack = sum(grown.values()) - sum(_grown(before, after, False).values())
+        slack += sum(min(parts[part] or 0, step) for part, step in _STEPS.items())
         total = sum(filter(None, parts.values()))
         meminfo = sum(before["meminfo"][f] - after["meminfo"][f] for f in _NOT_THE_ROUTES)
         meminfo += before["free_at_hand"] - after["free_at_hand"]
-        yield metrics.value(metric, total, meminfo=meminfo)
+        yield metrics.value(metric, total, meminfo=meminfo, slack=slack)
         yield from (metrics.value(f"{metric}_{part}", size) for part, size in parts.items())
     # Per-CPU areas are set aside for every possible CPU; each CPU that looks an IPv6 route
     # up then caches a dst for it, as the lab's one CPU has.

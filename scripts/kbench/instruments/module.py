@@ -28,7 +28,7 @@ FUNCTIONS = (
 MOST_SAMPLES = 1_000_000  # the module's limit
 
 # Metrics, by the key of the module's `run` file that gives each.
-_ALWAYS = {"mad": "lookup_mad"}
+_ALWAYS = {"mean": "lookup_mean", "mad": "lookup_mad"}
 _UNDER_CHURN = {"p99": "lookup_p99", "p999": "lookup_p999", "churn_rate": "churn_rate"}
 # System time is sampled at each tick, up to 10 ms apart, so less than this says nothing.
 _LEAST_SYSTEM_S = 0.05
@@ -119,12 +119,13 @@ class Timer(Meter):
 
 
 class Counter(Meter):
+    """A nanosecond of the lab's clocks is an instruction, so a thread's CPU time is its count."""
+
     unit, units, noisy, clock = INSTRUCTIONS, (COST, INSTRUCTIONS), False, "thread_time_ns"
-    operations = ()
 
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
         """A count is the same on every pass, and needs no warm cache."""
         return {"count": one_pass, "warmup": 0}
 
     def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
-        yield from ()
+        yield metrics.value(f"{name}_instructions", round(cost["total"]))

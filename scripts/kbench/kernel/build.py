@@ -81,6 +81,17 @@ class Build:
             f"CC={self._spec.cc}",
         ]
 
+    def check(self) -> None:
+        """Raise for a patch that does not apply, or an option that the source does not have."""
+        if not self._entry.exists() and (self._spec.patches or self._spec.options):
+            with self._source.workspace.locked():
+                self._lay_out()
+
+    def _lay_out(self) -> None:
+        self._stamp.unlink(missing_ok=True)
+        self._source.lay_out(self._spec.patches)
+        kconfig.require_defined(self._spec.options, self._source.workspace.source)
+
     def _configure(self) -> None:
         base = self._objects_for(replace(self._spec, options={}))
         if not self._objects.exists() and base.exists():
@@ -94,7 +105,7 @@ class Build:
         with config.open("a") as file:
             file.write(kconfig.text(self._wishes))
         kbuild.make(self.label, *self._make_args, "olddefconfig")
-        kconfig.check(self._spec, self._wishes, config, self._source.workspace.source)
+        kconfig.check(self._wishes, config)
 
     def _compile(self) -> None:
         arch = _ARCHES[self._arch]
@@ -104,8 +115,7 @@ class Build:
                    f"{ui.duration(estimate_s(self._arch))}, once")  # fmt: skip
         else:
             ui.say(f"Building {self.label} for {self._arch}")
-        self._stamp.unlink(missing_ok=True)
-        self._source.lay_out(self._spec.patches)
+        self._lay_out()
         if self._current_key() != self._key:
             raise InputError(f"a patch of {self.label} changed meanwhile", "Run it again.")
         self._configure()

@@ -66,6 +66,9 @@ class Installed:
         self._headers = headers(release)
         self.label = spec.label or ",".join([release, *spec.changes])
 
+    def check(self) -> None:
+        sources.compiler_version(self._spec.cc)
+
     def kernel(self) -> Kernel:
         config = self._headers / ".config"
         options = kconfig.read(config) if config.exists() else {}

@@ -1,6 +1,7 @@
 """The options that a kernel is asked to have, and the check that it got them."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -81,13 +82,15 @@ def _defined(source: Path) -> set[str]:
     return {f"CONFIG_{name}" for found in texts for name in pattern.findall(found)}
 
 
-def check(spec: Spec, wishes: dict[str, Wish], config: Path, source: Path) -> None:
+def require_defined(options: Collection[str], source: Path) -> None:
+    """CONFIG_X=n would hold for any misspelt name."""
+    if options and (unknown := sorted(set(options) - _defined(source))):
+        raise InputError(f"this kernel has no option {', '.join(unknown)}", "Check the spelling.")
+
+
+def check(wishes: dict[str, Wish], config: Path) -> None:
     """Kconfig drops an option without a word; here that is an error."""
     got = read(config)
-    # "=n" holds for any misspelt name, so those are looked up.
-    unseen = [name for name in spec.options if name not in got]
-    if unseen and (unknown := sorted(set(unseen) - _defined(source))):
-        raise InputError(f"this kernel has no option {', '.join(unknown)}", "Check the spelling.")
     dropped = [
         name
         for name, wish in wishes.items()

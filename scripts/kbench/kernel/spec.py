@@ -65,6 +65,8 @@ def parse(text: str) -> Spec:
         if key in values and key not in ("patch", "append"):
             raise InputError(f"{key}= is given twice in {text!r}", "Keep one.")
         values.setdefault(key, []).append(value)
+    if any(words.count('"') % 2 for words in values.get("append", [])):
+        raise InputError(f"append= opens a quote and does not close it, in {text!r}", "Close it.")
     one = {key: found[0] for key, found in values.items()}
     return Spec(
         source=parts[0],

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from kbench.errors import LabError
+from kbench.measure import race
 from kbench.network import gateways
 from kbench.routes import lpm
-from kbench.routes.addresses import Bytes, Indices
+from kbench.routes.addresses import IPV6, Bytes, Indices
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios.setup import Setup
 
 # struct kb_answer of the module.
 _ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.uint8)])
 _LENGTH_UNKNOWN = 0xFF
-# fib6_add_1() links a new node into the tree before it links that node's children, so a lookup
-# beside a writer can overlook a route that never left. See docs/method.md.
+# Beside a writer of IPv6 routes, one answer in so many may be of those that `race` explains.
 _ANSWERS_PER_OVERSIGHT = 1000
 _REMEDY = "The kernel routes wrongly, or something else changed the lab's routes."
 
@@ -32,7 +32,7 @@ class Expected:
 class Checked:
     answers: int
     paths: int  # how many of a route's paths were seen, over all routes
-    overlooked: int  # beside a writer: found a shorter route, or none
+    overlooked: int  # that the race explains
 
 
 class Checker:
@@ -41,6 +41,19 @@ class Checker:
         self._routes, self._paths, self._unsteady = routes, setup.paths, unsteady
         self._pool = gateways.pool(routes.family, setup)
         self._next_hops = gateways.next_hops(routes, setup)
+
+    def _raced(self, expected: Expected, number: int, answer: np.void) -> bool:
+        if (right := int(expected.found[number])) == lpm.MISS:
+            return False
+        found = race.possible(self._routes, self._unsteady, expected.destinations[number], right)
+        if not answer["hit"]:
+            return lpm.MISS in found
+        (via,) = gateways.numbers(answer["gateway"][None], self._pool)
+        return any(
+            0 <= via - self._next_hops[route] < self._paths
+            and answer["length"] in (self._routes.lengths[route], _LENGTH_UNKNOWN)
+            for route in found - {lpm.MISS}
+        )
 
     def check(self, expected: Expected, file: Path, beside_writer: bool) -> Checked:
         routes, found, answers = self._routes, expected.found, np.fromfile(file, _ANSWER)
@@ -53,12 +66,14 @@ class Checker:
         right &= (length == routes.lengths[found]) | (length == _LENGTH_UNKNOWN)
         missing, steady = found == lpm.MISS, ~np.isin(found, self._unsteady)
         wrong = np.flatnonzero(steady & np.where(missing, answers["hit"] == 1, ~right))
-        shorter = (length < routes.lengths[found]) | (length == _LENGTH_UNKNOWN)
-        overlooked = ~missing & ((answers["hit"] == 0) | shorter)
-        allowed = math.ceil(len(found) / _ANSWERS_PER_OVERSIGHT) if beside_writer else 0
-        if len(wrong) <= allowed and overlooked[wrong].all():
+        raced = []
+        can_race = beside_writer and routes.family is IPV6
+        if can_race and len(wrong) <= math.ceil(len(found) / _ANSWERS_PER_OVERSIGHT):
+            raced = [n for n in wrong.tolist() if self._raced(expected, n, answers[n])]
+            wrong = np.setdiff1d(wrong, raced).astype(np.intp)
+        if not len(wrong):
             paths = len(np.unique(path[steady & ~missing & right]))
-            return Checked(int(steady.sum()), paths, len(wrong))
+            return Checked(int(steady.sum()), paths, len(raced))
 
         first, route = wrong[0], found[wrong[0]]
         address, via, expected_via = routes.family.texts(

@@ -14,7 +14,7 @@ from kbench.measure.rig import Rig
 from kbench.network import netlink, topology
 from kbench.records import Value
 from kbench.routes import lpm
-from kbench.routes.addresses import Bytes
+from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.routeset import generator
 from kbench.scenarios import catalogue, functions, patterns
 from kbench.scenarios.functions import CONTROL, INPUT, Function
@@ -45,9 +45,7 @@ class Job:
         self._churned = np.zeros(0, np.intp)
 
         self._usual = functions.default(rig.meter.functions, self.routes.family, self._setup)
-        used = [f for f in (self._usual, *point.functions) if f.level != CONTROL]
-        self._forwards = any(function.level == INPUT for function in used)
-        self._any_address = all(function.is_the_articles for function in used)
+        self._forwards = any(f.level == INPUT for f in (self._usual, *point.functions))
         self._write_destinations("cover", patterns.cover(self.routes, seed))
         self.lookups = self._lookups()
         self._write_routes()
@@ -147,8 +145,7 @@ class Job:
 
     def _write_destinations(self, name: str, destinations: Bytes) -> None:
         family = self.routes.family
-        if not self._any_address:
-            destinations = patterns.forwardable(family, destinations)
+        destinations = self.point.answerable(destinations)
         with (self.folder / name).open("w") as file:
             for first in range(0, len(destinations), 100_000):
                 file.write(" ".join(family.texts(destinations[first : first + 100_000])) + "\n")
@@ -187,9 +184,11 @@ class Job:
                 "the lookups overlooked a route that never left. "
                 "Linux does that now and then in IPv6; the point is kept."
             )
-        values = [
-            metrics.value("paths_reached", one.paths, function=of.function.name, pattern=of.pattern)
-            for number, of in enumerate(self.lookups)
-            if self._setup.paths > 1 and (one := checked.get(str(number)))
-        ]
+        values = []
+        for number, lookup in enumerate(self.lookups):
+            of = {"function": lookup.function.name, "pattern": lookup.pattern}
+            if (one := checked.get(str(number))) and self._setup.paths > 1:
+                values.append(metrics.value("paths_reached", one.paths, **of))
+            if one and self._setup.churn is not None and self.routes.family is IPV6:
+                values.append(metrics.value("lookup_overlooked", one.overlooked, **of))
         return sum(one.answers for one in checked.values()), values

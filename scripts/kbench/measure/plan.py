@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
 from kbench.instruments.module import FUNCTIONS
+from kbench.measure import limits
 from kbench.readers import read
 from kbench.readers.collector import Table
 from kbench.records import Params
@@ -24,7 +24,6 @@ from kbench.scenarios.point import Point
 from kbench.scenarios.setup import Setup
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_size
 
-_LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
 _EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
 
 
@@ -63,45 +62,12 @@ def _require_distinct(names: list[str], what: str) -> None:
         raise InputError(f"two {what} would be called {twice[0]} in the results", "Rename one.")
 
 
-def _memory_refusal(point: Point) -> InputError | None:
-    """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
-    limit = _LAB_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if not point.case or point.memory_bytes <= limit:
-        return None
-    most = point.size * limit // point.memory_bytes
+def _too_few(table: Table, of: Scenario, size: int) -> InputError:
+    whole = len(table.routes[of.family.name])
     return InputError(
-        f"{point.size:,} {point.scenario.family.title} routes with {point.place.params} need "
-        f"up to {point.memory_bytes / 2**30:,.1f} GiB, and a lab may have {limit / 2**30:.1f}: "
-        "half of this machine's memory",
-        f"Ask for fewer paths or copies, or for about {most:,.0f} routes at most.",
+        f"{table.name} has {whole:,} {of.family.title} routes, fewer than {size:,}",
+        "Ask for fewer, or for the size all; or measure only the other family.",
     )
-
-
-def _vrfs_outgrow(point: Point) -> bool:
-    return "vrf_routes" in point.case and point.setup.vrf_routes > point.size
-
-
-def _scaled_down(point: Point) -> Point:
-    """--sizes shrinks a scenario's VRFs with its set."""
-    too_many = _vrfs_outgrow(point)
-    return replace(point, case=Params(point.case, vrf_routes=point.size)) if too_many else point
-
-
-def _copies_refusal(point: Point) -> InputError | None:
-    if not point.setup.other_tables or not _vrfs_outgrow(point):
-        return None
-    cause = (
-        f"a VRF holds a sample of the set, and vrf_routes is more than its {point.size:,} routes"
-    )
-    return InputError(cause, "Lower vrf_routes, or ask for a larger size.")
-
-
-def _exceptions_refusal(point: Point, seed: int) -> InputError | None:
-    wanted = point.setup.exceptions
-    if not wanted or (found := len(point.exception_places(point.routes(seed), seed))) >= wanted:
-        return None
-    cause = f"each exception needs a destination, and {point.patterns[0].name} hits {found:,}"
-    return InputError(cause, "Ask for fewer, or use --pattern random.")
 
 
 class _Planner:
@@ -144,20 +110,22 @@ class _Planner:
         if words := _words(self._options.sizes):
             sizes = {parse_size(str(whole) if word.lower() == ALL else word) for word in words}
             if table and max(sizes) > whole:
-                raise InputError(
-                    f"{table.name} has {whole:,} {of.family.title} routes, "
-                    f"fewer than {max(sizes):,}",
-                    "Ask for fewer, or for --sizes all; or name only the other family's scenario.",
-                )
+                raise _too_few(table, of, max(sizes))
             return sorted(sizes)
-        wanted = [size for size in of.sizes if size != SUITE]
-        if SUITE in of.sizes:
-            wanted += [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
         named = {ALL: whole, "article": of.article_size}
-        largest = min(self.suite.largest.get(of.name, MAX_ROUTES), whole if table else MAX_ROUTES)
+        own = {named[s] if isinstance(s, str) else s for s in of.sizes if s != SUITE}
+        if table and max(own, default=0) > whole:
+            if of.file:
+                raise _too_few(table, of, max(own))
+            ui.warn(f"{_too_few(table, of, max(own)).cause}, so {of.name} measures those")
+        largest = min(whole, MAX_ROUTES) if table else MAX_ROUTES
         if table and whole > MAX_ROUTES:
             ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
-        return sorted({min(named[s] if isinstance(s, str) else s, largest) for s in wanted})
+        if SUITE in of.sizes:  # its sizes go as far as the table does
+            suites = [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
+            most = self.suite.largest.get(of.name, MAX_ROUTES)
+            own |= {min(named[s] if isinstance(s, str) else s, most) for s in suites}
+        return sorted({min(size, largest) for size in own})
 
     def _densities(self, of: Scenario) -> Sequence[float | None]:
         if not of.densities:
@@ -207,17 +175,17 @@ class _Planner:
         cpus = max((Setup.of(case).cpus for case in cases), default=1)
         timed = [(case, asked) for case in cases if (asked := self._functions(of, Setup.of(case)))]
         for table in self._tables(of) if timed else ():
+            sizes = self._sizes(of, table)
             for density in self._densities(of):
-                for size in self._sizes(of, table):
+                for size in sizes:
                     for case, asked in timed:
                         yield Point(of, size, density, table, case, asked, drawn, samples, cpus)
 
     def _measurable(self, points: Iterator[Point]) -> list[Point]:
         kept = {}
         for asked in points:
-            point = _scaled_down(asked) if self._options.sizes else asked
-            refusal = _memory_refusal(point) or _copies_refusal(point)
-            if refusal := refusal or _exceptions_refusal(point, self._options.seed):
+            point = limits.scaled_down(asked) if self._options.sizes else asked
+            if refusal := limits.refusal(point, self._options.seed):
                 self._leave_out(refusal.cause, refusal.remedy)
             else:
                 kept[point.place] = point

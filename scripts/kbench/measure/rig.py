@@ -26,7 +26,8 @@ class Rig:
 
     @property
     def facts(self) -> EngineFacts:
-        return EngineFacts(self.engine.name, self.meter.unit, self.engine.blind_to)
+        engine = self.engine
+        return EngineFacts(engine.name, self.meter.unit, engine.blind_to, engine.shared)
 
     def measures(self, metric: Metric) -> bool:
         return any(instrument.measures(metric) for instrument in self.instruments)

@@ -3,6 +3,8 @@
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
@@ -55,11 +57,6 @@ class Outcome:
     failed_points: Counter[str]  # by kernel
 
     @property
-    def failed(self) -> set[str]:
-        """The kernels that lack any result."""
-        return {*self.left_out, *self.failed_points}
-
-    @property
     def has_points(self) -> bool:
         return (self.folder / store.POINTS).stat().st_size > 0
 
@@ -72,17 +69,28 @@ class Outcome:
             raise LabError(f"no result for {', '.join(missing)}", remedy)
 
 
+@contextmanager
+def _or_left_out(request: Request, spec: Spec, left_out: dict[str, KbenchError]) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, LabError) as error:
+        if not request.keep_going:
+            raise
+        ui.report(error)
+        left_out[spec.name] = error
+
+
 def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]:
+    engine = request.rig.engine
+    # A mistake in the last SPEC must show before the first is built. A run that goes on past
+    # such a mistake has no need of that, nor the disk for all its sources at once.
+    located = [] if request.keep_going else [engine.locate(spec) for spec in request.specs]
+    for one in located:
+        one.check()
     kernels: list[Kernel] = []
-    for spec in request.specs:
-        try:
-            kernel = request.rig.engine.locate(spec).kernel()
-        except (InputError, LabError) as error:
-            if not request.keep_going:
-                raise
-            ui.report(error)
-            left_out[spec.name] = error
-        else:
+    for number, spec in enumerate(request.specs):
+        with _or_left_out(request, spec, left_out):
+            kernel = (located[number] if located else engine.locate(spec)).kernel()
             twins = sum(other.label.partition(" #")[0] == kernel.label for other in kernels)
             kernels.append(kernel.renamed(f"{kernel.label} #{twins + 1}") if twins else kernel)
             if version_order(kernel.release)[0] < _OLDEST_TESTED:
@@ -117,6 +125,9 @@ def _manifest(request: Request) -> Manifest:
         suite=plan.suite,
         levels={f.name: f.level for point in plan.points for f in point.functions},
         own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
+        operations={
+            p.scenario.name: p.scenario.operation for p in plan.points if p.scenario.operation
+        },
         variant=request.variant or msgspec.UNSET,
         plan="",
         kernels=[],
@@ -138,19 +149,28 @@ def _in_kernel_tree(folder: Path) -> bool:
     return any(map(sources.is_kernel_tree, [folder.resolve(), *folder.resolve().parents]))
 
 
-def measure(request: Request) -> Outcome:
+def _home() -> Path:
+    """Results must not litter a kernel tree, whose next snapshot would then differ."""
+    return paths.cache("runs") if _in_kernel_tree(Path()) else Path("results")
+
+
+def require_ready(request: Request) -> Manifest:
+    """Raise for any bad input that the plan could not see. Nothing is built yet."""
     manifest = _manifest(request)
-    if request.output:
-        store.require_resumable(request.output, manifest)
+    request.rig.engine.check_settings()
+    store.require_resumable(request.output or store.new_folder(_home(), manifest), manifest)
+    return manifest
+
+
+def measure(request: Request) -> Outcome:
+    manifest = require_ready(request)
     left_out: dict[str, KbenchError] = {}
     kernels = _kernels(request, left_out)
     manifest = msgspec.structs.replace(manifest, kernels=[one.describe() for one in kernels])
 
-    # Results must not litter a kernel tree, whose next snapshot would then differ.
-    home = paths.cache("runs") if _in_kernel_tree(Path()) else Path("results")
     # The steps of a bisection look alike, and are of different commits.
-    unfinished = request.mode is not Mode.BISECT and store.unfinished(home, manifest)
-    folder = request.output or unfinished or store.new_folder(home, manifest)
+    unfinished = request.mode is not Mode.BISECT and store.unfinished(_home(), manifest)
+    folder = request.output or unfinished or store.new_folder(_home(), manifest)
     with store.writer(folder, manifest) as run:
         if _in_kernel_tree(folder):
             (folder / ".gitignore").write_text("*\n")

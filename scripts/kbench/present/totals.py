@@ -22,7 +22,7 @@ def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
     routers = grouped(own, lambda r: (r.kernel, r.scenario, r.table, r.params))
     for (kernel, scenario, table, params), of_router in routers.items():
         points = by(largest(of_router), "family")
-        memory = {name: pick(p, metric="memory")[0].figure for name, p in points.items()}
+        memory = {name: r.figure for name, p in points.items() for r in pick(p, metric="memory")}
         vrfs = " and the VRFs" if of_router[0].params.get("vrfs") else ""
         shares = ", ".join(
             f"{captions.mib(size)} for {points[name][0].routes:,} {captions.family(name)} "

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,17 +27,27 @@ VARIABLE_TSC = (
 )
 
 
-def controls(point: Record) -> dict[int, float]:
-    """What each chain read, by its length."""
-    found = (value for value in point.values if value.metric == "control")
-    return {int(value.function.rpartition("_")[2]): value.value or 0 for value in found}
+class Control(NamedTuple):
+    length: int  # of the chain, in instructions
+    read: float
+
+
+def controls(*points: Record) -> list[Control]:
+    return [
+        Control(int(length), value.value)
+        for point in points
+        for value in point.values
+        if value.metric == "control" and value.value is not None
+        if (length := value.function.rpartition("_")[2]).isdecimal()
+    ]
 
 
 def _controls_off(run: Run, point: Record) -> bool:
-    read = controls(point)
+    if len(found := sorted(controls(point))) != 2:
+        return True
     if not run.manifest.engine.timed:
-        return any(abs(got - length) > _CONTROL_COUNT_TOLERANCE for length, got in read.items())
-    short, long = read[min(read)], read[max(read)]
+        return any(abs(read - length) > _CONTROL_COUNT_TOLERANCE for length, read in found)
+    short, long = (control.read for control in found)
     return abs(long - 2 * short) > _CONTROL_RATIO_TOLERANCE * 2 * short
 
 
@@ -73,7 +84,7 @@ def _timing_warnings(run: Run) -> Iterator[str]:
     spreads = [
         (float(np.std(one.values, ddof=1) / np.mean(one.values)), one.point_name)
         for one in lookups
-        if len(one.values) > 1
+        if len(one.values) > 1 and min(one.values) > 0
     ]
     if noisy := [spread for spread in spreads if spread[0] > _NOISY_SPREAD]:
         worst, name = max(noisy)
@@ -109,7 +120,9 @@ def _memory_off(point: Record) -> bool:
 
 
 def warnings(run: Run) -> Iterator[str]:
-    if not run.manifest.complete:
+    if run.repeated_lines:
+        yield f"{run.folder} has {run.repeated_lines:,} repeated lines, which count once."
+    if not run.complete:
         yield f"{run.folder} lacks some of its points. Its command resumes it."
     for label, cause in run.manifest.left_out.items():
         yield f"{label} is left out: {cause}"
@@ -119,7 +132,7 @@ def warnings(run: Run) -> Iterator[str]:
         if value.reason
     )
     if off := [point for point in run.points if _controls_off(run, point)]:
-        read = " and ".join(f"{got:.1f}" for got in controls(off[0]).values())
+        read = " and ".join(f"{control.read:.1f}" for control in controls(off[0]))
         yield (
             f"the controls were off in {len(off)} of {len(run.points)} boots: chains of 256 and "
             f"512 instructions read {read} {run.manifest.engine.unit}. "

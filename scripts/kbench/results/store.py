@@ -15,7 +15,7 @@ import filelock
 import msgspec
 from msgspec.structs import replace
 
-from kbench import paths, records, ui
+from kbench import metrics, paths, records, ui
 from kbench.errors import InputError
 from kbench.records import FORMAT, KernelFacts, Manifest, Place, Record
 
@@ -30,6 +30,19 @@ class Run:
     folder: Path
     manifest: Manifest
     points: list[Record]
+    repeated_lines: int = 0
+
+    @property
+    def complete(self) -> bool:
+        """Whether it finished, and has lost nothing since."""
+        manifest = self.manifest
+        if manifest.records is not None:
+            return manifest.complete and len(self.points) == manifest.records
+        # An earlier release stored no count, but every kernel has each point in each round.
+        rounds = 1 + max((point.boot for point in self.points), default=0)
+        boots = {(point.kernel, point.place, point.boot) for point in self.points}
+        wanted = len(manifest.kernels) * len(manifest.route_sets) * rounds
+        return manifest.complete and len(boots) == wanted
 
     @property
     def kernels(self) -> list[KernelFacts]:
@@ -73,17 +86,48 @@ def _manifest(folder: Path) -> Manifest:
     return _decode(text, Manifest, str(file), remedy)
 
 
-def _points(folder: Path) -> list[Record]:
-    return [
-        _decode(line, Record, f"{folder / POINTS}, line {number}", "Remove that line.")
-        for number, line in enumerate(_whole_lines(folder / POINTS).splitlines(), 1)
-        if line.strip()
+def _misfit(point: Record, manifest: Manifest) -> str:
+    """What shows that the line is not of this run, or was edited."""
+    if point.kernel not in (kernel.label for kernel in manifest.kernels):
+        return f"its kernel {point.kernel!r} is not in {MANIFEST}"
+    if point.point_name not in manifest.route_sets:
+        return f"its point {point.point_name!r} is not in {MANIFEST}"
+    if len({(one.metric, one.function, one.pattern) for one in point.values}) < len(point.values):
+        return "it has a figure twice"
+    for one in point.values:
+        metric = metrics.find(one.metric)
+        if metric.meaning and one.unit != (unit := metric.unit or manifest.engine.unit):
+            return f"its {one.metric} is in {one.unit!r}, and not in {unit}"
+    return ""
+
+
+def _run(folder: Path) -> Run:
+    manifest = _manifest(folder)
+    lines = [
+        one for one in enumerate(_whole_lines(folder / POINTS).splitlines(), 1) if one[1].strip()
     ]
+    boots: dict[object, tuple[int, Record]] = {}
+    for number, line in lines:
+        where = f"{folder / POINTS}, line {number}"
+        point = _decode(line, Record, where, "Restore that line, or remove it.")
+        if misfit := _misfit(point, manifest):
+            remedy = "Undo the edit, or remove that line. To name a kernel, use label= in its SPEC."
+            raise InputError(f"{where}: {misfit}", remedy)
+        boot = point.kernel, point.place, point.boot, point.sitting
+        first, same = boots.setdefault(boot, (number, point))
+        if same != point:
+            cause = f"{where} gives other figures for the boot of line {first}"
+            raise InputError(cause, "Remove the one that kbench did not write.")
+    if manifest.complete and len(boots) > (manifest.records or len(boots)):
+        cause = f"{folder / POINTS} has {len(boots):,} boots, and the run made {manifest.records:,}"
+        raise InputError(
+            cause, "Remove the added lines. `kbench plot` draws several runs together."
+        )
+    return Run(folder, manifest, [point for _, point in boots.values()], len(lines) - len(boots))
 
 
 def read(folder: Path) -> Run:
-    run = Run(folder, _manifest(folder), _points(folder))
-    if not run.points:
+    if not (run := _run(folder)).points:
         raise InputError(f"{folder} holds no finished point", "Run its command again.")
     return run
 
@@ -96,8 +140,13 @@ def _resumes(stored: Manifest, wanted: Manifest) -> bool:
 
 
 def require_resumable(folder: Path, wanted: Manifest) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is not a folder", "Name another with -o.")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))  # noqa: PTH110 (pathlib's raises)
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is not a folder", "Name another with -o.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(
+            f"you cannot write in {nearest.absolute()}", "Name another folder with -o."
+        )
     if (folder / MANIFEST).exists() and not _resumes(_manifest(folder), wanted):
         cause = f"{folder} holds a run with other kernels, routes, options or machine settings"
         raise InputError(cause, "Name another folder with -o, or remove this one.")
@@ -107,11 +156,10 @@ def unfinished(home: Path, wanted: Manifest) -> Path | None:
     """The newest run of the same plan, if it did not finish."""
     for folder in sorted((path.parent for path in home.glob(f"*/{MANIFEST}")), reverse=True):
         try:
-            stored = _manifest(folder)
+            if _resumes(_manifest(folder), wanted):
+                return None if _run(folder).complete else folder
         except InputError:
             continue
-        if _resumes(stored, wanted):
-            return None if stored.complete else folder
     return None
 
 
@@ -122,11 +170,14 @@ def new_folder(home: Path, manifest: Manifest) -> Path:
 class Writer:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
+        points = []
         if (folder / MANIFEST).exists():
-            stored = _manifest(folder)
+            run = _run(folder)
+            stored, points = run.manifest, run.points
             kernels = {kernel.label: kernel for kernel in [*manifest.kernels, *stored.kernels]}
             self.manifest = replace(stored, kernels=list(kernels.values()))
-        self._done = {(point.kernel, point.place, point.boot) for point in _points(folder)}
+        self._done = {(point.kernel, point.place, point.boot) for point in points}
+        self._records = len(points)
         if self._done:
             ui.say(f"Resuming {folder}, which has {len(self._done)} points")
         whole = _whole_lines(folder / POINTS)
@@ -161,10 +212,11 @@ class Writer:
             file.write(encode(record) + b"\n")
             file.flush()
             os.fsync(file.fileno())
+        self._records += 1
         self._done.add((record.kernel, record.place, record.boot))
 
     def finish(self, left_out: dict[str, str], complete: bool) -> None:
-        self._save(left_out=left_out, complete=complete)
+        self._save(left_out=left_out, complete=complete, records=self._records)
 
 
 @contextmanager

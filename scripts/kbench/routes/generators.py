@@ -23,9 +23,6 @@ def hosts_in_four_subnets(size: int, rng: np.random.Generator, density: float) -
     """In each subnet, one host at random in every run of 1/density addresses."""
     stride = round(1 / density)
     slot, subnet = np.divmod(np.arange(size), len(_SUBNETS))
-    if (slot[-1] + 1) * stride > 1 << 29:
-        cause = f"{size:,} hosts at density {density} do not fit in four /3s"
-        raise InputError(cause, "Ask for at most 2,000,000.")
     numbers = _SUBNETS[subnet] + slot * stride + (rng.random(size) * stride).astype(np.int64)
     return _routes(IPV4, addresses.numbered(IPV4.parse("0.0.0.0"), numbers, 32), 32)
 
@@ -47,12 +44,18 @@ class Generator:
     make: Callable[..., RouteSet]
     family: Family
     has_density: bool = False
+    room: int = 2**32  # for so many routes, at density 1
+
+    def require_room(self, size: int, density: float) -> None:
+        if size > (most := self.room * density // 1000 * 1000):
+            cause = f"{size:,} routes do not fit in {self.make.__name__} at density {density:g}"
+            raise InputError(cause, f"Ask for {most:,.0f} at most, or a higher density.")
 
 
 GENERATORS = {
     one.make.__name__: one
     for one in (
-        Generator(hosts_in_four_subnets, IPV4, has_density=True),
+        Generator(hosts_in_four_subnets, IPV4, has_density=True, room=len(_SUBNETS) << 29),
         Generator(evenly_spaced_48s, IPV6, has_density=True),
         Generator(hosts_of_one_vendor, IPV6),
     )

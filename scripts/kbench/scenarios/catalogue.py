@@ -40,6 +40,7 @@ class Scenario:
     pattern: list[str] = field(default_factory=list)
     scan_range: list[str] = field(default_factory=list)
     function: list[str] = field(default_factory=list)
+    operation: list[str] = field(default_factory=list)
     samples: int = 0
 
     @property
@@ -150,4 +151,5 @@ def synthetic(of: Scenario, size: int, seed: int, density: float | None = None) 
         return model.table(of.family, size, seed, of.article_size)
     maker = GENERATORS[of.generator]
     params = {"density": density or (of.densities or [1])[0]} if maker.has_density else {}
+    maker.require_room(size, params.get("density", 1))
     return maker.make(size, generator(seed, of.name), **params).distinct()

@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from kbench import metrics
 from kbench.errors import InputError, unknown
 from kbench.records import Params
 from kbench.routes.addresses import FAMILIES
@@ -134,6 +135,7 @@ _KEYS: dict[str, _Check] = {
     "pattern": _each(_TEXT),
     "scan_range": _each(_TEXT),
     "function": _each(_TEXT),
+    "operation": _each(_choice(metrics.operations())),
     "samples": _number(1, 1_000_000),
     **_SETUP_KEYS,
     "case": _cases,

@@ -7,11 +7,11 @@ import numpy as np
 from kbench.readers.collector import Table
 from kbench.records import Params, Place
 from kbench.routes import addresses, lpm
-from kbench.routes.addresses import Bytes
+from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue
 from kbench.scenarios.catalogue import SYNTHETIC, Scenario
-from kbench.scenarios.functions import Function
+from kbench.scenarios.functions import CONTROL, Function
 from kbench.scenarios.patterns import Pattern, forwardable
 from kbench.scenarios.setup import Setup
 
@@ -74,6 +74,14 @@ class Point:
         if self.table:
             return catalogue.excerpt(self.table.routes[self.scenario.family.name], self.size, seed)
         return catalogue.synthetic(self.scenario, self.size, seed, self.density)
+
+    def answerable(self, destinations: Bytes) -> Bytes:
+        """Only the articles' two functions ask a table about every address."""
+        used = [function for function in self.functions if function.level != CONTROL]
+        plain = all(function.is_the_articles for function in used)
+        if plain and not (self.setup.in_vrf and self.scenario.family is IPV6):
+            return destinations
+        return forwardable(self.scenario.family, destinations)
 
     def exception_places(self, routes: RouteSet, seed: int) -> Bytes:
         """The first pattern's distinct hits, in order: the same however many get an exception."""

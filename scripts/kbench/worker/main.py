@@ -13,6 +13,7 @@ from kbench.worker import (
     SYMBOLS,
     TREE,
     Failure,
+    alarms,
     controls,
     netlink,
     operations,
@@ -22,11 +23,25 @@ from kbench.worker import (
 from kbench.worker.lab import Lab
 from kbench.worker.protocol import Complaint, Cost, Figures, Memory, Readings
 
+_MOST_WAITS = 5
 # What an instrument can ask to have copied out of the lab, while the table is whole.
 _LISTINGS: dict[str, Callable[[Lab], str]] = {
     TREE: Lab.tree,
     SYMBOLS: lambda _: Path("/proc/kallsyms").read_text(),
 }
+
+
+def _settled(lab: Lab) -> Memory:
+    """Booting leaves frees to be done later, which would be taken off the routes' cost."""
+    now = lab.memory()
+    for _ in range(_MOST_WAITS):
+        earlier, now = now, lab.memory()
+        if all(
+            now["slabs"].get(name, (0, 0))[0] == live
+            for name, (live, _) in earlier["slabs"].items()
+        ):
+            break
+    return now
 
 
 def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, Memory]]:
@@ -36,8 +51,7 @@ def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, M
     cover, others, exceptions = map(lab.input, ("cover", "others", "exceptions"))
     procfs.route_count(lab.family)
     lab.shape(MAIN_TABLE)
-    lab.memory()
-    memory = {"empty": lab.memory()}
+    memory = {"empty": _settled(lab)}
 
     lab.send(orders["policy"], "a rule or a next hop")
     try:
@@ -87,10 +101,9 @@ def main() -> None:
     inputs, out = map(Path, sys.argv[1:])
     complaint: Complaint
     try:
-        alarms = procfs.alarms()
+        watch = alarms.Watch()
         readings = _measure(Lab(inputs, out))
-        if procfs.alarms() != alarms:
-            raise Failure("the kernel logged a warning or an oops during the measurement")
+        watch.check()
     except netlink.Refused as error:
         complaint = {"error": error.reason, "route": error.index}
     except (Failure, OSError, MemoryError) as error:

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from kbench.worker import MAIN_TABLE, Failure
@@ -25,8 +26,6 @@ ROUTE_CACHES = {
     "ipv4": ("ip_fib_alias", "ip_fib_trie"),
     "ipv6": ("fib6_node", "fib6_nodes", "ip6_dst_cache"),
 }
-# A bad page, an oops, a warning, a soft lockup.
-_ALARMING_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
 
 
 def trie_statistics(text: str, table: str = "Main") -> dict[str, str]:
@@ -87,24 +86,40 @@ def become_router(family: str) -> None:
         Path("/proc/sys/net", family, "conf", name).write_text(str(value))
 
 
-def alarms() -> int:
-    return int(Path("/proc/sys/kernel/tainted").read_text()) & _ALARMING_TAINTS
-
-
 def _merged(name: str) -> bool:
     aliases = _SLABS / name / "aliases"
     return aliases.exists() and int(aliases.read_text()) > 0
 
 
+def _slabinfo() -> str:
+    """SLUB counts the free objects that a CPU has set aside as live, until it is shrunk.
+
+    Opening a file would set some aside again, so all are opened, and used once, beforehand.
+    """
+    if not Path("/proc/slabinfo").exists():
+        return ""
+    caches = (
+        [one.path for one in os.scandir(_SLABS) if not one.is_symlink()] if _SLABS.exists() else []
+    )
+    with ExitStack() as stack:
+        info, *shrinks = files = [
+            os.open("/proc/slabinfo", os.O_RDONLY),
+            *(os.open(f"{cache}/shrink", os.O_WRONLY) for cache in caches),
+        ]
+        for file in files:
+            stack.callback(os.close, file)
+        for _ in range(2):
+            for shrink in shrinks:
+                os.pwrite(shrink, b"1", 0)
+            os.lseek(info, 0, os.SEEK_SET)
+            text = b"".join(iter(lambda: os.read(info, 1 << 16), b""))
+    return text.decode()
+
+
 def memory(family: str) -> Memory:
     time.sleep(0.05)  # vfree() and per-CPU chunks are finished by workers
-    # SLUB counts the free objects that a CPU has set aside as live, until it is shrunk.
-    for cache in _SLABS.iterdir() if _SLABS.exists() else ():
-        if not cache.is_symlink():
-            (cache / "shrink").write_text("1")
     slabs = {}
-    slabinfo = Path("/proc/slabinfo")
-    for line in slabinfo.read_text().splitlines()[2:] if slabinfo.exists() else ():
+    for line in _slabinfo().splitlines()[2:]:
         fields = line.split()
         slab_bytes = int(fields[5]) * os.sysconf("SC_PAGE_SIZE")
         live_bytes = int(fields[1]) * slab_bytes // int(fields[4])

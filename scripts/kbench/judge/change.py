@@ -1,0 +1,60 @@
+"""One figure on two sides, and what can be said of the difference."""
+
+import math
+from dataclasses import dataclass
+
+from kbench import metrics
+from kbench.metrics import Metric
+from kbench.results.rows import Row
+
+SAME, UNJUDGED = "no significant change", "no verdict"
+
+
+@dataclass
+class Change:
+    """Bounds and `smallest` are fractions, as `change` is: 0.05 is 5% more."""
+
+    base: Row
+    row: Row
+    before: float
+    after: float
+    pairs: int = 0
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None
+    smallest: float | None = None  # that would have been detected
+    verdict: str = UNJUDGED
+    obstacle: str = ""  # to a verdict
+
+    @property
+    def metric(self) -> Metric:
+        return metrics.find(self.row.metric)
+
+    @property
+    def difference(self) -> float:
+        return self.after - self.before
+
+    @property
+    def change(self) -> float:
+        """Infinite for a figure that was zero."""
+        if self.before:
+            return (
+                self.after / self.before - 1 if self.before > 0 else -self.difference / self.before
+            )
+        return math.copysign(math.inf, self.difference) if self.difference else 0
+
+    @property
+    def changed(self) -> bool:
+        return self.verdict not in (SAME, UNJUDGED)
+
+    @property
+    def worse(self) -> bool:
+        way = self.metric.way
+        return bool(way and self.changed and (self.difference > 0) == way.rise_is_worse)
+
+    def decide(self, beyond_noise: bool, threshold: float) -> None:
+        way = self.metric.way
+        if way and beyond_noise and self.difference and abs(self.change) >= threshold:
+            self.verdict = way.rise if self.difference > 0 else way.fall
+        else:
+            self.verdict = SAME

@@ -1,0 +1,100 @@
+"""Telling a change from noise. A time is tested over pairs of boots, and all else has a bound."""
+
+import math
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from kbench import metrics
+from kbench.judge.change import Change
+from kbench.metrics import Noise
+from kbench.results import summary
+from kbench.results.rows import Row, grouped
+from kbench.results.summary import MIN_BOOTS
+
+ALPHA = 0.01  # the chance of any false verdict among the lookups, and again among all the rest
+POWER = 0.8  # with which the smallest change would have been detected
+
+# Memory that was stored without its slack differed by this much between boots of one kernel.
+_UNKNOWN_SLACK = Noise(0.1, 1 << 20)
+_LEAST_ERROR = 1e-9
+
+
+def _mean(values: list[float]) -> float:
+    return summary.estimate(values)[0] or 0
+
+
+def _slack_moved(change: Change) -> float:
+    """How much of a change in memory lies in pages that are filled by chance."""
+    if change.row.metric not in metrics.MEMORY_TOTALS:
+        return 0
+    sides = [[value.slack for _, value in row.readings] for row in (change.base, change.row)]
+    if None in sides[0] + sides[1]:
+        return _UNKNOWN_SLACK.of(change.before)
+    before, after = (np.mean([slack or 0 for slack in side]) for side in sides)
+    return float(abs(after - before))
+
+
+def _bounded(change: Change, threshold: float) -> None:
+    """Where there are several boots, whatever they differ by is noise too."""
+    seen = sum(max(row.values) - min(row.values) for row in (change.base, change.row))
+    noise = change.metric.noise.of(change.before) + max(_slack_moved(change), seen)
+    change.decide(abs(change.difference) > noise, threshold)
+    change.smallest = max(threshold, noise / abs(change.before)) if change.before else None
+
+
+def _pairs(base: Row, new: Row) -> list[tuple[float, float]]:
+    """Only boots of one round in one sitting pair up."""
+    earlier = {(point.sitting, point.boot): value.value for point, value in base.readings}
+    both = ((earlier.get((point.sitting, point.boot)), one.value) for point, one in new.readings)
+    return [(a, b) for a, b in both if a and b and min(a, b) > 0]
+
+
+def _t_test(change: Change) -> float | None:
+    """Returns the standard error of the mean log-ratio, if there are pairs enough."""
+    pairs = _pairs(change.base, change.row)
+    change.pairs = count = len(pairs)
+    if count < MIN_BOOTS:
+        change.obstacle = f"a time needs {MIN_BOOTS} pairs of boots, which --repeat gives"
+        return None
+    before, after = map(list, zip(*pairs, strict=True))
+    change.before, change.after = _mean(before), _mean(after)
+    ratios = np.log(after) - np.log(before)
+    # Medians move in the TSC's steps, and equal readings must not pass for certainty.
+    step = max(value.resolution or 0 for _, value in change.base.readings) / change.before
+    error = float(max(ratios.std(ddof=1), step / math.sqrt(6), _LEAST_ERROR) / math.sqrt(count))
+    half = stdtrit(count - 1, 0.975) * error
+    change.low, change.high = math.expm1(ratios.mean() - half), math.expm1(ratios.mean() + half)
+    change.p_value = float(2 * stdtr(count - 1, -abs(ratios.mean()) / error))
+    return error
+
+
+def _holm(changes: list[Change], threshold: float) -> None:
+    """From the smallest p-value up, each must pass a looser bar, until one fails."""
+    tested = [(change, error) for change in changes if (error := _t_test(change))]
+    passing = True
+    for rank, (change, error) in enumerate(sorted(tested, key=lambda one: one[0].p_value or 0)):
+        passing = passing and (change.p_value or 0) <= ALPHA / (len(tested) - rank)
+        change.decide(passing, threshold)
+        bar = stdtrit(change.pairs - 1, [1 - ALPHA / len(tested) / 2, POWER]).sum()
+        change.smallest = max(threshold, math.expm1(min(bar * error, 50)))
+
+
+def judge(changes: list[Change], threshold: float, separate_runs: bool) -> None:
+    times = []
+    for change in changes:
+        shared = any(row.manifest.engine.shared for row in (change.base, change.row))
+        if change.row.metric in metrics.MEMORY_TOTALS and shared:
+            change.obstacle = "other programs use the running kernel's memory too"
+        elif not metrics.is_noisy(change.row.unit):
+            _bounded(change, threshold)
+        elif separate_runs:
+            change.obstacle = (
+                "these are separate runs, and the machine may have changed between them; "
+                "give both kernels to one `kbench run`"
+            )
+        else:
+            times.append(change)
+    # The medians are corrected for apart, so that each further metric does not blunt them.
+    for family in grouped(times, lambda change: change.row.metric == metrics.LOOKUP).values():
+        _holm(family, threshold)

@@ -1,0 +1,80 @@
+"""Why a point cannot be measured, as far as that can be known before any build."""
+
+import os
+from dataclasses import replace
+
+from kbench.errors import InputError
+from kbench.records import Params
+from kbench.routes.generators import GENERATORS
+from kbench.scenarios import patterns
+from kbench.scenarios.point import Point
+
+_LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
+
+
+def _memory_refusal(point: Point) -> InputError | None:
+    """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
+    limit = _LAB_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if not point.case or point.memory_bytes <= limit:
+        return None
+    most = point.size * limit // point.memory_bytes
+    return InputError(
+        f"{point.size:,} {point.scenario.family.title} routes with {point.place.params} need "
+        f"up to {point.memory_bytes / 2**30:,.1f} GiB, and a lab may have {limit / 2**30:.1f}: "
+        "half of this machine's memory",
+        f"Ask for fewer paths or copies, or for about {most:,.0f} routes at most.",
+    )
+
+
+def _vrfs_outgrow(point: Point) -> bool:
+    return "vrf_routes" in point.case and point.setup.vrf_routes > point.size
+
+
+def scaled_down(point: Point) -> Point:
+    """--sizes shrinks a scenario's VRFs with its set."""
+    too_many = _vrfs_outgrow(point)
+    return replace(point, case=Params(point.case, vrf_routes=point.size)) if too_many else point
+
+
+def _copies_refusal(point: Point) -> InputError | None:
+    if not point.setup.other_tables or not _vrfs_outgrow(point):
+        return None
+    cause = (
+        f"a VRF holds a sample of the set, and vrf_routes is more than its {point.size:,} routes"
+    )
+    return InputError(cause, "Lower vrf_routes, or ask for a larger size.")
+
+
+def _exceptions_refusal(point: Point, seed: int) -> InputError | None:
+    wanted = point.setup.exceptions
+    if not wanted or (found := len(point.exception_places(point.routes(seed), seed))) >= wanted:
+        return None
+    cause = f"each exception needs a destination, and {point.patterns[0].name} hits {found:,}"
+    return InputError(cause, "Ask for fewer, or use --pattern random.")
+
+
+def _routes_refusal(point: Point, seed: int) -> InputError | None:
+    """A few routes of a table may all be of those that the stack answers for itself."""
+    if name := point.scenario.generator:
+        GENERATORS[name].require_room(point.size, point.density or 1)
+    if not point.table:
+        return None
+    routes = point.routes(seed)
+    # A few nearly always settle it.
+    for some in (routes[:: max(len(routes) // 100, 1)], routes):
+        if len(point.answerable(patterns.cover(some, seed))):
+            return None
+    return InputError(
+        f"no {point.scenario.family.title} route of the {point.size:,} from {point.table.name} can "
+        "be looked up, since Linux answers for loopback, multicast and link-local addresses itself",
+        "Give a table with unicast routes, or a larger size.",
+    )
+
+
+def refusal(point: Point, seed: int) -> InputError | None:
+    return (
+        _memory_refusal(point)
+        or _copies_refusal(point)
+        or _routes_refusal(point, seed)
+        or _exceptions_refusal(point, seed)
+    )

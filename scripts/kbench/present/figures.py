@@ -1,0 +1,51 @@
+"""Numbers with their units, at a size that is easy to read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kbench import metrics
+from kbench.records import INSTRUCTIONS
+
+# For each unit, what it is written as from each size up: that size, the word, and the decimals.
+_STEPS: dict[str, list[tuple[float, str, int]]] = {
+    metrics.BYTES: [(2**10, "KiB", 1), (2**20, "MiB", 2)],
+    metrics.SECONDS: [(1e-3, "ms", 2), (1, "s", 2)],
+    metrics.RATE: [(1, "/s", 0), (1e6, "M/s", 2)],
+    INSTRUCTIONS: [(1, "insns", 1), (1e6, "M insns", 2)],
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    size: float
+    unit: str
+    decimals: int
+
+    def __call__(self, value: float) -> str:
+        scaled = value / self.size
+        if 0 < abs(scaled) < 10 ** (1 - self.decimals) < 1:  # it would keep under two digits
+            return np.format_float_positional(scaled, 2, fractional=False)
+        return f"{scaled:,.{self.decimals}f}"
+
+
+def scale(values: Sequence[float], unit: str) -> Scale:
+    """One scale for figures that stand side by side."""
+    if unit == metrics.COUNT:
+        return Scale(1, "", 0 if all(isinstance(value, int) for value in values) else 2)
+    first, *larger = _STEPS.get(unit, [(1, unit, 1)])
+    largest = max(map(abs, values), default=0)
+    return Scale(*[first, *(step for step in larger if step[0] <= largest)][-1])
+
+
+def percent(fraction: float) -> str:
+    if abs(fraction) == float("inf"):
+        return "from 0"
+    return f"{fraction:+.{1 if abs(fraction) < 10 else 0}%}".replace("-0.0%", "+0.0%")
+
+
+def listed(words: Sequence[str]) -> str:
+    """`a, b and c`, each once."""
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,117 @@
+"""A comparison as text for a commit message, as Markdown and as JSON."""
+
+import json
+import math
+import re
+import textwrap
+from collections.abc import Iterator
+
+import msgspec
+
+from kbench import metrics
+from kbench.judge.change import Change
+from kbench.judge.compare import Comparison, Pair
+from kbench.judge.gate import Gate
+from kbench.present import captions, repeat
+from kbench.present.verdict import HEADINGS, not_judged, verdict
+from kbench.results.rows import columns
+
+WIDTH = 72
+_ALIGNED = "<>><><>"
+
+
+def _wrap(text: str, first: str = "", rest: str = "") -> str:
+    return textwrap.fill(
+        captions.printable(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_on_hyphens=False,
+    )
+
+
+def _used(lines: list[list[str]]) -> list[int]:
+    return [n for n in range(len(HEADINGS)) if any(line[n] for line in lines)]
+
+
+def _text_table(lines: list[list[str]]) -> Iterator[str]:
+    """A name that is too long for its column stands above its figures."""
+    table, used = [list(HEADINGS), *lines], _used(lines)[1:]
+    widths = {n: max(len(line[n]) for line in table) for n in used}
+    cells = [
+        "".join(
+            f"{' ' * (1 + (_ALIGNED[n] == '>'))}{line[n]:{_ALIGNED[n]}{widths[n]}}" for n in used
+        )
+        for line in table
+    ]
+    room = min(WIDTH - len(cells[0]), max(len(line[0]) for line in lines))
+    for (name, *_), figures in zip(table, cells, strict=True):
+        *above, last = _wrap(name, rest="  ").splitlines() or [""]
+        yield from [*above, last] if len(last) > room else above
+        yield f"{last if len(last) <= room else '':<{max(room, 0)}}{figures}".rstrip()
+
+
+def as_text(comparison: Comparison, gate: Gate) -> str:
+    said = verdict(comparison, gate)
+    blocks, last = [_wrap(said.subject)], ""
+    for step in said.steps:
+        sides = [("before: ", step.before)] * (step.before != last) + [("after:  ", step.after)]
+        blocks.append("\n".join(_wrap(text, side, " " * len(side)) for side, text in sides))
+        blocks += ["\n".join(_text_table(step.lines))] if step.lines else []
+        blocks += [_wrap(step.unchanged)] if step.unchanged else []
+        last = step.after if comparison.manifest.mode.stepwise else ""
+    commands = (line for words in said.commands for line in repeat.folded(words, WIDTH - 2))
+    blocks.append("\n".join(map(_wrap, said.closing)))
+    blocks[-1] += "\nTo repeat it:" + "".join(f"\n  {captions.printable(c)}" for c in commands)
+    return "\n\n".join(blocks)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~@#$])", r"\\\1", captions.printable(text))
+
+
+def as_markdown(comparison: Comparison, gate: Gate) -> str:
+    said = verdict(comparison, gate)
+    blocks = [_escaped(said.subject)]
+    for step in said.steps:
+        blocks.append(f"- before: {_escaped(step.before)}\n- after: {_escaped(step.after)}")
+        if used := _used(step.lines):
+            rule = ["--:" if side == ">" else "---" for side in _ALIGNED]
+            table = [HEADINGS, rule, *(list(map(_escaped, line)) for line in step.lines)]
+            blocks.append("\n".join(f"|{'|'.join(line[n] for n in used)}|" for line in table))
+        blocks += [_escaped(step.unchanged)] if step.unchanged else []
+    commands = (line for words in said.commands for line in repeat.folded(words, WIDTH))
+    code = "\n".join(f"    {captions.printable(line)}" for line in commands)
+    return "\n\n".join([*blocks, *map(_escaped, said.closing), "To repeat it:", code])
+
+
+def _entry(pair: Pair, change: Change) -> dict[str, object]:
+    row = change.row
+    return {
+        "base": pair.base.label,
+        "kernel": pair.new.label,
+        **row.place_fields,
+        "params": str(row.params),
+        **({"base_params": str(change.base.params)} if pair.cases else {}),
+        **columns(row, "function", "pattern", "metric", "unit"),
+        **columns(change, "before", "after"),
+        "change": change.change if math.isfinite(change.change) else None,
+        **columns(change, "low", "high", "smallest", "p_value", "pairs", "verdict", "difference"),
+    }
+
+
+def as_json(comparison: Comparison, gate: Gate) -> str:
+    """The medians of lookups come first in `changes`."""
+    kernels = [kernel for pair in comparison.pairs for kernel in (pair.base, pair.new)]
+    entries = [_entry(pair, change) for pair in comparison.pairs for change in pair.changes]
+    document = {
+        "engine": comparison.manifest.engine,
+        "kernels": [kernel for i, kernel in enumerate(kernels) if kernel not in kernels[:i]],
+        "left_out": comparison.manifest.left_out,
+        "threshold": comparison.threshold,
+        "regression": gate.regressed(comparison),
+        "warnings": comparison.warnings,
+        "changes": sorted(entries, key=lambda entry: entry["metric"] != metrics.LOOKUP),
+        "not_judged": not_judged(comparison),
+    }
+    return json.dumps(msgspec.to_builtins(document), indent=1)

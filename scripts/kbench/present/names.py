@@ -1,0 +1,68 @@
+"""Names for figures that stand in one table: what they share is said once, and the rest in each."""
+
+from collections.abc import Iterator, Sequence
+
+from kbench.present import captions
+from kbench.present.figures import listed
+from kbench.records import word
+from kbench.results.rows import Row, by, grouped
+
+
+def _facets(row: Row) -> dict[str, str]:
+    """All that says which figure of its scenario this is, but the metric."""
+    return {
+        "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
+        "table": row.table,
+        **{key: f"{key}={word(value)}" for key, value in row.params.items()},
+        "routes": f"{row.routes:,} routes",
+        "function": row.function and f"{row.function}()",
+        "pattern": row.pattern,
+    }
+
+
+class Names:
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
+        self._varying: dict[str, set[str]] = {}
+        for scenario, own in by(rows, "scenario").items():
+            varying = {"family"} if len(by(own, "family")) > 1 else set()
+            # What goes with the family, as a function and a whole table's size do, is not repeated.
+            for half in by(own, "family").values():
+                facets = [_facets(row) for row in half]
+                varying |= {
+                    key
+                    for key in set().union(*facets)
+                    if len({one.get(key, "default") for one in facets} - {""}) > 1
+                }
+            self._varying[scenario] = varying
+
+    def of(self, row: Row, *but: str) -> str:
+        """No other figure among the rows has this name, unless by a key in `but`."""
+        shown = self._varying[row.scenario] - set(but)
+        words = [text for key, text in _facets(row).items() if key in shown and text]
+        return ", ".join([row.scenario, *words]) + f"{':' * bool(words)} {row.metric}"
+
+    def _shared(self, row: Row) -> str:
+        fixed = {k: v for k, v in _facets(row).items() if k not in self._varying[row.scenario]}
+        size = f"{row.routes:,} " * ("routes" in fixed)
+        origin = "synthetic routes" if row.table == "synthetic" else f"routes of {row.table}"
+        settings = [fixed[key] for key in row.params if key in fixed]
+        return ", ".join([size + (origin if "table" in fixed else "routes"), *settings])
+
+    def sentences(self) -> Iterator[str]:
+        """All that the names leave out."""
+        sets = []
+        for scenario, own in by(self._rows, "scenario").items():
+            halves = {name: self._shared(half[0]) for name, half in by(own, "family").items()}
+            alike = len(set(halves.values())) == 1
+            for name, shared in halves.items():
+                both = scenario.startswith(name) or (alike and len(halves) > 1)
+                sets.append((scenario if both else f"{scenario} ({captions.family(name)})", shared))
+        for shared, same in grouped(sets, lambda one: one[1]).items():
+            names = list(dict.fromkeys(name for name, _ in same))
+            if shared != "routes":
+                yield f"{listed(names)} {'have' if names[1:] else 'has'} {shared}."
+        if functions := [f"{row.function}()" for row in self._rows if row.function]:
+            patterns = [row.pattern for row in self._rows if row.pattern]
+            destinations = f", with {listed(patterns)} destinations" if patterns else ""
+            yield f"The lookups are {listed(functions)}{destinations}."

@@ -1,0 +1,152 @@
+"""What a comparison says, as sentences and lines of a table. `forms` lays them out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kbench import metrics
+from kbench.judge import noise
+from kbench.judge.change import SAME, UNJUDGED, Change
+from kbench.judge.compare import Comparison, Pair
+from kbench.judge.gate import Gate
+from kbench.present import figures, repeat
+from kbench.present.figures import listed
+from kbench.present.names import Names
+from kbench.records import KernelFacts, Mode
+from kbench.results.rows import grouped
+
+HEADINGS = ("", "before", "after", "", "change", "", "95% interval")
+
+
+@dataclass(frozen=True)
+class Step:
+    before: str
+    after: str
+    lines: list[list[str]]  # under HEADINGS
+    unchanged: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    subject: str
+    steps: list[Step]
+    closing: list[str]
+    commands: list[list[str]]
+
+
+def _kernel(kernel: KernelFacts) -> str:
+    changes = [change for change in kernel.changes if change not in kernel.label]
+    config = f"{kernel.config} config, {'SMP' if kernel.smp else 'not SMP'}"
+    return ", ".join([f"{kernel.label}: {kernel.commit}", *changes, kernel.release, config])
+
+
+def _subject(comparison: Comparison, names: Names) -> Iterator[str]:
+    manifest = comparison.manifest
+    engine, kbench = manifest.engine, f"kbench {manifest.kbench}"
+    if not engine.timed:
+        yield f"{kbench} counted instructions (insns) in QEMU, with its {engine.name} engine."
+    else:
+        pairs = max(change.pairs for change in comparison.changes)
+        boots = f", over {pairs} pairs of boots" * (pairs > 1)
+        where = f"its {engine.name} engine on {manifest.machine.cpu}"
+        yield f"{kbench} took these times with {where}{boots}."
+    if comparison.of_cases:
+        yield f"The kernel is {_kernel(comparison.pairs[0].new)}."
+    yield from names.sentences()
+
+
+def _line(change: Change, name: str) -> list[str]:
+    scale = figures.scale([change.before, change.after], change.row.unit)
+    bounds = [f"{bound:+.0%}" for bound in (change.low, change.high) if bound is not None]
+    return [
+        *(name, scale(change.before), scale(change.after), scale.unit),
+        *(figures.percent(change.change), change.verdict, " to ".join(bounds)),
+    ]
+
+
+def _limit(fraction: float) -> str:
+    return f"{fraction * 100:.2g}%" if fraction < 0.1 else f"{fraction:,.0%}"
+
+
+def _unchanged(changes: list[Change], threshold: float, others: bool) -> str:
+    """One line for them all, with the largest change that could have hidden in each metric."""
+    if not changes:
+        return ""
+    own = grouped(changes, lambda change: change.row.metric)
+    limits = {
+        name: _limit(max(c.smallest or threshold for c in own[name]))
+        for name in sorted(own, key=metrics.rank)
+    }
+    groups = grouped(limits, limits.__getitem__).items()
+    which = f"None of the {'other ' * others}{len(changes):,} figures changed"
+    if not changes[1:]:
+        which = f"The {'other ' * others}figure did not change"
+    under = "; ".join(f"under {limit} in {listed(names)}" for limit, names in groups)
+    return f"{which}. These changes would not have been detected: {under}."
+
+
+def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
+    """Times with no verdict are still set side by side, where they are the ones asked about."""
+    keys = [key for case in pair.cases or () for key in case]
+    shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and gate.covers(c))]
+    same = [change for change in pair.changes if change.verdict == SAME]
+    sides = [_kernel(pair.base), _kernel(pair.new)]
+    before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
+    lines = [_line(change, names.of(change.row, *keys)) for change in shown]
+    return Step(before, after, lines, _unchanged(same, comparison.threshold, bool(lines)))
+
+
+def not_judged(comparison: Comparison) -> list[str]:
+    """Each is what lacks a verdict, and why."""
+    changes, manifest = comparison.changes, comparison.manifest
+    obstacles = grouped([c for c in changes if c.verdict == UNJUDGED], lambda c: c.obstacle)
+    found = [
+        f"{listed([c.row.metric for c in own])}, since {why}" for why, own in obstacles.items()
+    ]
+    alone = [row for pair in comparison.pairs for row in pair.one_sided]
+    if alone:
+        where = listed([row.scenario for row in alone])
+        found.append(f"{listed([r.metric for r in alone])} in {where}, where a side has no figure")
+    present = {metrics.find(row.metric).operation for row in alone + [c.row for c in changes]}
+    if absent := [name for name in metrics.operations() if name not in present]:
+        found.append(f"{listed(absent)}, which this run did not measure")
+    found += [
+        f"{label}, whose own change shows in the next kernel's ({cause})"
+        if manifest.mode.stepwise
+        else f"{label} ({cause})"
+        for label, cause in manifest.left_out.items()
+    ]
+    if manifest.engine.blind_to:
+        found.append(f"what {manifest.engine.name} is blind to: {manifest.engine.blind_to}")
+    return found
+
+
+def _culprits(comparison: Comparison) -> Iterator[str]:
+    for worse in (True, False):
+        for pair in comparison.pairs:
+            moved = [c for c in pair.changes if c.changed and c.worse == worse]
+            for verdict, own in grouped(moved, lambda change: change.verdict).items():
+                which = listed([change.row.metric for change in own])
+                yield f"{verdict.capitalize()} from {pair.new.commit}: {which}."
+
+
+def _closing(comparison: Comparison) -> Iterator[str]:
+    if comparison.manifest.mode is Mode.SERIES:
+        yield from _culprits(comparison)
+    yield f"Not judged: {'; '.join(not_judged(comparison)) or 'nothing'}."
+    if any(change.p_value is not None for change in comparison.changes):
+        yield (
+            "A time counts as changed if a paired t-test says so, with Holm's correction at "
+            f"{noise.ALPHA:.0%}."
+        )
+    kernels = [kernel for pair in comparison.pairs for kernel in (pair.base, pair.new)]
+    yield f"Compiler: {listed([kernel.compiler for kernel in kernels])}."
+
+
+def verdict(comparison: Comparison, gate: Gate) -> Verdict:
+    names = Names([row for change in comparison.changes for row in (change.row, change.base)])
+    return Verdict(
+        " ".join(_subject(comparison, names)),
+        [_step(pair, comparison, gate, names) for pair in comparison.pairs],
+        list(_closing(comparison)),
+        list(repeat.commands(comparison, gate)),
+    )

@@ -1,0 +1,55 @@
+"""Faults and costs planted in the module and in the kernel, for kbench to find."""
+
+import difflib
+import shutil
+from dataclasses import replace
+
+from kbench.kernel import sources
+from support import ROOT, command
+
+# Places in Linux 6.12: a file, and the text that something is put in front of.
+IPV4_LOOKUP = ("net/ipv4/fib_trie.c", "\tpn = t->kv;\n\tcindex = 0;\n")
+IPV6_LOOKUP = (
+    "net/ipv6/route.c",
+    "\tfn = fib6_node_lookup(&table->tb6_root, &fl6->daddr, &fl6->saddr);\n\tsaved_fn",
+)
+IPV4_INSERT = ("net/ipv4/fib_trie.c", "\tfi = fib_create_info(cfg, extack);\n")
+FIB_ALIAS = ("net/ipv4/fib_lookup.h", "\tstruct rcu_head\t\trcu;\n")
+
+
+def nops(count):
+    return f'\tasm volatile(".rept {count}; nop; .endr");\n'
+
+
+def inserted(text, anchor, addition):
+    assert text.count(anchor) == 1
+    return text.replace(anchor, addition + anchor)
+
+
+def patch(path, *additions):
+    """Each addition is a place and its text. Returns the SPEC, labelled by the file's name."""
+    source = sources.resolve("")
+    with source.workspace.locked():
+        source.lay_out([])
+        old = {name: (source.workspace.source / name).read_text() for (name, _), _ in additions}
+    new = dict(old)
+    for (name, anchor), addition in additions:
+        new[name] = inserted(new[name], anchor, addition)
+    with path.open("w") as file:
+        for name in old:
+            texts = old[name].splitlines(True), new[name].splitlines(True)
+            file.writelines(difflib.unified_diff(*texts, f"a/{name}", f"b/{name}"))
+    return f"patch={path},label={path.name}"
+
+
+def in_module(kernel, folder, *edits):
+    """Each edit is a file, its right text and the wrong one. `kernel` needs its headers."""
+    source = shutil.copytree(
+        ROOT / "kbench_mod", folder / "source", ignore=shutil.ignore_patterns("*.*o")
+    )
+    for file, right, wrong in edits:
+        text = (source / file).read_text()
+        assert right in text
+        (source / file).write_text(text.replace(right, wrong))
+    command("make", "-j2", "-C", source, f"KDIR={kernel.headers}", env={"PATH": "/usr/bin:/bin"})
+    return replace(kernel, module=source / "kbench.ko")

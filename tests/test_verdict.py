@@ -1,0 +1,213 @@
+"""What `kbench compare` judges, what sets its exit status, and how its table reads."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+
+import invented
+from invented import value
+from kbench import metrics
+from kbench.judge import compare
+from kbench.judge.change import SAME, UNJUDGED
+from kbench.judge.gate import Gate
+from kbench.present import forms, show
+from kbench.results import store
+from kbench_plot import draw
+from support import KBENCH, ROOT, kbench
+
+REFERENCE = ROOT / "results/reference"
+RUNS = sorted(manifest.parent for manifest in REFERENCE.rglob("manifest.json"))
+
+
+def having(metric, unit, before, after, boots=1, engine="icount", **manifest):
+    """Arguments for `invented`: kernels a and b, which differ in one metric alone."""
+
+    def edit(point):
+        side = after if point["kernel"] == "b" else before
+        facts = side if isinstance(side, dict) else {"value": side}
+        point["values"] = [one for one in point["values"] if one["metric"] != metric]
+        point["values"].append(value(metric, 0, unit) | facts)
+        if metrics.is_noisy(unit):
+            point["values"][-1]["value"] *= (
+                1 + point["boot"] / 10 + (point["kernel"] == "b") * (point["boot"] % 2 / 100)
+            )
+
+    lookups = {label: [[200] * boots] for label in "ab"}
+    return {"lookups": lookups, "engine": engine, "edit": edit, **manifest}
+
+
+def verdict_on(metric, *args, **kwargs):
+    comparison = compare.within(invented.run(**having(metric, *args, **kwargs)), 0.01)
+    return next(change.verdict for change in comparison.changes if change.row.metric == metric)
+
+
+def memory(size, slack=0):
+    return {"value": size, "slack": slack}
+
+
+@pytest.mark.parametrize(
+    ("metric", "unit", "before", "after", "verdict"),
+    [
+        ("nodes", "count", 400, 410, "larger"),
+        ("nodes", "count", 0, 1, "larger"),
+        ("depth_avg", "count", 2.2, 2.1, "smaller"),
+        ("depth_max", "count", 5, 5, SAME),
+        ("paths_reached", "count", 4, 1, "fewer"),
+        ("lookup_mean", "instructions", 250, 265, "slower"),
+        ("insert_instructions", "instructions", 10_000_000, 12_400_000, SAME),
+        ("insert_instructions", "instructions", 10_000_000, 50_000_000, "slower"),
+        ("memory", "bytes", memory(190_000), memory(198_000), "larger"),
+        ("memory", "bytes", memory(10_000), memory(11_000), SAME),
+        ("memory", "bytes", memory(2 << 20, 0), memory(3 << 20, 1 << 20), SAME),
+        ("memory", "bytes", memory(2 << 20, 1 << 19), memory(3 << 20, 1 << 19), "larger"),
+        ("memory", "bytes", 229_376, 352_507, SAME),  # stored with no slack
+    ],
+)
+def test_a_figure_changes_only_by_more_than_its_noise(metric, unit, before, after, verdict):
+    assert verdict_on(metric, unit, before, after) == verdict
+
+
+@pytest.mark.parametrize(
+    ("metric", "unit", "verdict"),
+    [
+        *((name, "s", "slower") for name in ("insert", "dump", "delete")),
+        ("lookup_rate", "1/s", "faster"),
+    ],
+)
+def test_every_time_is_tested_over_pairs_of_boots(metric, unit, verdict):
+    assert verdict_on(metric, unit, 1, 1.5, 6, "uml") == verdict
+    assert verdict_on(metric, unit, 1, 1, 6, "uml") == SAME
+    assert verdict_on(metric, unit, 1, 1.5, 2, "uml") == UNJUDGED
+
+
+def test_memory_that_other_programs_share_is_not_judged():
+    manifest, points = invented.documents(**having("memory", "bytes", memory(10**6), memory(10**7)))
+    manifest["engine"] = manifest["engine"] | {"shared": True}
+    changes = compare.within(invented.typed(manifest, points), 0.01).changes
+    assert [c.verdict for c in changes if c.row.metric == "memory"] == [UNJUDGED]
+
+
+def test_metric_chooses_what_sets_the_exit_status(tmp_path):
+    invented.stored(tmp_path, **having("memory", "bytes", memory(10**6), memory(2 * 10**6)))
+    assert re.search(r"ipv4-32 memory .*MiB +\+100.0% larger", kbench("compare", tmp_path).stdout)
+    kbench("compare", tmp_path, "--metric", "nodes,Lookup")
+    for names in ("memory", "all", "nodes, MEMORY"):
+        done = kbench("compare", tmp_path, "--metric", names, "--format", "json", status=1)
+        assert json.loads(done.stdout)["regression"]
+    assert "'memory'" in kbench("compare", tmp_path, "--metric", "memroy", status=2).stderr
+    assert "could be judged" in kbench("compare", tmp_path, "--metric", "dump", status=2).stderr
+
+
+def test_the_mean_and_a_scenarios_own_operation_set_it_by_default():
+    def regressed(*args, names="", **manifest):
+        comparison = compare.within(invented.run(**having(*args, **manifest)), 0.01)
+        return Gate.parse(names).regressed(comparison)
+
+    insertion = "insert_instructions", "instructions", 10**7, 10**8
+    assert regressed("lookup_mean", "instructions", 250, 265)
+    assert not regressed(*insertion)
+    assert regressed(*insertion, names="insert")
+    assert regressed(*insertion, operations={"ipv4-32": ["insert"]})
+
+
+def test_the_history_reports_the_growth_of_ipv6_memory_and_json_keeps_its_order():
+    run = REFERENCE / "history-icount"
+    step = kbench("compare", run, status=1).stdout.split("after:  ")[2]
+    assert step.startswith("debian:6.12")
+    assert re.search(r"ipv6-full memory +19.70 +29.47 MiB +\+49.6% larger", step)
+    assert "ipv4-full memory" not in step
+    changes = json.loads(kbench("compare", run, "--format", "json", status=1).stdout)["changes"]
+    assert [change["metric"] == "lookup" for change in changes[19:21]] == [True, False]
+    assert [change["kernel"] for change in changes[:20:5]] == [
+        f"debian:{version}" for version in ("6.1", "6.12", "7.2", "7.3")
+    ]
+
+
+def test_two_boots_of_one_kernel_with_other_memory_are_no_change():
+    comparison = compare.within(store.read(REFERENCE / "variants/mitigations"), 0.01)
+    assert max(abs(change.change) for change in comparison.changes) > 0.3
+    assert {change.verdict for change in comparison.changes} == {SAME}
+
+
+def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
+    label = "a-long-label|<b>\n" * 6
+    command = "kbench run --kernel '.@HEAD~1' --kernel 'my tree' --sizes 1,11 -o ~/mine --seed 2017"
+    lookups = {"base": [[200], [1000]], label: [[205], [1001]]}
+    invented.stored(tmp_path, lookups, "icount", command=command)
+    text = kbench("compare", tmp_path, "--threshold", "0.5", status=1).stdout
+    assert max(map(len, text.splitlines())) <= 72
+    assert re.findall(r"^(ipv4-32.*?) +200.0 +205.0 insns +\+2.5% slower$", text, re.M) == [
+        "ipv4-32, 1 routes: lookup"
+    ]
+    said, commands = " ".join(text.split("To repeat it:")[0].split()), text.split("it:\n")[1]
+    order = [
+        *("icount", "synthetic", "commit of base", "not SMP", "slower"),
+        *("None of the other 9 figures changed", "under 0.5% in lookup,"),
+        *("Not judged: insert, dump and delete", "blind to: caches", "Compiler: gcc 12."),
+    ]
+    assert sorted(order, key=said.index) == order
+    assert "could see" not in said
+    assert list(map(shlex.split, commands.replace("\\\n", "").splitlines())) == [
+        shlex.split(command.replace("-o ~/mine", "") + " -o again"),
+        ["kbench", "compare", "again", "--threshold", "0.5"],
+    ]
+    markdown = kbench("compare", tmp_path, "--format", "markdown", status=1).stdout
+    assert r"label\|\<b\>?a-long" in markdown
+    assert "|ipv4-32, 1 routes: lookup|200.0|205.0|insns|+2.5%|slower|" in markdown
+
+
+def test_a_run_of_one_kernel_sets_its_cases_against_each_other():
+    done = kbench("compare", REFERENCE / "full", "--format", "json")
+    entries = [c for c in json.loads(done.stdout)["changes"] if c["scenario"] == "nexthops"]
+    sides = {(entry["base_params"], entry["params"]) for entry in entries}
+    assert ("gateways=64 objects=no paths=64", "gateways=64 objects=yes paths=64") in sides
+    assert all(len(set(base.split()) - set(new.split())) == 1 for base, new in sides)
+    text = kbench("compare", REFERENCE / "full", "--metric", "memory", status=1).stdout
+    (block,) = re.findall(r"before: objects=no\nafter:  objects=yes\n(.*?)\nbefore:", text, re.S)
+    assert re.search(r"nexthops, IPv6, gateways=64, paths=64: memory\s.* -9\d.\d% smaller", block)
+
+
+@pytest.mark.parametrize("name", ["full", "parallel", "history-uml", "variants/ipv6-subtrees"])
+def test_no_row_repeats_anothers_name_and_the_text_fits_a_commit_message(name):
+    comparison, gate = compare.within(store.read(REFERENCE / name), 0), Gate(("all",))
+    for change in comparison.changes:
+        change.verdict = UNJUDGED  # so that each has a row
+    for step in forms.verdict(comparison, gate).steps:
+        assert len({line[0] for line in step.lines}) == len(step.lines) > 0
+    assert max(map(len, forms.as_text(comparison, gate).splitlines())) <= 72
+
+
+@pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
+def test_show_fits_80_columns(folder, capsys):
+    show.as_table(store.read(folder), 32)
+    assert 40 < max(map(len, capsys.readouterr().out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(("after", "status"), [(200, 0), (300, 1)])
+def test_a_reader_that_leaves_early_changes_no_exit_status(tmp_path, after, status):
+    invented.stored(tmp_path, {"a": [[200]], "b": [[after]]}, "icount", controls=(1, 1))
+    gone, pipe = os.pipe()
+    os.close(gone)
+    for words, wanted in ((["compare"], status), (["show", "--format", "csv"], 0)):
+        assert subprocess.call([KBENCH, *words, tmp_path], stdout=pipe, stderr=pipe) == wanted
+    os.close(pipe)
+
+
+def test_one_row_of_the_table_has_a_metric_shown_judged_and_drawn(monkeypatch, capsys):
+    row = metrics.Metric("leaves", metrics.COUNT, "The trie's leaves.", metrics.LARGER)
+    monkeypatch.setattr(metrics, "TABLE", [*metrics.TABLE, row])
+    metrics.find.cache_clear()
+    try:
+        arguments = having("leaves", "count", 100, 150)
+        run = invented.run(**arguments | {"lookups": {label: [[1], [1]] for label in "ab"}})
+        show.as_table(run, 1)
+        assert "leaves" in capsys.readouterr().out
+        assert Gate.parse("leaves").regressed(compare.within(run, 0.01))
+        captions = {one.name: one.caption for _, one in draw.drawings([invented.plottable(run)])}
+        assert captions["ipv4-leaves-b"].startswith(row.meaning)
+    finally:
+        metrics.find.cache_clear()
