@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from xml.etree import ElementTree
 
-from kbench import process
+from kbench import cpus, process
 from kbench.engines.base import Parallelism
-from kbench.measure import machine, plan
+from kbench.measure import plan
 from kbench.measure.job import Job
 from kbench.measure.lab import measure
 from kbench.measure.rig import Rig
@@ -70,7 +70,7 @@ def first_job(folder, text, engine, **options):
 
 
 def measured(job, kernel):
-    return measure(job, kernel, machine.lab_cpu(None))[0]
+    return measure(job, kernel, cpus.first(None))[0]
 
 
 def svg_texts(file, grouped=False):

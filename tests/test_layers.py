@@ -10,6 +10,8 @@ from support import ROOT
 
 # Anything may import these, but the worker. They import only each other.
 BASE = {
+    "cpus",
+    "janitor",
     "download",
     "errors",
     "metrics",
@@ -39,7 +41,7 @@ MAY_IMPORT = {
     "kbench_plot": {"results", "judge", "present"},
 }
 COMMANDS = ("kbench.cli", "kbench.__main__", "kbench.routes.fit")  # nothing else imports these
-STANDARD_LIBRARY_ONLY = ("kbench.worker", "kbench.packages")
+STANDARD_LIBRARY_ONLY = ("kbench.worker", "kbench.packages", "kbench.janitor")
 
 
 def _imports():

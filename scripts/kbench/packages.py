@@ -25,6 +25,7 @@ class Need(NamedTuple):
     apt: str
     dnf: str
     pacman: str
+    ubuntu: str = ""  # where it is not Debian's name
 
 
 def _same(command: str, package: str = "") -> Need:
@@ -33,20 +34,22 @@ def _same(command: str, package: str = "") -> Need:
 
 _PYTHON = [Need("import ensurepip", "python3-venv", "python3", "python")]
 _MODULE = [_same("gcc"), _same("make"), _same("insmod", "kmod")]
-_SHELL = [Need("ip", "iproute2", "iproute", "iproute2"), _same("taskset", "util-linux")]
+_SHELL = [
+    Need("ip", "iproute2", "iproute", "iproute2"),
+    *(_same(c, "util-linux") for c in ("taskset", "setpriv", "unshare")),
+]
 _KERNEL = [
     *map(_same, ["flex", "bison", "bc", "perl", "git", "tar"]),
     Need("xz", "xz-utils", "xz", "xz"),
     Need("/usr/include/stdio.h", "libc6-dev", "glibc-devel", "glibc"),
-    Need("static busybox", "busybox-static", "busybox", "busybox"),
+    _same("busybox"),
 ]
 _QEMU = [
     Need("qemu-system-x86_64", "qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86"),
     Need("/usr/include/gelf.h", "libelf-dev", "elfutils-libelf-devel", "libelf"),
-    _same("file"),
 ]
 _UML = _MODULE + _SHELL + _KERNEL
-_PERF = Need("perf", "linux-perf", "perf", "perf")
+_PERF = Need("perf", "linux-perf", "perf", "perf", f"linux-tools-{platform.release()}")
 _DOT = _same("dot", "graphviz")
 _CHECKS = [
     _same("sparse"),
@@ -59,13 +62,19 @@ NEEDS = {
     "uml": _UML,
     "kvm": _UML + _QEMU,
     "icount": _UML + _QEMU,
+    # A distribution's config makes a key, and a tool for certificates.
+    "certificates": [
+        Need("/usr/include/openssl/bio.h", "libssl-dev", "openssl-devel", "openssl"),
+        _same("openssl"),
+    ],
     "profile": [_PERF],
     "tree": [_DOT],
     # bgpdump is the tests' oracle; Fedora and Arch do not package it.
     "test": [*_UML, *_QEMU, *_CHECKS, _PERF, _DOT, Need("bgpdump", "bgpdump", "", "")],
 }
+OS_RELEASE = Path("/etc/os-release")
 _INSTALL = {
-    "apt": ["apt-get", "install", "--yes", "--no-install-recommends"],
+    "apt": ["apt-get", "install", "--yes", "--no-install-recommends", "--no-remove"],
     "dnf": ["dnf", "install", "--assumeyes"],
     "pacman": ["pacman", "--sync", "--needed", "--noconfirm"],
 }
@@ -81,10 +90,7 @@ def _present(probe: str) -> bool:
     if kind == "import":
         return importlib.util.find_spec(name) is not None
     path = name if name.startswith("/") else which(name)
-    if not path or not Path(path).exists():
-        return False
-    # A dynamically linked program names its loader near its start.
-    return kind != "static" or b"/ld-" not in Path(path).read_bytes()[:4096]
+    return bool(path and Path(path).exists())
 
 
 def missing(purposes: Iterable[str]) -> list[Need]:
@@ -97,7 +103,9 @@ def _manager() -> str | None:
 
 
 def _install_command(manager: str, needs: list[Need]) -> list[str]:
-    return _INSTALL[manager] + sorted({getattr(need, manager) for need in needs} - {""})
+    ubuntu = manager == "apt" and OS_RELEASE.exists() and "ubuntu" in OS_RELEASE.read_text()
+    names = {(ubuntu and need.ubuntu) or getattr(need, manager) for need in needs}
+    return _INSTALL[manager] + sorted(names - {""})
 
 
 def remedy(needs: list[Need]) -> str:
@@ -118,9 +126,8 @@ def unsupported() -> str | None:
 ELSEWHERE = "Measure on another machine; `kbench routes`, `show` and `plot` work here."
 
 
-def cpu_flags() -> set[str]:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return set(next((line for line in lines if line.startswith("flags")), "").split())
+def _has_virtualisation() -> bool:
+    return bool({"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()))
 
 
 def _install(needs: list[Need]) -> bool:
@@ -149,13 +156,16 @@ def main(purposes: list[str]) -> int:
     if "python" in purposes and sys.version_info < (3, 11):
         print("error: kbench needs Python 3.11: try make PYTHON=python3.11", file=sys.stderr)
         return 3
-    if "auto" in purposes:
-        purposes = [*set(purposes) - {"auto"}, "kvm" if cpu_flags() & {"vmx", "svm"} else "uml"]
+    automatic = "auto" in purposes
+    purposes = ["uml" if purpose == "auto" else purpose for purpose in purposes]
     manager = _manager()
     needs = [need for need in missing(purposes) if not manager or getattr(need, manager)]
     if needs and not _install(needs):
         print(f"error: system packages are missing. Run:\n  {remedy(needs)}", file=sys.stderr)
         return 3
+    # kvm is better, but uml will do: RHEL, for one, has no QEMU with 9p.
+    if automatic and _has_virtualisation() and (needs := missing(["kvm"])) and not _install(needs):
+        print(f"Going on without the kvm engine, which needs:\n  {remedy(needs)}", file=sys.stderr)
     return 0
 
 

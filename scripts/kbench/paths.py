@@ -1,19 +1,25 @@
 """Where kbench finds its own data and keeps its cache."""
 
+import fcntl
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+
+from kbench import janitor
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the module's source and routes/ inside the package; a checkout has them on top.
 DATA = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parent.parent
 MODULE_SOURCE = DATA / "kbench_mod"
 ROUTES = DATA / "routes"
+
+_UNLOCKED_S = 10  # a new folder is locked well within this
 
 
 def cache(*parts: str) -> Path:
@@ -27,13 +33,44 @@ def typed(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
+def _sweep(parent: Path, prefix: str) -> None:
+    """Remove what a kbench left that went down with its janitor. One that lives holds a lock."""
+    for folder in parent.glob(f"{prefix}*"):
+        with suppress(OSError), _held(folder):
+            facts = folder.lstat()
+            if facts.st_uid == os.geteuid() and time.time() - facts.st_mtime > _UNLOCKED_S:
+                shutil.rmtree(folder)
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    """Some network file systems lock no folder, and there nothing is swept."""
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def scratch(parent: Path | None = None, prefix: str = "kbench-scratch-") -> Iterator[Path]:
+    """A folder that goes away, even if kbench is killed."""
+    parent = (parent or Path(tempfile.gettempdir())).absolute()
+    _sweep(parent, prefix)
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    with ExitStack() as stack:
+        stack.enter_context(janitor.undoing("rm", "-rf", str(folder)))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        with suppress(OSError):
+            stack.enter_context(_held(folder))
+        yield folder
+
+
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a path to make a file or a folder at; it becomes `target` whole, or not at all."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
-    try:
-        yield scratch / target.name
-        (scratch / target.name).replace(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    with scratch(target.parent, ".kbench-partial-") as folder:
+        yield folder / target.name
+        (folder / target.name).replace(target)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from kbench import janitor
 from kbench.errors import LabError
 
 Command = Sequence[str | Path]
@@ -18,18 +19,22 @@ interrupted = threading.Event()
 
 
 @contextmanager
-def group(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def group(
+    command: Command, grace_s: float = 5, **options: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
     """Start `command` in a process group of its own, and end the whole group on the way out."""
     options.setdefault("stdin", subprocess.DEVNULL)
     child = subprocess.Popen(command, start_new_session=True, **options)
-    try:
-        yield child
-    finally:
-        # SIGTERM first: make deletes its half-written targets, and UML its helpers.
-        for signum in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                os.killpg(child.pid, signum)
-                child.wait(5)
+    gently = f"kill -TERM -{child.pid} && sleep 0.5; " * bool(grace_s)
+    with janitor.undoing("sh", "-c", f"{gently}kill -KILL -{child.pid}"):
+        try:
+            yield child
+        finally:
+            # SIGTERM first: make deletes its half-written targets, and perf finishes its file.
+            for signum, seconds in ((signal.SIGTERM, grace_s), (signal.SIGKILL, 5)):
+                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                    os.killpg(child.pid, signum)
+                    child.wait(seconds)
 
 
 def wait(child: "subprocess.Popen[bytes]", keep_waiting: Callable[[], bool]) -> int | None:

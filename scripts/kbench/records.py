@@ -155,6 +155,8 @@ class Machine(Struct, frozen=True, kw_only=True):
     cpu: str
     cpus: int | None = None
     pinned_to: int
+    core_type: str | None = None  # of that CPU, if the machine has several
+    emulated: bool = False
     governor: str | None
     boost: bool | None
     smt: bool | None

@@ -20,7 +20,8 @@ Scenarios = Annotated[
     ),
 ]
 _SPEC = (
-    "debian:6.12 (the default), 6.12.5, DIR, DIR@REV, a tarball or installed; then any of "
+    "debian:6.12 (the default), 6.12.5, DIR, DIR@REV, a tarball, or one that is ready: "
+    "built:DIR, debian-image:6.12 or installed. Then any of "
     ",patch=FILE ,config=FILE ,CONFIG_X=n ,cc=CC ,append=ARGS ,label=NAME."
 )
 Kernels = Annotated[
@@ -98,7 +99,10 @@ Output = Annotated[
     Path | None, Option("--output", "-o", metavar="DIR", help="Default: a new folder in results/.")
 ]
 Cpu = Annotated[
-    int | None, Option("--cpu", metavar="N", help="Pin timed labs to this CPU. Default: the last.")
+    int | None,
+    Option(
+        "--cpu", metavar="N", help="Pin timed labs to this CPU. Default: the last of the fastest."
+    ),
 ]
 Threshold = Annotated[
     str, Option("--threshold", metavar="PERCENT", help="The least change that counts, in percent.")

@@ -55,7 +55,9 @@ def run(
     asked = plan.Options(
         scenarios or (), suite, routes or (), sizes, densities, patterns, functions, seed
     )
-    planned = plan.plan(asked, "verdict" if len(specs) > 1 else "quick", chosen.parallelism(specs))
+    planned = plan.plan(
+        asked, "verdict" if len(specs) > 1 else "quick", chosen.parallelism(specs, cpu)
+    )
     outcome = session.measure(
         session.Request(planned, Rig(chosen), specs, repeat=repeat, output=output, cpu=cpu)
     )

@@ -15,24 +15,26 @@ from kbench.records import Mode, Variant
 if TYPE_CHECKING:
     from kbench.measure.session import Request
 
-HISTORY = ("5.10", "6.1", "6.12", "7.2", "7.3")
 
 _DryRun = Annotated[bool, Option("--dry-run", help="Only say what would be built and measured.")]
 
 
 def _announce(requests: list["Request"]) -> None:
-    from kbench.kernel import build, cache, sources
+    from kbench.kernel import build, cache, ready
     from kbench.measure import boots
 
     # By name: to know for certain, each source would have to be downloaded first.
     have = {(entry.name, entry.arch) for entry in cache.kernels()}
     wanted = {
         (
-            replace(one, source=one.source or sources.default(), append="", label="").name,
+            replace(
+                one, source=one.source or request.rig.engine.default_source(), append="", label=""
+            ).name,
             request.rig.engine.arch,
         ): None
         for request in requests
         for one in request.specs
+        if not ready.kind_of(one)
     }
     if cached := [name for name, arch in wanted if (name, arch) in have]:
         ui.say(f"In the cache: {'; '.join(cached)}")
@@ -40,7 +42,8 @@ def _announce(requests: list["Request"]) -> None:
         seconds = sum(build.estimate_s(arch) for _, arch in lacking)
         names = "; ".join(f"{name} ({arch})" for name, arch in lacking)
         ui.say(
-            f"To build, in about {ui.duration(seconds)} and up to {2 * len(lacking)} GiB: {names}"
+            f"To build, in {ui.duration(seconds)} if this machine is quick and idle, and"
+            f" up to {2 * len(lacking)} GiB: {names}"
         )
     each = [
         boots.estimate_s(point, request.rig)
@@ -55,7 +58,7 @@ def history(
         list[str] | None,
         Argument(
             metavar="[SPEC]...",
-            help=f"Default: {', '.join(HISTORY)}, Debian's if there is a mirror.",
+            help="Default: late releases from 5.10 to 7.3, Debian's if there is a mirror.",
             show_default=False,
         ),
     ] = None,
@@ -77,13 +80,12 @@ def history(
     A kernel that fails to build or boot is left out. The same command resumes.
     """
     from kbench.engines.choose import choose
-    from kbench.kernel import debian, spec
+    from kbench.kernel import sources, spec
     from kbench.measure import plan, session
     from kbench.measure.rig import Rig
 
     chosen = choose(engine)
-    prefix = "debian:" if debian.has_mirror() else ""
-    specs = [spec.parse(text) for text in kernels or [prefix + version for version in HISTORY]]
+    specs = [spec.parse(text) for text in kernels or sources.history()]
     planned = plan.plan(
         plan.Options((), "", routes or (), sizes, patterns=patterns, seed=seed), "history"
     )

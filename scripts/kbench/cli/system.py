@@ -1,5 +1,6 @@
 """The commands about this machine: doctor and cache."""
 
+import functools
 import platform
 import shutil
 import tempfile
@@ -9,8 +10,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from kbench import packages, paths, ui
-from kbench.errors import LabError
+from kbench import cpus, packages, paths, ui
+from kbench.errors import KbenchError, LabError
 
 _GIB = 2**30
 
@@ -18,7 +19,7 @@ _GIB = 2**30
 def _verdict(name: str, check: Callable[[], object]) -> bool:
     try:
         check()
-    except LabError as error:
+    except KbenchError as error:
         print(f"{name}: no: {error.cause}\n    {error.remedy}")
         return False
     print(f"{name}: yes")
@@ -26,17 +27,21 @@ def _verdict(name: str, check: Callable[[], object]) -> bool:
 
 
 def _tuning() -> Iterator[str]:
+    from kbench.engines import containment
     from kbench.measure import machine
     from kbench.results import checks
 
-    facts = machine.describe(machine.lab_cpu(None))
+    facts = machine.describe(cpus.first(None))
     yield from checks.noise_sources(facts)
     if not facts.invariant_tsc:
         yield checks.VARIABLE_TSC
+    if facts.emulated:
+        yield "this CPU is emulated, so only icount gives figures for lookups"
+    if not containment.has_own_pids():
+        yield "this machine allows no PID namespace, so a lab can see its other processes"
     cache = next(folder for folder in [paths.cache(), *paths.cache().parents] if folder.exists())
     places = [(cache, 3, "a kernel's build. Set KBENCH_CACHE, or run `kbench cache prune`")]
     places += [(Path(tempfile.gettempdir()), 1, "a full view's job. Set TMPDIR")]
-    places += [(Path("/dev/shm"), 3, "uml's memory with a full view. Enlarge it, or set TMPDIR")]
     for folder, gib, use in places:
         if folder.exists() and shutil.disk_usage(folder).free < gib * _GIB:
             yield f"{folder} has under {gib} GiB free, too little for {use}"
@@ -49,17 +54,21 @@ def doctor() -> None:
         raise Exit(LabError.status)
     from kbench.engines.choose import ENGINES
     from kbench.engines.host import check_kernel_accepts_modules
-    from kbench.kernel import installed, sources
+    from kbench.kernel import ready, spec
+
+    def bootable(name: str) -> None:
+        ENGINES["icount"].locate(spec.parse(name)).check()
 
     usable = [name for name, engine in ENGINES.items() if _verdict(f"engine {name}", engine.check)]
-    print(f"--engine auto means {'kvm' if 'kvm' in usable else 'uml'}.\n")
+    auto = "kvm" if "kvm" in usable else "uml"
+    print(f"--engine auto means {auto}.\n")
     release = platform.release()
-    _verdict("make module", lambda: installed.headers(release))
+    _verdict("make module", lambda: ready.headers(release))
     _verdict("insmod", lambda: check_kernel_accepts_modules(Path("/")))
-    others = sorted(path.parent.name for path in installed.MODULES.glob("*/kernel"))
-    for one in others or [release]:
-        _verdict(f"--kernel installed:{one}", lambda one=one: installed.require_bootable(one))  # type: ignore[misc]
-    print(f"\nDefault kernel: {sources.default()}\nCache: {paths.cache()}")
+    others = sorted(path.parent.name for path in ready.MODULES.glob("*/kernel"))
+    for name in (f"installed:{one}" for one in others or [release]):
+        _verdict(f"--kernel {name}", functools.partial(bootable, name))
+    print(f"\nDefault kernel: {ENGINES[auto].default_source()}\nCache: {paths.cache()}")
     for advice in _tuning():
         print(f"note: {advice}.")
     if not usable:

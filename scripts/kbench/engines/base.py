@@ -5,15 +5,17 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from kbench import packages, process
+from kbench import cpus, packages, process
+from kbench.engines import containment
 from kbench.errors import InputError, KernelError, LabError
-from kbench.kernel import installed, kbuild
+from kbench.kernel import sources
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
+from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.spec import Spec
 from kbench.worker import HEARTBEAT
 
@@ -81,16 +83,23 @@ class Engine(ABC):
         """Raise for anything in the environment that every boot would fail on."""
         silence_limit_s()
 
-    def locate(self, spec: Spec) -> Build | installed.Installed:
-        """Find the kernel for this engine; `.kernel()` on the result builds it."""
-        if installed.release_of(spec):
-            cause = f"the {self.name} engine cannot boot an installed kernel"
-            raise InputError(cause, "Use --engine kvm, icount or host.")
-        return Build(spec, self.arch)
+    def default_source(self) -> str:
+        return sources.default()
 
-    def parallelism(self, specs: Sequence[Spec]) -> Parallelism:
-        """On the least able of these kernels."""
-        return Parallelism(kbuild.cpus(), "kbench may use no more here", "Use a larger machine.")
+    @abstractmethod
+    def locate(self, spec: Spec) -> Build | Prebuilt:
+        """Find the kernel for this engine; `.kernel()` on the result builds it."""
+
+    def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:
+        """On the least able of these kernels, for a lab whose first CPU is `cpu`."""
+        first = cpus.first(cpu)
+        kind = cpus.core_type(first)
+        limit = f"a lab takes only {kind} cores" if kind else "kbench may use no more here"
+        return Parallelism(len(cpus.for_lab(first)), limit, "Use a larger machine.")
+
+    def settle(self, boot: Boot, pid: int) -> bool:
+        """Do what can only be done to a running lab. It is called until it returns True."""
+        return True
 
     @abstractmethod
     def launcher(self, boot: Boot) -> AbstractContextManager[list[str]]:
@@ -102,7 +111,11 @@ class Engine(ABC):
         limit_s = silence_limit_s()
         started = time.time()
 
+        settled, pid = False, 0
+
         def alive() -> bool:
+            nonlocal settled
+            settled = settled or self.settle(boot, pid)
             poll()
             if not boot.heartbeat and (boot.folder / BOOTED).exists():
                 return True
@@ -115,8 +128,14 @@ class Engine(ABC):
         with self.launcher(boot) as command, console.open("ab") as log:
             streams = {"stdin": None} if boot.interactive else {"stdout": log}
             errors = None if boot.interactive else subprocess.STDOUT
-            lab_group = process.group(pin + command, stderr=errors, **streams)
-            with lab_group as lab, boot.observer(lab.pid):
+            command = containment.contained(pin + command, boot.folder)
+            with ExitStack() as stack:
+                stack.callback(lambda: containment.await_end(pid))
+                lab = stack.enter_context(
+                    process.group(command, grace_s=0, stderr=errors, **streams)
+                )
+                pid = containment.lab_pid(lab, boot.folder)
+                stack.enter_context(boot.observer(pid))
                 hung = process.wait(lab, alive) is None
         status = boot.folder / STATUS
         if status.exists() and status.read_text().strip():

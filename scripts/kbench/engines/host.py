@@ -7,12 +7,14 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from kbench import packages, process
+from kbench import janitor, packages, process
 from kbench.engines.base import BOOTED, STATUS, Boot, Engine
 from kbench.errors import InputError, KernelError, LabError
-from kbench.kernel import installed
+from kbench.kernel import ready
+from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.spec import Spec
 
 _SCRIPT = """\
@@ -21,6 +23,7 @@ test -d /sys/kernel/debug/kbench || mount -t debugfs debugfs /sys/kernel/debug |
 {command}
 echo $? >{folder}/{status}
 """
+_UNLOAD_SOON = 'for try in $(seq 50); do "$0" kbench && break; sleep 0.2; done'
 
 
 def _kmod(tool: str, *args: str | Path) -> None:
@@ -62,18 +65,19 @@ class Host(Engine):
     def check(self) -> None:
         super().check()
         check_kernel_accepts_modules(Path("/"))
-        installed.headers(platform.release())
+        ready.headers(platform.release())
         if os.geteuid():
             raise LabError("the host engine needs root", "Run it with sudo, in a lab VM.")
         if Path("/sys/module/kbench").exists():
             raise LabError("a kbench module is already loaded", "When it is idle: rmmod kbench")
 
-    def locate(self, spec: Spec) -> installed.Installed:
-        release = installed.release_of(spec) if spec.source else platform.release()
-        if release != platform.release() or spec.append:
+    def locate(self, spec: Spec) -> Prebuilt:
+        running = [("installed", ""), ("installed", platform.release())]
+        spec = replace(spec, source=spec.source or "installed")
+        if ready.kind_of(spec) not in running or spec.append or not (parts := ready.find(spec)):
             cause = "the host engine measures the running kernel, as it was booted"
             raise InputError(cause, "Leave out --kernel, or use another engine.")
-        return installed.Installed(spec, release)
+        return Prebuilt(spec, parts, booted=False)
 
     @contextmanager
     def launcher(self, boot: Boot) -> Iterator[list[str]]:
@@ -93,6 +97,7 @@ class Host(Engine):
                 booted=BOOTED,
                 status=STATUS,
             )
-            yield ["unshare", "--net", "--mount", "sh", "-c", script]
+            with janitor.undoing("sh", "-c", _UNLOAD_SOON, packages.which("rmmod") or "rmmod"):
+                yield ["unshare", "--net", "--mount", "sh", "-c", script]
         finally:
             _unload()

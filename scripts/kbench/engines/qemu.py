@@ -2,82 +2,86 @@
 
 import functools
 import os
-import shlex
+import re
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kbench import packages, process
+from kbench import cpus, packages, process
 from kbench.engines import guest
 from kbench.engines.base import Boot, Parallelism
-from kbench.errors import KernelError, LabError
-from kbench.kernel import installed
-from kbench.kernel.build import Build
+from kbench.errors import LabError
 from kbench.kernel.spec import Spec
 
+QEMU = "qemu-system-x86_64"
+
 _KVM_DEVICE = Path("/dev/kvm")
-_PROBE_LIMIT_S = 10
+_PROBE_LIMIT_S, _EMULATED_PROBE_LIMIT_S = 10, 120
 # With one CPU an SMP kernel would strip its own lock prefixes, but for noreplace-smp.
 _KERNEL_ARGS = ["console=ttyS0", "panic=-1", "noreplace-smp", "nokaslr"]
-_MOUNT = "-t 9p -o version=9p2000.L,trans=virtio,msize=524288 virtme.initmount0"
+_9P = "-t 9p -o version=9p2000.L,trans=virtio,msize=524288"
+
+
+def _share(tag: str, folder: Path, *options: str) -> list[str]:
+    device = ["local", f"id={tag}", f"path={folder}", "security_model=none", "multidevs=remap"]
+    return [
+        *("-fsdev", ",".join([*device, *options])),
+        *("-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"),
+    ]
+
+
+@functools.cache
+def _has_9p() -> bool:
+    return "virtio-9p-pci" in process.output([QEMU, "-device", "help"])
 
 
 class _Qemu(guest.Guest):
     arch = "x86_64"
-    virtme_args: tuple[str, ...]
+    halt, default_cpus, most_cpus = "reboot", 64, 255  # more would need an IOMMU
     qemu_args: tuple[str, ...]
     kernel_args: tuple[str, ...] = ()
 
-    def locate(self, spec: Spec) -> Build | installed.Installed:
-        if release := installed.release_of(spec):
-            installed.require_bootable(release)
-            return installed.Installed(spec, release)
-        return super().locate(spec)
-
-    def _virtme_command(self, boot: Boot) -> list[str]:
-        """Have virtme-ng make the initramfs, with any 9p modules, and QEMU's command line."""
-        built_here = not boot.kernel.image.name.startswith("vmlinuz")
-        args = [
-            f"--kimg={boot.kernel.image}",
-            f"--mods={'none' if built_here else 'use'}",
-            f"--memory={boot.memory_mib}M",
-            # A kernel without ACPI reads the firmware's MP table, which lists one CPU a socket.
-            f"--cpus={boot.cpus},sockets={boot.cpus}",
-            f"--rwdir={boot.folder}",
-            f"--busybox={guest.busybox()}",
-            f"--save-initramfs={boot.folder}/initramfs",
-            *("--force-initramfs", "--force-9p", "--disable-microvm", "--disable-monitor"),
-            *("--dry-run", "--show-command", *self.virtme_args),
-        ]
-        run = "import sys; from virtme.commands.run import main; sys.exit(main())"
-        try:
-            printed = process.output([sys.executable, "-c", run, *args])
-        except subprocess.CalledProcessError as error:
-            cause = f"virtme-ng cannot boot {boot.kernel.label}"
-            raise KernelError(cause, "Its message is above.", error.stderr) from error
-        return shlex.split(printed.splitlines()[-1])
+    def check(self) -> None:
+        super().check()
+        if not _has_9p():
+            cause = "this QEMU has no 9p, through which a lab reads this machine's files"
+            raise LabError(cause, "Use --engine uml, or another build of QEMU.")
 
     @contextmanager
     def launcher(self, boot: Boot) -> Iterator[list[str]]:
-        command = self._virtme_command(boot)
-        # virtme-ng's own init starts udev and other daemons, which would run beside the
-        # measurement and add half a minute to an emulated boot. The lab's init replaces it.
-        init = guest.write_init(boot, _MOUNT, "reboot")
+        # Only a user at a terminal changes files while a lab runs.
+        cache = "none" if boot.interactive else "loose"
+        initramfs = self.initramfs(boot, f"{_9P},ro,access=any,cache={cache} root", f"{_9P} lab")
         args = [*_KERNEL_ARGS, *guest.KERNEL_ARGS, *self.kernel_args, boot.kernel.append]
-        command[command.index("-append") + 1] = " ".join([*args, f"init={init}"])
-        # Its second console would reopen, and so empty, whatever standard error is.
-        command = [word.replace("path=/proc/self/fd/2", "path=/dev/null") for word in command]
-        yield [*command, "-no-reboot", *self.qemu_args]
+        yield [
+            *(QEMU, "-nodefaults", "-machine", "q35", "-display", "none", "-no-reboot"),
+            *("-name", "kbench,debug-threads=on", "-m", f"{boot.memory_mib}M"),
+            # A kernel without ACPI reads the firmware's MP table, which lists one CPU a socket.
+            *("-smp", f"{boot.cpus},sockets={boot.cpus}"),
+            *_share("root", Path("/"), "readonly=on"),
+            *_share("lab", boot.folder),
+            *("-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"),
+            *("-kernel", str(boot.kernel.image), "-initrd", str(initramfs)),
+            *("-append", " ".join(args), *self.qemu_args),
+        ]
+
+    def settle(self, boot: Boot, pid: int) -> bool:
+        """Each virtual CPU's thread gets a CPU of its own."""
+        pinned = 0
+        with suppress(OSError):  # it may have ended
+            for task in Path(f"/proc/{pid}/task").iterdir() if boot.pinned_to else ():
+                if found := re.match(r"CPU (\d+)/", (task / "comm").read_text()):
+                    os.sched_setaffinity(int(task.name), [boot.pinned_to[int(found[1])]])
+                    pinned += 1
+        return pinned == len(boot.pinned_to)
 
 
 class Icount(_Qemu):
     name = "icount"
     counts_instructions = True
     blind_to = "caches, the cost of atomics, and speculation"
-    virtme_args = ("--disable-kvm",)
     # One fixed CPU, the articles' Haswell, so that the kernel patches itself the same way
     # (retpolines, PTI) on every machine.
     qemu_args = ("-icount", "shift=0,sleep=off", "-cpu", "Haswell-noTSX,check=off")
@@ -89,16 +93,16 @@ class Icount(_Qemu):
         "indirect_target_selection=off",
     )
 
-    def parallelism(self, specs: Sequence[Spec]) -> Parallelism:
+    def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:
         return Parallelism(1, "icount's CPUs take turns", "Use --engine kvm, host or uml.")
 
 
 @functools.cache
 def runs_a_guest(accelerator: str) -> bool:
     """Boot the firmware alone: it finds no disk and resets, which ends QEMU."""
-    command = ["qemu-system-x86_64", "-accel", accelerator, "-nodefaults", "-display", "none"]
+    command = [QEMU, "-accel", accelerator, "-nodefaults", "-display", "none"]
     command += ["-no-reboot", "-boot", "reboot-timeout=0"]
-    deadline = time.monotonic() + _PROBE_LIMIT_S
+    deadline = time.monotonic() + (_EMULATED_PROBE_LIMIT_S if cpus.emulated() else _PROBE_LIMIT_S)
     with process.group(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as qemu:
         return process.wait(qemu, lambda: time.monotonic() < deadline) == 0
 
@@ -113,13 +117,13 @@ def check_kvm_device(device: Path) -> None:
 
 class Kvm(_Qemu):
     name = "kvm"
-    virtme_args = ()
-    qemu_args = ("-machine", "accel=kvm")  # virtme-ng would fall back to emulation
+    # Memory that the host has yet to give would cost a fault in the middle of a measurement.
+    qemu_args = ("-accel", "kvm", "-cpu", "host", "-mem-prealloc")
 
     def check(self) -> None:
         # /dev/kvm can open where no guest runs, so it proves nothing alone.
         if not packages.unsupported():
-            if not packages.cpu_flags() & {"vmx", "svm"}:
+            if not cpus.flags() & {"vmx", "svm"}:
                 remedy = "Turn on VT-x or AMD-V in the firmware, or nesting in the hypervisor."
                 raise LabError("the CPU shows no hardware virtualisation (vmx or svm)", remedy)
             check_kvm_device(_KVM_DEVICE)

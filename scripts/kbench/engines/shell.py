@@ -3,12 +3,12 @@
 import os
 import shlex
 import sys
-import tempfile
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kbench import paths, ui
 from kbench.engines import guest
 from kbench.engines.base import Boot, Engine
 from kbench.kernel.image import Kernel
@@ -37,7 +37,7 @@ def _script(engine: Engine, kernel: Kernel, command: str) -> str:
         env["KDIR"] = str(kernel.headers)
     links = [f"link add {link} up type dummy" for link in LINKS]
     lines = [
-        "" if engine.name == "host" else _SCRATCH,
+        "" if engine.shared else _SCRATCH,
         *(f"export {name}={shlex.quote(value)}" for name, value in env.items()),
         f"printf '%s\\n' {shlex.join(['link set lo up', *links])} | ip -batch -",
         f"cd {shlex.quote(str(Path.cwd()))}",
@@ -58,11 +58,14 @@ def _terminal_restored() -> Iterator[None]:
 
 def run(engine: Engine, kernel: Kernel, command: list[str], memory_mib: int) -> int:
     """Run `command`; with none, a shell on the terminal or the script on standard input."""
-    with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-        folder = Path(scratch)
+    if engine.shared:
+        ui.warn(
+            "this lab is the running kernel, so what it writes goes to this machine's real files"
+        )
+    with paths.scratch() as folder:
         if not command and sys.stdin.isatty():
             # The console is no controlling terminal, and without one Ctrl-C does nothing.
-            own_terminal = "" if engine.name == "host" else f"setsid -w {guest.busybox()} cttyhack"
+            own_terminal = "" if engine.shared else f"setsid -w {guest.busybox()} cttyhack"
             script = _script(engine, kernel, f"{own_terminal} /bin/bash --norc")
             boot = Boot(kernel, folder, ["/bin/sh", "-c", script], memory_mib, interactive=True)
             with _terminal_restored():

@@ -1,72 +1,91 @@
 """User-mode Linux: the kernel as a process, running natively on the CPU."""
 
+import functools
+import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from kbench import process
+from kbench import cpus, paths, ui
 from kbench.engines import guest
-from kbench.engines.base import Boot, Parallelism
-from kbench.kernel import kconfig
+from kbench.engines.base import Boot
+from kbench.errors import InputError, LabError
+from kbench.kernel import sources
+from kbench.kernel.build import Build
+from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.spec import Spec
 
-_DEFAULT_CPUS, _MOST_CPUS = 2, 64  # of CONFIG_NR_CPUS
-
-# 5.10 cannot take hostfs as its root without CONFIG_BLOCK, so an initramfs enters it.
-_EARLY_INIT = """\
-#!/busybox sh
-/busybox mount -t hostfs -o ro none /host
-exec /busybox switch_root /host {init}
-"""
+# Earlier ones keep a process's registers in a buffer of fixed size, which AMX's do not fit.
+_FIRST_FOR_AMX = [6, 13]
 
 
-def _initramfs(boot: Boot, init: Path) -> Path:
-    root = boot.folder / "initramfs"
-    (root / "host").mkdir(parents=True)
-    shutil.copy(guest.busybox(), root / "busybox")
-    (root / "init").write_text(_EARLY_INIT.format(init=init))
-    (root / "init").chmod(0o755)
-    archive = boot.folder / "initramfs.cpio"
-    pack: process.Command = [guest.busybox(), "cpio", "-o", "-H", "newc", "-F", archive]
-    process.output(pack, b"busybox\nhost\ninit\n", cwd=root)
-    return archive
+def memory_folder(mib: int) -> Path:
+    """Where UML keeps its memory, as a file that it must be allowed to execute.
+
+    Docker's /dev/shm is noexec, and 64 MiB.
+    """
+    asked = os.environ.get("TMPDIR")
+    places = [
+        asked,
+        "/dev/shm",
+        os.environ.get("XDG_RUNTIME_DIR"),
+        tempfile.gettempdir(),
+        "/var/tmp",
+    ]
+    for folder in (*map(Path, filter(None, places)), paths.cache()):
+        usable = os.access(folder, os.W_OK) and not os.statvfs(folder).f_flag & os.ST_NOEXEC
+        if usable and shutil.disk_usage(folder).free >= mib << 20:
+            return folder
+    raise LabError(
+        f"uml needs {mib:,} MiB for its memory, in a folder that is not mounted noexec",
+        "Set TMPDIR to one.",
+    )
 
 
-def _most_cpus(spec: Spec) -> int:
-    wishes = {name: wish.value for name, wish in kconfig.wanted(spec, "um").items()}
-    count = wishes.get("CONFIG_NR_CPUS", "")
-    if wishes.get("CONFIG_SMP") != "y":
-        return 1
-    return int(count) if count.isdecimal() else _DEFAULT_CPUS
+@functools.cache
+def _default_for_amx() -> str:
+    newest = sources.history()[-1]
+    ui.say(f"Kernel: {newest}, since User-mode Linux before 6.13 cannot run on a CPU with AMX")
+    return newest
 
 
 class Uml(guest.Guest):
     name = "uml"
     arch = "um"
     blind_to = "mitigations and huge pages, and to locks unless SMP"
+    halt, default_cpus, most_cpus = "poweroff", 2, 64
 
-    def parallelism(self, specs: Sequence[Spec]) -> Parallelism:
-        built_for, machine = min(map(_most_cpus, specs)), super().parallelism(specs)
-        if built_for >= machine.cpus:
-            return machine
-        return Parallelism(
-            built_for,
-            "this User-mode Linux is built for no more",
-            "Use --engine kvm or host, or a recent kernel with SMP: "
-            f"--kernel debian:7.3,CONFIG_SMP=y,CONFIG_NR_CPUS={min(machine.cpus, _MOST_CPUS)}.",
-        )
+    def default_source(self) -> str:
+        return _default_for_amx() if "amx_tile" in cpus.flags() else super().default_source()
+
+    def locate(self, spec: Spec) -> Build | Prebuilt:
+        if "amx_tile" in cpus.flags():
+            spec = replace(spec, source=spec.source or self.default_source())
+            if (sources.version(spec.source) or _FIRST_FOR_AMX) < _FIRST_FOR_AMX:
+                raise InputError(
+                    f"{spec.name} cannot run as User-mode Linux here: before 6.13 that fails on a "
+                    "CPU with AMX",
+                    "Use --engine kvm or icount, or a later kernel.",
+                )
+        return super().locate(spec)
+
+    def more_cpus(self, options: str) -> str:
+        recent = sources.history()[-1]
+        return f"Use --engine kvm or host, or a recent kernel: --kernel {recent},{options}."
 
     @contextmanager
     def launcher(self, boot: Boot) -> Iterator[list[str]]:
         # hostfs takes the folder as its mount data until 6.10, and as hostfs= since.
-        mount = f"-t hostfs -o {boot.folder} none"
-        init = guest.write_init(boot, mount, "poweroff")
+        initramfs = self.initramfs(boot, "-t hostfs -o ro none", f"-t hostfs -o {boot.folder} none")
         yield [
+            *("env", f"TMPDIR={memory_folder(boot.memory_mib)}"),
             str(boot.kernel.image),
             f"mem={boot.memory_mib}M",
-            f"initrd={_initramfs(boot, init)}",
+            f"initrd={initramfs}",
             f"uml_dir={boot.folder}",
             "con=null",
             f"con0={'fd:0' if boot.interactive else 'null'},fd:1",

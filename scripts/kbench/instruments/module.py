@@ -27,6 +27,7 @@ FUNCTIONS = (
 )
 MOST_SAMPLES = 1_000_000  # the module's limit
 
+_EMULATED = "this machine's CPU is emulated, so no time is real. Use --engine icount"
 # Metrics, by the key of the module's `run` file that gives each.
 _ALWAYS = {"mean": "lookup_mean", "mad": "lookup_mad"}
 _UNDER_CHURN = {"p99": "lookup_p99", "p999": "lookup_p999", "churn_rate": "churn_rate"}
@@ -102,7 +103,8 @@ class Meter(Instrument):
 
 
 class Timer(Meter):
-    unit, units, noisy, clock = NS, (COST, SECONDS, RATE), True, "monotonic"
+    unit, noisy, clock = NS, True, "monotonic"
+    units: tuple[str, ...] = (COST, SECONDS, RATE)
 
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
         if point.setup.churn is not None:
@@ -116,6 +118,19 @@ class Timer(Meter):
             yield metrics.value(f"{name}_system", round(system_s, 3) if enough else None)
         for number, tenth in enumerate(cost["tenths"] * (point.size >= _LEAST_FOR_TENTHS), 1):
             yield metrics.value(f"{name}_tenth_{number}", round(tenth, 6))
+
+
+class NoTimer(Timer):
+    """For a machine that is itself emulated. The lookups are made, and their answers checked."""
+
+    units = ()
+
+    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
+        return {"count": 1, "warmup": 0}
+
+    def _values(self, taken: Taken) -> Iterator[Value]:
+        for lookup, _ in taken.lookups:
+            yield from self._lookup(lookup, {"unavailable": _EMULATED})
 
 
 class Counter(Meter):

@@ -1,5 +1,6 @@
 """Building a kernel and its module into the cache."""
 
+import functools
 import json
 import os
 import re
@@ -8,10 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from kbench import paths, process, ui
-from kbench.errors import InputError
+from kbench import packages, paths, process, ui
+from kbench.errors import InputError, LabError
 from kbench.kernel import kbuild, kconfig, sources
 from kbench.kernel.image import Kernel
+from kbench.kernel.progress import Pace
 from kbench.kernel.spec import Spec
 from kbench.kernel.workspace import digest
 
@@ -21,18 +23,33 @@ class _Arch:
     target: str
     image: str
     cpu_seconds: int  # roughly, for the minimal config
-    log_lines: int  # likewise; they drive the progress bar
+    steps: int  # lines of make's log, apart from those that the config's options bring
 
 
 _ARCHES = {
-    "um": _Arch("linux", "vmlinux", 380, 850),
-    "x86_64": _Arch("bzImage", "arch/x86/boot/bzImage", 720, 1300),
+    "um": _Arch("linux", "vmlinux", 380, 450),
+    "x86_64": _Arch("bzImage", "arch/x86/boot/bzImage", 720, 650),
 }
+_STEPS_FOR_AN_OPTION = 1.3
+_C17 = 201710
 
 
 def estimate_s(arch: str) -> float:
-    """How long a first build takes."""
+    """How long a first build takes on a quick machine that is idle."""
     return 30 + _ARCHES[arch].cpu_seconds / kbuild.cpus()
+
+
+@functools.cache
+def _defaults_past_c17(cc: str) -> bool:
+    return int(process.output([cc, "-E", "-P", "-"], b"__STDC_VERSION__").strip("L\n")) > _C17
+
+
+def compilers(cc: str, source: Path) -> list[str]:
+    """make's variables. Parts of an older tree name no standard, and C23 takes `bool` from them."""
+    named = re.search(r"-std=gnu\d+", (source / "Makefile").read_text(errors="replace"))
+    own = f" {named[0]}" if named and _defaults_past_c17(cc) else ""
+    host = ["HOSTCC=gcc -std=gnu11"] if _defaults_past_c17("gcc") else []
+    return [f"CC={cc}{own}", *host]
 
 
 class Build:
@@ -78,13 +95,16 @@ class Build:
             str(source),
             f"O={self._objects}",
             f"ARCH={self._arch}",
-            f"CC={self._spec.cc}",
+            *compilers(self._spec.cc, source),
         ]
 
     def check(self) -> None:
         """Raise for a patch that does not apply, or an option that the source does not have."""
+        signs = self._wishes.get("CONFIG_SYSTEM_TRUSTED_KEYRING", kconfig.Wish("n")).value == "y"
+        if signs and not self._entry.exists() and (needs := packages.missing(["certificates"])):
+            raise LabError(f"the config of {self.label} needs OpenSSL", packages.remedy(needs))
         if not self._entry.exists() and (self._spec.patches or self._spec.options):
-            with self._source.workspace.locked():
+            with self._source.workspace.locked(f"checking {self.label}"):
                 self._lay_out()
 
     def _lay_out(self) -> None:
@@ -107,27 +127,32 @@ class Build:
         kbuild.make(self.label, *self._make_args, "olddefconfig")
         kconfig.check(self._wishes, config)
 
+    def _steps_left(self) -> int:
+        """Roughly. A first build that was interrupted has left some of its objects."""
+        options = list(kconfig.read(self._objects / ".config").values()).count("y")
+        steps = _ARCHES[self._arch].steps + int(_STEPS_FOR_AN_OPTION * options)
+        return max(steps - sum(1 for _ in self._objects.rglob("*.o")), steps // 20)
+
     def _compile(self) -> None:
         arch = _ARCHES[self._arch]
         first = not (self._objects / arch.image).exists()
-        if first and not self._spec.config:
-            ui.say(f"Building {self.label} for {self._arch}: about "
-                   f"{ui.duration(estimate_s(self._arch))}, once")  # fmt: skip
-        else:
-            ui.say(f"Building {self.label} for {self._arch}")
+        ui.say(f"Building {self.label} for {self._arch}{': minutes, the first time' * first}")
         self._lay_out()
         if self._current_key() != self._key:
             raise InputError(f"a patch of {self.label} changed meanwhile", "Run it again.")
         self._configure()
+        steps = self._steps_left()
+        pace = Pace(self.label, steps if first else 0)
         with ui.progress() as bar:
-            task = bar.add_task(self.label, total=arch.log_lines if first else None)
-            kbuild.make(
-                self.label,
-                *self._make_args,
-                arch.target,
-                "modules_prepare",
-                on_line_count=lambda n: bar.update(task, completed=min(n, arch.log_lines - 1)),
-            )
+            task = bar.add_task(self.label, total=steps if first else None)
+
+            def advance(done: int) -> None:
+                bar.update(task, completed=min(done, steps - 1))
+                if bar.disable:
+                    pace(done)
+
+            targets = arch.target, "modules_prepare"
+            kbuild.make(self.label, *self._make_args, *targets, on_line_count=advance)
         # The config's own modules are never built: ours needs only what the image exports.
         shutil.copy(self._objects / "vmlinux.symvers", self._objects / "Module.symvers")
         self._stamp.write_text(self._key)
@@ -157,7 +182,7 @@ class Build:
     def kernel(self, with_headers: bool = False) -> Kernel:
         """Build whatever the cache lacks. `with_headers` also brings the build tree back."""
         if with_headers or not self.cached:
-            with self._source.workspace.locked():
+            with self._source.workspace.locked(f"building {self.label} for {self._arch}"):
                 if (with_headers or not self.cached) and not self._in_workspace:
                     self._compile()
                 if not self._entry.exists():

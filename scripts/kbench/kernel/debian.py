@@ -1,93 +1,84 @@
-"""Debian's linux-source packages, through apt, which checks their signatures."""
+"""Debian's kernels in the cache, as source or ready built. Each stays as it was first fetched."""
 
+import re
 import shutil
-import subprocess
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from kbench import paths, process, ui
 from kbench.errors import InputError
-
-_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-_RELEASES = ("bullseye", "bookworm", "trixie", "forky")
-_ROLLING = ("oldstable", "stable", "testing", "unstable", "sid")
+from kbench.kernel import apt
 
 
-def _mirrors() -> dict[str, str]:
-    """The "main" and "security" mirrors of this machine's apt configuration."""
-    if not (shutil.which("apt-get") and _KEYRING.exists()):
-        return {}
-    fields = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
-    targets = process.output(["apt-get", "indextargets", "--no-release-info", "--format", fields])
-    found: dict[str, str] = {}
-    for uri, suite, component in (line.split()[:3] for line in targets.splitlines()):
-        release, _, pocket = suite.partition("-")
-        ours = "debian" in uri.rstrip("/").rpartition("/")[2]
-        if ours and component == "main" and release in _RELEASES + _ROLLING:
-            found.setdefault("security" if pocket == "security" else "main", uri)
-    return found
+def _require_mirror(spec: str, series: str) -> None:
+    if not apt.has_mirror():
+        raise InputError(
+            f"{spec}:{series} needs a Debian mirror in apt's configuration",
+            f"Name a kernel.org release instead, such as --kernel {series}.N",
+        )
 
 
-def has_mirror() -> bool:
-    return "main" in _mirrors()
-
-
-def _all_suites(folder: Path) -> list[str]:
-    """apt options for private lists of every suite, which leave the system's alone."""
-    mirrors = _mirrors()
-    suites = [*_RELEASES, *(f"{name}-backports" for name in _RELEASES), "sid", "experimental"]
-    entries = [(mirrors["main"], suite) for suite in suites]
-    if "security" in mirrors:
-        entries += [(mirrors["security"], f"{name}-security") for name in _RELEASES]
-    (folder / "lists" / "partial").mkdir(parents=True)
-    (folder / "sources.list").write_text(
-        "".join(f"deb [target=Packages] {uri} {suite} main\n" for uri, suite in entries)
-    )
-    options = [
-        f"-oDir::Etc::SourceList={folder}/sources.list",
-        f"-oDir::Etc::SourceParts={folder}/none",
-        f"-oDir::State::Lists={folder}/lists",
-        f"-oDir::Cache={folder}/lists",
-    ]
-    # Some suites are always retired or not yet open; the download says if it matters.
-    with suppress(subprocess.CalledProcessError):
-        process.output(["apt-get", *options, "update"])
-    return options
-
-
-def _download(package: str, folder: Path) -> Path:
-    try:
-        process.output(["apt-get", "download", package], cwd=folder)
-    except subprocess.CalledProcessError:
-        try:
-            process.output(["apt-get", *_all_suites(folder), "download", package], cwd=folder)
-        except subprocess.CalledProcessError as error:
-            raise InputError(
-                f"no suite of the Debian mirror gave {package}",
-                "Check the version and the network, or name a kernel.org version or a tree.",
-                error.stderr,
-            ) from error
-    return next(folder.glob("*.deb"))
+def _version(deb: Path) -> str:
+    return process.output(["dpkg-deb", "--field", deb, "Version"]).strip()
 
 
 def tarball(series: str) -> Path:
-    """The source of Debian's kernel `series`, such as 6.12. It stays as first fetched."""
+    """The source of Debian's kernel `series`, such as 6.12."""
     package = f"linux-source-{series}"
     folder = paths.cache("downloads")
     if cached := sorted(folder.glob(f"{package}_*.tar.xz")):
         return cached[-1]
-    if not has_mirror():
-        raise InputError(
-            f"debian:{series} needs a Debian mirror in apt's configuration",
-            f"Name a kernel.org version instead, such as --kernel {series}",
-        )
+    _require_mirror("debian", series)
     ui.say(f"Downloading Debian's {package}")
-    with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-        deb = _download(package, Path(scratch))
-        process.output(["dpkg-deb", "--extract", deb, f"{scratch}/files"])
-        version = process.output(["dpkg-deb", "--field", deb, "Version"]).strip()
-        target = folder / f"{package}_{version}.tar.xz"
+    with paths.scratch() as scratch:
+        (deb,) = apt.download(package, lambda _: [package], scratch)
+        process.output(["dpkg-deb", "--extract", deb, scratch / "files"])
+        target = folder / f"{package}_{_version(deb)}.tar.xz"
         with paths.staged(target) as partial:
-            shutil.copyfile(f"{scratch}/files/usr/src/{package}.tar.xz", partial)
+            shutil.copyfile(scratch / f"files/usr/src/{package}.tar.xz", partial)
+    return target
+
+
+def _image_packages(series: str, lists: apt.Lists) -> list[str]:
+    """The newest generic kernel, its headers, and the parts of this series that they are in."""
+    named = (
+        re.fullmatch(
+            rf"linux-headers-({re.escape(series)}\.\d+(?:[-+][\d.]+|\+[\w.+]+)?-amd64)", name
+        )
+        for name in lists.names(f"linux-headers-{series}.")
+    )
+    images = set(lists.names(f"linux-image-{series}."))
+    releases = [found[1] for found in named if found and f"linux-image-{found[1]}" in images]
+    if not releases:
+        return []
+    release = max(releases, key=lambda text: list(map(int, re.findall(r"\d+", text))))
+    packages = [f"linux-image-{release}", f"linux-headers-{release}"]
+    for package in packages:
+        packages += [
+            name
+            for name in lists.depends(package)
+            if re.match(rf"linux-(?!image)\w+-{re.escape(series)}\b", name)
+            and name not in packages
+            and not name.endswith("-unsigned")
+        ]
+    return packages
+
+
+def image(series: str) -> Path:
+    """A folder that is laid out as / would be, with the kernel and its headers installed."""
+    folder = paths.cache("downloads")
+    if cached := sorted(folder.glob(f"linux-image-{series}_*")):
+        return cached[-1]
+    _require_mirror("debian-image", series)
+    ui.say(f"Downloading Debian's kernel {series} and its headers")
+    with paths.scratch() as scratch:
+        what = f"a kernel {series} with its headers"
+        debs = apt.download(what, lambda lists: _image_packages(series, lists), scratch)
+        target = folder / f"linux-image-{series}_{_version(debs[0])}"
+        with paths.staged(target) as partial:
+            for deb in debs:
+                process.output(["dpkg-deb", "--extract", deb, partial])
+            # Each flavour's Makefile names the common one by its installed path.
+            for makefile in partial.glob("usr/src/*-amd64/Makefile"):
+                here = "$(dir $(abspath $(lastword $(MAKEFILE_LIST))))../"
+                makefile.write_text(makefile.read_text().replace("/usr/src/", here))
     return target

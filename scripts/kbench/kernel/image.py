@@ -22,6 +22,7 @@ class Kernel:
     image: Path
     module: Path
     headers: Path | None  # a folder that builds modules for it, if one is at hand
+    loads: tuple[Path, ...] = ()  # its own modules that a lab needs, in order
 
     def renamed(self, label: str) -> "Kernel":
         return replace(self, label=label)

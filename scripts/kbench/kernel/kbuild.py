@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,8 +28,7 @@ def cpus() -> int:
 def make(what: str, *args: str, on_line_count: Callable[[int], None] | None = None) -> str:
     """Run make, clear of the variables of any make that started kbench. Returns its output."""
     env = {name: os.environ[name] for name in ("PATH", "HOME", "TMPDIR") if name in os.environ}
-    with tempfile.NamedTemporaryFile(prefix="kbench-") as file:
-        log = Path(file.name)
+    with paths.scratch() as scratch, (log := scratch / "log").open("wb") as file:
 
         def watch() -> bool:
             if on_line_count:

@@ -14,6 +14,11 @@ _FRAGMENTS = Path(__file__).with_name("configs")
 _LINE = re.compile(
     r"^[ \t]*(\??)(?:(CONFIG_\w+)=(.*?)|# (CONFIG_\w+) is not set)\s*$", re.MULTILINE
 )
+# Every kernel that kbench builds gets these, but a lab boots without them.
+_ONLY_BETTER = {
+    f"CONFIG_{name}"
+    for name in "HYPERVISOR_GUEST PARAVIRT KVM_GUEST X86_MPPARSE PCI_MSI ACPI MODULE_UNLOAD".split()  # noqa: SIM905
+}
 
 
 class IfDropped(Enum):
@@ -57,21 +62,37 @@ def wanted(spec: Spec, arch: str) -> dict[str, Wish]:
     """All that is asked for. Within a Kconfig choice the last one wins, so order matters."""
     # An option that the user turns off takes those that depend on it along.
     casualty = IfDropped.WARN if spec.options else IfDropped.FAIL
-    base = _users_config(spec.config) if spec.config else _fragment("minimal", arch, casualty)
+    base = [_fragment("minimal", arch, casualty)]
+    if spec.config:
+        base = [_users_config(spec.config), _fragment("foreign", arch, casualty)]
     own = {name: Wish(value) for name, value in spec.options.items()}
     merged: dict[str, Wish] = {}
-    for layer in (base, _fragment("lab", arch, IfDropped.FAIL), own):
+    for layer in (*base, _fragment("lab", arch, IfDropped.FAIL), own):
         # An option that keeps its value keeps its place, and so the kernel its cache key.
         merged = {n: wish for n, wish in merged.items() if layer.get(n, wish).value == wish.value}
         merged |= layer
     return merged
 
 
-def text(wishes: dict[str, Wish]) -> str:
+def lacking(options: dict[str, str], arch: str, modular: Collection[str]) -> list[str]:
+    """What a lab needs and a built kernel does not have. Those `modular` may be modules."""
+    return [
+        f"{name}={wish.value}"
+        for name, wish in _fragment("lab", arch, IfDropped.FAIL).items()
+        if wish.if_dropped is IfDropped.FAIL and name not in _ONLY_BETTER
+        if options.get(name, "n") not in (wish.value, "m" if name in modular else "")
+    ]
+
+
+def text_of(options: dict[str, str]) -> str:
     return "".join(
-        f"# {name} is not set\n" if wish.value == "n" else f"{name}={wish.value}\n"
-        for name, wish in wishes.items()
+        f"# {name} is not set\n" if value == "n" else f"{name}={value}\n"
+        for name, value in options.items()
     )
+
+
+def text(wishes: dict[str, Wish]) -> str:
+    return text_of({name: wish.value for name, wish in wishes.items()})
 
 
 def _defined(source: Path) -> set[str]:

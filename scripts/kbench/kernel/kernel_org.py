@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 from kbench import download, paths
@@ -12,6 +11,8 @@ from kbench.errors import InputError
 # kernel.org's sha256sums.asc, as Buildroot records it.
 PINNED = "6.12.80"
 PINNED_SHA256 = "c92591d896e79ecddbc3319136f0c2f855e832b397de7593f013ad7590a43e53"
+# The default history. A series' first release lacks the fixes for later compilers and binutils.
+LATE = {"5.10": "5.10.262", "6.1": "6.1.195", "6.12": "6.12.122", "7.2": "7.2.13", "7.3": "7.3.8"}
 
 _MIRROR = "https://cdn.kernel.org/pub/linux/kernel"
 _REMEDY = (
@@ -21,8 +22,8 @@ _REMEDY = (
 
 
 def _published_sha256(folder_url: str, name: str) -> str:
-    with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-        sums = Path(scratch, "sha256sums.asc")
+    with paths.scratch() as scratch:
+        sums = scratch / "sha256sums.asc"
         download.fetch(f"{folder_url}/{sums.name}", sums, _REMEDY)
         text = sums.read_text(errors="replace")
     if not (found := re.search(rf"^([0-9a-f]{{64}}) +{re.escape(name)}$", text, re.MULTILINE)):

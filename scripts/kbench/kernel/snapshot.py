@@ -6,12 +6,13 @@ and nothing is written to it.
 """
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from kbench import process
-from kbench.errors import InputError
+from kbench import process, ui
+from kbench.errors import InputError, LabError
 
 # Debian's .gitignore hides the whole top level, so the kernel's own entries are let back in.
 _TOP_LEVEL = (
@@ -20,6 +21,7 @@ _TOP_LEVEL = (
 )
 # What makes kbuild call a tree unclean, in case there is no .gitignore to say so.
 _PRODUCTS = "/.config /include/config /include/generated /arch/*/include/generated *.o .*.cmd"
+_ONLY_OBJECTS = "--no-tags --no-write-fetch-head --no-auto-gc --no-recurse-submodules --refmap="
 
 
 class Repository:
@@ -45,13 +47,43 @@ class Repository:
     def borrow(self, objects: Path) -> None:
         (self._folder / "objects" / "info" / "alternates").write_text(f"{objects}\n")
 
-    def take(self, folder: Path, head: str | None) -> str:
+    def complete(self, folder: Path, tree: str) -> None:
+        """Fetch what a partial clone lacks of `tree`: by its own settings, but into this one."""
+        git: list[str | Path] = ["git", "--no-optional-locks", "-C", folder]
+        settings = process.output([*git, "config", "--list"])
+        remotes = re.findall(
+            r"^(?:remote\.(.+)\.promisor=true|extensions\.partialclone=(.+))$", settings, re.M
+        )
+        env = os.environ | {"GIT_OBJECT_DIRECTORY": str(self._folder / "objects")}
+        for remote in map("".join, remotes):
+            walk = process.output([*git, "rev-list", "--objects", "--missing=print", tree], env=env)
+            if missing := re.findall(r"^\?(\w+)", walk, re.MULTILINE):
+                ui.say(
+                    f"Fetching {len(missing):,} files that the partial clone lacks, from {remote}"
+                )
+                quiet = [
+                    "-c",
+                    "fetch.negotiationAlgorithm=noop",
+                    "-c",
+                    "fetch.writeCommitGraph=false",
+                ]
+                fetch = [*git, *quiet, "fetch", *_ONLY_OBJECTS.split(), "--stdin", "--", remote]
+                try:
+                    process.output(fetch, "\n".join(missing).encode(), env=env)
+                except subprocess.CalledProcessError as error:
+                    cause = f"{folder} is a partial clone, and {remote} did not give what it lacks"
+                    raise LabError(
+                        cause, "Check that `git fetch` works there.", error.stderr
+                    ) from error
+
+    def take(self, folder: Path, head: str | None, excludes: Sequence[Path] = ()) -> str:
         """Snapshot a user's folder: `head`'s files as they are now, and new ones not ignored."""
         if head:
             self._git("user", "read-tree", "--reset", head, tree=folder)
         self._git("user", "update-index", "-q", "--refresh", tree=folder)
         patterns = [*(f"!/{name}" for name in _TOP_LEVEL.split()), *_PRODUCTS.split()]
         listing = ["ls-files", "-z", "--modified", "--others", "--exclude-per-directory=.gitignore"]
+        listing += [f"--exclude-from={file}" for file in excludes]
         changed = self._git("user", *listing, *(f"--exclude={p}" for p in patterns), tree=folder)
         update = ["update-index", "-z", "--add", "--remove", "--replace", "--stdin"]
         self._git("user", *update, tree=folder, feed=changed)

@@ -1,6 +1,7 @@
 """The kinds of kernel source: what identifies each, and how it is laid out for a build."""
 
 import hashlib
+import os
 import re
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from kbench import paths, process, ui
 from kbench.errors import InputError
-from kbench.kernel import debian, kernel_org, spec
+from kbench.kernel import apt, debian, kernel_org, spec
 from kbench.kernel.workspace import Workspace, digest
 
 
@@ -89,6 +90,14 @@ def commit_of(folder: Path, revision: str) -> str:
         raise InputError(cause, "`git log` there lists them.", error.stderr) from error
 
 
+def _excludes(folder: Path) -> list[Path]:
+    """The files beside .gitignore that say what the user's git ignores."""
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    users = git(folder, "config", "--type=path", f"--default={usual}", "core.excludesFile")
+    files = [folder / users, folder / git(folder, "rev-parse", "--git-path", "info/exclude")]
+    return [file for file in files if file.is_file()]
+
+
 def _tree(folder: Path, revision: str) -> Source:
     _require_kernel(folder, folder)
     versioned = (folder / ".git").exists()
@@ -96,14 +105,15 @@ def _tree(folder: Path, revision: str) -> Source:
         raise InputError(f"{folder} is not a git repository", f"Leave out @{revision}.")
     head = commit_of(folder, revision or "HEAD") if versioned else None
     workspace = Workspace(digest(str(folder)))
-    with workspace.locked():
+    with workspace.locked(f"taking a snapshot of {folder}"):
         repository = workspace.repository()
         if not head:
             snapshot = repository.take(folder, None)
             return _Tree(folder.name, snapshot, f"snapshot {snapshot[:12]}", workspace)
         repository.borrow(folder / git(folder, "rev-parse", "--git-path", "objects"))
         committed = git(folder, "rev-parse", f"{head}^{{tree}}")
-        snapshot = committed if revision else repository.take(folder, head)
+        repository.complete(folder, committed)
+        snapshot = committed if revision else repository.take(folder, head, _excludes(folder))
     subject = git(folder, "show", "--no-patch", "--no-show-signature", "--format=%s", head)
     commit = f'{head[:12]} ("{subject}")'
     if snapshot != committed:
@@ -120,7 +130,38 @@ def _tarball(name: str, path: Path) -> Source:
 
 def default() -> str:
     cached = any(paths.cache("downloads").glob("linux-source-6.12_*"))
-    return "debian:6.12" if cached or debian.has_mirror() else kernel_org.PINNED
+    return "debian:6.12" if cached or apt.has_mirror() else kernel_org.PINNED
+
+
+def history() -> list[str]:
+    """The kernels that `kbench history` takes by default, oldest first."""
+    debians = apt.has_mirror()
+    return [f"debian:{series}" if debians else late for series, late in kernel_org.LATE.items()]
+
+
+def _tree_and_revision(text: str) -> tuple[Path, str] | None:
+    if (folder := paths.typed(text)).is_dir():
+        return folder.resolve(), ""
+    # Both a folder's name and a revision may hold an @.
+    for at in (found.start() for found in re.finditer("@", text)):
+        if (folder := paths.typed(text[:at])).is_dir():
+            return folder.resolve(), text[at + 1 :] or "HEAD"
+    return None
+
+
+def version(text: str) -> list[int]:
+    """A source's series, such as [6, 12], with nothing fetched. Empty if it does not say."""
+    if tree := _tree_and_revision(text.removeprefix("built:")):
+        folder, revision = tree
+        try:
+            makefile = next(folder.glob("source/Makefile"), folder / "Makefile")
+            top = git(folder, "show", f"{revision}:Makefile") if revision else makefile.read_text()
+        except (OSError, subprocess.CalledProcessError):
+            return []
+        found = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)", top, re.MULTILINE)
+    else:
+        found = re.search(r"(\d+)\.(\d+)", Path(text).name)
+    return list(map(int, found.groups())) if found else []
 
 
 def resolve(text: str) -> Source:
@@ -131,14 +172,10 @@ def resolve(text: str) -> Source:
     path = paths.typed(text)
     if path.is_file():
         return _tarball(path.name, path.absolute())
-    if path.is_dir():
-        return _tree(path.resolve(), "")
+    if tree := _tree_and_revision(text):
+        return _tree(*tree)
     if re.fullmatch(r"v?\d+\.\d+(\.\d+)?", text):
         return _tarball(text, kernel_org.tarball(text.removeprefix("v")))
-    # Both a folder's name and a revision may hold an @.
-    for at in (found.start() for found in re.finditer("@", text)):
-        if (folder := paths.typed(text[:at])).is_dir():
-            return _tree(folder.resolve(), text[at + 1 :] or "HEAD")
     raise spec.unknown_source(text)
 
 

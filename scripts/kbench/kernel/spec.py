@@ -9,7 +9,8 @@ from kbench.errors import InputError
 
 _KEY = r"(?:patch|config|cc|append|label|CONFIG_\w+)"
 _GRAMMAR = (
-    "A SPEC is a source (debian:6.12, 6.12.5, DIR, DIR@REV, FILE.tar.xz, installed), then any of "
+    "A SPEC is a source (debian:6.12, 6.12.5, DIR, DIR@REV, FILE.tar.xz, built:DIR, "
+    "debian-image:6.12, installed), then any of "
     ",patch=FILE ,config=FILE ,CONFIG_X=n ,cc=gcc-11 ,append=ARGS ,label=NAME."
 )
 

@@ -62,14 +62,18 @@ class Workspace:
                 self.keep()
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        lock = self.lock()
+    def locked(self, doing: str = "working") -> Iterator[None]:
+        """`doing` is what a kbench that has to wait is told."""
+        lock, note = self.lock(), paths.cache("locks", f"{self.name}.doing")
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
-            ui.say(f"Waiting for another kbench that is building in {self.folder}")
+            ui.say(
+                f"Waiting for another kbench: {note.read_text() if note.exists() else self.name}"
+            )
             lock.acquire()
         try:
+            note.write_text(f"process {os.getpid()} is {doing}")
             yield
         finally:
             lock.release()

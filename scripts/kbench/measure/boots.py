@@ -1,15 +1,13 @@
 """Booting each point of a plan on each kernel, and storing it as it finishes."""
 
 import random
-import tempfile
 import threading
 import time
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from kbench import process, ui
+from kbench import paths, process, ui
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
@@ -95,8 +93,8 @@ class Boots:
     def _group(self, boot: int, point: Point, kernels: list[Kernel]) -> None:
         if all(kernel.label in self.unbootable for kernel in kernels):
             return
-        with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-            job = Job(point, self._plan.seed, self._rig, Path(scratch))
+        with paths.scratch() as scratch:
+            job = Job(point, self._plan.seed, self._rig, scratch)
             for kernel in kernels:
                 self._boot(boot, point, job, kernel)
             # Times pair up only if taken together, so a latecomer's partners boot once more.

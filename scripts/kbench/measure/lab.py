@@ -1,7 +1,6 @@
 """One boot of one job: its lab is run, its answers are checked, and its instruments are read."""
 
 import functools
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from kbench import process
+from kbench import cpus, paths, process
 from kbench.engines.base import Boot
 from kbench.errors import LabError
 from kbench.instruments.base import Instrument, Pictures, Taken
@@ -47,19 +46,19 @@ def measure(
 ) -> tuple[Record, str]:
     """The record, and the command line that the kernel had."""
     rig, point = job.rig, job.point
-    with tempfile.TemporaryDirectory(prefix="kbench-") as scratch:
-        out, cpus = Path(scratch), machine.lab_cpus(cpu, point.cpus)
+    with paths.scratch() as out:
+        own = cpus.for_lab(cpu)[: point.cpus]
         request = Boot(
             kernel,
             out,
             job.command(out),
             job.memory_mib,
-            pinned_to=cpus if rig.meter.noisy else (),
+            pinned_to=own if rig.meter.noisy else (),
             cpus=point.cpus,
             heartbeat=True,
             observer=functools.partial(_watching, rig.instruments, out),
         )
-        load = machine.Load(cpus)
+        load = machine.Load(own)
         status = rig.engine.run(request)
         shares = load.shares()
         readings = _readings(job, out, status)
@@ -83,4 +82,4 @@ def measure(
         **pictures,
         values=[value for one in found for value in one.values] + of_answers,
     )
-    return record, " ".join(arg for arg in readings["cmdline"].split() if scratch not in arg)
+    return record, " ".join(arg for arg in readings["cmdline"].split() if str(out) not in arg)

@@ -5,43 +5,24 @@ import platform
 import re
 from pathlib import Path
 
-from kbench import packages, records
-from kbench.errors import InputError
-
-_CPU = Path("/sys/devices/system/cpu")
-
-
-def lab_cpu(asked: int | None) -> int:
-    """By default the last, since interrupts and daemons favour the first."""
-    allowed = os.sched_getaffinity(0)
-    if asked is not None and asked not in allowed:
-        raise InputError(f"CPU {asked} is not available", f"Use one of {sorted(allowed)}.")
-    return max(allowed) if asked is None else asked
-
-
-def lab_cpus(first: int, count: int) -> list[int]:
-    """`first`, then the last of the others."""
-    return [first, *sorted(os.sched_getaffinity(0) - {first}, reverse=True)][:count]
-
-
-def _read(name: str) -> str | None:
-    return (_CPU / name).read_text().strip() if (_CPU / name).exists() else None
+from kbench import cpus, records
 
 
 def _is(name: str, value: str) -> bool | None:
-    text = _read(name)
+    text = cpus.setting(name)
     return None if text is None else text == value
 
 
 def describe(cpu: int) -> records.Machine:
-    flags = packages.cpu_flags()
-    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    flags = cpus.flags()
     boost = _is("cpufreq/boost", "1")
     return records.Machine(
-        cpu=model[1].strip() if model else "unknown CPU",
+        cpu=cpus.info("model name") or "unknown CPU",
         cpus=os.cpu_count(),
         pinned_to=cpu,
-        governor=_read(f"cpu{cpu}/cpufreq/scaling_governor"),
+        core_type=cpus.core_type(cpu),
+        emulated=cpus.emulated(),
+        governor=cpus.setting(f"cpu{cpu}/cpufreq/scaling_governor"),
         boost=_is("intel_pstate/no_turbo", "0") if boost is None else boost,
         smt=_is("smt/active", "1"),
         invariant_tsc={"constant_tsc", "nonstop_tsc"} <= flags,
@@ -53,8 +34,8 @@ def describe(cpu: int) -> records.Machine:
 class Load:
     """What the rest of the machine does, from its creation until `shares`."""
 
-    def __init__(self, cpus: list[int]) -> None:
-        self._own = {f"cpu{cpu}" for cpu in cpus}
+    def __init__(self, own: list[int]) -> None:
+        self._own = {f"cpu{cpu}" for cpu in own}
         self._before = self._ticks()
 
     @staticmethod

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from kbench import cpus
 from kbench.engines.base import Engine
 from kbench.instruments.base import Instrument
 from kbench.instruments.memory import Memory
-from kbench.instruments.module import Counter, Meter, Timer
+from kbench.instruments.module import Counter, Meter, NoTimer, Timer
 from kbench.instruments.shape import Shape
 from kbench.metrics import Metric
 from kbench.records import EngineFacts
@@ -18,7 +19,9 @@ class Rig:
 
     @property
     def meter(self) -> Meter:
-        return Counter() if self.engine.counts_instructions else Timer()
+        if self.engine.counts_instructions:
+            return Counter()
+        return NoTimer() if cpus.emulated() else Timer()
 
     @property
     def instruments(self) -> list[Instrument]:

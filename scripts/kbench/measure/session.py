@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from kbench import paths, ui
+from kbench import cpus, paths, ui
 from kbench.errors import InputError, KbenchError, KernelError, LabError
 from kbench.kernel import cache, kbuild, sources
 from kbench.kernel.image import Kernel
@@ -114,7 +114,7 @@ def _manifest(request: Request) -> Manifest:
         route_sets={},
         kind=request.variant.name if request.variant else request.mode.value,
         engine=request.rig.facts,
-        machine=machine.describe(machine.lab_cpu(request.cpu)),
+        machine=machine.describe(cpus.first(request.cpu)),
         seed=plan.seed,
         module=kbuild.module_digest(),
         tables=[
@@ -164,6 +164,8 @@ def require_ready(request: Request) -> Manifest:
 
 def measure(request: Request) -> Outcome:
     manifest = require_ready(request)
+    if request.rig.meter.noisy and (kind := manifest.machine.core_type):
+        ui.say(f"The labs run on {kind} cores, from CPU {manifest.machine.pinned_to}.")
     left_out: dict[str, KbenchError] = {}
     kernels = _kernels(request, left_out)
     manifest = msgspec.structs.replace(manifest, kernels=[one.describe() for one in kernels])

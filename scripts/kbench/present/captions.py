@@ -76,11 +76,18 @@ def kernel(facts: KernelFacts) -> str:
     return f"Linux {facts.release}{label}, {_build([facts])}."
 
 
+def cpu(manifest: Manifest) -> str:
+    machine = manifest.machine
+    notes = [
+        f"{machine.core_type} cores" if machine.core_type else "",
+        "emulated" * machine.emulated,
+    ]
+    return machine.cpu + "".join(f" ({note})" for note in notes if note)
+
+
 def engine(manifest: Manifest) -> str:
     facts = manifest.engine
-    where = (
-        f"on {manifest.machine.cpu}" if facts.timed else "(instructions counted in QEMU, not time)"
-    )
+    where = f"on {cpu(manifest)}" if facts.timed else "(instructions counted in QEMU, not time)"
     blind = f", blind to {facts.blind_to}" if facts.blind_to else ""
     return f"Engine: {facts.name} {where}{blind}."
 

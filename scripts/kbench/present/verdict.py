@@ -8,7 +8,7 @@ from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.gate import Gate
-from kbench.present import figures, repeat
+from kbench.present import captions, figures, repeat
 from kbench.present.figures import listed
 from kbench.present.names import Names
 from kbench.records import KernelFacts, Mode
@@ -47,7 +47,7 @@ def _subject(comparison: Comparison, names: Names) -> Iterator[str]:
     else:
         pairs = max(change.pairs for change in comparison.changes)
         boots = f", over {pairs} pairs of boots" * (pairs > 1)
-        where = f"its {engine.name} engine on {manifest.machine.cpu}"
+        where = f"its {engine.name} engine on {captions.cpu(manifest)}"
         yield f"{kbench} took these times with {where}{boots}."
     if comparison.of_cases:
         yield f"The kernel is {_kernel(comparison.pairs[0].new)}."

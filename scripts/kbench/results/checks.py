@@ -44,7 +44,7 @@ def controls(*points: Record) -> list[Control]:
 
 def _controls_off(run: Run, point: Record) -> bool:
     if len(found := sorted(controls(point))) != 2:
-        return True
+        return not run.manifest.machine.emulated
     if not run.manifest.engine.timed:
         return any(abs(read - length) > _CONTROL_COUNT_TOLERANCE for length, read in found)
     short, long = (control.read for control in found)

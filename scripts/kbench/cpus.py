@@ -1,0 +1,82 @@
+"""This machine's CPUs: what they are, and which of them a lab gets."""
+
+import ctypes
+import functools
+import mmap
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+from kbench.errors import InputError
+
+ROOT = Path("/")  # of /proc and /sys
+
+# The kernel lists the CPUs of a hybrid Intel part under each type's performance counters.
+_TYPES = {"cpu_core": "performance", "cpu_atom": "efficiency", "cpu_lowpower": "low-power"}
+# push %rbx; mov $0x40000000, %eax; cpuid; mov %ebx, %eax; pop %rbx; ret
+_HYPERVISOR_ID = bytes.fromhex("53 b800000040 0fa2 89d8 5b c3")
+
+
+def info(key: str) -> str:
+    found = re.search(rf"^{key}\s*: (.+)", (ROOT / "proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1].strip() if found else ""
+
+
+def flags() -> set[str]:
+    return set(info("flags").split())
+
+
+def setting(name: str) -> str | None:
+    """A file of /sys/devices/system/cpu, if the machine has it."""
+    path = ROOT / "sys/devices/system/cpu" / name
+    return path.read_text().strip() if path.exists() else None
+
+
+def _listed(text: str) -> set[int]:
+    spans = re.findall(r"(\d+)(?:-(\d+))?", text)
+    return {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+
+
+def core_type(cpu: int) -> str | None:
+    """None where all cores are alike."""
+    files = ((name, ROOT / "sys/devices" / pmu / "cpus") for pmu, name in _TYPES.items())
+    return next((name for name, f in files if f.exists() and cpu in _listed(f.read_text())), None)
+
+
+def first(asked: int | None) -> int:
+    """By default the last of the fastest type, since interrupts and daemons favour the first."""
+    allowed = os.sched_getaffinity(0)
+    if asked is not None and asked not in allowed:
+        raise InputError(f"CPU {asked} is not available", f"Use one of {sorted(allowed)}.")
+    types = [*_TYPES.values(), None]
+    return min(allowed, key=lambda n: (types.index(core_type(n)), -n)) if asked is None else asked
+
+
+def for_lab(start: int) -> list[int]:
+    """All that a lab may have, in the order that it takes them.
+
+    They are of one type, and no core gives a second thread while another is free.
+    """
+    alike = (cpu for cpu in os.sched_getaffinity(0) - {start} if core_type(cpu) == core_type(start))
+    taken: Counter[str] = Counter()
+    ranks = {}
+    for cpu in [start, *sorted(alike, reverse=True)]:
+        core = setting(f"cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+        ranks[cpu] = taken[core]
+        taken[core] += 1
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+@functools.cache
+def emulated() -> bool:
+    """Whether QEMU emulates this machine's CPU. Only CPUID says so; a guest in it cannot tell."""
+    if "hypervisor" not in flags():
+        return False
+    try:
+        page = mmap.mmap(-1, mmap.PAGESIZE, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    except PermissionError:  # a security policy forbids it
+        return False
+    page.write(_HYPERVISOR_ID)
+    call = ctypes.CFUNCTYPE(ctypes.c_uint32)(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+    return bool(call().to_bytes(4, "little") == b"TCGT")

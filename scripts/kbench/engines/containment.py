@@ -1,0 +1,67 @@
+"""A lab cannot outlive kbench, signal the machine's other processes, or reboot the machine."""
+
+import functools
+import subprocess
+import time
+from pathlib import Path
+
+from kbench import process
+
+_PID = "pid"
+# When a namespace's first process ends, the kernel kills all the others in it.
+_OWN_PIDS = ("unshare", "--pid", "--fork", "--kill-child")
+_AS_USER = ("--user", "--map-current-user")
+_NO_REBOOT = ("setpriv", "--bounding-set=-sys_boot", "--inh-caps=-sys_boot")
+# The lab is not the first process itself, since that one ignores most signals.
+_FIRST = ("sh", "-c", '"$@"; exit', "lab")
+# /proc is still the machine's, so it gives the id by which kbench knows the lab.
+_SAY_PID = 'read -r pid rest </proc/self/stat; echo "$pid" >"$0"; exec "$@"'
+
+
+@functools.cache
+def prefix() -> tuple[str, ...]:
+    """The most that this machine allows. A container may allow no namespace at all."""
+    for words in ((*_NO_REBOOT, *_OWN_PIDS, *_FIRST), (*_OWN_PIDS, *_AS_USER, *_FIRST), _NO_REBOOT):
+        try:
+            process.output([*words, "true"])
+        except subprocess.CalledProcessError:
+            continue
+        return words
+    return ()
+
+
+def has_own_pids() -> bool:
+    return "--pid" in prefix()
+
+
+def contained(command: list[str], folder: Path) -> list[str]:
+    return [
+        "setpriv",
+        "--pdeathsig=KILL",
+        *prefix(),
+        "sh",
+        "-c",
+        _SAY_PID,
+        str(folder / _PID),
+        *command,
+    ]
+
+
+def lab_pid(child: "subprocess.Popen[bytes]", folder: Path) -> int:
+    """Of the command itself, which is a descendant of `child`."""
+    file = folder / _PID
+    while child.poll() is None and not (file.exists() and file.read_text()):
+        time.sleep(0.002)
+    return int(file.read_text() or child.pid) if file.exists() else child.pid
+
+
+def await_end(pid: int) -> None:
+    """A namespace is emptied a moment after its keeper is killed."""
+    deadline = time.monotonic() + 5
+    while time.monotonic() < deadline:
+        try:
+            if Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
+                return
+        except OSError:
+            return
+        time.sleep(0.005)

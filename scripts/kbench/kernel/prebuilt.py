@@ -1,0 +1,136 @@
+"""A kernel that is already built. Only the module is compiled, and nothing is written there."""
+
+import os
+import shutil
+from pathlib import Path
+
+from xopen import xopen
+
+from kbench import paths, process
+from kbench.errors import InputError, LabError
+from kbench.kernel import kbuild, kconfig, sources
+from kbench.kernel.image import Kernel
+from kbench.kernel.ready import Parts
+from kbench.kernel.spec import Spec
+from kbench.kernel.workspace import Workspace, digest
+from kbench.packages import which
+
+# What a lab loads where the kernel has it as a module, by its option.
+_LOADED = {
+    "CONFIG_VIRTIO_PCI": "virtio_pci",
+    "CONFIG_NET_9P": "9pnet",
+    "CONFIG_NET_9P_VIRTIO": "9pnet_virtio",
+    "CONFIG_9P_FS": "9p",
+    "CONFIG_HOSTFS": "hostfs",
+    "CONFIG_UNIX": "unix",
+    "CONFIG_IPV6": "ipv6",
+    "CONFIG_DUMMY": "dummy",
+    "CONFIG_NET_VRF": "vrf",
+}
+
+
+def require_bootable(parts: Parts) -> None:
+    if not parts.image.exists():
+        raise LabError(f"there is no {parts.image}", "Install the kernel's image, or name another.")
+    if not os.access(parts.image, os.R_OK):
+        raise LabError(f"only root can read {parts.image}", f"sudo chmod +r {parts.image}")
+    if lacking := kconfig.lacking(parts.options, parts.arch, modular=_LOADED):
+        raise InputError(
+            f"a lab needs what {parts.name} lacks: {', '.join(lacking)}",
+            "Build it with those. Of a distribution's kernels, take the generic one.",
+        )
+
+
+def modules(parts: Parts, names: list[str]) -> list[Path]:
+    """The files of these modules, each after those that it needs."""
+    order = parts.modules / "modules.order"
+    listed = map(Path, order.read_text().split() if order.exists() else ())
+    places = {path.stem.replace("-", "_"): parts.modules / path for path in listed}
+    found: dict[str, Path] = {}
+
+    def add(name: str) -> None:
+        place = places.get(name := name.replace("-", "_"))
+        if not (file := place and min(place.parent.glob(f"{place.stem}.ko*"), default=None)):
+            raise InputError(f"{parts.name} lacks its module {name}", "Run `make modules` for it.")
+        if name not in found:
+            needs = process.output([which("modinfo") or "modinfo", "--field=depends", file])
+            for other in needs.replace(",", " ").split():
+                add(other)
+            found[name] = file
+
+    for name in names:
+        add(name)
+    return list(found.values())
+
+
+class Prebuilt:
+    """The counterpart of `build.Build`. One that is to be `booted` is copied into the cache."""
+
+    def __init__(self, spec: Spec, parts: Parts, booted: bool = True) -> None:
+        self._spec, self._parts, self._booted = spec, parts, booted
+        self._options = parts.options
+        by_clang = self._options.get("CONFIG_CC_IS_CLANG") == "y"
+        self._cc = "clang" if by_clang and spec.cc == Spec.cc else spec.cc
+        self.label = spec.label or ",".join([parts.name, *spec.changes])
+
+    def check(self) -> None:
+        sources.compiler_version(self._cc)
+        if self._booted:
+            require_bootable(self._parts)
+
+    def _make_args(self) -> list[str]:
+        folder = self._parts.headers
+        # BTF would need pahole and the kernel's vmlinux, which headers lack.
+        args = ["-C", str(folder), "CONFIG_DEBUG_INFO_BTF_MODULES="]
+        args += ["ARCH=um"] if self._parts.arch == "um" else []
+        args += ["LLVM=1"] if self._options.get("CONFIG_LD_IS_LLD") == "y" else []
+        # An installed kernel's headers bring the compiler that they name. Others may not.
+        own = self._cc == Spec.cc and self._parts.name == self._parts.release
+        args += [] if own else [f"CC={self._cc}"]
+        if not (folder / "Module.symvers").exists():  # as after `make bzImage` alone
+            args += [f"KBUILD_EXTRA_SYMBOLS={folder}/vmlinux.symvers"]
+        return args
+
+    def _store(self, entry: Path) -> None:
+        with paths.staged(entry) as partial:
+            partial.mkdir()
+            (partial / "config").write_text(kconfig.text_of(self._options))
+            if self._booted:
+                shutil.copy(self._parts.image, partial / "image")
+                wanted = [
+                    name for option, name in _LOADED.items() if self._options.get(option) == "m"
+                ]
+                for number, file in enumerate(modules(self._parts, wanted)):
+                    with xopen(file, "rb", threads=0) as module:
+                        name = f"{number:02}-{file.name.partition('.')[0]}.ko"
+                        (partial / name).write_bytes(module.read())
+            kbuild.build_module(self.label, partial / "kbench.ko", *self._make_args())
+
+    def kernel(self) -> Kernel:
+        self.check()
+        parts = self._parts
+        files = [parts.headers / "Module.symvers", *[parts.image] * self._booted]
+        key = digest(
+            parts.release, repr(self._options), *(f.read_bytes() for f in files if f.exists())
+        )
+        build = digest(kbuild.module_digest(), sources.compiler_version(self._cc))
+        entry = paths.cache("modules", f"{key}-{build}")
+        with Workspace(key).locked(f"building the module for {self.label}"):
+            if not entry.exists():
+                self._store(entry)
+        os.utime(entry)  # when it was last used, for `kbench cache`
+        return Kernel(
+            label=self.label,
+            key=key,
+            release=parts.release,
+            commit=parts.origin,
+            compiler=self._options.get("CONFIG_CC_VERSION_TEXT", "unknown").strip('"'),
+            changes=self._spec.changes,
+            append=self._spec.append,
+            config_name=parts.config_name,
+            config=entry / "config",
+            image=entry / "image",
+            module=entry / "kbench.ko",
+            headers=parts.headers,
+            loads=tuple(sorted(entry.glob("[0-9]*.ko"))),
+        )
