@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from xml.etree import ElementTree
+
+import pytest
 
 from kbench import cpus, process
 from kbench.engines.base import Parallelism
@@ -39,6 +42,13 @@ def command(*words, status=0, feed="", timeout=900, **options):
 
 def kbench(*words, **options):
     return command(KBENCH, *words, **options)
+
+
+def as_root_in_own_mounts(script):
+    words = ["unshare", "--mount", *["--map-root-user"] * bool(os.geteuid())]
+    if subprocess.call([*words, "true"]):
+        pytest.skip("this machine allows no mount namespace")
+    return command(*words, "sh", "-c", script)
 
 
 def rows(folder, **columns):

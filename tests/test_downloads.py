@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks import mrt_writer
 from kbench.errors import InputError, LabError
-from kbench.kernel import debian, kernel_org, sources
+from kbench.kernel import apt, kernel_org, sources
 from kbench.readers import fetch
 from support import kbench, web_server
 
@@ -58,7 +58,7 @@ def test_a_wrong_checksum_leaves_nothing_in_the_cache(own_cache, monkeypatch):
 
 
 def test_without_debian_the_default_is_held_to_its_pinned_checksum(own_cache, monkeypatch):
-    monkeypatch.setattr(debian, "has_mirror", lambda: False)
+    monkeypatch.setattr(apt, "has_mirror", lambda: False)
     content = _tarball()
     with web_server({f"/v6.x/linux-{kernel_org.PINNED}.tar.xz": content}) as url:
         monkeypatch.setenv("KBENCH_KERNEL_MIRROR", url)

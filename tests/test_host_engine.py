@@ -23,6 +23,11 @@ rmmod kbench
 step before; state
 step run
 {KBENCH} run ipv4-32 ipv6-48 --engine host --sizes 500 --density 1 -o run; echo "status=$?"
+step shell; {KBENCH} shell --engine host -- touch /tmp/here/written; ls /tmp/here
+step killed
+{KBENCH} shell --engine host -- sh -c 'touch /tmp/started; sleep 1234' &
+until [ -e /tmp/started ]; do sleep 0.1; done; kill -KILL $!; sleep 3
+echo "left=$(cat /proc/[0-9]*/comm | grep -c sleep)"
 step after; state
 step modules; cat /proc/modules
 step csv; {KBENCH} show run --format csv 2>/dev/null
@@ -60,6 +65,15 @@ def test_it_leaves_the_labs_routes_alone_and_no_module_behind(out):
     assert "default via 192.0.2.2" in out["before"]
     assert out["before"] == out["after"] == out["at-last"]
     assert out["modules"] == ""
+
+
+def test_its_shell_says_that_it_writes_to_the_real_disk(out):
+    assert "goes to this machine's real files" in out["shell"]
+    assert "written" in out["shell"].split()
+
+
+def test_a_kbench_that_is_killed_leaves_no_process_and_no_module(out):
+    assert (figures(out["killed"])["left"], out["modules"]) == ("0", "")
 
 
 def test_it_does_not_take_over_a_loaded_module(out):

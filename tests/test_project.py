@@ -24,7 +24,7 @@ def test_a_machine_that_cannot_measure_is_told_first(monkeypatch, capsys, system
 @pytest.mark.parametrize(
     ("tool", "line"),
     [
-        ("apt-get", "sudo apt-get install --yes --no-install-recommends busybox-static flex"),
+        ("apt-get", "sudo apt-get install --yes --no-install-recommends --no-remove busybox flex"),
         ("dnf", "sudo dnf install --assumeyes busybox flex"),
         ("pacman", "sudo pacman --sync --needed --noconfirm busybox flex"),
     ],

@@ -1,6 +1,7 @@
 """SPECs, snapshots, configs and the cache, on a tree too small to build."""
 
 import hashlib
+import os
 import threading
 
 import pytest
@@ -120,6 +121,30 @@ def test_a_patch_goes_on_and_comes_off_and_touches_nothing_else(tree, tmp_path, 
     assert laid_out(tree)["net/fib.c"][0] == "one\n"
 
 
+@pytest.mark.parametrize("left_out", ["blob:none", "tree:0"])
+def test_a_partial_clone_gives_any_commit_and_is_left_as_it_was(repository, tmp_path, left_out):
+    for text in ("two", "three"):
+        (repository / "net/fib.c").write_text(text)
+        git(repository, "commit", "--quiet", "-am", text)
+    git(repository, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--quiet", f"--filter={left_out}", repository.as_uri(), "partial")
+    clone, patch = tmp_path / "partial", tmp_path / "fix.patch"
+    before = fingerprint(clone)
+    assert laid_out(f"{clone}@HEAD~1")["net/fib.c"][0] == "two"
+    assert laid_out(f"{clone}@HEAD~2", patch)["net/fib.c"][0] == "patched\n"
+    assert laid_out(clone)["net/fib.c"][0] == "three"
+    assert fingerprint(clone) == before
+
+
+def test_what_git_ignores_by_any_file_is_no_change(repository, tmp_path):
+    (repository / ".git/info/exclude").write_text("*.notes\n")
+    (tmp_path / "ignored").write_text("*.swp\n")
+    git(repository, "config", "core.excludesFile", tmp_path / "ignored")
+    for name in ("net/my.notes", "net/fib.c.swp"):
+        (repository / name).touch()
+    assert "uncommitted" not in sources.resolve(str(repository)).commit
+
+
 def test_a_series_is_its_base_and_each_commit(repository, monkeypatch):
     for text in ("two", "three"):
         (repository / "net/fib.c").write_text(text)
@@ -170,15 +195,16 @@ def test_prune_spares_what_a_run_still_needs(tree):
     assert cache.remove(entry)  # the run itself may drop its tree
 
 
-def test_a_second_run_waits_and_prune_spares_a_tree_in_use(tree):
+def test_a_second_run_waits_and_prune_spares_a_tree_in_use(tree, capsys):
     laid_out(tree)
     workspace = sources.resolve(str(tree)).workspace
     second = threading.Thread(target=laid_out, args=(tree,))
-    with workspace.locked():
+    with workspace.locked("building this one"):
         second.start()
         assert "in use" in kbench("cache", "prune").stderr
         assert second.is_alive()
     second.join()
+    assert f"process {os.getpid()} is building this one" in capsys.readouterr().err
     assert workspace.name in kbench("cache", "list").stdout
     kbench("cache", "prune", "--older-than", "1")
     assert [entry.kind for entry in cache.entries()] == ["tree"]

@@ -4,32 +4,31 @@ from pathlib import Path
 
 import pytest
 
-from kbench.cli.surveys import HISTORY
-from kbench.kernel import debian, installed, spec
+from kbench.kernel import ready, sources, spec
 from kbench.kernel.build import Build
 from support import kbench, rows, run_scenario
 
 pytestmark = pytest.mark.slow
 
+OLDEST, *_, NEWEST = sources.history()
 SMALL = ["ipv4-full", "ipv6-full", "--sizes", "5000"]
 
 
-@pytest.mark.parametrize("version", [HISTORY[0], HISTORY[-1]])
+@pytest.mark.parametrize("source", [OLDEST, NEWEST])
 @pytest.mark.parametrize(("engine", "arch"), [("uml", "um"), ("icount", "x86_64")])
-def test_the_module_builds_cleanly_and_answers_rightly(tmp_path, version, engine, arch):
-    source = f"debian:{version}" if debian.has_mirror() else version
+def test_the_module_builds_cleanly_and_answers_rightly(tmp_path, source, engine, arch):
     Build(spec.parse(source), arch).kernel().module.unlink()  # so that its warnings show
     options = ["--function", "all", "--kernel", source, "--engine", engine, "-o", tmp_path]
     done = kbench("run", *SMALL, *options)
     assert "building the module" not in done.stderr
     found = rows(tmp_path, metric="lookup")
     lacking = [row["function"] for row in found if not row["value"]]
-    assert (len(found), lacking) == (6, ["fib6_lookup"] if version == HISTORY[-1] else [])
+    assert (len(found), lacking) == (6, ["fib6_lookup"] if source == NEWEST else [])
     assert ("exports it only with CONFIG_NFT_FIB_IPV6=m" in done.stderr) == bool(lacking)
 
 
-@pytest.mark.parametrize("version", [HISTORY[0], HISTORY[-1]])
-def test_what_stands_around_a_table_is_built_and_answers_rightly(tmp_path, version):
+@pytest.mark.parametrize("source", [OLDEST, NEWEST])
+def test_what_stands_around_a_table_is_built_and_answers_rightly(tmp_path, source):
     text = """
         sizes = 300
         function = "all"
@@ -39,7 +38,6 @@ def test_what_stands_around_a_table_is_built_and_answers_rightly(tmp_path, versi
             { vrfs = 2, in_vrf = true, rules = 2, vrf_by = ["iif", "l3mdev"] },
         ]
     """
-    source = f"debian:{version}" if debian.has_mirror() else version
     folder = run_scenario(tmp_path, text, "--kernel", source)
     assert len(rows(folder, metric="memory")) == 10
     (tmp_path / "six").mkdir()
@@ -48,7 +46,7 @@ def test_what_stands_around_a_table_is_built_and_answers_rightly(tmp_path, versi
 
 
 def test_a_distributions_kernel_is_measured_from_its_headers(tmp_path):
-    releases = [path.parent.name for path in installed.MODULES.glob("*/build") if path.exists()]
+    releases = [path.parent.name for path in ready.MODULES.glob("*/build") if path.exists()]
     releases = [name for name in releases if Path(f"/boot/vmlinuz-{name}").exists()]
     if not (releases := [name for name in releases if "cloud" not in name]):
         pytest.skip("no kernel is installed with its headers")

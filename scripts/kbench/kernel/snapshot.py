@@ -21,7 +21,9 @@ _TOP_LEVEL = (
 )
 # What makes kbuild call a tree unclean, in case there is no .gitignore to say so.
 _PRODUCTS = "/.config /include/config /include/generated /arch/*/include/generated *.o .*.cmd"
-_ONLY_OBJECTS = "--no-tags --no-write-fetch-head --no-auto-gc --no-recurse-submodules --refmap="
+_ONLY_OBJECTS = (
+    "--no-tags --no-write-fetch-head --no-auto-gc --no-recurse-submodules --no-filter --refmap="
+)
 
 
 class Repository:
@@ -47,8 +49,8 @@ class Repository:
     def borrow(self, objects: Path) -> None:
         (self._folder / "objects" / "info" / "alternates").write_text(f"{objects}\n")
 
-    def complete(self, folder: Path, tree: str) -> None:
-        """Fetch what a partial clone lacks of `tree`: by its own settings, but into this one."""
+    def complete(self, folder: Path, commit: str) -> None:
+        """Fetch what a partial clone lacks of `commit`: by its own settings, but into this one."""
         git: list[str | Path] = ["git", "--no-optional-locks", "-C", folder]
         settings = process.output([*git, "config", "--list"])
         remotes = re.findall(
@@ -56,7 +58,9 @@ class Repository:
         )
         env = os.environ | {"GIT_OBJECT_DIRECTORY": str(self._folder / "objects")}
         for remote in map("".join, remotes):
-            walk = process.output([*git, "rev-list", "--objects", "--missing=print", tree], env=env)
+            walk = process.output(
+                [*git, "rev-list", "--objects", "--no-walk", "--missing=print", commit], env=env
+            )
             if missing := re.findall(r"^\?(\w+)", walk, re.MULTILINE):
                 ui.say(
                     f"Fetching {len(missing):,} files that the partial clone lacks, from {remote}"

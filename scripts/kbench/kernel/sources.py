@@ -111,10 +111,10 @@ def _tree(folder: Path, revision: str) -> Source:
             snapshot = repository.take(folder, None)
             return _Tree(folder.name, snapshot, f"snapshot {snapshot[:12]}", workspace)
         repository.borrow(folder / git(folder, "rev-parse", "--git-path", "objects"))
-        committed = git(folder, "rev-parse", f"{head}^{{tree}}")
-        repository.complete(folder, committed)
+        committed = git(folder, "cat-file", "commit", head).split()[1]  # its first line: "tree ID"
+        repository.complete(folder, head)
         snapshot = committed if revision else repository.take(folder, head, _excludes(folder))
-    subject = git(folder, "show", "--no-patch", "--no-show-signature", "--format=%s", head)
+    subject = git(folder, "log", "-1", "--no-show-signature", "--format=%s", head)
     commit = f'{head[:12]} ("{subject}")'
     if snapshot != committed:
         commit += " with uncommitted changes"

@@ -1,0 +1,85 @@
+"""A lab is kept apart from the machine, and nothing of it outlives kbench."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from kbench import paths, process
+from kbench.engines import containment
+from support import KBENCH, command
+
+# kbench as it runs where no namespace is allowed, as in Docker.
+WITHOUT_NAMESPACES = [
+    sys.executable,
+    "-c",
+    "from kbench.engines import containment; containment.prefix = tuple\n"
+    "from kbench.cli.main import main; main()",
+]
+
+
+def _descendants(pid):
+    children = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            children.setdefault(stat.read_text().rpartition(")")[2].split()[1], []).append(
+                stat.parent.name
+            )
+        except OSError:
+            continue
+    found = [str(pid)]
+    for one in found:
+        found += children.get(one, [])
+    return found[1:]
+
+
+def _alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("engine", "kbench"),
+    [("uml", [KBENCH]), ("icount", [KBENCH]), ("uml", WITHOUT_NAMESPACES)],
+    ids=["uml", "icount", "uml without namespaces"],
+)
+def test_a_second_after_sigkill_nothing_is_left(uml, x86, tmp_path, engine, kbench):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    run = ["run", "ipv4-32", "--engine", engine, "--sizes", "500k", "--density", "1"]
+    env = os.environ | {"TMPDIR": str(scratch)}
+    with process.group([*kbench, *run], cwd=tmp_path, env=env, stderr=subprocess.DEVNULL) as child:
+        while not list(scratch.glob("*/heartbeat")):
+            assert child.poll() is None
+            time.sleep(0.02)
+        family = _descendants(child.pid)
+        assert next(scratch.glob("*/pid")).read_text().strip() in family
+        child.send_signal(signal.SIGKILL)
+        time.sleep(1)
+        assert list(filter(_alive, family)) == []
+    assert list(scratch.iterdir()) == []
+
+
+def test_a_lab_has_its_own_process_ids_and_no_right_to_reboot(tmp_path):
+    if not containment.has_own_pids():
+        pytest.skip("this machine allows no PID namespace")
+    ask = ["sh", "-c", "echo $$; grep CapEff /proc/self/status"]
+    pid, _, capabilities = command(*containment.contained(ask, tmp_path)).stdout.split()
+    assert int(pid) < 5 < int((tmp_path / "pid").read_text())
+    assert not int(capabilities, 16) & 1 << 22  # CAP_SYS_BOOT
+
+
+def test_what_an_earlier_run_left_is_cleared_away_and_a_live_runs_folder_is_not(tmp_path):
+    with paths.scratch(tmp_path) as live:
+        dead, others = tmp_path / "kbench-scratch-dead", tmp_path / "kbench-mine"
+        for folder in (dead, others, live):
+            (folder / "inside").mkdir(parents=True)
+            os.utime(folder, (0, 0))
+        with paths.scratch(tmp_path) as new:
+            assert set(tmp_path.iterdir()) == {live, others, new}
