@@ -61,7 +61,7 @@ def test_a_loop_in_every_insertion_is_reported(tmp_path):
     spec = planted.patch(tmp_path / "loop", (planted.IPV4_INSERT, loop))
     changed, _ = judged(tmp_path, "ipv4-full", spec, "--metric", "insert", status=1)
     assert changed.keys() == {"insert_instructions"}
-    assert changed["insert_instructions"]["difference"] == pytest.approx(1000 * 40_000, rel=0.15)
+    assert 15_000 < changed["insert_instructions"]["difference"] / 1000 < 65_000  # gcc may unroll
 
 
 @pytest.mark.slow

@@ -71,12 +71,15 @@ def test_a_folder_with_no_kernel_a_patch_and_the_wrong_engine_are_refused(own_ca
 
 @pytest.mark.slow
 def test_a_tree_that_was_built_in_place_with_no_modules_is_measured(uml, tmp_path):
-    tree = tmp_path / "linux"
+    """The tree is prepared in place. Its image, the long part, is copied from a build with O=."""
+    built, tree = Build(Spec(), "um").kernel(with_headers=True).headers, tmp_path / "linux"
     tree.mkdir()
     command("tar", "--strip-components=1", "-xf", debian.tarball("6.12"), cwd=tree)
     shutil.copy(uml.config, tree / ".config")
-    make = ["make", f"-j{os.cpu_count()}", "ARCH=um", "olddefconfig", "linux", "modules_prepare"]
+    make = ["make", f"-j{os.cpu_count()}", "ARCH=um", "olddefconfig", "modules_prepare"]
     command(*make, cwd=tree, env={"PATH": os.environ["PATH"]}, timeout=3000)
+    for name in ("linux", "vmlinux.symvers"):
+        shutil.copy(built / name, tree)
     before = _stamps(tree)
     kbench("run", *SMALL, "--engine", "uml", "--kernel", f"built:{tree}", "-o", tmp_path / "run")
     assert len(rows(tmp_path / "run", metric="lookup")) == 2

@@ -147,7 +147,7 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     order = [
         *("icount", "synthetic", "commit of base", "not SMP", "slower"),
         *("None of the other 9 figures changed", "under 0.5% in lookup,"),
-        *("Not judged: insert, dump and delete", "blind to: caches", "Compiler: gcc 12."),
+        *("Not judged: insert, dump and delete", "blind to caches", "Compiler: gcc 12."),
     ]
     assert sorted(order, key=said.index) == order
     assert "could see" not in said

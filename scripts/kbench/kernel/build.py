@@ -23,14 +23,14 @@ class _Arch:
     target: str
     image: str
     cpu_seconds: int  # roughly, for the minimal config
-    steps: int  # lines of make's log, apart from those that the config's options bring
 
 
 _ARCHES = {
-    "um": _Arch("linux", "vmlinux", 380, 450),
-    "x86_64": _Arch("bzImage", "arch/x86/boot/bzImage", 720, 650),
+    "um": _Arch("linux", "vmlinux", 380),
+    "x86_64": _Arch("bzImage", "arch/x86/boot/bzImage", 720),
 }
-_STEPS_FOR_AN_OPTION = 1.3
+# Lines of make's log: those of any kernel, and those that each option brings.
+_STEPS, _STEPS_FOR_AN_OPTION = 750, 1.4
 _C17 = 201710
 
 
@@ -130,7 +130,7 @@ class Build:
     def _steps_left(self) -> int:
         """Roughly. A first build that was interrupted has left some of its objects."""
         options = list(kconfig.read(self._objects / ".config").values()).count("y")
-        steps = _ARCHES[self._arch].steps + int(_STEPS_FOR_AN_OPTION * options)
+        steps = _STEPS + int(_STEPS_FOR_AN_OPTION * options)
         return max(steps - sum(1 for _ in self._objects.rglob("*.o")), steps // 20)
 
     def _compile(self) -> None:

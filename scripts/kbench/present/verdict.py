@@ -115,8 +115,6 @@ def not_judged(comparison: Comparison) -> list[str]:
         else f"{label} ({cause})"
         for label, cause in manifest.left_out.items()
     ]
-    if manifest.engine.blind_to:
-        found.append(f"what {manifest.engine.name} is blind to: {manifest.engine.blind_to}")
     return found
 
 
@@ -132,7 +130,9 @@ def _culprits(comparison: Comparison) -> Iterator[str]:
 def _closing(comparison: Comparison) -> Iterator[str]:
     if comparison.manifest.mode is Mode.SERIES:
         yield from _culprits(comparison)
-    yield f"Not judged: {'; '.join(not_judged(comparison)) or 'nothing'}."
+    engine = comparison.manifest.engine
+    blind = f" The {engine.name} engine is blind to {engine.blind_to}." * bool(engine.blind_to)
+    yield f"Not judged: {'; '.join(not_judged(comparison)) or 'nothing that was measured'}.{blind}"
     if any(change.p_value is not None for change in comparison.changes):
         yield (
             "A time counts as changed if a paired t-test says so, with Holm's correction at "
