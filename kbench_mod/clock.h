@@ -3,6 +3,7 @@
 #define _KBENCH_CLOCK_H
 
 #include "kbench.h"
+#include "marks.h"
 
 /**
  * struct kb_clock - what the TSC is like here, probed once
@@ -33,6 +34,21 @@ static __always_inline u64 kb_ticks(void)
 	return (u64)high << 32 | low;
 }
 
+/* The two ends of a timed region. */
+static __always_inline u64 kb_start(void)
+{
+	u64 ticks = kb_ticks();
+
+	kb_mark(KB_MARK_START);
+	return ticks;
+}
+
+static __always_inline u64 kb_stop(void)
+{
+	kb_mark(KB_MARK_STOP);
+	return kb_ticks();
+}
+
 /*
  * Zeroes a flow with plain stores. Left to itself gcc uses "rep stos" under
  * some kernels' flags and not others', and that costs as much as a short lookup.
@@ -60,7 +76,7 @@ static __always_inline u64 __kb_time_loop(const struct kb_flow *shared,
 	u64 start, ticks;
 	u32 hits = 0;
 
-	start = kb_ticks();
+	start = kb_start();
 	for (; dst != end; dst += addr_len) {
 		unsigned long token = 0;
 
@@ -71,7 +87,7 @@ static __always_inline u64 __kb_time_loop(const struct kb_flow *shared,
 			dst += token;
 		}
 	}
-	ticks = kb_ticks() - start;
+	ticks = kb_stop() - start;
 
 	batch->hits = hits;
 	return ticks;

@@ -11,7 +11,7 @@ static __always_inline u64 time_chain(struct kb_batch *batch, const int length)
 {
 	unsigned long value = 1;
 	u32 left = batch->size;
-	u64 start = kb_ticks();
+	u64 start = kb_start();
 
 	asm volatile("	test %1, %1\n"
 		     "	jz 2f\n"
@@ -22,7 +22,7 @@ static __always_inline u64 time_chain(struct kb_batch *batch, const int length)
 		     "	jnz 1b\n"
 		     "2:\n"
 		     : "+r"(value), "+r"(left) : "i"(length - 2) : "cc");
-	return kb_ticks() - start;
+	return kb_stop() - start;
 }
 
 static u64 time_chain_256(const struct kb_flow *flow, struct kb_batch *batch)

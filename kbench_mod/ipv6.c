@@ -165,7 +165,7 @@ static const struct kb_function input_function = {
 };
 
 static const struct kb_function *const functions[] = {
-	&output_function, &table_function, &input_function, &kb_chain_256, &kb_chain_512, NULL
+	&output_function, &table_function, &input_function, KB_CONTROLS, NULL
 };
 
 static void put_header(struct sk_buff *packet, const union kb_addr *src)

@@ -59,6 +59,7 @@ struct kb_batch {
 	const u8 *dst;
 	u32 size;
 	bool dependent;
+	void *memory;	/* a control's own */
 	u32 hits;	/* out */
 };
 
@@ -71,9 +72,11 @@ struct kb_batch {
  * @time: runs a batch and returns its TSC ticks. The loop is inside, so that
  *	  no indirect call is timed.
  * @answer: one untimed lookup. NULL for a control, which has no destinations.
+ * @memory_size: of the zeroed memory that a control wants in each batch
+ * @fill: optional. Prepares that memory.
  *
- * All three are called in an RCU read section with bottom halves off, as
- * forwarding is.
+ * @refusal, @time and @answer are called in an RCU read section with bottom
+ * halves off, as forwarding is.
  */
 struct kb_function {
 	const char *name;
@@ -83,6 +86,8 @@ struct kb_function {
 	u64 (*time)(const struct kb_flow *flow, struct kb_batch *batch);
 	void (*answer)(const struct kb_flow *flow, const u8 *dst,
 		       struct kb_answer *answer);
+	size_t memory_size;
+	void (*fill)(u8 *memory, size_t size);
 };
 
 /* Packed addresses of one family, in kvmalloc()ed memory. */
@@ -100,6 +105,7 @@ struct kb_settings {
 	u32 dependent;
 	u32 time_misses;
 	u32 readers;
+	u32 modelled;
 	u32 table;
 	union kb_addr src;
 	union kb_addr dst_start;
@@ -167,7 +173,12 @@ struct kb_text {
 extern struct mutex kb_lock;
 
 extern struct kb_family kb_ipv4, kb_ipv6;
-extern const struct kb_function kb_chain_256, kb_chain_512;
+extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_chase_256k,
+				kb_chase_16m, kb_locks_16, kb_shared_line, kb_own_line;
+
+#define KB_CONTROLS								\
+	&kb_chain_256, &kb_chain_512, &kb_chase_16k, &kb_chase_256k,		\
+	&kb_chase_16m, &kb_locks_16, &kb_shared_line, &kb_own_line
 
 /* destinations.c */
 bool kb_addr_parse(const struct kb_family *family, const char *text, void *addr);
@@ -198,5 +209,8 @@ const char *kb_figure(char buf[KB_FIGURE_LEN], s64 value);
 void kb_sort(s64 *values, u32 n);
 s64 kb_percentile(const s64 *sorted, u32 n, u32 percent);
 int kb_stats_print(const struct kb_result *result, struct kb_text *out);
+
+/* symbols.c */
+void kb_symbols_create_file(struct dentry *dir);
 
 #endif /* _KBENCH_H */

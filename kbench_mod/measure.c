@@ -8,6 +8,7 @@
 #include <linux/mm.h>
 #include <linux/nsproxy.h>
 #include <linux/slab.h>
+#include <linux/vmalloc.h>
 
 #include "clock.h"
 #include "run.h"
@@ -145,11 +146,14 @@ static int take_samples(struct kb_run *run, struct kb_sampler *sampler)
 	if (!result->samples || !result->sorted)
 		return -ENOMEM;
 
+	kb_mark_run(run, KB_MARK_WARM);
 	if (run->settings->readers) {
 		err = kb_sample_in_parallel(run);
 	} else {
 		sampler->samples = result->samples;
-		err = kb_warm_up(sampler) ?: kb_take_samples(sampler, count);
+		err = kb_warm_up(sampler, count);
+		kb_mark_run(run, KB_MARK_COUNT);
+		err = err ?: kb_take_samples(sampler, count);
 		result->nr_samples = sampler->nr_samples;
 		result->total = sampler->total;
 	}
@@ -157,9 +161,20 @@ static int take_samples(struct kb_run *run, struct kb_sampler *sampler)
 		return err;
 	if (!result->nr_samples)
 		return kb_refuse(run, -ESTALE, "the routes changed during the run: run it again");
+	return 0;
+}
 
-	memcpy(result->sorted, result->samples, result->nr_samples * sizeof(s64));
-	kb_sort(result->sorted, result->nr_samples);
+static int prepare_memory(struct kb_run *run)
+{
+	const struct kb_function *function = run->settings->function;
+
+	if (!function->memory_size)
+		return 0;
+	run->memory = vzalloc(function->memory_size);
+	if (!run->memory)
+		return -ENOMEM;
+	if (function->fill)
+		function->fill(run->memory, function->memory_size);
 	return 0;
 }
 
@@ -168,6 +183,8 @@ static int print_figures(struct kb_run *run)
 	u32 samples = run->result->nr_samples;
 	char buf[KB_FIGURE_LEN];
 
+	memcpy(run->result->sorted, run->result->samples, samples * sizeof(s64));
+	kb_sort(run->result->sorted, samples);
 	kb_printf(run->out, "unit=%s\nbatch=%u\nsamples=%u\ndiscarded=%u\n", kb_clock.unit,
 		  run->batch_size, samples, run->settings->count - samples);
 	kb_printf(run->out, "overhead=%s\n",
@@ -202,7 +219,11 @@ static int measure(struct kb_run *run)
 		return err;
 	if (run->settings->function->answer)
 		err = prepare_destinations(run, &sampler);
+	else
+		err = prepare_memory(run);
+	kb_mark_run(run, KB_MARK_BEGIN);
 	err = err ?: measure_overhead(run, &sampler) ?: take_samples(run, &sampler);
+	kb_mark_run(run, KB_MARK_END);
 	kb_sampler_free(&sampler);
 	if (err == -ENODEV)
 		return kb_refuse(run, err, "iif went away during the run: run it again");
@@ -228,6 +249,7 @@ int kb_measure(struct kb_family *family, struct kb_text *out)
 
 	err = measure(&run);
 	kvfree(run.list.addrs);
+	vfree(run.memory);
 	if (err)
 		kb_result_put(run.result);
 	else

@@ -2,6 +2,7 @@
 /*
  * Several readers, each pinned to a CPU. They warm up, start together, and keep
  * looking up until the last has its samples: no sample is taken on a quieter machine.
+ * For the model they take turns instead, one batch each, and the others sleep.
  */
 
 #include <linux/kthread.h>
@@ -21,6 +22,7 @@ struct reader {
 	u64 batches;
 	u64 ticks;	/* that the batches took, with all that lies between them */
 	int error;
+	struct completion turn;
 } ____cacheline_aligned_in_smp;
 
 struct team {
@@ -35,7 +37,7 @@ struct team {
 static int take_part(struct reader *reader)
 {
 	struct team *team = reader->team;
-	int err = kb_warm_up(&reader->sampler);
+	int err = kb_warm_up(&reader->sampler, reader->count);
 	s64 unused_ticks;
 	u64 start;
 	u32 hits;
@@ -54,13 +56,36 @@ static int take_part(struct reader *reader)
 	return err;
 }
 
+/* The first turn of each is its whole warm-up. One that has failed still passes the turn on. */
+static int take_turns(struct reader *reader)
+{
+	struct team *team = reader->team;
+	u32 n = team->run->settings->readers, turn;
+	struct reader *next = &team->readers[(reader - team->readers + 1) % n];
+	int err = 0;
+
+	for (turn = 0; turn <= DIV_ROUND_UP(team->run->settings->count, n); turn++) {
+		wait_for_completion(&reader->turn);
+		if (!turn) {
+			err = kb_warm_up(&reader->sampler, reader->count);
+			if (atomic_dec_and_test(&team->warming))
+				kb_mark(KB_MARK_COUNT);
+		} else if (!err && turn <= reader->count) {
+			err = kb_take_samples(&reader->sampler, 1);
+		}
+		complete(&next->turn);
+	}
+	return err;
+}
+
 static int reader_main(void *data)
 {
 	struct reader *reader = data;
+	bool modelled = reader->team->run->settings->modelled;
 
-	reader->error = take_part(reader);
+	reader->error = modelled ? take_turns(reader) : take_part(reader);
 	if (atomic_dec_and_test(&reader->team->running))
-		complete(&reader->team->done);
+		complete_all(&reader->team->done);
 	return 0;
 }
 
@@ -78,6 +103,9 @@ static int enlist(struct team *team, u32 i, u32 cpu)
 		return err;
 	reader->team = team;
 	reader->cpu = cpu;
+	init_completion(&reader->turn);
+	if (!i)
+		complete(&reader->turn);
 	reader->count = count * (i + 1) / n - count * i / n;
 	reader->sampler.samples = run->result->samples + count * i / n;
 	reader->sampler.next = (u64)run->list.len * i / n;
@@ -130,7 +158,7 @@ static void gather(struct team *team)
 		kb_printf(run->out, "cpu%u=%s\n", reader->cpu,
 			  kb_figure(buf, kb_percentile(result->sorted, n, 50)));
 	}
-	if (!strcmp(kb_clock.unit, "ns"))
+	if (!strcmp(kb_clock.unit, "ns") && !run->settings->modelled)
 		kb_printf(run->out, "rate=%llu\n", per_second);
 }
 
@@ -138,6 +166,7 @@ int kb_sample_in_parallel(struct kb_run *run)
 {
 	u32 i, n = run->settings->readers;
 	struct team *team;
+	bool started;
 	int err;
 
 	if (run->settings->count < n)
@@ -152,12 +181,16 @@ int kb_sample_in_parallel(struct kb_run *run)
 	init_completion(&team->done);
 
 	err = enlist_all(team);
-	for (i = 0; i < n && !err; i++)
+	started = !err;
+	for (i = 0; i < n && started; i++)
 		wake_up_process(team->readers[i].task);
 	if (!err && wait_for_completion_killable(&team->done))
 		err = -EINTR;
 
 	WRITE_ONCE(run->abort, true);
+	/* kthread_stop() ends a thread that is yet to start, whose turn would then never pass. */
+	if (started)
+		wait_for_completion(&team->done);
 	for (i = 0; i < n; i++) {
 		struct reader *reader = &team->readers[i];
 

@@ -4,6 +4,7 @@
 #define _KBENCH_RUN_H
 
 #include "kbench.h"
+#include "marks.h"
 
 /* Once samples are being taken, only @abort changes. */
 struct kb_run {
@@ -13,6 +14,7 @@ struct kb_run {
 	struct kb_list list;
 	struct kb_result *result;
 	struct kb_text *out;
+	void *memory;	/* a control's own */
 	u32 batch_size;
 	s64 overhead_ticks;
 	bool abort;
@@ -32,6 +34,11 @@ struct kb_sampler {
 #define kb_refuse(run, code, format, ...) \
 	(kb_printf((run)->out, "error=" format "\n", ##__VA_ARGS__), (code))
 
+#define kb_mark_run(run, mark) do {						\
+	if ((run)->settings->modelled)						\
+		kb_mark(mark);							\
+} while (0)
+
 /* sampler.c */
 int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run);
 void kb_sampler_free(struct kb_sampler *sampler);
@@ -39,7 +46,7 @@ int kb_refusal(struct kb_sampler *sampler, const char **reason);
 int kb_answer(struct kb_sampler *sampler, const u8 *dst, struct kb_answer *answer);
 int kb_time_batch(struct kb_sampler *sampler, struct kb_batch *batch, s64 *ticks);
 int kb_next_batch(struct kb_sampler *sampler, u32 *hits, s64 *ticks);
-int kb_warm_up(struct kb_sampler *sampler);
+int kb_warm_up(struct kb_sampler *sampler, u32 count);
 int kb_take_samples(struct kb_sampler *sampler, u32 count);
 
 /* readers.c */

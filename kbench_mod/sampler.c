@@ -11,6 +11,8 @@
 
 #define UNTIMED_BATCH	64
 #define PACKET_BYTES	64
+/* Enough to fill the model's caches, at one new line for each. */
+#define MODEL_WARM_UP	16384
 
 int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 {
@@ -89,11 +91,18 @@ static unsigned long interrupts(void)
 /* "kbench profile" knows the timed samples by this function's frame. */
 noinline int kb_time_batch(struct kb_sampler *sampler, struct kb_batch *batch, s64 *ticks)
 {
+	const struct kb_settings *settings = sampler->run->settings;
 	bool entered = enter(sampler);
-	unsigned long before = interrupts();
+	unsigned long flags = 0, before = interrupts();
 
+	batch->memory = sampler->run->memory;
+	/* Raw, since lockdep would take this for a caller that a lookup cannot have. */
+	if (settings->modelled)
+		raw_local_irq_save(flags);
 	if (entered)
-		*ticks = sampler->run->settings->function->time(&sampler->flow, batch);
+		*ticks = settings->function->time(&sampler->flow, batch);
+	if (settings->modelled)
+		raw_local_irq_restore(flags);
 	sampler->interrupted = interrupts() != before;
 	return leave(sampler, entered);
 }
@@ -119,20 +128,45 @@ int kb_next_batch(struct kb_sampler *sampler, u32 *hits, s64 *ticks)
 	return time_next(sampler, sampler->run->batch_size, hits, ticks);
 }
 
-/* Each pass ends where the samples will start, so that they begin with the coldest entries. */
-int kb_warm_up(struct kb_sampler *sampler)
+static int pass_over(struct kb_sampler *sampler, u32 lookups)
 {
-	u32 pass, left, size, hits;
+	u32 size, hits;
 	int err = 0;
 	s64 ticks;
 
-	for (pass = 0; pass < sampler->run->settings->warmup; pass++) {
-		for (left = sampler->run->list.len; left && !err; left -= size) {
-			size = min_t(u32, left, UNTIMED_BATCH);
-			err = time_next(sampler, size, &hits, &ticks);
-		}
+	for (; lookups && !err; lookups -= size) {
+		size = min_t(u32, lookups, UNTIMED_BATCH);
+		err = time_next(sampler, size, &hits, &ticks);
 	}
 	return err;
+}
+
+/*
+ * The model's caches are small, so the end of a pass leaves them as the whole
+ * would. A reader first uses its own share once, as IPv6 makes a dst for each CPU.
+ */
+static int warm_model(struct kb_sampler *sampler, u32 count)
+{
+	const struct kb_run *run = sampler->run;
+	u32 start = sampler->next, len = run->list.len ?: 1;
+	int err = 0;
+
+	if (run->settings->readers)
+		err = pass_over(sampler, min(count * run->batch_size, len));
+	sampler->next = (start + len - MODEL_WARM_UP % len) % len;
+	return err ?: pass_over(sampler, MODEL_WARM_UP);
+}
+
+/* Each pass ends where the @count samples will start: they begin with the coldest entries. */
+int kb_warm_up(struct kb_sampler *sampler, u32 count)
+{
+	const struct kb_run *run = sampler->run;
+	int err = 0;
+	u32 pass;
+
+	for (pass = 0; pass < run->settings->warmup && !err; pass++)
+		err = pass_over(sampler, run->list.len);
+	return err ?: run->settings->modelled ? warm_model(sampler, count) : 0;
 }
 
 /*

@@ -1,6 +1,7 @@
-"""Flame graphs: where each lookup function spends its time."""
+"""Flame graphs: where each lookup function spends its time, its instructions or its misses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
@@ -8,7 +9,7 @@ from matplotlib.patches import Patch, Rectangle
 from kbench.present import captions
 from kbench.records import Params
 from kbench.results import parts
-from kbench.results.rows import grouped, pick
+from kbench.results.rows import Row, by, columns, pick
 from kbench_plot import style
 from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
@@ -18,14 +19,23 @@ _LEAST_PERCENT = 0.3
 _CHARACTERS_PER_PERCENT = 1.5
 _ROW_INCHES = 0.23
 _NOTE = (
-    "A frame's width is its share of perf's samples; its callees stand on it, in alphabetical "
+    "A frame's width is its share of {}; its callees stand on it, in alphabetical "
     "order. What the compiler inlined counts with its caller."
 )
+
+_LOOKUP = ("kernel", "scenario", "table", "routes", "function")
+_SAMPLES = "samples"
+_COUNTED = {
+    "lookup_instructions": "instructions",
+    "lookup_l1_misses": "L1 misses",
+    "lookup_l2_misses": "L2 misses",
+}
+_LEAST_COUNT = 0.1  # for each lookup
 
 _Frame = tuple[tuple[str, ...], float, float]  # its stack, where it starts, and its width
 
 
-def _frames(stacks: dict[str, int]) -> list[_Frame]:
+def _frames(stacks: Mapping[str, float]) -> list[_Frame]:
     spans: dict[tuple[str, ...], list[float]] = {}
     at = 0.0
     for names, samples in sorted((tuple(stack.split(";")), n) for stack, n in stacks.items()):
@@ -48,34 +58,56 @@ def _flame(axes: Axes, frames: list[_Frame], depth: int) -> None:
     axes.spines["left"].set_visible(False)
 
 
-def graphs(dataset: Dataset) -> Iterator[Graph]:
-    profiles = [(point, name) for point in dataset.points for name in point.stacks or {}]
-    groups = grouped(
-        profiles, lambda p: (p[0].kernel, p[0].scenario, p[0].table, p[0].routes, p[1])
+@dataclass(frozen=True)
+class _Profile:
+    row: Row  # says which lookup it is of
+    stacks: Mapping[str, float]
+    measure: str  # what the stacks count
+
+
+def _profiles(dataset: Dataset) -> Iterator[_Profile]:
+    for row in pick(dataset.rows):
+        point, value = row.readings[0]
+        if row.metric == "lookup" and point.stacks:
+            yield _Profile(row, point.stacks[row.function], _SAMPLES)
+        elif row.metric in _COUNTED and value.stacks and row.figure >= _LEAST_COUNT:
+            yield _Profile(row, value.stacks, _COUNTED[row.metric])
+
+
+def _graph(dataset: Dataset, profiles: list[_Profile]) -> Graph:
+    row, measure = profiles[0].row, profiles[0].measure
+    counted = measure != _SAMPLES
+    own = pick(dataset.rows, **columns(row, *_LOOKUP))
+    flames = [_frames(profile.stacks) for profile in profiles]
+    depth = max(len(names) for frames in flames for names, _, _ in frames)
+    title = (
+        f"{captions.family(row.family)} flame graph{f' of {measure}' * counted}: {row.function}()"
     )
-    for (kernel, scenario, table, routes, function), found in groups.items():
-        points = [point for point, _ in found]
-        all_stacks = [(point.stacks or {})[function] for point in points]
-        of = {"kernel": kernel, "scenario": scenario, "table": table, "routes": routes}
-        own = pick(dataset.rows, **of, function=function)
-        shares = [row for row in own if row.metric.startswith("share_")]
-        flames = list(map(_frames, all_stacks))
-        depth = max(len(names) for frames in flames for names, _, _ in frames)
-        family = points[0].family
-        title = f"{captions.family(family)} flame graph: {function}()"
-        note = f"{_NOTE} {routes:,} routes of {scenario} ({table}); {own[0].pattern}."
-        height = 1.1 + len(points) * (0.65 + depth * _ROW_INCHES)
-        figure, all_axes = style.canvas(dataset.only(own), title, note, 1, height, rows=len(points))
-        for axes, point, stacks, frames in zip(all_axes, points, all_stacks, flames, strict=True):
-            _flame(axes, frames, depth)
-            percents = parts.percents(stacks)
-            handles = [
-                Patch(color=_COLOURS[part], label=f"{name} {percents[part]:.0f}%")
-                for part, name in parts.NAMES.items()
-            ]
-            axes.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3)
-            setting = {Params(rules=0): "No rule", Params(rules=1): "One rule"}.get(point.params)
-            samples = sum(stacks.values())
-            axes.set_title(f"{setting or point.params}: {samples:,} samples")
-        all_axes[-1].set_xlabel("Share of samples (%)")
-        yield Graph(f"{family}-flame-{function}", title, shares, figure)
+    note = _NOTE.format(f"the {measure}, as counted" if counted else "perf's samples")
+    note += f" {row.routes:,} routes of {row.scenario} ({row.table}); {row.pattern}."
+    height = 1.1 + len(profiles) * (0.65 + depth * _ROW_INCHES)
+    figure, all_axes = style.canvas(dataset.only(own), title, note, 1, height, rows=len(profiles))
+    for axes, profile, frames in zip(all_axes, profiles, flames, strict=True):
+        _flame(axes, frames, depth)
+        percents = parts.percents(profile.stacks)
+        handles = [
+            Patch(color=_COLOURS[part], label=f"{name} {percents[part]:.0f}%")
+            for part, name in parts.NAMES.items()
+        ]
+        axes.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3)
+        params, total = profile.row.params, sum(profile.stacks.values())
+        setting = {Params(rules=0): "No rule", Params(rules=1): "One rule"}.get(params, params)
+        amount = (
+            f"{profile.row.figure:,.1f} {measure} a lookup" if counted else f"{total:,} samples"
+        )
+        axes.set_title(f"{setting}: {amount}")
+    all_axes[-1].set_xlabel(f"Share of {measure} (%)")
+    shown = [profile.row for profile in profiles] if counted else []
+    shown = shown or [one for one in own if one.metric.startswith("share_")]
+    suffix = f"-{row.metric.removeprefix('lookup_')}" * counted
+    return Graph(f"{row.family}-flame-{row.function}{suffix}", title, shown, figure)
+
+
+def graphs(dataset: Dataset) -> Iterator[Graph]:
+    for profiles in by(_profiles(dataset), "measure", *(f"row.{n}" for n in _LOOKUP)).values():
+        yield _graph(dataset, profiles)

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from kbench import metrics
 from kbench.present import captions
-from kbench.results.rows import POINT, Row, by, pick
+from kbench.results.rows import POINT, Row, by, columns, pick
 from kbench_plot import data, style
 from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
@@ -47,7 +47,7 @@ class _Growth:
     panels: dict[str, str]
     axis: str
     tick: Callable[..., str]
-    slope: Callable[[float], str]
+    slope: Callable[[float], str] | None  # None for what does not grow in proportion
     note: str = ""
     base: int = 10
     linear_scale: float = 0  # if not 0, the y axis is linear, in these units
@@ -126,9 +126,20 @@ def with_two_caches(rows: list[Row]) -> list[Row]:
     ]
 
 
+_MISSES = _Growth(
+    "misses",
+    "cache misses of a lookup",
+    {"lookup_l1_misses": "L1: 32 KiB", "lookup_l2_misses": "L2: 1 MiB"},
+    "Misses per lookup",
+    style.short_number,
+    None,
+    "Counted in a model of the data caches, which are warm. ",
+    linear_scale=1,
+)
 # Those that are drawn elsewhere, or that would only repeat a graph.
 _SHOWN_OTHERWISE = {
     *("lookup", "lookup_mean", "lookup_p99", "lookup_p999", "lookup_rate", "paths_reached"),
+    *(*metrics.COUNTERS, metrics.ESTIMATE),
     *("depth_avg", "depth_max", "trie_size"),
     *(name for growth in _GROWTHS for name in growth.panels),
 }
@@ -145,7 +156,7 @@ def _of_other_metrics(rows: list[Row]) -> Iterator[tuple[_Growth, dict[str, str]
                 {name: of},
                 f"{name} ({unit})",
                 style.short_number,
-                lambda slope: f"{slope:,.0f} per route",
+                None if function else lambda slope: f"{slope:,.0f} per route",
                 f"{metric.meaning} ",
                 linear_scale=1 if function else 0,
             )
@@ -186,13 +197,17 @@ def _growth(
     dataset: Dataset, family: str, curves: list[Curve], kind: _Growth, **of: str
 ) -> Iterator[Graph]:
     def drawable(curve: Curve, metric: str) -> list[Row]:
-        return [row for row in _by_size(curve, metric=metric, **of) if row.figure > 0]
+        return [
+            row for row in _by_size(curve, metric=metric, **of) if row.figure > 0 or not kind.slope
+        ]
 
     panels = {m: title for m, title in kind.panels.items() if any(drawable(c, m) for c in curves)}
     if not panels:
         return
     title, scale = _title(dataset, family, f"routes: {kind.title}"), kind.linear_scale or 1
-    figure, all_axes = style.canvas(dataset, title, kind.note + _FIT_NOTE, len(panels))
+    figure, all_axes = style.canvas(
+        dataset, title, kind.note + _FIT_NOTE * bool(kind.slope), len(panels)
+    )
     drawn, legend_lines = [], 0
     for axes, (metric, heading) in zip(all_axes, panels.items(), strict=True):
         shown = [curve for curve in curves if drawable(curve, metric)]
@@ -200,8 +215,8 @@ def _growth(
         for curve in shown:
             drawn += (rows := drawable(curve, metric))
             style.line(axes, curve, _sizes(rows), rows, scale)
-            slope = _regression(axes, curve, rows, scale)
-            slopes.append("" if slope is None else f": {kind.slope(slope)}")
+            slope = _regression(axes, curve, rows, scale) if kind.slope else None
+            slopes.append(f": {kind.slope(slope)}" if kind.slope and slope is not None else "")
         axes.set(title=heading, ylabel=kind.axis, xscale="log")
         axes.set_yscale("linear" if kind.linear_scale else "log")
         legend_lines = max(legend_lines, style.legend(axes, shown, slopes))
@@ -244,6 +259,11 @@ def graphs(dataset: Dataset, family: str) -> Iterator[Graph]:
     curves = style.curves(with_two_caches(dataset.rows))
     for suffix, like in data.lookups(dataset.rows).items():
         yield _lookup(dataset, curves, f"{family}-lookup{suffix}", like)
+        of = columns(like[0], "function", "pattern")
+        note = f"{_MISSES.note}{of['function']}(), {of['pattern'] or 'no'} destinations."
+        yield from _growth(
+            dataset, family, curves, replace(_MISSES, name=f"misses{suffix}", note=note), **of
+        )
     for kind in _ARTICLES_GROWTHS if dataset.sort == data.ARTICLES else _GROWTHS:
         yield from _growth(dataset, family, curves, kind)
     for kind, of in _of_other_metrics(dataset.rows):

@@ -20,6 +20,7 @@ class _Panel:
     scale: float = 1
     logarithmic: bool = False
     like_x: bool = False  # the y axis has the x axis's scale
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,21 @@ _SWEEPS = [
         "cores",
         "several cores",
         "Readers, one on each core",
-        [_Panel({"lookup_rate": ""}, "Million lookups a second, all readers", 1e6), _LOOKUP],
-        "Dotted: one reader's rate, multiplied. Dashes: each core's median. ",
+        [
+            _Panel(
+                {"lookup_rate": ""},
+                "Million lookups a second, all readers",
+                1e6,
+                note="Dotted: one reader's rate, multiplied. ",
+            ),
+            _Panel(
+                {"lookup_transfers": ""},
+                "Cache lines taken from another CPU, per lookup",
+                note="The readers take turns, one lookup each, in a model of their caches. ",
+            ),
+            _LOOKUP,
+        ],
+        "Dashes: each core's median. ",
         linear=True,
     ),
     _Sweep(
@@ -131,6 +145,8 @@ def _each_core(axes: Axes, curve: Curve, metric: str) -> list[Row]:
         each = rows[0].figure / places[0] / 1e6
         axes.plot(places, [each * n for n in places], ":", color=colour, linewidth=1)
         return []
+    if metric != "lookup":
+        return []
     cores = [row for row in pick(curve.rows) if row.metric.startswith("lookup_reader_")]
     places = [value_of(row, "readers") for row in cores]
     axes.plot(places, [row.figure for row in cores], "_", color=colour, markersize=16)
@@ -157,7 +173,7 @@ def _draw_panel(axes: Axes, sweep: _Sweep, panel: _Panel, found: list[Curve]) ->
         axes.minorticks_off()
     style.sparse_ticks(axes, ticks)
     axes.set(xlabel=sweep.axis, ylabel=panel.axis or style.lookup_label(drawn[0].unit))
-    first = panel is sweep.panels[0] and any(curve.label for curve in legend)
+    first = axes is axes.figure.axes[0] and any(curve.label for curve in legend)
     style.fit_y(axes, style.legend(axes, legend) if first else 0, logarithmic=panel.logarithmic)
     if panel.like_x:
         axes.set_yscale("symlog", linthresh=min(filter(None, ticks)), linscale=0.5)
@@ -178,7 +194,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             loose = _LOOSE_TRIE if _MEMORY in panels and median.family == "ipv4" else ""
             objects = any(row.params.get("objects") for row in rows)
             alone = _ROUTES_ALONE if _INSERT in panels and objects else ""
-            text = f"{sweep.note}{alone}{loose}{shaded}{style.whiskers_note(rows)} {note}"
+            notes = "".join(panel.note for panel in panels)
+            text = f"{notes}{sweep.note}{alone}{loose}{shaded}{style.whiskers_note(rows)} {note}"
             figure, all_axes = style.canvas(dataset.only(rows), title, text, len(panels))
             drawn = [
                 row

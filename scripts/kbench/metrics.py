@@ -10,6 +10,19 @@ HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
 COST = ""  # as a unit: ns or instructions, whichever the instrument reads
 BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
 LOOKUP = "lookup"
+COUNTED_INSTRUCTIONS, TRANSFERS, ESTIMATE = (
+    "lookup_instructions",
+    "lookup_transfers",
+    "lookup_estimate",
+)
+# What the model of a CPU counts, in the plugin's order, and the weight of each in the estimate.
+COUNTERS = {
+    COUNTED_INSTRUCTIONS: 1,
+    "lookup_atomics": 20,
+    "lookup_l1_misses": 10,
+    "lookup_l2_misses": 100,
+    TRANSFERS: 100,
+}
 MEMORY_TOTALS = ("memory", "memory_after_lookups")
 
 
@@ -25,7 +38,8 @@ class Way:
 SLOWER = Way("slower", "faster")
 LARGER = Way("larger", "smaller")
 FASTER = Way("faster", "slower", rise_is_worse=False)
-MORE = Way("more", "fewer", rise_is_worse=False)
+MORE = Way("more", "fewer")
+FEWER = Way("more", "fewer", rise_is_worse=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,8 @@ class Noise:
 
 EXACT = Noise()
 _LOOKUP_COUNT = Noise(amount=0.25)
+# Which small objects share a line depends on the order in which RCU freed others.
+_MISSES = Noise(0.03, 0.05)
 _MEMORY = Noise(amount=2048)
 # Freeing waits for RCU, so a tick more or less brings a batch of frees into the count.
 _TABLE_COUNT = Noise(0.05, 3_000_000)
@@ -84,6 +100,18 @@ TABLE = [
            SLOWER, _LOOKUP_COUNT, LOOKUP, heading="mean"),
     Metric("lookup_mad", COST, "The median absolute deviation of the batches: their spread, and "
            "not the error of the median.", heading="MAD"),
+    Metric(COUNTED_INSTRUCTIONS, INSTRUCTIONS, "The instructions of one lookup, as the plugin "
+           "counts them for each function."),
+    Metric("lookup_atomics", COUNT, "The atomic operations of one lookup.",
+           MORE, Noise(amount=0.005), heading="atomics"),
+    Metric("lookup_l1_misses", COUNT, "One lookup's misses in the model's L1 data cache.",
+           MORE, _MISSES, heading="L1 misses"),
+    Metric("lookup_l2_misses", COUNT, "One lookup's misses in the model's L2 cache.",
+           MORE, _MISSES, heading="L2 misses"),
+    Metric(TRANSFERS, COUNT, "The lines that one lookup takes from another CPU, in the model.",
+           MORE, _MISSES, heading="transfers"),
+    Metric(ESTIMATE, "points", "A weighted sum of the model's counts, which is not a time.",
+           Way("higher", "lower"), Noise(0.02), heading=HIDDEN),
     Metric("lookup_p99", COST, "Under churn, the 99th percentile of single lookups.",
            SLOWER, heading="p99"),
     Metric("lookup_p999", COST, "Under churn, the 99.9th percentile of single lookups.",
@@ -95,7 +123,7 @@ TABLE = [
     Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
            heading="overlooked"),
     Metric("paths_reached", COUNT, "How many of a route's ECMP paths were seen, over all routes.",
-           MORE, heading="paths seen"),
+           FEWER, heading="paths seen"),
     Metric("share_walk", "%", "The table walk's share of a profile.", heading="walk"),
     Metric("share_rules", "%", "The rules' share of a profile.", heading="rules"),
     Metric("share_rest", "%", "The rest of a profile.", heading="rest"),

@@ -1,6 +1,7 @@
 """Where kbench finds its own data and keeps its cache."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 import tempfile
@@ -26,6 +27,11 @@ def cache(*parts: str) -> Path:
     """A path in the cache, which need not exist."""
     root = os.environ.get("KBENCH_CACHE") or platformdirs.user_cache_dir("kbench")
     return Path(root).resolve().joinpath(*parts)
+
+
+def digest(*parts: str | bytes) -> str:
+    """A short name for these inputs."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def typed(text: str) -> Path:

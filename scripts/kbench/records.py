@@ -115,6 +115,8 @@ class Value(Struct, frozen=True, omit_defaults=True):
     reason: str = ""  # why it is unavailable
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
     slack: int | None = None  # the part of it that lies in pages which are filled by chance
+    functions: dict[str, float] | None = None  # each kernel function's part of a count
+    stacks: dict[str, float] | None = None  # in a profile, each call stack's part
     cpus: int | None = None  # that a control ran on
 
 
@@ -135,6 +137,8 @@ class Record(Place, frozen=True, kw_only=True, omit_defaults=True):
     tsc_khz: int = 0
     tree: str | None = None
     stacks: dict[str, Stacks] | None = None  # for each function
+    code_sizes: dict[str, int] | None = None  # bytes, of the functions that a lookup went through
+    reused: bool = False  # the boot was an earlier run's
     values: list[Value]
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from kbench.cli import options
 from kbench.cli.run import conclude
-from kbench.errors import InputError
+from kbench.errors import InputError, LabError
 from kbench.records import Mode, Params
 
 MAX_TREE_ROUTES = 100
@@ -20,6 +20,7 @@ _PROFILED = {"batch": 1024, "count": 20_000}
 def profile(
     scenarios: options.Scenarios = None,
     kernel: options.Kernel = "",
+    engine: Annotated[str, Option(metavar="NAME", help="uml or icount.")] = "uml",
     routes: options.Routes = None,
     sizes: options.Sizes = "1000",
     pattern: Annotated[str, Option(metavar="NAME", help="One pattern.")] = "random",
@@ -29,7 +30,8 @@ def profile(
 ) -> None:
     """Draw a flame graph of each lookup function, without rules and with one.
 
-    perf samples a uml lab, whose kernel is built with frame pointers.
+    On uml, perf samples a kernel that is built with frame pointers. On icount, the graphs are
+    exact counts of instructions and of cache misses, in any x86 kernel.
     """
     from kbench.engines.base import require_packages
     from kbench.engines.choose import choose
@@ -39,9 +41,13 @@ def profile(
     from kbench.measure.rig import Rig
     from kbench.scenarios.functions import CONTROL
 
-    require_packages("profile", "`kbench profile`")
-    parsed = spec.parse(kernel)
-    parsed = replace(parsed, options={"CONFIG_FRAME_POINTER": "y"} | parsed.options)
+    if engine.lower() not in ("uml", "icount"):
+        raise InputError(f"there is no profile on {engine!r}", "Use --engine uml or icount.")
+    parsed, rig, settings = spec.parse(kernel), Rig(choose(engine), whole_stacks=True), {}
+    if rig.meter.noisy:
+        require_packages("profile", "`kbench profile`")
+        parsed = replace(parsed, options={"CONFIG_FRAME_POINTER": "y"} | parsed.options)
+        rig, settings = replace(rig, extras=(Perf(),)), _PROFILED
     named = scenarios or ["ipv4-full", "ipv6-full"]
     asked = plan.Options(named, "", routes or (), sizes, "", pattern, functions, seed)
     planned = plan.plan(asked, "verdict")
@@ -50,13 +56,15 @@ def profile(
     if any(function.level == CONTROL for point in planned.points for function in point.functions):
         raise InputError("a control makes no calls to profile", "Name a lookup function.")
     points = [
-        replace(point, case=case, settings=_PROFILED)
+        replace(point, case=case, settings=settings)
         for point in planned.points
         for case in ([point.case] if point.case else [Params(rules=0), Params(rules=1)])
     ]
+    if not (rig.extras or rig.modelled):
+        raise LabError("a counted profile needs the plugin", "Use another QEMU, or --engine uml.")
     request = session.Request(
         replace(planned, points=points),
-        Rig(choose("uml"), (Perf(),)),
+        rig,
         [parsed],
         Mode.PROFILE,
         output=output,

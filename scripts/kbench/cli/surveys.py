@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kbench.measure.session import Request
 
 
+_VARIANT_SIZE = "1000"
 _DryRun = Annotated[bool, Option("--dry-run", help="Only say what would be built and measured.")]
 
 
@@ -140,7 +141,7 @@ def variants(
             for label, change in bars
         ]
         sets = [n for n in catalogue.route_sets() if n.startswith(variant.get("family", ""))]
-        planned = plan.plan(plan.Options(sets, sizes=sizes), "verdict")
+        planned = plan.plan(plan.Options(sets, sizes=sizes or _VARIANT_SIZE), "verdict")
         rig, folder = Rig(able), output and output / name
         rounds, facts = repeat if rig.meter.noisy else None, Variant(name, **variant)
         requests.append(

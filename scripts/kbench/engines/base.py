@@ -49,6 +49,7 @@ class Boot:
     memory_mib: int
     pinned_to: Sequence[int] = ()  # CPUs of this machine
     cpus: int = 1
+    plugins: Sequence[str] = ()  # for an emulator to load
     interactive: bool = False  # the console is the user's terminal
     # The command touches HEARTBEAT as it works, and counts as hung when it stops.
     heartbeat: bool = False
@@ -63,6 +64,7 @@ class Parallelism:
     cpus: int
     limit: str
     remedy: str
+    readers_in_turn: int = 0  # how many it can have that need not run at once
 
 
 ONE_CPU = Parallelism(1, "this command gives a lab one", "Use `kbench run`.")
@@ -96,6 +98,14 @@ class Engine(ABC):
         kind = cpus.core_type(first)
         limit = f"a lab takes only {kind} cores" if kind else "kbench may use no more here"
         return Parallelism(len(cpus.for_lab(first)), limit, "Use a larger machine.")
+
+    def version(self) -> str:
+        """Of the program that runs the kernel, if there is one."""
+        return ""
+
+    def refuses_plugin(self, plugin: Callable[[Path], str]) -> str:
+        """Why it cannot load the plugin, which is named for a folder that it may write in."""
+        return "it is no emulator"
 
     def settle(self, boot: Boot, pid: int) -> bool:
         """Do what can only be done to a running lab. It is called until it returns True."""

@@ -5,11 +5,11 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kbench import cpus, packages, process
+from kbench import cpus, packages, paths, process
 from kbench.engines import guest
 from kbench.engines.base import Boot, Parallelism
 from kbench.errors import LabError
@@ -21,6 +21,7 @@ _KVM_DEVICE = Path("/dev/kvm")
 _PROBE_LIMIT_S, _EMULATED_PROBE_LIMIT_S = 10, 120
 # With one CPU an SMP kernel would strip its own lock prefixes, but for noreplace-smp.
 _KERNEL_ARGS = ["console=ttyS0", "panic=-1", "noreplace-smp", "nokaslr"]
+_MOST_READERS = 16
 _9P = "-t 9p -o version=9p2000.L,trans=virtio,msize=524288"
 
 
@@ -35,6 +36,11 @@ def _share(tag: str, folder: Path, *options: str) -> list[str]:
 @functools.cache
 def _has_9p() -> bool:
     return "virtio-9p-pci" in process.output([QEMU, "-device", "help"])
+
+
+@functools.cache
+def _version() -> str:
+    return process.output([QEMU, "--version"])
 
 
 class _Qemu(guest.Guest):
@@ -65,6 +71,7 @@ class _Qemu(guest.Guest):
             *("-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"),
             *("-kernel", str(boot.kernel.image), "-initrd", str(initramfs)),
             *("-append", " ".join(args), *self.qemu_args),
+            *(word for plugin in boot.plugins for word in ("-plugin", plugin)),
         ]
 
     def settle(self, boot: Boot, pid: int) -> bool:
@@ -94,7 +101,30 @@ class Icount(_Qemu):
     )
 
     def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:
-        return Parallelism(1, "icount's CPUs take turns", "Use --engine kvm, host or uml.")
+        readers = min(_MOST_READERS, *map(self._built_for, specs))
+        return Parallelism(1, "icount's CPUs take turns", "Use --engine kvm, host or uml.", readers)
+
+    def version(self) -> str:
+        return _version()
+
+    def refuses_plugin(self, plugin: Callable[[Path], str]) -> str:
+        command = [
+            QEMU,
+            "-machine",
+            "none",
+            "-accel",
+            "tcg",
+            "-display",
+            "none",
+            "-monitor",
+            "stdio",
+        ]
+        with paths.scratch() as folder:
+            try:
+                process.output([*command, "-plugin", plugin(folder)], b"quit\n")
+            except subprocess.CalledProcessError as error:
+                return f"this QEMU does not load kbench's plugin ({' '.join(error.stderr.split())})"
+        return ""
 
 
 @functools.cache

@@ -31,6 +31,7 @@ class Taken:
     lookups: list[tuple[Lookup, Figures]]
     readings: Readings
     folder: Path  # the lab's, which has the listings
+    code_sizes: dict[str, int]  # of the kernel's functions, where they are known
 
 
 class Pictures(TypedDict, total=False):
@@ -38,6 +39,7 @@ class Pictures(TypedDict, total=False):
 
     tree: str
     stacks: dict[str, Stacks]
+    code_sizes: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Instrument(ABC):
 
     def measures(self, metric: Metric) -> bool:
         return metric.unit in self.units
+
+    def plugin(self, folder: Path) -> str:
+        """What it needs an emulator to load, with the arguments, for the lab in `folder`."""
+        return ""
 
     def watching(self, folder: Path, pid: int) -> AbstractContextManager[object]:
         """Holds while the lab runs, as the process `pid`."""

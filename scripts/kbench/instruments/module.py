@@ -22,12 +22,14 @@ FUNCTIONS = (
     Function("fib6_lookup", TABLE, "ipv6"),
     Function("ip6_route_output_flags", OUTPUT, "ipv6"),
     Function("ip6_route_input_lookup", INPUT, "ipv6"),
-    Function("chain_256", CONTROL),
-    Function("chain_512", CONTROL),
+    *(Function(name, CONTROL) for name in ("chain_256", "chain_512", "locks_16")),
+    *(Function(name, CONTROL) for name in ("chase_16k", "chase_256k", "chase_16m")),
+    *(Function(name, CONTROL) for name in ("shared_line", "own_line")),
 )
 MOST_SAMPLES = 1_000_000  # the module's limit
 
 _EMULATED = "this machine's CPU is emulated, so no time is real. Use --engine icount"
+_TURNS = 8192  # of all the readers together
 # Metrics, by the key of the module's `run` file that gives each.
 _ALWAYS = {"mean": "lookup_mean", "mad": "lookup_mad"}
 _UNDER_CHURN = {"p99": "lookup_p99", "p999": "lookup_p999", "churn_rate": "churn_rate"}
@@ -139,8 +141,11 @@ class Counter(Meter):
     unit, units, noisy, clock = INSTRUCTIONS, (COST, INSTRUCTIONS), False, "thread_time_ns"
 
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
-        """A count is the same on every pass, and needs no warm cache."""
-        return {"count": one_pass, "warmup": 0}
+        """A count is the same on every pass. Readers take turns, with one lookup in each."""
+        settings: Settings = {"count": one_pass, "warmup": 0, "modelled": 1}
+        if readers := point.setup.readers:
+            settings |= {"batch": 1, "count": _TURNS // readers}
+        return settings
 
     def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
         yield metrics.value(f"{name}_instructions", round(cost["total"]))

@@ -26,6 +26,7 @@ class Pair:
     new: KernelFacts
     changes: list[Change]
     one_sided: list[Row] = field(default_factory=list)  # the other side has no such figure
+    details: list[tuple[Row, Row]] = field(default_factory=list)  # of metrics that are not judged
     cases: tuple[Params, Params] | None = None  # only the keys that differ
 
 
@@ -49,8 +50,8 @@ class Comparison:
         return any(pair.cases for pair in self.pairs)
 
 
-def _judged(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if metrics.find(row.metric).way]
+def _is_judged(row: Row) -> bool:
+    return bool(metrics.find(row.metric).way)
 
 
 def _pair(
@@ -59,15 +60,20 @@ def _pair(
     """Rows match by all that says what they are, but the columns to `ignore`."""
     key = [name for name in _FIGURE if name not in ignore]
     earlier, later = by(base, *key), by(new, *key)
-    changes = [
-        Change(earlier[figure][0], row, earlier[figure][0].figure, row.figure)
+    both = [
+        (earlier[figure][0], row)
         for figure, (row, *twins) in later.items()
         if not twins and len(earlier.get(figure, ())) == 1
         if None not in (earlier[figure][0].value, row.value)
     ]
-    matched = by([change.row for change in changes], *key)
+    matched = by([row for _, row in both], *key)
     alone = [rows[0] for figure, rows in (earlier | later).items() if figure not in matched]
-    return Pair(*kernels, changes, alone)
+    return Pair(
+        *kernels,
+        [Change(a, b, a.figure, b.figure) for a, b in both if _is_judged(b)],
+        list(filter(_is_judged, alone)),
+        [(a, b) for a, b in both if not _is_judged(b)],
+    )
 
 
 def _kernel_warnings(pairs: list[Pair]) -> Iterator[str]:
@@ -113,16 +119,17 @@ def _case_pairs(kernel: KernelFacts, rows: list[Row]) -> list[Pair]:
         for base, new in _neighbours(list(cases)):
             same = set(new) - set(_differing(base, new))
             sides = base.without(*same), new.without(*same)
-            pair = found.setdefault(sides, Pair(kernel, kernel, [], [], sides))
+            pair = found.setdefault(sides, Pair(kernel, kernel, [], cases=sides))
             matched = _pair((kernel, kernel), cases[base], cases[new], "params")
             pair.changes.extend(matched.changes)
             pair.one_sided.extend(matched.one_sided)
+            pair.details.extend(matched.details)
     return list(found.values())
 
 
 def within(run: Run, threshold: float, rows: list[Row] | None = None) -> Comparison:
     """The run's kernels, or its cases if it was of one kernel. `rows` are the run's, if at hand."""
-    rows = _judged(rows or summary.rows(run))
+    rows = rows or summary.rows(run)
     of_one = len(run.manifest.kernels) + len(run.manifest.left_out) == 1
     pairs = _case_pairs(run.kernels[0], rows) if of_one else _kernel_pairs(run, rows)
     if not pairs:
@@ -159,7 +166,7 @@ def between(first: Run, second: Run, threshold: float) -> Comparison:
     if units[0] != units[1]:
         cause = f"{first.folder} is in {units[0]} and {second.folder} in {units[1]}"
         raise InputError(cause, "Measure both on one engine.")
-    earlier, later = (by(_judged(summary.rows(run)), "kernel") for run in (first, second))
+    earlier, later = (by(summary.rows(run), "kernel") for run in (first, second))
     pairs = []
     for new in second.kernels:
         base = next((k for k in first.kernels if k.label == new.label), first.kernels[0])

@@ -12,10 +12,10 @@ from pathlib import Path
 from kbench import packages, paths, process, ui
 from kbench.errors import InputError, LabError
 from kbench.kernel import kbuild, kconfig, sources
-from kbench.kernel.image import Kernel
+from kbench.kernel.image import Kernel, store_sizes
 from kbench.kernel.progress import Pace
 from kbench.kernel.spec import Spec
-from kbench.kernel.workspace import digest
+from kbench.paths import digest
 
 
 @dataclass(frozen=True)
@@ -118,14 +118,35 @@ class Build:
             with paths.staged(self._objects) as partial:
                 process.output(["cp", "--archive", "--reflink=auto", base, partial])
         self._objects.mkdir(exist_ok=True)
-        config = self._objects / ".config"
+        config, stamp = self._objects / ".config", self._objects / "kbench-configured"
+        if not self._configured(stamp):
+            stamp.unlink(missing_ok=True)
+            self._make_config(config)
+        kconfig.check(self._wishes, config)
+        stamp.write_text(self._objects.name)
+
+    def _configured(self, stamp: Path) -> bool:
+        """Whether no file that the config was made from has changed. kbuild has listed them."""
+        listing, source = (
+            self._objects / "include/config/auto.conf.cmd",
+            self._source.workspace.source,
+        )
+        if not (listing.exists() and stamp.exists() and stamp.read_text() == self._objects.name):
+            return False
+        files = [
+            source / name for name in re.findall(r"^\t(\S*Kconfig\S*)", listing.read_text(), re.M)
+        ]
+        files += [*source.glob("kernel/configs/tiny*"), *source.glob("arch/x86/configs/tiny*")]
+        made = stamp.stat().st_mtime_ns
+        return all(file.exists() and file.stat().st_mtime_ns < made for file in files)
+
+    def _make_config(self, config: Path) -> None:
         config.unlink(missing_ok=True)
         if not self._spec.config:
             kbuild.make(self.label, *self._make_args, "tinyconfig")
         with config.open("a") as file:
             file.write(kconfig.text(self._wishes))
         kbuild.make(self.label, *self._make_args, "olddefconfig")
-        kconfig.check(self._wishes, config)
 
     def _steps_left(self) -> int:
         """Roughly. A first build that was interrupted has left some of its objects."""
@@ -188,7 +209,9 @@ class Build:
                 if not self._entry.exists():
                     self._store()
                 if not self.cached:
-                    kbuild.build_module(self.label, self._module, *self._make_args)
+                    store_sizes(self._objects / "vmlinux", self._entry)
+                    folder = self._objects / "kbench-module"
+                    kbuild.build_module(self.label, self._module, *self._make_args, folder=folder)
         os.utime(self._entry)  # when it was last used, for `kbench cache`
         return Kernel(
             label=self.label,

@@ -1,11 +1,22 @@
 """A kernel that is ready to boot."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kbench import paths, process
 from kbench.kernel import kconfig
-from kbench.kernel.workspace import digest
+from kbench.paths import digest
 from kbench.records import KernelFacts
+
+SIZES = "sizes"
+
+
+def store_sizes(vmlinux: Path, entry: Path) -> None:
+    """As scripts/bloat-o-meter reads them."""
+    if vmlinux.exists():
+        with paths.staged(entry / SIZES) as partial:
+            partial.write_text(process.output(["nm", "--size-sort", vmlinux]))
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,17 @@ class Kernel:
     module: Path
     headers: Path | None  # a folder that builds modules for it, if one is at hand
     loads: tuple[Path, ...] = ()  # its own modules that a lab needs, in order
+
+    def code_sizes(self) -> dict[str, int]:
+        """The bytes of each function, where the kernel's vmlinux was at hand."""
+        sizes: Counter[str] = Counter()
+        file = self.image.with_name(SIZES)
+        for size, kind, name in map(
+            str.split, file.read_text().splitlines() if file.exists() else ()
+        ):
+            if kind in "tTwW":
+                sizes[name.partition(".")[0]] += int(size, 16)
+        return dict(sizes)
 
     def renamed(self, label: str) -> "Kernel":
         return replace(self, label=label)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kbench import paths, process, ui
 from kbench.errors import KernelError, LabError
-from kbench.kernel.workspace import digest
+from kbench.paths import digest
 
 # Fixed, so that a build depends on its inputs alone and names no machine.
 _STAMPS = {
@@ -58,13 +58,19 @@ def module_digest() -> str:
     return digest(*(file.read_bytes() for file in _module_files()))
 
 
-def build_module(what: str, target: Path, *args: str) -> None:
-    """Build a copy of the module's source. `args` name the kernel's build folder."""
+def build_module(what: str, target: Path, *args: str, folder: Path | None = None) -> None:
+    """Build a copy of the module's source. `args` name the kernel's build folder.
+
+    In a `folder` that is kept, only what has changed is compiled the next time.
+    """
     with paths.staged(target) as partial:
+        folder = folder or partial.parent
+        folder.mkdir(exist_ok=True)
         for file in _module_files():
-            shutil.copy(file, partial.parent)
-        output = make(f"the module for {what}", *args, f"M={partial.parent}", "modules")
+            if not (copy := folder / file.name).exists() or copy.read_bytes() != file.read_bytes():
+                shutil.copyfile(file, copy)
+        output = make(f"the module for {what}", *args, f"M={folder}", "modules")
         for line in output.splitlines():
             if "warning:" in line.lower():
                 ui.warn(f"building the module for {what}: {line.strip()}")
-        (partial.parent / "kbench.ko").replace(partial)
+        (folder / "kbench.ko").replace(partial)

@@ -9,11 +9,12 @@ from xopen import xopen
 from kbench import paths, process
 from kbench.errors import InputError, LabError
 from kbench.kernel import kbuild, kconfig, sources
-from kbench.kernel.image import Kernel
+from kbench.kernel.image import Kernel, store_sizes
 from kbench.kernel.ready import Parts
 from kbench.kernel.spec import Spec
-from kbench.kernel.workspace import Workspace, digest
+from kbench.kernel.workspace import Workspace
 from kbench.packages import which
+from kbench.paths import digest
 
 # What a lab loads where the kernel has it as a module, by its option.
 _LOADED = {
@@ -97,6 +98,7 @@ class Prebuilt:
             (partial / "config").write_text(kconfig.text_of(self._options))
             if self._booted:
                 shutil.copy(self._parts.image, partial / "image")
+                store_sizes(self._parts.headers / "vmlinux", partial)
                 wanted = [
                     name for option, name in _LOADED.items() if self._options.get(option) == "m"
                 ]

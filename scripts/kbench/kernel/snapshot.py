@@ -5,10 +5,12 @@ that differ, so kbuild rebuilds only those. The user's repository lends its obje
 and nothing is written to it.
 """
 
+import itertools
 import os
 import re
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from kbench import process, ui
@@ -93,9 +95,18 @@ class Repository:
         self._git("user", *update, tree=folder, feed=changed)
         return self._git("user", "write-tree").strip()
 
-    def adopt(self, source: Path) -> str:
-        """Snapshot the folder that `check_out` will later update."""
-        self._git("source", "add", "--all", "--force", tree=source)
+    def adopt(self, source: Path, patches: Sequence[Path]) -> str:
+        """Snapshot the files that patches touch, in the folder that `check_out` later updates.
+
+        They join those of the last snapshot, as which the folder must be checked out.
+        """
+        names = ""
+        for patch, way in itertools.product(patches, ("--no-reverse", "--reverse")):
+            with suppress(subprocess.CalledProcessError):  # `patched` says what is wrong with it
+                names += self._git("patch", "apply", "--numstat", "-z", way, patch)
+        files = (line.split("\t", 2)[2] for line in names.split("\0") if line)
+        feed = "".join(f"{name}\0" for name in files if (source / name).is_file())
+        self._git("source", "update-index", "-z", "--add", "--stdin", tree=source, feed=feed)
         return self._git("source", "write-tree").strip()
 
     def patched(self, snapshot: str, patches: Sequence[Path]) -> str:

@@ -13,7 +13,8 @@ from pathlib import Path
 from kbench import paths, process, ui
 from kbench.errors import InputError
 from kbench.kernel import apt, debian, kernel_org, spec
-from kbench.kernel.workspace import Workspace, digest
+from kbench.kernel.workspace import Workspace
+from kbench.paths import digest
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,19 @@ class _Tarball(Source):
         source = self.workspace.source
         if not source.exists():
             self._unpack()
-        # The snapshot is put off until the first patch, which most sources never get.
         pristine = self.workspace.folder / "pristine"
-        if patches and not pristine.exists():
+        if not (patches or pristine.exists()):
+            return
+        repository = self.workspace.repository()
+        # A patch's files join the snapshot the first time that it is seen.
+        seen = self.workspace.folder / f"adopted-{digest(*(p.read_bytes() for p in patches))}"
+        if patches and not seen.exists():
+            if pristine.exists():
+                repository.check_out(pristine.read_text(), source)
             with paths.staged(pristine) as partial:
-                partial.write_text(self.workspace.repository().adopt(source))
-        if pristine.exists():
-            repository = self.workspace.repository()
-            repository.check_out(repository.patched(pristine.read_text(), patches), source)
+                partial.write_text(repository.adopt(source, patches))
+            seen.touch()
+        repository.check_out(repository.patched(pristine.read_text(), patches), source)
 
     def _unpack(self) -> None:
         ui.say(f"Unpacking {self.path.name}")

@@ -2,7 +2,6 @@
 
 import fcntl
 import functools
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +12,6 @@ import filelock
 
 from kbench import paths, ui
 from kbench.kernel.snapshot import Repository
-
-
-def digest(*parts: str | bytes) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 @functools.cache

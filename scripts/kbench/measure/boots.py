@@ -7,11 +7,13 @@ import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec.structs import replace
+
 from kbench import paths, process, ui
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.measure import lab
+from kbench.measure import lab, reuse
 from kbench.measure.job import Job
 from kbench.measure.plan import Plan
 from kbench.measure.rig import Rig
@@ -66,8 +68,26 @@ class Boots:
             rate = (time.monotonic() - self._started) / self._done_s
             lookups = [v for v in record.values if v.metric == "lookup" and v.value]
             figures = ", ".join(f"{v.value:.1f} {v.unit}" for v in lookups)
+            figures += ", as counted in an earlier run" * record.reused
             left = ui.duration(max(self._total_s - self._done_s, 0) * rate)
             ui.say(f"{what}: {figures}" + ("" if ui.console.is_terminal else f" ({left} left)"))
+
+    def _is_base(self, kernel: Kernel) -> bool:
+        """A kernel that is compared with itself must boot on both sides."""
+        first, *others = self._kernels
+        twins = any((other.key, other.append) == (first.key, first.append) for other in others)
+        return kernel is first and bool(others) and not twins
+
+    def _measure(self, boot: int, job: Job, kernel: Kernel) -> tuple[Record, str]:
+        repeatable = not (self._rig.meter.noisy or self._rig.extras or boot)
+        if repeatable and self._is_base(kernel) and (kept := reuse.find(job, kernel)):
+            record, cmdline = kept
+            return replace(record, kernel=kernel.label, sitting=self._sitting, reused=True), cmdline
+        cpu = self._run.manifest.machine.pinned_to
+        record, cmdline = lab.measure(job, kernel, cpu, boot, self._sitting)
+        if repeatable:
+            reuse.keep(job, kernel, record, cmdline)
+        return record, cmdline
 
     def _boot(self, boot: int, point: Point, job: Job, kernel: Kernel) -> None:
         what = point.place.point_name
@@ -75,8 +95,7 @@ class Boots:
         record, cmdline = None, ""
         try:
             if kernel.label not in self.unbootable:
-                cpu = self._run.manifest.machine.pinned_to
-                record, cmdline = lab.measure(job, kernel, cpu, boot, self._sitting)
+                record, cmdline = self._measure(boot, job, kernel)
         except LabError as error:
             ui.report(LabError(f"{what}: {error.cause}", error.remedy, error.detail))
             with self._lock:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -107,16 +108,17 @@ class Job:
         flow = topology.flow(self.routes.family, self._setup, function.level == INPUT)
         return {"function": function.name, **flow}
 
-    def _sampling(self, pattern: patterns.Pattern, timed_destinations: int) -> Settings:
+    def _sampling(self, pattern: patterns.Pattern | None, timed_destinations: int) -> Settings:
+        """A control has no pattern. A trace is timed to its end."""
         setup, one_pass = self._setup, -(-timed_destinations // _SMALLEST_BATCH)
-        # A trace is timed to its end.
-        settings = self.rig.meter.sampling(self.point, one_pass, whole_list=bool(pattern.digest))
+        point = self.point if pattern else replace(self.point, samples=_CONTROL_SAMPLES)
+        settings = self.rig.meter.sampling(point, one_pass, bool(pattern and pattern.digest))
         if setup.readers:
             shared = min(int(settings["count"]) * setup.readers, MOST_SAMPLES)
             settings |= {"readers": setup.readers, "count": shared}
         if setup.churn is not None:
             settings |= {"batch": 1}
-        return settings | pattern.settings | self.point.settings
+        return settings | (pattern.settings if pattern else {}) | self.point.settings
 
     def _lookups(self) -> list[Lookup]:
         point, usable = self.point, []
@@ -137,7 +139,7 @@ class Job:
         lookups = []
         for function in point.functions:
             if function.level == CONTROL:
-                settings: Settings = {"function": function.name, "count": _CONTROL_SAMPLES}
+                settings = {"function": function.name} | self._sampling(None, _CONTROL_SAMPLES)
                 lookups.append(Lookup(function, "", "", settings))
             else:
                 lookups += [Lookup(function, p, f, self._flow(function) | s) for p, f, s in usable]

@@ -55,6 +55,7 @@ def measure(
             job.memory_mib,
             pinned_to=own if rig.meter.noisy else (),
             cpus=point.cpus,
+            plugins=[plugin for one in rig.instruments if (plugin := one.plugin(out))],
             heartbeat=True,
             observer=functools.partial(_watching, rig.instruments, out),
         )
@@ -63,9 +64,8 @@ def measure(
         shares = load.shares()
         readings = _readings(job, out, status)
         answers, of_answers = job.check_answers(out, readings["lookups"])
-        taken = Taken(
-            point, list(zip(job.lookups, readings["lookups"], strict=True)), readings, out
-        )
+        lookups = list(zip(job.lookups, readings["lookups"], strict=True))
+        taken = Taken(point, lookups, readings, out, kernel.code_sizes())
         found = [instrument.read(taken) for instrument in rig.instruments]
     pictures = Pictures()
     for one in found:

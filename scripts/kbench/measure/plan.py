@@ -123,6 +123,7 @@ class _Planner:
             ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
         if SUITE in of.sizes:  # its sizes go as far as the table does
             suites = [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
+            suites += [size for name, size in self.suite.further.items() if name == of.name]
             most = self.suite.largest.get(of.name, MAX_ROUTES)
             own |= {min(named[s] if isinstance(s, str) else s, most) for s in suites}
         return sorted({min(size, largest) for size in own})
@@ -152,17 +153,19 @@ class _Planner:
         return [function for function in asked if function.reaches(setup)]
 
     def _cases(self, of: Scenario) -> Iterator[Params]:
-        cpus = self._parallelism.cpus
-        counts = [n for n in range(1, cpus) if n <= _EVERY_COUNT_UP_TO or n.bit_count() == 1]
+        cpus, in_turn = self._parallelism.cpus, self._parallelism.readers_in_turn
+        most = max(cpus, in_turn)
+        each_up_to = 0 if in_turn else _EVERY_COUNT_UP_TO
+        counts = [n for n in range(1, most) if n <= each_up_to or n.bit_count() == 1]
         for written in of.cases:
             every = written.get("readers") == ALL
             for case in (
-                [Params(written, readers=n) for n in [*counts, cpus]] if every else [written]
+                [Params(written, readers=n) for n in [*counts, most]] if every else [written]
             ):
                 setup = Setup.of(case)
                 if conflict := setup.conflict(of.family.name):
                     raise InputError(*conflict)
-                if setup.cpus <= cpus:
+                if setup.cpus <= cpus or (setup.cpus <= in_turn and setup.only_reads):
                     yield case
                 else:
                     cause = f"what needs more than {cpus} real parallel CPU{'s' * (cpus > 1)}"

@@ -1,9 +1,11 @@
 """A rig: an engine, and the instruments that take readings in its labs."""
 
+import functools
 from dataclasses import dataclass
 
-from kbench import cpus
+from kbench import cpus, ui
 from kbench.engines.base import Engine
+from kbench.instruments import model
 from kbench.instruments.base import Instrument
 from kbench.instruments.memory import Memory
 from kbench.instruments.module import Counter, Meter, NoTimer, Timer
@@ -12,10 +14,30 @@ from kbench.metrics import Metric
 from kbench.records import EngineFacts
 
 
+@functools.cache
+def _has_model(engine: Engine) -> bool:
+    if obstacle := engine.refuses_plugin(model.Model().plugin):
+        ui.warn(
+            f"{engine.name} counts only instructions here, and no atomics, cache misses or "
+            f"transfers, nor which function they are in: {obstacle}"
+        )
+    return not obstacle
+
+
 @dataclass(frozen=True)
 class Rig:
     engine: Engine
     extras: tuple[Instrument, ...] = ()
+    whole_stacks: bool = False  # the model keeps each call stack's counts
+
+    @property
+    def modelled(self) -> bool:
+        return self.engine.counts_instructions and _has_model(self.engine)
+
+    @property
+    def identity(self) -> str:
+        """What a count depends on, beside the kernel, the job and kbench's own source."""
+        return repr((self.engine.version(), self.modelled, self.whole_stacks))
 
     @property
     def meter(self) -> Meter:
@@ -25,12 +47,14 @@ class Rig:
 
     @property
     def instruments(self) -> list[Instrument]:
-        return [self.meter, Shape(), Memory(), *self.extras]
+        models = [model.Model(self.whole_stacks)] * self.modelled
+        return [self.meter, *models, Shape(), Memory(), *self.extras]
 
     @property
     def facts(self) -> EngineFacts:
         engine = self.engine
-        return EngineFacts(engine.name, self.meter.unit, engine.blind_to, engine.shared)
+        blind_to = model.Model.blind_to if self.modelled else engine.blind_to
+        return EngineFacts(engine.name, self.meter.unit, blind_to, engine.shared)
 
     def measures(self, metric: Metric) -> bool:
         return any(instrument.measures(metric) for instrument in self.instruments)

@@ -17,11 +17,11 @@ from kbench.errors import InputError, KbenchError, KernelError, LabError
 from kbench.kernel import cache, kbuild, sources
 from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
-from kbench.kernel.workspace import digest
 from kbench.measure import machine
 from kbench.measure.boots import Boots
 from kbench.measure.plan import Plan
 from kbench.measure.rig import Rig
+from kbench.paths import digest
 from kbench.records import Manifest, Mode, TableFacts, Variant
 from kbench.results import store
 from kbench.versions import version_order

@@ -9,15 +9,16 @@ from collections.abc import Iterator
 import msgspec
 
 from kbench import metrics
+from kbench.judge import functions
 from kbench.judge.change import Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.gate import Gate
-from kbench.present import captions, repeat
+from kbench.present import captions, counters, repeat
 from kbench.present.verdict import HEADINGS, not_judged, verdict
-from kbench.results.rows import columns
+from kbench.results.rows import Row, columns
 
 WIDTH = 72
-_ALIGNED = "<>><><>"
+_ALIGNED: dict[tuple[str, ...], str] = {HEADINGS: "<>><><>", counters.HEADINGS: "<>>>>>>"}
 
 
 def _wrap(text: str, first: str = "", rest: str = "") -> str:
@@ -31,20 +32,18 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 
 
 def _used(lines: list[list[str]]) -> list[int]:
-    return [n for n in range(len(HEADINGS)) if any(line[n] for line in lines)]
+    return [n for n, cells in enumerate(zip(*lines, strict=True)) if any(cells)]
 
 
-def _text_table(lines: list[list[str]]) -> Iterator[str]:
+def _text_table(headings: tuple[str, ...], lines: list[list[str]]) -> Iterator[str]:
     """A name that is too long for its column stands above its figures."""
-    table, used = [list(HEADINGS), *lines], _used(lines)[1:]
+    table, used, sides = [list(headings), *lines], _used(lines)[1:], _ALIGNED[headings]
     widths = {n: max(len(line[n]) for line in table) for n in used}
     cells = [
-        "".join(
-            f"{' ' * (1 + (_ALIGNED[n] == '>'))}{line[n]:{_ALIGNED[n]}{widths[n]}}" for n in used
-        )
+        "".join(f"{' ' * (1 + (sides[n] == '>'))}{line[n]:{sides[n]}{widths[n]}}" for n in used)
         for line in table
     ]
-    room = min(WIDTH - len(cells[0]), max(len(line[0]) for line in lines))
+    room = min(WIDTH - len(cells[0]), max(len(line[0]) for line in table))
     for (name, *_), figures in zip(table, cells, strict=True):
         *above, last = _wrap(name, rest="  ").splitlines() or [""]
         yield from [*above, last] if len(last) > room else above
@@ -57,7 +56,10 @@ def as_text(comparison: Comparison, gate: Gate) -> str:
     for step in said.steps:
         sides = [("before: ", step.before)] * (step.before != last) + [("after:  ", step.after)]
         blocks.append("\n".join(_wrap(text, side, " " * len(side)) for side, text in sides))
-        blocks += ["\n".join(_text_table(step.lines))] if step.lines else []
+        blocks += ["\n".join(_text_table(HEADINGS, step.lines))] if step.lines else []
+        blocks += map(_wrap, step.trade_offs)
+        if lines := step.functions[1]:
+            blocks += [_wrap(step.functions[0]), "\n".join(_text_table(counters.HEADINGS, lines))]
         blocks += [_wrap(step.unchanged)] if step.unchanged else []
         last = step.after if comparison.manifest.mode.stepwise else ""
     commands = (line for words in said.commands for line in repeat.folded(words, WIDTH - 2))
@@ -70,30 +72,41 @@ def _escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~@#$])", r"\\\1", captions.printable(text))
 
 
+def _markdown_table(headings: tuple[str, ...], lines: list[list[str]]) -> Iterator[str]:
+    if used := _used(lines):
+        rule = ["--:" if side == ">" else "---" for side in _ALIGNED[headings]]
+        table = [headings, rule, *(list(map(_escaped, line)) for line in lines)]
+        yield "\n".join(f"|{'|'.join(line[n] for n in used)}|" for line in table)
+
+
 def as_markdown(comparison: Comparison, gate: Gate) -> str:
     said = verdict(comparison, gate)
     blocks = [_escaped(said.subject)]
     for step in said.steps:
         blocks.append(f"- before: {_escaped(step.before)}\n- after: {_escaped(step.after)}")
-        if used := _used(step.lines):
-            rule = ["--:" if side == ">" else "---" for side in _ALIGNED]
-            table = [HEADINGS, rule, *(list(map(_escaped, line)) for line in step.lines)]
-            blocks.append("\n".join(f"|{'|'.join(line[n] for n in used)}|" for line in table))
+        blocks += [*_markdown_table(HEADINGS, step.lines), *map(_escaped, step.trade_offs)]
+        if lines := step.functions[1]:
+            blocks += [_escaped(step.functions[0]), *_markdown_table(counters.HEADINGS, lines)]
         blocks += [_escaped(step.unchanged)] if step.unchanged else []
     commands = (line for words in said.commands for line in repeat.folded(words, WIDTH))
     code = "\n".join(f"    {captions.printable(line)}" for line in commands)
     return "\n\n".join([*blocks, *map(_escaped, said.closing), "To repeat it:", code])
 
 
+def _place(pair: Pair, row: Row) -> dict[str, object]:
+    sides = {"base": pair.base.label, "kernel": pair.new.label}
+    return (
+        sides
+        | row.place_fields
+        | {"params": str(row.params), **columns(row, "function", "pattern")}
+    )
+
+
 def _entry(pair: Pair, change: Change) -> dict[str, object]:
-    row = change.row
     return {
-        "base": pair.base.label,
-        "kernel": pair.new.label,
-        **row.place_fields,
-        "params": str(row.params),
+        **_place(pair, change.row),
         **({"base_params": str(change.base.params)} if pair.cases else {}),
-        **columns(row, "function", "pattern", "metric", "unit"),
+        **columns(change.row, "metric", "unit"),
         **columns(change, "before", "after"),
         "change": change.change if math.isfinite(change.change) else None,
         **columns(change, "low", "high", "smallest", "p_value", "pairs", "verdict", "difference"),
@@ -112,6 +125,13 @@ def as_json(comparison: Comparison, gate: Gate) -> str:
         "regression": gate.regressed(comparison),
         "warnings": comparison.warnings,
         "changes": sorted(entries, key=lambda entry: entry["metric"] != metrics.LOOKUP),
+        "functions": [
+            _place(pair, one.row)
+            | columns(one, "name", "code_bytes")
+            | {"differences": one.amounts}
+            for pair in comparison.pairs
+            for one in functions.moved(pair)
+        ],
         "not_judged": not_judged(comparison),
     }
     return json.dumps(msgspec.to_builtins(document), indent=1)

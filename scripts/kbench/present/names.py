@@ -36,11 +36,15 @@ class Names:
                 }
             self._varying[scenario] = varying
 
-    def of(self, row: Row, *but: str) -> str:
-        """No other figure among the rows has this name, unless by a key in `but`."""
+    def point(self, row: Row, *but: str) -> str:
         shown = self._varying[row.scenario] - set(but)
         words = [text for key, text in _facets(row).items() if key in shown and text]
-        return ", ".join([row.scenario, *words]) + f"{':' * bool(words)} {row.metric}"
+        return ", ".join([row.scenario, *words])
+
+    def of(self, row: Row, *but: str) -> str:
+        """No other figure among the rows has this name, unless by a key in `but`."""
+        point = self.point(row, *but)
+        return f"{point}{':' * (point != row.scenario)} {row.metric}"
 
     def _shared(self, row: Row) -> str:
         fixed = {k: v for k, v in _facets(row).items() if k not in self._varying[row.scenario]}

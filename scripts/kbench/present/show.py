@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from kbench import metrics
 from kbench.present import captions, tables, totals
 from kbench.results import checks, summary
 from kbench.results.rows import Row, by
@@ -63,6 +64,8 @@ def footnotes(run: Run, cpus: int) -> list[str]:
         f"memory is read after the insertion. The figure for {cpus} CPUs is a projection, for when "
         "each has used every route.",
     ]
+    if any(checks.values_of(run, metrics.ESTIMATE)):
+        notes.append("Atomics, misses and transfers are for one lookup, in a model of a CPU.")
     for length, read in by(checks.controls(*run.points), "length").items():
         median = statistics.median(control.read for control in read)
         notes.append(f"A control of {length} instructions read {median:.1f} {engine.unit}.")

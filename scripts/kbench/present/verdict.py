@@ -8,7 +8,7 @@ from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.gate import Gate
-from kbench.present import captions, figures, repeat
+from kbench.present import captions, counters, figures, repeat
 from kbench.present.figures import listed
 from kbench.present.names import Names
 from kbench.records import KernelFacts, Mode
@@ -23,6 +23,8 @@ class Step:
     after: str
     lines: list[list[str]]  # under HEADINGS
     unchanged: str
+    trade_offs: list[str]
+    functions: tuple[str, list[list[str]]]  # a sentence, and lines under counters.HEADINGS
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
     sides = [_kernel(pair.base), _kernel(pair.new)]
     before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
     lines = [_line(change, names.of(change.row, *keys)) for change in shown]
-    return Step(before, after, lines, _unchanged(same, comparison.threshold, bool(lines)))
+    unchanged = _unchanged(same, comparison.threshold, bool(lines))
+    trade_offs = list(counters.trade_offs(pair, names))
+    return Step(before, after, lines, unchanged, trade_offs, counters.function_table(pair, names))
 
 
 def not_judged(comparison: Comparison) -> list[str]:
@@ -133,6 +137,8 @@ def _closing(comparison: Comparison) -> Iterator[str]:
     engine = comparison.manifest.engine
     blind = f" The {engine.name} engine is blind to {engine.blind_to}." * bool(engine.blind_to)
     yield f"Not judged: {'; '.join(not_judged(comparison)) or 'nothing that was measured'}.{blind}"
+    if any(change.row.metric == metrics.ESTIMATE for change in comparison.changes):
+        yield f"Misses are those of a model with 32 KiB of L1 and 1 MiB of L2. {counters.weights()}"
     if any(change.p_value is not None for change in comparison.changes):
         yield (
             "A time counts as changed if a paired t-test says so, with Holm's correction at "

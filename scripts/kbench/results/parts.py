@@ -1,7 +1,7 @@
 """The three parts of a lookup's time, and which a call stack belongs to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 LOOP = "timed loop"  # the outermost frame, which holds whatever was inlined into it
 NAMES = {"walk": "Table walk", "rules": "Rules", "rest": "The rest"}
@@ -22,7 +22,7 @@ def of(frames: Sequence[str]) -> str:
     return next(owners, "rest")
 
 
-def percents(stacks: dict[str, int]) -> dict[str, float]:
+def percents(stacks: Mapping[str, float]) -> dict[str, float]:
     """`stacks` has the samples of each list of frames, parted by `;`."""
     found = dict.fromkeys(NAMES, 0.0)
     for stack, samples in stacks.items():

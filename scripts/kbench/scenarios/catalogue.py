@@ -74,6 +74,7 @@ class Suite:
     scenarios: list[str] = field(default_factory=route_sets)
     whole: bool = False
     densities: list[float] = field(default_factory=list)
+    further: dict[str, int] = field(default_factory=dict)
     largest: dict[str, int] = field(default_factory=dict)
     samples: int = 100_000
     no_default: bool = False

@@ -50,6 +50,11 @@ class Setup:
         """How many must run in parallel for the figures to mean what they say."""
         return max(self.writers, self.readers, 2 if self.readers or self.churn is not None else 1)
 
+    @property
+    def only_reads(self) -> bool:
+        """Whether its further CPUs are all readers."""
+        return self.writers == 1 and self.churn is None
+
     def entries_per_message(self, family: str) -> int:
         """IPv6 makes a whole route of each path that is written out."""
         return self.paths if family == "ipv6" and not self.objects else 1

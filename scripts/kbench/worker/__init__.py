@@ -11,7 +11,9 @@ ORDERS = "job.json"
 HEARTBEAT = "heartbeat"
 READINGS = "readings.json"
 COMPLAINT = "complaint.json"
-SYMBOLS, TREE = "kallsyms", "tree"
+SYMBOLS, TREE, NAMES = "kallsyms", "tree", "names"
+# The QEMU plugin writes this one, from outside.
+COUNTS = "counts"
 
 
 class Failure(Exception):

@@ -27,6 +27,12 @@ class Folder:
         """The functions that this kernel lacks, and why."""
         return _key_values(self.read("unavailable"))
 
+    def names(self, addresses: set[str]) -> str:
+        """A line for each, with the function that it lies in."""
+        with (self._path / "symbols").open("rb", buffering=0) as file:
+            found = {a: os.pread(file.fileno(), 512, int(a, 16) & 0xFFFFFFFF) for a in addresses}
+        return "".join(f"{address} {name.decode()}\n" for address, name in found.items())
+
     def _of_table(self, name: str, table: int) -> bytes:
         (self._path / "table").write_text(str(table))
         return self.read(name)

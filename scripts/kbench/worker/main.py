@@ -1,6 +1,7 @@
 """One point: its routes go in, and every reading of them is taken."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -8,7 +9,9 @@ from pathlib import Path
 
 from kbench.worker import (
     COMPLAINT,
+    COUNTS,
     MAIN_TABLE,
+    NAMES,
     READINGS,
     SYMBOLS,
     TREE,
@@ -27,6 +30,7 @@ _MOST_WAITS = 5
 # What an instrument can ask to have copied out of the lab, while the table is whole.
 _LISTINGS: dict[str, Callable[[Lab], str]] = {
     TREE: Lab.tree,
+    NAMES: lambda lab: lab.module.names(set(re.findall(r"0x\w+", (lab.out / COUNTS).read_text()))),
     SYMBOLS: lambda _: Path("/proc/kallsyms").read_text(),
 }
 

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * How the module speaks to kbench's QEMU plugin, which includes this file too.
+ * A mark is one no-op instruction with a number in it. With no plugin, that is
+ * all that it is.
+ */
+#ifndef _KBENCH_MARKS_H
+#define _KBENCH_MARKS_H
+
+#define KB_MARK_OPCODE	0x0f, 0x1f, 0x84, 0x00	/* nopl N(%rax,%rax) */
+#define KB_MARK_BASE	0x6b624d00
+
+enum kb_mark {
+	KB_MARK_BEGIN,	/* a run. Its first batches are empty, and give the overhead */
+	KB_MARK_WARM,	/* the batches that follow fill the caches */
+	KB_MARK_COUNT,	/* the batches that follow are counted */
+	KB_MARK_END,
+	KB_MARK_START,	/* the timed region of one batch */
+	KB_MARK_STOP,
+	KB_MARKS
+};
+
+#define kb_mark(mark)								\
+	asm volatile(".byte " __stringify(KB_MARK_OPCODE) "; .long %c0"		\
+		     : : "i"(KB_MARK_BASE + (mark)) : "memory")
+
+#endif /* _KBENCH_MARKS_H */

@@ -1,0 +1,121 @@
+"""The QEMU plugin as an instrument: what each function of a lookup does in a model of a CPU."""
+
+import functools
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kbench import metrics, paths, process
+from kbench.errors import LabError
+from kbench.instruments.base import Findings, Instrument, Lookup, Taken
+from kbench.metrics import COUNTERS, Metric
+from kbench.records import Value
+from kbench.results import parts
+from kbench.worker import COUNTS, NAMES
+
+SOURCE = Path(__file__).with_name("plugin")
+
+_DECIMALS = 3
+_Counts = NDArray[np.float64]  # in the order of COUNTERS
+
+
+def compiler_command(target: Path, source: Path = SOURCE) -> list[str | Path]:
+    flags = ["-O2", "-shared", "-fPIC", f"-iquote{paths.MODULE_SOURCE}"]
+    return ["gcc", *flags, "-o", target, *sorted(source.glob("*.c")), "-ldl"]
+
+
+@functools.cache
+def digest() -> str:
+    files = [*sorted(SOURCE.glob("*.[ch]")), paths.MODULE_SOURCE / "marks.h"]
+    return paths.digest(*(file.read_bytes() for file in files))
+
+
+def library() -> Path:
+    """Compiled on first use."""
+    if not (target := paths.cache("plugins", f"{digest()}.so")).exists():
+        with paths.staged(target) as partial:
+            try:
+                process.output(compiler_command(partial))
+            except subprocess.CalledProcessError as error:
+                remedy = "`kbench doctor` lists missing tools."
+                raise LabError(
+                    "kbench's QEMU plugin does not build", remedy, error.stderr
+                ) from error
+    return target
+
+
+def _stacks(run: str, names: dict[str, str], batch: int) -> dict[str, _Counts]:
+    """For one lookup. As in the module, what an empty batch takes is subtracted."""
+    header, *lines = run.splitlines()
+    empty, counted = map(int, header.split())
+    if not (empty and counted):
+        raise LabError("the QEMU plugin saw no lookup", "Please report it, with QEMU's version.")
+    found: dict[str, _Counts] = defaultdict(lambda: np.zeros(len(COUNTERS)))
+    for words in map(str.split, lines):
+        overhead, counts = np.array(words[: 2 * len(COUNTERS)], float).reshape(2, -1)
+        overhead[1:] = 0  # an empty batch misses only what nothing has used yet
+        frames = [names[address] for address in reversed(words[2 * len(COUNTERS) :])]
+        frames = [parts.LOOP if name.endswith("[kbench]") else name.split()[0] for name in frames]
+        # gcc's .cold, .isra and .part are pieces of one function.
+        stack = ";".join(name.partition(".")[0] or name for name in frames)
+        found[stack] += (counts / counted - overhead / empty) / batch
+    return found
+
+
+def _rounded(amounts: dict[str, float]) -> dict[str, float]:
+    rounded = ((name, round(float(amounts[name]), _DECIMALS)) for name in sorted(amounts))
+    return {name: amount for name, amount in rounded if amount}
+
+
+class Model(Instrument):
+    listings = (NAMES,)
+    blind_to = "instruction caches, TLBs, prefetching and speculation"
+
+    def __init__(self, whole_stacks: bool = False) -> None:
+        self._whole_stacks = whole_stacks
+
+    def measures(self, metric: Metric) -> bool:
+        return metric.name in (*COUNTERS, metrics.ESTIMATE)
+
+    def plugin(self, folder: Path) -> str:
+        return f"{str(library()).replace(',', ',,')},out={folder / COUNTS}"
+
+    def _values(self, lookup: Lookup, stacks: dict[str, _Counts]) -> Iterator[Value]:
+        of = {"function": lookup.function.name, "pattern": lookup.pattern}
+        totals = sum(stacks.values(), np.zeros(len(COUNTERS)))
+        for number, name in enumerate(COUNTERS):
+            if name == metrics.TRANSFERS and "readers" not in lookup.settings:
+                continue
+            amounts = {stack: counts[number] for stack, counts in stacks.items()}
+            own: dict[str, float] = defaultdict(float)
+            for stack, amount in amounts.items():
+                own[stack.rpartition(";")[2]] += amount
+            whole = _rounded(amounts) if self._whole_stacks else None
+            total = round(float(totals[number]), _DECIMALS)
+            yield metrics.value(name, total, **of, functions=_rounded(own), stacks=whole)
+        estimate = totals @ np.array(list(COUNTERS.values()))
+        yield metrics.value(metrics.ESTIMATE, round(float(estimate), 1), **of)
+        instructions = {stack: counts[0] for stack, counts in stacks.items()}
+        for part, percent in parts.percents(instructions).items() if self._whole_stacks else ():
+            yield metrics.value(f"share_{part}", round(float(percent), 1), **of)
+
+    def read(self, taken: Taken) -> Findings:
+        lines = (taken.folder / NAMES).read_text().splitlines()
+        names = {address: name for address, _, name in (line.partition(" ") for line in lines)}
+        runs = (taken.folder / COUNTS).read_text().split("run ")[1:]
+        made = [(lookup, figures) for lookup, figures in taken.lookups if "median" in figures]
+        if len(runs) != len(made):
+            cause = f"the QEMU plugin saw {len(runs)} of the module's {len(made)} runs"
+            raise LabError(cause, "Please report it, with QEMU's version.")
+        values = [
+            value
+            for run, (lookup, figures) in zip(runs, made, strict=True)
+            for value in self._values(lookup, _stacks(run, names, int(figures["batch"])))
+        ]
+        used = sorted({name for value in values for name in value.functions or ()})
+        sizes = {name: taken.code_sizes[name] for name in used if name in taken.code_sizes}
+        return Findings(values, {"code_sizes": sizes} if sizes else {})

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The model's data caches. Each CPU has an L1 that holds the lines it used
+ * last, and a larger L2 that does the same. They are fully associative, so a
+ * count does not depend on which pages the kernel happened to allocate.
+ * A store takes its line away from every other CPU.
+ */
+
+#include <stdlib.h>
+
+#include "caches.h"
+
+#define LINE_SHIFT	6
+#define L1_LINES	((32 << 10) >> LINE_SHIFT)
+#define L2_LINES	((1 << 20) >> LINE_SHIFT)
+#define BUCKET_BITS	16
+
+enum level { L1, L2, LEVELS };
+
+struct line {
+	uint64_t tag;
+	uint64_t taken_in;	/* the turn in which it came from another CPU */
+	struct line *chain;	/* in its bucket, or among the unused */
+	struct line *newer[LEVELS], *older[LEVELS];
+	bool in_l1;
+	bool dirty;		/* and so in no other CPU's cache */
+};
+
+struct cache {
+	struct line ends;	/* of both rings: its older[] are the newest lines */
+	unsigned int l1_lines;
+	struct line *unused;
+	struct line *buckets[1 << BUCKET_BITS];
+	struct line lines[L2_LINES];
+};
+
+static struct cache *caches[MAX_CPUS];
+static unsigned int nr_cpus;
+static uint64_t turn = 1;
+
+static struct cache *cache_of(unsigned int cpu)
+{
+	struct cache *cache = caches[cpu];
+	int i;
+
+	if (cache)
+		return cache;
+	cache = calloc(1, sizeof(*cache));
+	if (!cache)
+		abort();
+	for (i = 0; i < LEVELS; i++) {
+		cache->ends.newer[i] = &cache->ends;
+		cache->ends.older[i] = &cache->ends;
+	}
+	for (i = 0; i < L2_LINES; i++) {
+		cache->lines[i].chain = cache->unused;
+		cache->unused = &cache->lines[i];
+	}
+	if (cpu >= nr_cpus)
+		nr_cpus = cpu + 1;
+	caches[cpu] = cache;
+	return cache;
+}
+
+/* The pointer to the line, or the NULL at the end of its bucket. */
+static struct line **find(struct cache *cache, uint64_t tag)
+{
+	struct line **link = &cache->buckets[tag * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+
+	while (*link && (*link)->tag != tag)
+		link = &(*link)->chain;
+	return link;
+}
+
+static void leave(struct line *line, enum level level)
+{
+	line->newer[level]->older[level] = line->older[level];
+	line->older[level]->newer[level] = line->newer[level];
+}
+
+static void enter(struct cache *cache, struct line *line, enum level level)
+{
+	line->newer[level] = &cache->ends;
+	line->older[level] = cache->ends.older[level];
+	line->older[level]->newer[level] = line;
+	cache->ends.older[level] = line;
+}
+
+static void leave_l1(struct cache *cache, struct line *line)
+{
+	if (!line->in_l1)
+		return;
+	leave(line, L1);
+	line->in_l1 = false;
+	cache->l1_lines--;
+}
+
+static void evict(struct cache *cache, struct line *line)
+{
+	leave_l1(cache, line);
+	leave(line, L2);
+	*find(cache, line->tag) = line->chain;
+	line->chain = cache->unused;
+	cache->unused = line;
+}
+
+static struct line *fetch(struct cache *cache, uint64_t tag)
+{
+	struct line *line;
+
+	if (!cache->unused)
+		evict(cache, cache->ends.newer[L2]);
+	line = cache->unused;
+	cache->unused = line->chain;
+	*line = (struct line){ .tag = tag };
+	*find(cache, tag) = line;
+	return line;
+}
+
+/* Whether another CPU had to give the line up, or to share what it had written. */
+static bool take_from_others(unsigned int cpu, uint64_t tag, bool store)
+{
+	bool taken = false;
+	unsigned int other;
+
+	for (other = 0; other < nr_cpus; other++) {
+		struct line *line = other != cpu && caches[other] ? *find(caches[other], tag) : NULL;
+
+		if (!line)
+			continue;
+		taken |= store || line->dirty;
+		line->dirty = false;
+		if (store)
+			evict(caches[other], line);
+	}
+	return taken;
+}
+
+static void touch(unsigned int cpu, uint64_t tag, bool store, int64_t counts[COUNTERS])
+{
+	struct cache *cache = cache_of(cpu);
+	struct line *line = *find(cache, tag);
+	bool absent = !line;
+
+	if (absent)
+		line = fetch(cache, tag);
+	else
+		leave(line, L2);
+	counts[L2_MISSES] += absent;
+	counts[L1_MISSES] += !line->in_l1;
+	enter(cache, line, L2);
+
+	leave_l1(cache, line);
+	if (cache->l1_lines == L1_LINES)
+		leave_l1(cache, cache->ends.newer[L1]);
+	enter(cache, line, L1);
+	line->in_l1 = true;
+	cache->l1_lines++;
+
+	/* An atomic operation comes as a load and a store, and moves its line once. */
+	if ((absent || (store && !line->dirty)) && take_from_others(cpu, tag, store)) {
+		counts[TRANSFERS] += line->taken_in != turn;
+		line->taken_in = turn;
+	}
+	line->dirty |= store;
+}
+
+void caches_access(unsigned int cpu, uint64_t address, unsigned int size, bool store,
+		   int64_t counts[COUNTERS])
+{
+	uint64_t tag;
+
+	for (tag = address >> LINE_SHIFT; tag <= (address + size - 1) >> LINE_SHIFT; tag++)
+		touch(cpu, tag, store, counts);
+}
+
+void caches_next_turn(void)
+{
+	turn++;
+}
+
+void caches_clear(void)
+{
+	for (; nr_cpus; nr_cpus--) {
+		free(caches[nr_cpus - 1]);
+		caches[nr_cpus - 1] = NULL;
+	}
+}

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A QEMU plugin that counts what the module's timed regions do, for each call
+ * stack. Its one argument is out=FILE. Until the module's first mark it only
+ * looks for that mark, so that booting and loading routes go at full speed.
+ *
+ * Under -icount all CPUs run on one thread, so nothing here takes a lock.
+ */
+
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "marks.h"
+#include "qemu.h"
+#include "stacks.h"
+
+#define KERNEL_CODE	0xffffffff80000000
+#define MAX_INSN_BYTES	16
+
+enum ending { GOES_ON, CALLS, RETURNS };
+
+struct block {
+	uint64_t address;
+	int instructions;
+	int atomics;
+	enum ending ending;
+};
+
+/* A mark may lie anywhere in its block, so it knows how much of that is left. */
+struct mark {
+	enum kb_mark which;
+	const struct block *block;
+	int instructions_left;
+};
+
+static struct cpu {
+	struct place *place;	/* NULL outside a timed region */
+	enum ending ending;	/* of the block there */
+} cpus[MAX_CPUS];
+
+int qemu_plugin_version;
+
+static uint64_t plugin;
+static FILE *out;
+static bool in_run;
+static enum phase phase;
+static uint64_t batches[PHASES];
+
+static void watch(uint64_t id);
+
+/* QEMU reads the version before it calls anything, and refuses one that is too old or new. */
+static void __attribute__((constructor)) choose_version(void)
+{
+	qemu_plugin_version = dlsym(RTLD_DEFAULT, "qemu_plugin_register_vcpu_tb_exec_cond_cb") ? 3 :
+			      dlsym(RTLD_DEFAULT, "qemu_plugin_scoreboard_new") ? 2 : 1;
+}
+
+static void read_insn(const struct qemu_insn *insn, uint8_t bytes[MAX_INSN_BYTES])
+{
+	size_t size = qemu_plugin_insn_size(insn);
+	const void *found;
+
+	memset(bytes, 0, MAX_INSN_BYTES);
+	found = qemu_plugin_insn_data(insn, bytes, size);
+	if (qemu_plugin_version < 3)
+		memcpy(bytes, found, size);
+}
+
+static enum kb_mark mark_in(const uint8_t *bytes)
+{
+	static const uint8_t opcode[] = { KB_MARK_OPCODE };
+	uint32_t number;
+
+	memcpy(&number, bytes + sizeof(opcode), sizeof(number));
+	number -= KB_MARK_BASE;
+	return memcmp(bytes, opcode, sizeof(opcode)) || number >= KB_MARKS ? KB_MARKS : number;
+}
+
+static void decode(const uint8_t *bytes, struct block *block)
+{
+	static const char prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
+	bool locked = false;
+
+	for (; *bytes && (strchr(prefixes, *bytes) || *bytes >> 4 == 4); bytes++)
+		locked |= *bytes == 0xf0;
+	/* xchg with memory is locked without saying so. */
+	block->atomics += locked || ((bytes[0] & 0xfe) == 0x86 && bytes[1] < 0xc0);
+	if (bytes[0] == 0xe8 || (bytes[0] == 0xff && (bytes[1] >> 3 & 7) == 2))
+		block->ending = CALLS;
+	else if ((bytes[0] & 0xfe) == 0xc2)
+		block->ending = RETURNS;
+}
+
+static void on_block(unsigned int number, void *data)
+{
+	struct cpu *cpu = &cpus[number];
+	const struct block *block = data;
+	struct place *caller;
+
+	if (!cpu->place)
+		return;
+	caller = cpu->ending == CALLS ? cpu->place : cpu->place->caller;
+	if (cpu->ending == RETURNS && caller)
+		caller = caller->caller;
+	cpu->place = stacks_place(caller, block->address);
+	cpu->ending = block->ending;
+	cpu->place->counts[phase][INSTRUCTIONS] += block->instructions;
+	cpu->place->counts[phase][ATOMICS] += block->atomics;
+}
+
+static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *unused)
+{
+	if (cpus[cpu].place)
+		caches_access(cpu, address, 1 << qemu_plugin_mem_size_shift(access),
+			      qemu_plugin_mem_is_store(access), cpus[cpu].place->counts[phase]);
+}
+
+/* A reset has QEMU translate all code again, with or without the calls that count. */
+static void begin_or_end_run(bool begins)
+{
+	if (!begins) {
+		fprintf(out, "run %" PRIu64 " %" PRIu64 "\n", batches[EMPTY], batches[COUNTED]);
+		stacks_write_and_clear(out);
+		fflush(out);
+	}
+	caches_clear();
+	memset(cpus, 0, sizeof(cpus));
+	memset(batches, 0, sizeof(batches));
+	phase = EMPTY;
+	in_run = begins;
+	qemu_plugin_reset(plugin, watch);
+}
+
+static void on_mark(unsigned int number, void *data)
+{
+	struct cpu *cpu = &cpus[number];
+	const struct mark *mark = data;
+
+	if (mark->which == KB_MARK_BEGIN || mark->which == KB_MARK_END) {
+		begin_or_end_run(mark->which == KB_MARK_BEGIN);
+	} else if (mark->which == KB_MARK_START) {
+		caches_next_turn();
+		batches[phase]++;
+		cpu->place = stacks_place(NULL, mark->block->address);
+		cpu->ending = mark->block->ending;
+		cpu->place->counts[phase][INSTRUCTIONS] += mark->instructions_left;
+	} else if (mark->which == KB_MARK_STOP) {
+		if (cpu->place)
+			cpu->place->counts[phase][INSTRUCTIONS] -= mark->instructions_left;
+		cpu->place = NULL;
+	} else {
+		phase = mark->which == KB_MARK_WARM ? WARM : COUNTED;
+	}
+}
+
+/* For the life of a translation, whose end QEMU does not announce. */
+static void *kept(size_t size)
+{
+	void *memory = calloc(1, size);
+
+	if (!memory)
+		abort();
+	return memory;
+}
+
+static void on_translation(uint64_t id, struct qemu_block *translated)
+{
+	int i, count = qemu_plugin_tb_n_insns(translated);
+	uint64_t address = qemu_plugin_tb_vaddr(translated);
+	uint8_t bytes[MAX_INSN_BYTES];
+	struct block *block = NULL;
+
+	if (address < KERNEL_CODE)
+		return;
+	if (in_run) {
+		block = kept(sizeof(*block));
+		*block = (struct block){ .address = address, .instructions = count };
+		qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGISTERS, block);
+	}
+	for (i = 0; i < count; i++) {
+		struct qemu_insn *insn = qemu_plugin_tb_get_insn(translated, i);
+		enum kb_mark which;
+
+		read_insn(insn, bytes);
+		which = mark_in(bytes);
+		if (which == KB_MARK_BEGIN || (in_run && which != KB_MARKS)) {
+			struct mark *mark = kept(sizeof(*mark));
+
+			*mark = (struct mark){ which, block, count - i - 1 };
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_mark, QEMU_NO_REGISTERS, mark);
+		} else if (in_run) {
+			decode(bytes, block);
+			qemu_plugin_register_vcpu_mem_cb(insn, on_access, QEMU_NO_REGISTERS,
+							 QEMU_LOADS_AND_STORES, NULL);
+		}
+	}
+}
+
+static void watch(uint64_t id)
+{
+	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+}
+
+int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
+{
+	if (argc != 1 || strncmp(argv[0], "out=", 4))
+		return -1;
+	out = fopen(argv[0] + 4, "w");
+	plugin = id;
+	watch(id);
+	return out ? 0 : -1;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The part of QEMU's plugin interface that kbench uses, since distributions
+ * ship no header for it. But for one call, it is the same from QEMU 7.2 to 10.
+ */
+#ifndef KBENCH_QEMU_H
+#define KBENCH_QEMU_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define QEMU_NO_REGISTERS	0
+#define QEMU_LOADS_AND_STORES	3
+
+struct qemu_block;
+struct qemu_insn;
+
+void qemu_plugin_reset(uint64_t id, void (*done)(uint64_t id));
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id,
+					   void (*call)(uint64_t id, struct qemu_block *block));
+void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_block *block,
+					  void (*call)(unsigned int cpu, void *data),
+					  int registers, void *data);
+void qemu_plugin_register_vcpu_insn_exec_cb(struct qemu_insn *insn,
+					    void (*call)(unsigned int cpu, void *data),
+					    int registers, void *data);
+void qemu_plugin_register_vcpu_mem_cb(struct qemu_insn *insn,
+				      void (*call)(unsigned int cpu, uint32_t access,
+						   uint64_t address, void *data),
+				      int registers, int which, void *data);
+
+size_t qemu_plugin_tb_n_insns(const struct qemu_block *block);
+uint64_t qemu_plugin_tb_vaddr(const struct qemu_block *block);
+struct qemu_insn *qemu_plugin_tb_get_insn(const struct qemu_block *block, size_t index);
+size_t qemu_plugin_insn_size(const struct qemu_insn *insn);
+unsigned int qemu_plugin_mem_size_shift(uint32_t access);
+bool qemu_plugin_mem_is_store(uint32_t access);
+
+/* Up to version 2 it returns the bytes' address. From 3 it copies them to @to. */
+const void *qemu_plugin_insn_data(const struct qemu_insn *insn, void *to, size_t size);
+
+/* What QEMU looks for in a plugin. */
+extern int qemu_plugin_version;
+int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv);
+
+#endif /* KBENCH_QEMU_H */

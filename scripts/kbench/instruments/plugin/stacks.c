@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The counts of each call stack. */
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "stacks.h"
+
+#define BUCKET_BITS	14
+
+static struct place *buckets[1 << BUCKET_BITS];
+
+struct place *stacks_place(struct place *caller, uint64_t address)
+{
+	uint64_t hash = ((uintptr_t)caller * 31 + address) * 0x9e3779b97f4a7c15;
+	struct place **link = &buckets[hash >> (64 - BUCKET_BITS)];
+
+	while (*link && ((*link)->caller != caller || (*link)->address != address))
+		link = &(*link)->chain;
+	if (!*link) {
+		*link = calloc(1, sizeof(**link));
+		if (!*link)
+			abort();
+		(*link)->caller = caller;
+		(*link)->address = address;
+	}
+	return *link;
+}
+
+/* The counts of the empty batches, those of the counted ones, then the stack from the top. */
+static void write_place(FILE *out, const struct place *place)
+{
+	int i;
+
+	for (i = 0; i < 2 * COUNTERS; i++)
+		fprintf(out, "%" PRId64 " ",
+			place->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
+	for (; place; place = place->caller)
+		fprintf(out, "0x%" PRIx64 "%c", place->address, place->caller ? ' ' : '\n');
+}
+
+void stacks_write_and_clear(FILE *out)
+{
+	struct place *place;
+	int i;
+
+	for (i = 0; i < 1 << BUCKET_BITS; i++)
+		for (place = buckets[i]; place; place = place->chain)
+			write_place(out, place);
+	for (i = 0; i < 1 << BUCKET_BITS; i++) {
+		while ((place = buckets[i])) {
+			buckets[i] = place->chain;
+			free(place);
+		}
+	}
+}

@@ -1,0 +1,63 @@
+"""Which of the kernel's functions a change lies in."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from kbench import metrics
+from kbench.judge.compare import Pair
+from kbench.results.rows import LOOKUP, Row, by, columns
+
+# For each lookup. Fewer instructions are other paths taken by chance, and fewer misses noise.
+_LEAST_INSTRUCTIONS, _LEAST_COUNT, _LEAST_SHARE = 0.5, 0.05, 0.1
+
+
+@dataclass(frozen=True)
+class Moved:
+    """One function in one lookup of one point."""
+
+    name: str
+    row: Row
+    amounts: dict[str, float]  # by metric
+    code_bytes: int | None
+
+    @property
+    def weight(self) -> float:
+        return sum(abs(amount) * metrics.COUNTERS[name] for name, amount in self.amounts.items())
+
+
+def _amounts(row: Row) -> dict[str, float]:
+    mean: dict[str, float] = defaultdict(float)
+    for _, value in row.readings:
+        for name, amount in (value.functions or {}).items():
+            mean[name] += amount / row.boots
+    return mean
+
+
+def _differences(base: Row, new: Row, least: float) -> dict[str, float]:
+    before, after = _amounts(base), _amounts(new)
+    found = {name: round(after[name] - before[name], 3) for name in sorted({*before, *after})}
+    return {name: amount for name, amount in found.items() if abs(amount) >= least}
+
+
+def _code_bytes(name: str, base: Row, new: Row) -> int | None:
+    before, after = ((row.readings[0][0].code_sizes or {}).get(name) for row in (base, new))
+    return None if before is None or after is None else after - before
+
+
+def moved(pair: Pair) -> list[Moved]:
+    """Instructions are exact, so any change in them is named. The others need a verdict first."""
+    found = []
+    changes = [c for c in pair.changes if c.changed and c.row.metric in metrics.COUNTERS]
+    for base, new in pair.details:
+        if new.metric != metrics.COUNTED_INSTRUCTIONS:
+            continue
+        own = {new.metric: _differences(base, new, _LEAST_INSTRUCTIONS)}
+        for change in by(changes, *(f"row.{name}" for name in LOOKUP)).get(
+            tuple(columns(new, *LOOKUP).values()), ()
+        ):
+            least = max(_LEAST_COUNT, _LEAST_SHARE * abs(change.difference))
+            own[change.row.metric] = _differences(change.base, change.row, least)
+        for name in dict.fromkeys(name for amounts in own.values() for name in amounts):
+            amounts = {metric: one[name] for metric, one in own.items() if name in one}
+            found.append(Moved(name, new, amounts, _code_bytes(name, base, new)))
+    return found

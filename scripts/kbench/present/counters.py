@@ -1,0 +1,68 @@
+"""What a verdict says of the model's counts: the functions that changed, and trade-offs."""
+
+from collections.abc import Iterator
+
+from kbench import metrics
+from kbench.judge import functions
+from kbench.judge.compare import Pair
+from kbench.present import figures
+from kbench.present.figures import listed
+from kbench.present.names import Names
+from kbench.results.rows import LOOKUP, by
+
+HEADINGS = (
+    "function",
+    "insns",
+    *(metrics.find(n).heading for n in [*metrics.COUNTERS][1:]),
+    "code bytes",
+)
+
+_MOST_FUNCTIONS = 10
+
+
+def _keys(pair: Pair) -> list[str]:
+    return [key for case in pair.cases or () for key in case]
+
+
+def function_table(pair: Pair, names: Names) -> tuple[str, list[list[str]]]:
+    """A sentence, and lines under HEADINGS. Each function stands once, where it changed most."""
+    moved = sorted(functions.moved(pair), key=lambda one: -one.weight)
+    largest = [own[0] for own in by(moved, "name").values()]
+    shown, lines = largest[:_MOST_FUNCTIONS], []
+    for one in shown:
+        amounts = (one.amounts.get(name) for name in metrics.COUNTERS)
+        cells = ["" if n is None else f"{n:+.{2 if i else 1}f}" for i, n in enumerate(amounts)]
+        size = "" if one.code_bytes is None or pair.cases else f"{one.code_bytes:+,}"
+        lines.append([one.name, *cells, size])
+    if not shown:
+        return "", []
+    where = "; ".join(dict.fromkeys(names.point(one.row, *_keys(pair)) for one in shown))
+    which = f"{len(shown)} of the {len(largest)}" if largest[len(shown) :] else "the"
+    largest_change = f"each by its largest change in one lookup ({where})"
+    return f"These are {which} functions that changed, {largest_change}:", lines
+
+
+def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
+    """A sentence for each lookup whose instructions and other counts went opposite ways."""
+    for own in by(pair.changes, *(f"row.{name}" for name in LOOKUP)).values():
+        found = {change.row.metric: change for change in own}
+        mean, estimate = found.get("lookup_mean"), found.get(metrics.ESTIMATE)
+        if not (mean and mean.changed and estimate):
+            continue
+        against = [c for n, c in found.items() if n in metrics.COUNTERS and c.changed]
+        if against := [change for change in against if change.worse != mean.worse]:
+            counts = listed([f"{c.difference:+.2f} {c.metric.heading}" for c in against])
+            yield (
+                f"A trade-off in {names.point(mean.row, *_keys(pair))}: {mean.difference:+.1f} "
+                f"instructions against {counts}, which is {figures.percent(estimate.change)} in "
+                f"{metrics.ESTIMATE}."
+            )
+
+
+def weights() -> str:
+    words = ["instructions", *HEADINGS[2:-1]]
+    terms = (
+        f"{w} x {word}" if w != 1 else word
+        for word, w in zip(words, metrics.COUNTERS.values(), strict=True)
+    )
+    return f"{metrics.ESTIMATE} is a model's figure, and not a time: {' + '.join(terms)}."
