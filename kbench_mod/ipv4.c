@@ -177,9 +177,8 @@ static const struct kb_function input_function = {
 	.answer = answer_input,
 };
 
-static const struct kb_function *const functions[] = {
-	&table_function, &output_function, &input_function, KB_CONTROLS, NULL
-};
+static const struct kb_function *const functions[] =
+	KB_FUNCTIONS(&table_function, &output_function, &input_function);
 
 static void put_header(struct sk_buff *packet, const union kb_addr *src)
 {

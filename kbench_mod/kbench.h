@@ -176,9 +176,12 @@ extern struct kb_family kb_ipv4, kb_ipv6;
 extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_chase_256k,
 				kb_chase_16m, kb_locks_16, kb_shared_line, kb_own_line;
 
-#define KB_CONTROLS								\
-	&kb_chain_256, &kb_chain_512, &kb_chase_16k, &kb_chase_256k,		\
-	&kb_chase_16m, &kb_locks_16, &kb_shared_line, &kb_own_line
+/* A family's list of functions: its own, and then the controls. */
+#define KB_FUNCTIONS(...) {							\
+	__VA_ARGS__, &kb_chain_256, &kb_chain_512, &kb_chase_16k,		\
+	&kb_chase_256k, &kb_chase_16m, &kb_locks_16, &kb_shared_line,		\
+	&kb_own_line, NULL							\
+}
 
 /* destinations.c */
 bool kb_addr_parse(const struct kb_family *family, const char *text, void *addr);

@@ -7,7 +7,7 @@
 #ifndef _KBENCH_MARKS_H
 #define _KBENCH_MARKS_H
 
-#define KB_MARK_OPCODE	0x0f, 0x1f, 0x84, 0x00	/* nopl N(%rax,%rax) */
+#define KB_MARK_OPCODE	0x00841f0f	/* nopl N(%rax,%rax), of which N follows */
 #define KB_MARK_BASE	0x6b624d00
 
 enum kb_mark {
@@ -20,8 +20,9 @@ enum kb_mark {
 	KB_MARKS
 };
 
-#define kb_mark(mark)								\
-	asm volatile(".byte " __stringify(KB_MARK_OPCODE) "; .long %c0"		\
-		     : : "i"(KB_MARK_BASE + (mark)) : "memory")
+#define kb_mark(mark) ({								\
+	asm volatile(".long %c0, %c1"							\
+		     : : "i"(KB_MARK_OPCODE), "i"(KB_MARK_BASE + (mark)) : "memory");	\
+})
 
 #endif /* _KBENCH_MARKS_H */

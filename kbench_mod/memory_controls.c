@@ -8,6 +8,7 @@
  *   own_line     one store, to a line that is this CPU's alone
  */
 
+#include <linux/percpu.h>
 #include <linux/sizes.h>
 
 #include "clock.h"
@@ -63,10 +64,11 @@ static u64 time_shared_line(const struct kb_flow *flow, struct kb_batch *batch)
 	return time_stores(batch->memory, batch->size);
 }
 
-/* Two lines apart, since CPUs fetch lines in pairs. */
+static DEFINE_PER_CPU_ALIGNED(u32, own_word);
+
 static u64 time_own_line(const struct kb_flow *flow, struct kb_batch *batch)
 {
-	return time_stores(batch->memory + smp_processor_id() * 2 * LINE, batch->size);
+	return time_stores(this_cpu_ptr(&own_word), batch->size);
 }
 
 #define CONTROL(control, function, size, ...)					\
@@ -80,4 +82,4 @@ CONTROL(chase_256k, time_chase, SZ_256K, .fill = make_ring);
 CONTROL(chase_16m, time_chase, SZ_16M, .fill = make_ring);
 CONTROL(locks_16, time_locks, LINE);
 CONTROL(shared_line, time_shared_line, LINE);
-CONTROL(own_line, time_own_line, NR_CPUS * 2 * LINE);
+CONTROL(own_line, time_own_line, 0);

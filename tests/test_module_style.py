@@ -1,9 +1,10 @@
-"""W=1, sparse and checkpatch on the module."""
+"""W=1, sparse and checkpatch on the module and on the QEMU plugin."""
 
 import shutil
 
 import pytest
 
+from kbench.instruments import model
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from support import ROOT, command
@@ -28,11 +29,11 @@ def compiler_complaints(source, headers):
     return done.stderr
 
 
-def checkpatch(source, headers, status):
+def checkpatch(source, headers, *options, status):
     script = headers / "source/scripts/checkpatch.pl"
     files = sorted(source.glob("*.[ch]"))
     return command(
-        script, "--no-tree", "--strict", "--terse", "--file", *files, status=status
+        script, "--no-tree", "--strict", "--terse", *options, "--file", *files, status=status
     ).stdout
 
 
@@ -53,3 +54,20 @@ def test_all_three_would_find_something(source, headers):
     complaints = compiler_complaints(source, headers)
     assert "unused-but-set-variable" in complaints
     assert "restricted __be32" in complaints
+
+
+def plugin_complaints(plugin):
+    gcc = [*model.compiler_command(plugin / "plugin.so", plugin), "-Wall", "-Wextra"]
+    quiet = ["-Wno-unused-parameter", "-Wmissing-prototypes"]
+    sparse = ["cgcc", "-no-compile", f"-I{ROOT / 'kbench_mod'}", *sorted(plugin.glob("*.c"))]
+    return command(*gcc, *quiet).stderr, command(*sparse).stderr
+
+
+def test_the_plugin_is_as_clean_and_its_checks_would_find_something(tmp_path, headers):
+    plugin = shutil.copytree(model.SOURCE, tmp_path / "plugin")
+    assert plugin_complaints(plugin) == ("", "")
+    assert "WARNING" not in checkpatch(plugin, headers, "--ignore=PREFER_KERNEL_TYPES", status=0)
+    with (plugin / "stacks.c").open("a") as file:
+        file.write("void *planted(void) {\n\treturn 0;\n}\n")
+    assert all("planted" in complaints for complaints in plugin_complaints(plugin))
+    assert "open brace" in checkpatch(plugin, headers, status=1)

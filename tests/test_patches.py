@@ -16,10 +16,10 @@ pytestmark = pytest.mark.usefixtures("x86")
 SAME = "no significant change"
 
 
-def judged(folder, scenario, spec, *options, status):
+def judged(folder, scenario, spec, *options, status, size=1000):
     """The verdicts that are not SAME, by metric, and the table."""
     if not (run := folder / "run").exists():
-        kernels = ["--kernel", "label=base", "--kernel", spec]
+        kernels = ["--kernel", "label=base", "--kernel", spec, "--sizes", size]
         kbench("run", scenario, "--engine", "icount", *kernels, "-o", run)
     found = json.loads(kbench("compare", run, *options, "--format", "json", status=status).stdout)
     changed = {change["metric"]: change for change in found["changes"] if change["verdict"] != SAME}
@@ -34,6 +34,51 @@ def test_a_patch_goes_from_its_build_to_its_verdict(tmp_path):
         "lookup_mean": pytest.approx(23, abs=0.25),
     }
     assert re.search(r"^ipv4-full lookup .* insns +\+9.\d% slower$", table, re.M)
+    assert re.findall(r"^(\w+) +([+-][\d.]+) +[+-]\d+$", table, re.M) == [
+        ("fib_table_lookup", "+23.0")
+    ]
+
+
+@pytest.mark.slow
+def test_padding_is_reported_by_its_misses(tmp_path):
+    spec = planted.patch(tmp_path / "padding", (planted.KEY_VECTOR, "\tchar planted[64];\n"))
+    options = "--metric", "lookup_l2_misses"
+    changed, table = judged(tmp_path, "ipv4-full", spec, *options, status=1, size=20_000)
+    print(table)
+    assert changed["lookup_l1_misses"]["change"] > 0.2
+    assert changed["lookup_l2_misses"]["change"] > 0.5
+    assert re.search(r"^fib_table_lookup .*\+\d.\d\d +\+\d.\d\d ", table, re.M)
+
+
+@pytest.mark.slow
+def test_a_reference_count_that_is_read_before_it_is_raised_moves_its_line_twice(tmp_path):
+    """This undoes bc9d3a9f2afc. A path MTU exception is a dst that all the CPUs share."""
+    undone = """\
+\tfor (int old = atomic_read(&dst->__rcuref.refcnt); old >= 0;)
+\t\tif (atomic_try_cmpxchg(&dst->__rcuref.refcnt, &old, old + 1))
+\t\t\treturn true;
+"""
+    spec = planted.patch(tmp_path / "no-rcuref", (planted.DST_HOLD, undone))
+    (tmp_path / "table.txt").write_text("2001:db8::/32\n")
+    (tmp_path / "seen.txt").write_text("2001:db8::1\n")
+    (scenario := tmp_path / "shared-dst.toml").write_text(
+        'family = "ipv6"\nroutes = "table.txt"\npattern = "trace:seen.txt"\n'
+        "exceptions = 1\nreaders = 4"
+    )
+    options = "--metric", "lookup_transfers"
+    changed, table = judged(tmp_path, scenario, spec, *options, status=1, size="all")
+    print(table)
+    assert changed["lookup_transfers"]["difference"] == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.slow
+def test_moving_unrelated_code_changes_no_verdict(tmp_path):
+    spec = planted.patch(tmp_path / "moved", (planted.NEW_SOCKET, nops(5003)))
+    kernels = ["--kernel", "label=base", "--kernel", spec]
+    kbench("run", "--engine", "icount", *kernels, "-o", tmp_path / "run")
+    found = json.loads(kbench("compare", tmp_path / "run", "--format", "json").stdout)
+    assert {change["verdict"] for change in found["changes"]} == {SAME}
+    assert found["functions"] == []
 
 
 @pytest.mark.slow

@@ -160,6 +160,28 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     assert "|ipv4-32, 1 routes: lookup|200.0|205.0|insns|+2.5%|slower|" in markdown
 
 
+def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):
+    counts = {
+        "a": {"mean": 250, "instructions": 250, "l2_misses": 3, "estimate": 550},
+        "b": {"mean": 270, "instructions": 270, "l2_misses": 2, "estimate": 470},
+    }
+
+    def edit(point):
+        point["code_sizes"] = {"walk": {"a": 900, "b": 964}[point["kernel"]]}
+        for name, count in counts[point["kernel"]].items():
+            unit = metrics.find(f"lookup_{name}").unit or "instructions"
+            of = {"function": "fib_lookup", "pattern": "random"}
+            parts = {"walk": count - 1, "same": 1}
+            point["values"].append(value(f"lookup_{name}", count, unit, functions=parts, **of))
+
+    invented.stored(tmp_path, {"a": [[250]], "b": [[270]]}, "icount", edit=edit)
+    said = " ".join(kbench("compare", tmp_path, status=1).stdout.split())
+    assert "+20.0 instructions against -1.00 L2 misses, which is -14.5% in lookup_estimate" in said
+    assert "function insns L2 misses code bytes walk +20.0 -1.00 +64 None" in said
+    assert "not a time: instructions + 20 x atomics + 10 x L1 misses + 100 x L2 misses" in said
+    assert " ns " not in said
+
+
 def test_a_run_of_one_kernel_sets_its_cases_against_each_other():
     done = kbench("compare", REFERENCE / "full", "--format", "json")
     entries = [c for c in json.loads(done.stdout)["changes"] if c["scenario"] == "nexthops"]

@@ -1,5 +1,6 @@
 """The oldest and the newest kernel, and a distribution's own."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,9 @@ SMALL = ["ipv4-full", "ipv6-full", "--sizes", "5000"]
 @pytest.mark.parametrize("source", [OLDEST, NEWEST])
 @pytest.mark.parametrize(("engine", "arch"), [("uml", "um"), ("icount", "x86_64")])
 def test_the_module_builds_cleanly_and_answers_rightly(tmp_path, source, engine, arch):
-    Build(spec.parse(source), arch).kernel().module.unlink()  # so that its warnings show
+    kernel = Build(spec.parse(source), arch).kernel(with_headers=True)
+    kernel.module.unlink()  # so that it is compiled again, and its warnings show
+    shutil.rmtree(kernel.headers / "kbench-module", ignore_errors=True)
     options = ["--function", "all", "--kernel", source, "--engine", engine, "-o", tmp_path]
     done = kbench("run", *SMALL, *options)
     assert "building the module" not in done.stderr

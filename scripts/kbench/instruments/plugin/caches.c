@@ -19,7 +19,6 @@ enum level { L1, L2, LEVELS };
 
 struct line {
 	uint64_t tag;
-	uint64_t taken_in;	/* the turn in which it came from another CPU */
 	struct line *chain;	/* in its bucket, or among the unused */
 	struct line *newer[LEVELS], *older[LEVELS];
 	bool in_l1;
@@ -36,7 +35,6 @@ struct cache {
 
 static struct cache *caches[MAX_CPUS];
 static unsigned int nr_cpus;
-static uint64_t turn = 1;
 
 static struct cache *cache_of(unsigned int cpu)
 {
@@ -124,9 +122,9 @@ static bool take_from_others(unsigned int cpu, uint64_t tag, bool store)
 	unsigned int other;
 
 	for (other = 0; other < nr_cpus; other++) {
-		struct line *line = other != cpu && caches[other] ? *find(caches[other], tag) : NULL;
+		struct line *line = caches[other] ? *find(caches[other], tag) : NULL;
 
-		if (!line)
+		if (!line || other == cpu)
 			continue;
 		taken |= store || line->dirty;
 		line->dirty = false;
@@ -157,11 +155,8 @@ static void touch(unsigned int cpu, uint64_t tag, bool store, int64_t counts[COU
 	line->in_l1 = true;
 	cache->l1_lines++;
 
-	/* An atomic operation comes as a load and a store, and moves its line once. */
-	if ((absent || (store && !line->dirty)) && take_from_others(cpu, tag, store)) {
-		counts[TRANSFERS] += line->taken_in != turn;
-		line->taken_in = turn;
-	}
+	if (absent || (store && !line->dirty))
+		counts[TRANSFERS] += take_from_others(cpu, tag, store);
 	line->dirty |= store;
 }
 
@@ -172,11 +167,6 @@ void caches_access(unsigned int cpu, uint64_t address, unsigned int size, bool s
 
 	for (tag = address >> LINE_SHIFT; tag <= (address + size - 1) >> LINE_SHIFT; tag++)
 		touch(cpu, tag, store, counts);
-}
-
-void caches_next_turn(void)
-{
-	turn++;
 }
 
 void caches_clear(void)

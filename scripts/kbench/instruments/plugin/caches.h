@@ -11,7 +11,6 @@
 enum counter { INSTRUCTIONS, ATOMICS, L1_MISSES, L2_MISSES, TRANSFERS, COUNTERS };
 
 void caches_clear(void);
-void caches_next_turn(void);
 void caches_access(unsigned int cpu, uint64_t address, unsigned int size, bool store,
 		   int64_t counts[COUNTERS]);
 

@@ -9,7 +9,6 @@
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,15 +70,15 @@ static void read_insn(const struct qemu_insn *insn, uint8_t bytes[MAX_INSN_BYTES
 
 static enum kb_mark mark_in(const uint8_t *bytes)
 {
-	static const uint8_t opcode[] = { KB_MARK_OPCODE };
-	uint32_t number;
+	uint32_t words[2];
 
-	memcpy(&number, bytes + sizeof(opcode), sizeof(number));
-	number -= KB_MARK_BASE;
-	return memcmp(bytes, opcode, sizeof(opcode)) || number >= KB_MARKS ? KB_MARKS : number;
+	memcpy(words, bytes, sizeof(words));
+	words[1] -= KB_MARK_BASE;
+	return words[0] == KB_MARK_OPCODE && words[1] < KB_MARKS ? words[1] : KB_MARKS;
 }
 
-static void decode(const uint8_t *bytes, struct block *block)
+/* Returns whether the instruction is atomic. */
+static bool decode(const uint8_t *bytes, struct block *block)
 {
 	static const char prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
 	bool locked = false;
@@ -87,11 +86,13 @@ static void decode(const uint8_t *bytes, struct block *block)
 	for (; *bytes && (strchr(prefixes, *bytes) || *bytes >> 4 == 4); bytes++)
 		locked |= *bytes == 0xf0;
 	/* xchg with memory is locked without saying so. */
-	block->atomics += locked || ((bytes[0] & 0xfe) == 0x86 && bytes[1] < 0xc0);
+	locked |= (bytes[0] & 0xfe) == 0x86 && bytes[1] < 0xc0;
+	block->atomics += locked;
 	if (bytes[0] == 0xe8 || (bytes[0] == 0xff && (bytes[1] >> 3 & 7) == 2))
 		block->ending = CALLS;
 	else if ((bytes[0] & 0xfe) == 0xc2)
 		block->ending = RETURNS;
+	return locked;
 }
 
 static void on_block(unsigned int number, void *data)
@@ -111,18 +112,20 @@ static void on_block(unsigned int number, void *data)
 	cpu->place->counts[phase][ATOMICS] += block->atomics;
 }
 
-static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *unused)
+/* QEMU may show an atomic operation as a load and a store. A CPU asks for its line only once. */
+static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *atomic)
 {
 	if (cpus[cpu].place)
 		caches_access(cpu, address, 1 << qemu_plugin_mem_size_shift(access),
-			      qemu_plugin_mem_is_store(access), cpus[cpu].place->counts[phase]);
+			      atomic || qemu_plugin_mem_is_store(access),
+			      cpus[cpu].place->counts[phase]);
 }
 
 /* A reset has QEMU translate all code again, with or without the calls that count. */
 static void begin_or_end_run(bool begins)
 {
 	if (!begins) {
-		fprintf(out, "run %" PRIu64 " %" PRIu64 "\n", batches[EMPTY], batches[COUNTED]);
+		fprintf(out, "run %lu %lu\n", batches[EMPTY], batches[COUNTED]);
 		stacks_write_and_clear(out);
 		fflush(out);
 	}
@@ -142,7 +145,6 @@ static void on_mark(unsigned int number, void *data)
 	if (mark->which == KB_MARK_BEGIN || mark->which == KB_MARK_END) {
 		begin_or_end_run(mark->which == KB_MARK_BEGIN);
 	} else if (mark->which == KB_MARK_START) {
-		caches_next_turn();
 		batches[phase]++;
 		cpu->place = stacks_place(NULL, mark->block->address);
 		cpu->ending = mark->block->ending;
@@ -178,7 +180,7 @@ static void on_translation(uint64_t id, struct qemu_block *translated)
 	if (in_run) {
 		block = kept(sizeof(*block));
 		*block = (struct block){ .address = address, .instructions = count };
-		qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGISTERS, block);
+		qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGS, block);
 	}
 	for (i = 0; i < count; i++) {
 		struct qemu_insn *insn = qemu_plugin_tb_get_insn(translated, i);
@@ -190,11 +192,11 @@ static void on_translation(uint64_t id, struct qemu_block *translated)
 			struct mark *mark = kept(sizeof(*mark));
 
 			*mark = (struct mark){ which, block, count - i - 1 };
-			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_mark, QEMU_NO_REGISTERS, mark);
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_mark, QEMU_NO_REGS, mark);
 		} else if (in_run) {
-			decode(bytes, block);
-			qemu_plugin_register_vcpu_mem_cb(insn, on_access, QEMU_NO_REGISTERS,
-							 QEMU_LOADS_AND_STORES, NULL);
+			qemu_plugin_register_vcpu_mem_cb(insn, on_access, QEMU_NO_REGS,
+							 QEMU_LOADS_AND_STORES,
+							 decode(bytes, block) ? block : NULL);
 		}
 	}
 }

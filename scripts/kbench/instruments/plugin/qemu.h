@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define QEMU_NO_REGISTERS	0
+#define QEMU_NO_REGS		0
 #define QEMU_LOADS_AND_STORES	3
 
 struct qemu_block;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The counts of each call stack. */
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "stacks.h"
@@ -33,10 +32,9 @@ static void write_place(FILE *out, const struct place *place)
 	int i;
 
 	for (i = 0; i < 2 * COUNTERS; i++)
-		fprintf(out, "%" PRId64 " ",
-			place->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
+		fprintf(out, "%ld ", place->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
 	for (; place; place = place->caller)
-		fprintf(out, "0x%" PRIx64 "%c", place->address, place->caller ? ' ' : '\n');
+		fprintf(out, "0x%lx%c", place->address, place->caller ? ' ' : '\n');
 }
 
 void stacks_write_and_clear(FILE *out)

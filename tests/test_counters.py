@@ -1,0 +1,137 @@
+"""The QEMU plugin's counts, in a real kernel."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from kbench.engines.qemu import QEMU
+from support import kbench, rows, svg_texts, value
+
+pytestmark = pytest.mark.usefixtures("x86")
+
+COUNTS = ("atomics", "l1_misses", "l2_misses")
+
+
+def counted(folder, text, *options, **more):
+    (folder / "mine.toml").write_text(text)
+    words = ["run", folder / "mine.toml", "--engine", "icount", *options, "-o", folder / "run"]
+    return kbench(*words, **more)
+
+
+@pytest.fixture(scope="module")
+def controls(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("controls")
+    counted(
+        folder,
+        """
+        family = "ipv4"
+        sizes = 1
+        [alone]
+        function = ["chase_16k", "chase_256k", "chase_16m", "locks_16"]
+        [together]
+        function = ["shared_line", "own_line"]
+        readers = 2
+        """,
+    )
+    return folder / "run"
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        ("chase_16k", [0, 0, 0]),
+        ("chase_256k", [0, 64, 0]),
+        ("chase_16m", [0, 64, 64]),
+        ("locks_16", [16, 0, 0]),
+    ],
+)
+def test_a_control_reads_its_known_atomics_and_misses(controls, function, expected):
+    assert [value(controls, f"lookup_{name}", function=function) for name in COUNTS] == expected
+
+
+@pytest.mark.parametrize(("function", "expected"), [("shared_line", 1), ("own_line", 0)])
+def test_two_cpus_take_one_line_from_each_other_and_leave_two_alone(controls, function, expected):
+    assert value(controls, "lookup_transfers", function=function) == expected
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    """One kernel twice, on tables that are larger than the model's caches."""
+    folder = tmp_path_factory.mktemp("twins")
+    counted(folder, "sizes = 20_000", "--kernel", "label=a", "--kernel", "label=b")
+    return folder / "run"
+
+
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+def test_the_plugin_and_the_module_count_the_same_instructions(twins, family):
+    plugin, module = (
+        value(twins, metric, family=family, kernel="a")
+        for metric in ("lookup_instructions", "lookup_mean")
+    )
+    assert plugin == pytest.approx(module, rel=0.005)
+
+
+@pytest.mark.parametrize(("family", "atomics"), [("ipv4", 0), ("ipv6", 2)])
+def test_two_boots_agree_on_atomics_exactly_and_on_misses_within_a_percent(twins, family, atomics):
+    first, second = (
+        [value(twins, f"lookup_{name}", family=family, kernel=label) for name in COUNTS]
+        for label in "ab"
+    )
+    assert first[0] == second[0] == atomics
+    assert first[1] > first[2] > 1
+    assert second == pytest.approx(first, rel=0.01)
+    assert '"reused"' not in (twins / "points.jsonl").read_text()
+
+
+def test_a_kernel_against_itself_changes_no_metric_and_no_function(twins):
+    found = json.loads(kbench("compare", twins, "--metric", "all", "--format", "json").stdout)
+    assert {change["verdict"] for change in found["changes"]} == {"no significant change"}
+    assert found["functions"] == []
+
+
+def test_the_functions_add_up_to_the_whole(twins):
+    point = json.loads((twins / "points.jsonl").read_text().splitlines()[0])
+    for one in point["values"]:
+        if one["metric"] in ("lookup_instructions", "lookup_l2_misses"):
+            assert sum(one["functions"].values()) == pytest.approx(one["value"], abs=0.02)
+            assert re.match(
+                r"fib6?_(table|node)_lookup", max(one["functions"], key=one["functions"].get)
+            )
+
+
+def test_a_profile_draws_exact_flame_graphs_of_instructions_and_misses(tmp_path):
+    options = ["--engine", "icount", "--function", "table", "-o", tmp_path]
+    kbench("profile", "ipv4-full", *options)
+    texts = svg_texts(tmp_path / "plots/ipv4-flame-fib_lookup-instructions.svg")
+    assert {"fib_table_lookup", "fib_rules_lookup"} <= set(texts)
+    assert f"No rule: {value(tmp_path, 'lookup_mean', params='rules=0'):.0f}"[:-1] in " ".join(
+        texts
+    )
+    assert "fib_table_lookup" in svg_texts(tmp_path / "plots/ipv4-flame-fib_lookup-l1_misses.svg")
+
+
+@pytest.mark.slow
+def test_cores_is_counted_for_up_to_16_readers_and_drawn(tmp_path):
+    kbench("run", "cores", "--engine", "icount", "--sizes", "1000", "--plot", "-o", tmp_path)
+    found = rows(tmp_path, metric="lookup_transfers", family="ipv6")
+    assert [row["params"] for row in found] == [f"readers={n}" for n in (1, 2, 4, 8, 16)]
+    assert not rows(tmp_path, metric="lookup_rate")
+    assert any("taken from another CPU" in t for t in svg_texts(tmp_path / "plots/ipv6-cores.svg"))
+
+
+def test_a_qemu_with_no_plugins_still_counts_instructions_and_says_what_it_lacks(tmp_path):
+    """The real QEMU, behind the refusal that a build without plugins gives."""
+    refusal = "echo '-plugin: plugin interface not enabled in this build' >&2; exit 1"
+    (tmp_path / QEMU).write_text(
+        f'#!/bin/sh\ncase " $* " in *" -plugin "*) {refusal};; esac\n'
+        f'exec {shutil.which(QEMU)} "$@"\n'
+    )
+    (tmp_path / QEMU).chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = counted(tmp_path, 'family = "ipv4"\nsizes = 10', env=env)
+    assert "counts only instructions here, and no atomics, cache misses" in done.stderr
+    assert value(tmp_path / "run", "lookup_mean") > 50
+    assert not rows(tmp_path / "run", metric="lookup_l1_misses")
