@@ -44,7 +44,7 @@ int qemu_plugin_version;
 
 static uint64_t plugin;
 static FILE *out;
-static bool in_run;
+static bool armed, in_run;
 static enum phase phase;
 static uint64_t batches[PHASES];
 
@@ -121,20 +121,28 @@ static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void 
 			      cpus[cpu].place->counts[phase]);
 }
 
-/* A reset has QEMU translate all code again, with or without the calls that count. */
-static void begin_or_end_run(bool begins)
+/*
+ * A reset has QEMU translate all code again, this time with the calls that count.
+ * They then stay: QEMU 7.2 would follow a stale pointer after a second reset.
+ */
+static void begin_run(void)
 {
-	if (!begins) {
-		fprintf(out, "run %lu %lu\n", batches[EMPTY], batches[COUNTED]);
-		stacks_write_and_clear(out);
-		fflush(out);
-	}
 	caches_clear();
 	memset(cpus, 0, sizeof(cpus));
 	memset(batches, 0, sizeof(batches));
 	phase = EMPTY;
-	in_run = begins;
-	qemu_plugin_reset(plugin, watch);
+	in_run = true;
+	if (!armed)
+		qemu_plugin_reset(plugin, watch);
+	armed = true;
+}
+
+static void end_run(void)
+{
+	fprintf(out, "run %lu %lu\n", batches[EMPTY], batches[COUNTED]);
+	stacks_write_and_clear(out);
+	fflush(out);
+	in_run = false;
 }
 
 static void on_mark(unsigned int number, void *data)
@@ -142,8 +150,12 @@ static void on_mark(unsigned int number, void *data)
 	struct cpu *cpu = &cpus[number];
 	const struct mark *mark = data;
 
-	if (mark->which == KB_MARK_BEGIN || mark->which == KB_MARK_END) {
-		begin_or_end_run(mark->which == KB_MARK_BEGIN);
+	if (mark->which == KB_MARK_BEGIN) {
+		begin_run();
+	} else if (!in_run) {
+		return;
+	} else if (mark->which == KB_MARK_END) {
+		end_run();
 	} else if (mark->which == KB_MARK_START) {
 		batches[phase]++;
 		cpu->place = stacks_place(NULL, mark->block->address);
@@ -177,7 +189,7 @@ static void on_translation(uint64_t id, struct qemu_block *translated)
 
 	if (address < KERNEL_CODE)
 		return;
-	if (in_run) {
+	if (armed) {
 		block = kept(sizeof(*block));
 		*block = (struct block){ .address = address, .instructions = count };
 		qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGS, block);
@@ -188,12 +200,12 @@ static void on_translation(uint64_t id, struct qemu_block *translated)
 
 		read_insn(insn, bytes);
 		which = mark_in(bytes);
-		if (which == KB_MARK_BEGIN || (in_run && which != KB_MARKS)) {
+		if (which == KB_MARK_BEGIN || (armed && which != KB_MARKS)) {
 			struct mark *mark = kept(sizeof(*mark));
 
 			*mark = (struct mark){ which, block, count - i - 1 };
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_mark, QEMU_NO_REGS, mark);
-		} else if (in_run) {
+		} else if (armed) {
 			qemu_plugin_register_vcpu_mem_cb(insn, on_access, QEMU_NO_REGS,
 							 QEMU_LOADS_AND_STORES,
 							 decode(bytes, block) ? block : NULL);
