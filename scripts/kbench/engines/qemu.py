@@ -98,6 +98,8 @@ class Icount(_Qemu):
         # This mitigation adds a jump to each return in the lower half of a cache line, so
         # any patch that moved code would change the count of functions it never touched.
         "indirect_target_selection=off",
+        # RCU then frees in a thread of its own, and not in whichever one a tick falls into.
+        "rcutree.use_softirq=0",
     )
 
     def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:
