@@ -18,7 +18,7 @@ from kbench.kernel.workspace import Workspace
 
 @dataclass(frozen=True)
 class Entry:
-    kind: str  # kernel, tree, download, module, table, count or plugin
+    kind: str  # kernel, tree, download, module, table, model, count or plugin
     name: str
     path: Path
     workspace: str = ""  # whose lock guards it
@@ -52,7 +52,7 @@ def entries() -> Iterator[Entry]:
     names = {entry.workspace: entry.name.partition(",")[0] for entry in built}
     for path in _children("trees"):
         yield Entry("tree", names.get(path.name, path.name), path, path.name)
-    for kind in ("download", "module", "table", "count", "plugin"):
+    for kind in ("download", "module", "table", "model", "count", "plugin"):
         yield from (Entry(kind, path.name, path) for path in _children(f"{kind}s"))
 
 

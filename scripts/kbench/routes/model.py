@@ -6,6 +6,8 @@ nodes of that depth and size did in a real table, which `fit` counted. Prefixes 
 one by one, with the right lengths, would give a trie of half the real depth.
 """
 
+from contextlib import suppress
+from pathlib import Path
 import functools
 import json
 from itertools import pairwise
@@ -116,7 +118,6 @@ def _earlier(table: RouteSet, size: int, rng: np.random.Generator) -> Flags:
     return kept
 
 
-@functools.lru_cache(maxsize=2)
 def _up_to_today(family: Family, seed: int, smallest: int) -> RouteSet:
     rng = generator(seed, f"model {family.name}")
     table = _todays_table(family, rng)
@@ -127,13 +128,27 @@ def _up_to_today(family: Family, seed: int, smallest: int) -> RouteSet:
     return table[rng.permutation(len(table))] + later
 
 
+@functools.lru_cache(maxsize=2)
+def _kept(family: Family, seed: int, smallest: int) -> RouteSet:
+    """It takes seconds to draw, so it stays in the cache, if that can be written."""
+    sources = (file.read_bytes() for file in (PARAMETERS, *sorted(Path(__file__).parent.glob("*.py"))))
+    name = f"{family.name}-{paths.digest(f'{seed} {smallest} {np.__version__}', *sources)}.npz"
+    file = paths.cache("models", name)
+    with suppress(OSError), np.load(file) as stored:
+        return RouteSet(family, stored["addresses"], stored["lengths"])
+    routes = _up_to_today(family, seed, smallest)
+    with suppress(OSError), paths.staged(file) as partial, partial.open("wb") as out:
+        np.savez(out, addresses=routes.addresses, lengths=routes.lengths)
+    return routes
+
+
 def table(family: Family, size: int, seed: int, smallest: int) -> RouteSet:
     """`size` prefixes, which hold those of every smaller size.
 
     From `smallest` to today's size they are a whole table. Below, they are a random
     sample of the smallest; above, further tables are laid over today's.
     """
-    routes = _up_to_today(family, seed, smallest)
+    routes = _kept(family, seed, smallest)
     rng = generator(seed, f"model {family.name}, beyond today")
     while len(routes) < size:
         layer = _todays_table(family, rng)
