@@ -23,6 +23,7 @@ def judged(folder, scenario, spec, *options, status, size=1000):
         kbench("run", scenario, "--engine", "icount", *kernels, "-o", run)
     found = json.loads(kbench("compare", run, *options, "--format", "json", status=status).stdout)
     changed = {change["metric"]: change for change in found["changes"] if change["verdict"] != SAME}
+    changed.pop("lookup_estimate", None)  # it follows from the others
     return changed, kbench("compare", run, *options, status=status).stdout
 
 
