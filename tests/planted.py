@@ -16,7 +16,6 @@ IPV6_LOOKUP = (
 IPV4_INSERT = ("net/ipv4/fib_trie.c", "\tfi = fib_create_info(cfg, extack);\n")
 FIB_ALIAS = ("net/ipv4/fib_lookup.h", "\tstruct rcu_head\t\trcu;\n")
 KEY_VECTOR = ("net/ipv4/fib_trie.c", "\tunsigned char pos;\t\t/* 2log(KEYLENGTH) bits needed */\n")
-DST_HOLD = ("include/net/dst.h", "\treturn rcuref_get(&dst->__rcuref);\n")
 NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")
 
 

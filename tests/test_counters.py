@@ -57,6 +57,19 @@ def test_two_cpus_take_one_line_from_each_other_and_leave_two_alone(controls, fu
     assert value(controls, "lookup_transfers", function=function) == expected
 
 
+@pytest.mark.slow
+def test_a_dst_that_the_cpus_share_moves_its_reference_count_and_their_own_do_not(tmp_path):
+    """The line of a path MTU exception's count is read, and then written."""
+    (tmp_path / "table.txt").write_text("2001:db8::/32\n")
+    (tmp_path / "seen.txt").write_text("2001:db8::1\n")
+    keys = 'routes = "table.txt"\npattern = "trace:seen.txt"\nexceptions = [0, 1]\nreaders = 4'
+    counted(tmp_path, f'family = "ipv6"\n{keys}')
+    assert [float(row["value"]) for row in rows(tmp_path / "run", metric="lookup_transfers")] == [
+        0,
+        2,
+    ]
+
+
 @pytest.fixture(scope="module")
 def twins(tmp_path_factory):
     """One kernel twice, on tables that are larger than the model's caches."""

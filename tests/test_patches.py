@@ -52,27 +52,6 @@ def test_padding_is_reported_by_its_misses(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_reference_count_that_is_read_before_it_is_raised_moves_its_line_twice(tmp_path):
-    """This undoes bc9d3a9f2afc. A path MTU exception is a dst that all the CPUs share."""
-    undone = """\
-\tfor (int old = atomic_read(&dst->__rcuref.refcnt); old >= 0;)
-\t\tif (atomic_try_cmpxchg(&dst->__rcuref.refcnt, &old, old + 1))
-\t\t\treturn true;
-"""
-    spec = planted.patch(tmp_path / "no-rcuref", (planted.DST_HOLD, undone))
-    (tmp_path / "table.txt").write_text("2001:db8::/32\n")
-    (tmp_path / "seen.txt").write_text("2001:db8::1\n")
-    (scenario := tmp_path / "shared-dst.toml").write_text(
-        'family = "ipv6"\nroutes = "table.txt"\npattern = "trace:seen.txt"\n'
-        "exceptions = 1\nreaders = 4"
-    )
-    options = "--metric", "lookup_transfers"
-    changed, table = judged(tmp_path, scenario, spec, *options, status=1, size="all")
-    print(table)
-    assert changed["lookup_transfers"]["difference"] == pytest.approx(1, abs=0.05)
-
-
-@pytest.mark.slow
 def test_moving_unrelated_code_changes_no_verdict(tmp_path):
     spec = planted.patch(tmp_path / "moved", (planted.NEW_SOCKET, nops(5003)))
     kernels = ["--kernel", "label=base", "--kernel", spec]

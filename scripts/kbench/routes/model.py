@@ -6,11 +6,11 @@ nodes of that depth and size did in a real table, which `fit` counted. Prefixes 
 one by one, with the right lengths, would give a trie of half the real depth.
 """
 
-from contextlib import suppress
-from pathlib import Path
 import functools
 import json
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -131,7 +131,9 @@ def _up_to_today(family: Family, seed: int, smallest: int) -> RouteSet:
 @functools.lru_cache(maxsize=2)
 def _kept(family: Family, seed: int, smallest: int) -> RouteSet:
     """It takes seconds to draw, so it stays in the cache, if that can be written."""
-    sources = (file.read_bytes() for file in (PARAMETERS, *sorted(Path(__file__).parent.glob("*.py"))))
+    sources = (
+        file.read_bytes() for file in (PARAMETERS, *sorted(Path(__file__).parent.glob("*.py")))
+    )
     name = f"{family.name}-{paths.digest(f'{seed} {smallest} {np.__version__}', *sources)}.npz"
     file = paths.cache("models", name)
     with suppress(OSError), np.load(file) as stored:
