@@ -94,15 +94,16 @@ noinline int kb_time_batch(struct kb_sampler *sampler, struct kb_batch *batch, s
 	const struct kb_settings *settings = sampler->run->settings;
 	bool entered = enter(sampler);
 	unsigned long flags = 0, before = interrupts();
+	/* Where lockdep follows them, a lookup's local_bh_enable() turns interrupts back on. */
+	bool masked = settings->modelled && !IS_ENABLED(CONFIG_TRACE_IRQFLAGS);
 
 	batch->memory = sampler->run->memory;
-	/* Raw, since lockdep would take this for a caller that a lookup cannot have. */
-	if (settings->modelled)
-		raw_local_irq_save(flags);
+	if (masked)
+		local_irq_save(flags);
 	if (entered)
 		*ticks = settings->function->time(&sampler->flow, batch);
-	if (settings->modelled)
-		raw_local_irq_restore(flags);
+	if (masked)
+		local_irq_restore(flags);
 	sampler->interrupted = interrupts() != before;
 	return leave(sampler, entered);
 }

@@ -9,7 +9,7 @@ import pytest
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import InputError
-from kbench.kernel import apt, debian, spec
+from kbench.kernel import apt, debian, kbuild, spec
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from support import command, kbench, rows
@@ -56,6 +56,18 @@ def test_what_a_built_kernel_lacks_is_named(x86, own_cache, tmp_path, right, wro
     config = x86.config.read_text().replace("# CONFIG_SLUB_TINY is not set", "")
     with pytest.raises(InputError, match=cause):
         Icount().locate(_invented_build(tmp_path, config.replace(right, wrong))).kernel()
+
+
+def test_a_module_of_its_own_that_was_built_again_makes_another_kernel(
+    x86, own_cache, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(kbuild, "build_module", lambda _, to, *args: to.touch())  # no headers
+    one = _invented_build(tmp_path, x86.config.read_text().replace("DUMMY=y", "DUMMY=m"))
+    (module := tmp_path / "drivers/net/dummy.ko").parent.mkdir(parents=True)
+    (tmp_path / "modules.order").write_text("drivers/net/dummy.o\n")
+    for content in (x86.module.read_bytes(), x86.module.read_bytes() + b"more"):
+        module.write_bytes(content)
+        assert Icount().locate(one).kernel().loads[0].read_bytes() == content
 
 
 def test_a_folder_with_no_kernel_a_patch_and_the_wrong_engine_are_refused(own_cache, tmp_path):

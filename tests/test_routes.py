@@ -230,3 +230,11 @@ def test_bad_options_are_refused(tmp_path, monkeypatch, options, cause):
 def test_export_writes_every_density(tmp_path):
     kbench("routes", "export", tmp_path, "--size", "7")
     assert [len(path.read_text().split()) for path in tmp_path.iterdir()] == [7] * 15
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 1000])
+def test_a_synthetic_table_that_was_cut_in_the_cache_is_drawn_again(own_cache, kept_bytes):
+    first = kbench("routes", "list", "ipv6-full", "--size", 50).stdout
+    (file,) = own_cache.glob("models/*")
+    file.write_bytes(file.read_bytes()[:kept_bytes])
+    assert kbench("routes", "list", "ipv6-full", "--size", 50).stdout == first

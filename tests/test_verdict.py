@@ -167,19 +167,37 @@ def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):
     }
 
     def edit(point):
-        point["code_sizes"] = {"walk": {"a": 900, "b": 964}[point["kernel"]]}
         for name, count in counts[point["kernel"]].items():
             unit = metrics.find(f"lookup_{name}").unit or "instructions"
             of = {"function": "fib_lookup", "pattern": "random"}
             parts = {"walk": count - 1, "same": 1}
             point["values"].append(value(f"lookup_{name}", count, unit, functions=parts, **of))
 
-    invented.stored(tmp_path, {"a": [[250]], "b": [[270]]}, "icount", edit=edit)
+    manifest, points = invented.documents({"a": [[250]], "b": [[270]]}, "icount", edit=edit)
+    for kernel, size in zip(manifest["kernels"], (0, 64), strict=True):
+        kernel["code_sizes"] = {"walk": size}
+    invented.write(tmp_path, manifest, points)
     said = " ".join(kbench("compare", tmp_path, status=1).stdout.split())
     assert "+20.0 instructions against -1.00 L2 misses, which is -14.5% in lookup_estimate" in said
     assert "function insns L2 misses code bytes walk +20.0 -1.00 +64 None" in said
     assert "not a time: instructions + 20 x atomics + 10 x L1 misses + 100 x L2 misses" in said
     assert " ns " not in said
+
+
+def test_a_count_that_was_zero_has_an_amount_as_its_limit(tmp_path):
+    invented.stored(tmp_path, **having("lookup_transfers", "count", 0, 0.03))
+    assert "under 0.05 in lookup_transfers" in " ".join(kbench("compare", tmp_path).stdout.split())
+
+
+def test_runs_that_share_only_their_memory_do_not_pass(tmp_path):
+    def other_pattern(point):
+        for one in point["values"]:
+            one["pattern"] = one["pattern"] and "zipf"
+
+    first = invented.stored(tmp_path / "a", {"k": [[100]]}, "icount")
+    second = invented.stored(tmp_path / "b", {"k": [[200]]}, "icount", edit=other_pattern)
+    assert "no lookup in common" in kbench("compare", first, second, status=2).stderr
+    kbench("compare", first, second, "--metric", "memory")
 
 
 def test_a_run_of_one_kernel_sets_its_cases_against_each_other():

@@ -137,9 +137,13 @@ class Record(Place, frozen=True, kw_only=True, omit_defaults=True):
     tsc_khz: int = 0
     tree: str | None = None
     stacks: dict[str, Stacks] | None = None  # for each function
-    code_sizes: dict[str, int] | None = None  # bytes, of the functions that a lookup went through
     reused: bool = False  # the boot was an earlier run's
     values: list[Value]
+
+    @property
+    def functions(self) -> set[str]:
+        """Of the kernel, that a count is known to lie in."""
+        return {name for value in self.values for name in value.functions or ()}
 
 
 class EngineFacts(Struct, frozen=True):
@@ -181,6 +185,8 @@ class KernelFacts(Struct, frozen=True, kw_only=True):
     smp: bool
     config: str
     config_digest: str
+    # Bytes, of the functions that a lookup of the run went through; 0 for one that it lacks.
+    code_sizes: dict[str, int] = field(default_factory=dict)
     cmdline: str = ""
 
 

@@ -31,7 +31,6 @@ class Taken:
     lookups: list[tuple[Lookup, Figures]]
     readings: Readings
     folder: Path  # the lab's, which has the listings
-    code_sizes: dict[str, int]  # of the kernel's functions, where they are known
 
 
 class Pictures(TypedDict, total=False):
@@ -39,7 +38,6 @@ class Pictures(TypedDict, total=False):
 
     tree: str
     stacks: dict[str, Stacks]
-    code_sizes: dict[str, int]
 
 
 @dataclass(frozen=True)

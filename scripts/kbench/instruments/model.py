@@ -116,6 +116,4 @@ class Model(Instrument):
             for run, (lookup, figures) in zip(runs, made, strict=True)
             for value in self._values(lookup, _stacks(run, names, int(figures["batch"])))
         ]
-        used = sorted({name for value in values for name in value.functions or ()})
-        sizes = {name: taken.code_sizes[name] for name in used if name in taken.code_sizes}
-        return Findings(values, {"code_sizes": sizes} if sizes else {})
+        return Findings(values)

@@ -39,9 +39,9 @@ def _differences(base: Row, new: Row, least: float) -> dict[str, float]:
     return {name: amount for name, amount in found.items() if abs(amount) >= least}
 
 
-def _code_bytes(name: str, base: Row, new: Row) -> int | None:
-    before, after = ((row.readings[0][0].code_sizes or {}).get(name) for row in (base, new))
-    return None if before is None or after is None else after - before
+def _code_bytes(name: str, pair: Pair) -> int | None:
+    before, after = (kernel.code_sizes.get(name) for kernel in (pair.base, pair.new))
+    return after - before if before is not None and after is not None and before + after else None
 
 
 def moved(pair: Pair) -> list[Moved]:
@@ -59,5 +59,5 @@ def moved(pair: Pair) -> list[Moved]:
             own[change.row.metric] = _differences(change.base, change.row, least)
         for name in dict.fromkeys(name for amounts in own.values() for name in amounts):
             amounts = {metric: one[name] for metric, one in own.items() if name in one}
-            found.append(Moved(name, new, amounts, _code_bytes(name, base, new)))
+            found.append(Moved(name, new, amounts, _code_bytes(name, pair)))
     return found

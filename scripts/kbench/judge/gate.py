@@ -53,6 +53,9 @@ class Gate:
 
     def require_judged(self, comparison: Comparison) -> None:
         """A gate that nothing could have failed must not pass."""
+        if not (self.names or comparison.of_cases or any(map(self.covers, comparison.changes))):
+            cause = "the two sides have no lookup in common, nor another operation that is judged"
+            raise InputError(cause, "Measure the same functions and patterns, or give --metric.")
         judged = {change.metric for change in comparison.changes if change.verdict != UNJUDGED}
         for name in self.names:
             if not judged.intersection(_named(name)):

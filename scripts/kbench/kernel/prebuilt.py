@@ -1,5 +1,6 @@
 """A kernel that is already built. Only the module is compiled, and nothing is written there."""
 
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -92,6 +93,11 @@ class Prebuilt:
             args += [f"KBUILD_EXTRA_SYMBOLS={folder}/vmlinux.symvers"]
         return args
 
+    @functools.cached_property
+    def _loaded(self) -> list[Path]:
+        wanted = [name for option, name in _LOADED.items() if self._options.get(option) == "m"]
+        return modules(self._parts, wanted)
+
     def _store(self, entry: Path) -> None:
         with paths.staged(entry) as partial:
             partial.mkdir()
@@ -99,10 +105,7 @@ class Prebuilt:
             if self._booted:
                 shutil.copy(self._parts.image, partial / "image")
                 store_sizes(self._parts.headers / "vmlinux", partial)
-                wanted = [
-                    name for option, name in _LOADED.items() if self._options.get(option) == "m"
-                ]
-                for number, file in enumerate(modules(self._parts, wanted)):
+                for number, file in enumerate(self._loaded):
                     with xopen(file, "rb", threads=0) as module:
                         name = f"{number:02}-{file.name.partition('.')[0]}.ko"
                         (partial / name).write_bytes(module.read())
@@ -111,7 +114,8 @@ class Prebuilt:
     def kernel(self) -> Kernel:
         self.check()
         parts = self._parts
-        files = [parts.headers / "Module.symvers", *[parts.image] * self._booted]
+        files = [parts.headers / "Module.symvers"]
+        files += [parts.image, *self._loaded] if self._booted else []
         key = digest(
             parts.release, repr(self._options), *(f.read_bytes() for f in files if f.exists())
         )

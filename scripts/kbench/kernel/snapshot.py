@@ -96,9 +96,9 @@ class Repository:
         return self._git("user", "write-tree").strip()
 
     def adopt(self, source: Path, patches: Sequence[Path]) -> str:
-        """Snapshot the files that patches touch, in the folder that `check_out` later updates.
+        """The last snapshot, as which `source` must be checked out, and the files of the patches.
 
-        They join those of the last snapshot, as which the folder must be checked out.
+        They are added to a copy of the index: were this cut short, `check_out` would delete them.
         """
         names = ""
         for patch, way in itertools.product(patches, ("--no-reverse", "--reverse")):
@@ -106,8 +106,9 @@ class Repository:
                 names += self._git("patch", "apply", "--numstat", "-z", way, patch)
         files = (line.split("\t", 2)[2] for line in names.split("\0") if line)
         feed = "".join(f"{name}\0" for name in files if (source / name).is_file())
-        self._git("source", "update-index", "-z", "--add", "--stdin", tree=source, feed=feed)
-        return self._git("source", "write-tree").strip()
+        self._git("adopted", "read-tree", self._git("source", "write-tree").strip())
+        self._git("adopted", "update-index", "-z", "--add", "--stdin", tree=source, feed=feed)
+        return self._git("adopted", "write-tree").strip()
 
     def patched(self, snapshot: str, patches: Sequence[Path]) -> str:
         if not patches:

@@ -55,6 +55,7 @@ class _Tarball(Source):
                 repository.check_out(pristine.read_text(), source)
             with paths.staged(pristine) as partial:
                 partial.write_text(repository.adopt(source, patches))
+            repository.check_out(pristine.read_text(), source)
             seen.touch()
         repository.check_out(repository.patched(pristine.read_text(), patches), source)
 

@@ -75,6 +75,7 @@ class Job:
             ],
             "operations": list(meter.operations),
             "clock": meter.clock,
+            "undisturbed": not meter.noisy,
             "scaling": meter.noisy,
             "listings": [name for one in self.rig.instruments for name in one.listings],
         }

@@ -65,7 +65,7 @@ def measure(
         readings = _readings(job, out, status)
         answers, of_answers = job.check_answers(out, readings["lookups"])
         lookups = list(zip(job.lookups, readings["lookups"], strict=True))
-        taken = Taken(point, lookups, readings, out, kernel.code_sizes())
+        taken = Taken(point, lookups, readings, out)
         found = [instrument.read(taken) for instrument in rig.instruments]
     pictures = Pictures()
     for one in found:

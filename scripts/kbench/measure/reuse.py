@@ -1,6 +1,7 @@
 """Counted boots, kept in the cache. The base of one verdict need not boot again for the next."""
 
 import functools
+import sys
 from pathlib import Path
 
 import msgspec
@@ -23,7 +24,7 @@ def _file(job: Job, kernel: Kernel) -> Path:
     """Named for all that a count depends on."""
     inputs = (paths.digest(file.read_bytes()) for file in sorted(job.folder.iterdir()))
     boot = kernel.key, kernel.append, kernel.module.read_bytes(), str(job.memory_mib)
-    asked = repr(job.point.place), job.rig.identity
+    asked = repr(job.point.place), job.rig.identity, sys.version
     return paths.cache("counts", kernel.key, paths.digest(_own_source(), *boot, *asked, *inputs))
 
 

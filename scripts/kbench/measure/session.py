@@ -183,6 +183,7 @@ def measure(request: Request) -> Outcome:
             ui.say(f"The finished points are in {folder}; the same command resumes.")
             raise
         left_out |= boots.unbootable
+        sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
         causes = {label: error.cause for label, error in left_out.items()}
-        run.finish(causes, complete=not (boots.failed_points or left_out))
+        run.finish(causes, not (boots.failed_points or left_out), sizes)
     return Outcome(folder, left_out, boots.failed_points)

@@ -69,15 +69,22 @@ def _limit(fraction: float) -> str:
     return f"{fraction * 100:.2g}%" if fraction < 0.1 else f"{fraction:,.0%}"
 
 
+def _hidden(changes: list[Change], threshold: float) -> str:
+    """A figure that was zero has no percentage, and its limit is an amount."""
+    shares = [_limit(max(c.smallest or threshold for c in changes))] * any(
+        c.before for c in changes
+    )
+    amount = changes[0].metric.noise.amount
+    amounts = [f"{amount:,g}"] if amount and not all(c.before for c in changes) else []
+    return " or ".join(shares + amounts) or _limit(threshold)
+
+
 def _unchanged(changes: list[Change], threshold: float, others: bool) -> str:
     """One line for them all, with the largest change that could have hidden in each metric."""
     if not changes:
         return ""
     own = grouped(changes, lambda change: change.row.metric)
-    limits = {
-        name: _limit(max(c.smallest or threshold for c in own[name]))
-        for name in sorted(own, key=metrics.rank)
-    }
+    limits = {name: _hidden(own[name], threshold) for name in sorted(own, key=metrics.rank)}
     groups = grouped(limits, limits.__getitem__).items()
     which = f"None of the {'other ' * others}{len(changes):,} figures changed"
     if not changes[1:]:

@@ -178,6 +178,7 @@ class Writer:
             self.manifest = replace(stored, kernels=list(kernels.values()))
         self._done = {(point.kernel, point.place, point.boot) for point in points}
         self._records = len(points)
+        self._functions = {name for point in points for name in point.functions}
         if self._done:
             ui.say(f"Resuming {folder}, which has {len(self._done)} points")
         whole = _whole_lines(folder / POINTS)
@@ -213,10 +214,20 @@ class Writer:
             file.flush()
             os.fsync(file.fileno())
         self._records += 1
+        self._functions |= record.functions
         self._done.add((record.kernel, record.place, record.boot))
 
-    def finish(self, left_out: dict[str, str], complete: bool) -> None:
-        self._save(left_out=left_out, complete=complete, records=self._records)
+    def finish(
+        self, left_out: dict[str, str], complete: bool, code_sizes: dict[str, dict[str, int]]
+    ) -> None:
+        """`code_sizes` has all the functions of each kernel, by its label, where they are known."""
+        kernels = [
+            replace(one, code_sizes={name: sizes.get(name, 0) for name in sorted(self._functions)})
+            if (sizes := code_sizes.get(one.label))
+            else one
+            for one in self.manifest.kernels
+        ]
+        self._save(kernels=kernels, left_out=left_out, complete=complete, records=self._records)
 
 
 @contextmanager

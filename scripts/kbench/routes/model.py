@@ -8,6 +8,7 @@ one by one, with the right lengths, would give a trie of half the real depth.
 
 import functools
 import json
+import zipfile
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -136,7 +137,7 @@ def _kept(family: Family, seed: int, smallest: int) -> RouteSet:
     )
     name = f"{family.name}-{paths.digest(f'{seed} {smallest} {np.__version__}', *sources)}.npz"
     file = paths.cache("models", name)
-    with suppress(OSError), np.load(file) as stored:
+    with suppress(OSError, EOFError, ValueError, zipfile.BadZipFile), np.load(file) as stored:
         return RouteSet(family, stored["addresses"], stored["lengths"])
     routes = _up_to_today(family, seed, smallest)
     with suppress(OSError), paths.staged(file) as partial, partial.open("wb") as out:

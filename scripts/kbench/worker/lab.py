@@ -4,12 +4,15 @@ import ctypes
 import json
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from kbench.worker import HEARTBEAT, ORDERS, Failure, debugfs, netlink, procfs
 from kbench.worker.protocol import Figures, Memory, Orders
 
 _CLONE_NEWNET = 0x40000000
+_GRACE_S = 0.05
 
 
 class _Heartbeat:
@@ -55,6 +58,21 @@ class Lab:
                 netlink.send(self.sock, bytes.fromhex(message))
             except netlink.Refused as error:
                 raise Failure(f"the kernel refused {what}: {error.reason}") from error
+
+    @contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        """If so ordered. A thread that is preempted can lose up to a tick of its CPU time."""
+        if self.orders["undisturbed"]:
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        yield
+        if self.orders["undisturbed"]:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+    def after_send(self, _sent: int) -> None:
+        """An undisturbed worker lets RCU free here, at the same point in every boot."""
+        self.beat()
+        if self.orders["undisturbed"]:
+            time.sleep(_GRACE_S)
 
     def memory(self) -> Memory:
         self.beat()

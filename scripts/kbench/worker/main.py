@@ -62,7 +62,8 @@ def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, M
         netlink.send_all(lab.sock, others, lab.beat)
     except netlink.Refused as error:
         raise Failure(f"the kernel refused a VRF's route: {error.reason}") from error
-    cost = operations.Insert(lab).perform(clock)
+    with lab.undisturbed():
+        cost = operations.Insert(lab).perform(clock)
     shape = lab.shape(lab.table)
     if orders["exceptions"]:
         pmtu.make_exceptions(lab.sock, exceptions, orders["exceptions"], lab.beat)
@@ -87,7 +88,8 @@ def _measure(lab: Lab) -> Readings:
         pmtu.check_count(orders["exceptions"]["count"])
     for name in orders["listings"]:
         (lab.out / name).write_text(_LISTINGS[name](lab))
-    costs = {name: operations.BY_NAME[name](lab).perform(clock) for name in orders["operations"]}
+    with lab.undisturbed():
+        costs = {n: operations.BY_NAME[n](lab).perform(clock) for n in orders["operations"]}
     return {
         "controls": medians,
         "scaling": scaling,

@@ -107,7 +107,7 @@ class Insert(_Counted):
             wait(None)
             system_s, moments = _system_s(), [clock()]
             for tenth in tenths:
-                netlink.send_all(sock, tenth, self.lab.beat)
+                netlink.send_all(sock, tenth, self.lab.after_send)
                 moments.append(clock())
             return moments, _system_s() - system_s
 
@@ -171,7 +171,7 @@ class Delete(_Counted):
         withdrawals = netlink.withdrawals(self.lab.routes)
         with netlink.connect() as sock:
             started = clock()
-            netlink.send_all(sock, withdrawals, self.lab.beat)
+            netlink.send_all(sock, withdrawals, self.lab.after_send)
             return {"total": clock() - started, "tenths": [], "system": None}
 
 

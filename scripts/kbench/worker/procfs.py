@@ -1,9 +1,9 @@
 """What the kernel says of its routes and its memory."""
 
+import functools
 import os
 import re
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 from kbench.worker import MAIN_TABLE, Failure
@@ -91,28 +91,29 @@ def _merged(name: str) -> bool:
     return aliases.exists() and int(aliases.read_text()) > 0
 
 
-def _slabinfo() -> str:
-    """SLUB counts the free objects that a CPU has set aside as live, until it is shrunk.
-
-    Opening a file would set some aside again, so all are opened, and used once, beforehand.
-    """
-    if not Path("/proc/slabinfo").exists():
-        return ""
+@functools.cache
+def _slab_files() -> list[int]:
+    """They stay open: closing one leaves an object behind, which is freed some seconds later."""
     caches = (
         [one.path for one in os.scandir(_SLABS) if not one.is_symlink()] if _SLABS.exists() else []
     )
-    with ExitStack() as stack:
-        info, *shrinks = files = [
-            os.open("/proc/slabinfo", os.O_RDONLY),
-            *(os.open(f"{cache}/shrink", os.O_WRONLY) for cache in caches),
-        ]
-        for file in files:
-            stack.callback(os.close, file)
-        for _ in range(2):
-            for shrink in shrinks:
-                os.pwrite(shrink, b"1", 0)
-            os.lseek(info, 0, os.SEEK_SET)
-            text = b"".join(iter(lambda: os.read(info, 1 << 16), b""))
+    shrinks = (os.open(f"{cache}/shrink", os.O_WRONLY) for cache in caches)
+    return [os.open("/proc/slabinfo", os.O_RDONLY), *shrinks]
+
+
+def _slabinfo() -> str:
+    """SLUB counts the free objects that a CPU has set aside as live, until it is shrunk.
+
+    A file's first use sets some aside again, so all are used twice.
+    """
+    if not Path("/proc/slabinfo").exists():
+        return ""
+    info, *shrinks = _slab_files()
+    for _ in range(2):
+        for shrink in shrinks:
+            os.pwrite(shrink, b"1", 0)
+        os.lseek(info, 0, os.SEEK_SET)
+        text = b"".join(iter(lambda: os.read(info, 1 << 16), b""))
     return text.decode()
 
 

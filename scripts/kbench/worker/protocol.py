@@ -33,6 +33,7 @@ class Orders(TypedDict):
     lookups: list[LookupOrder]
     operations: list[str]  # done after the lookups
     clock: str  # the function of `time` that measures them
+    undisturbed: bool  # no other thread may run in the middle of one of their sends
     scaling: bool  # whether to time a control on all the CPUs
     listings: list[str]
 
