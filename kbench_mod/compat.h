@@ -6,6 +6,7 @@
 #ifndef _KBENCH_COMPAT_H
 #define _KBENCH_COMPAT_H
 
+#include <linux/slab.h>
 #include <net/ip6_fib.h>
 #include <net/ip_fib.h>
 #include <net/ndisc.h>
@@ -20,6 +21,15 @@
 #include <asm/tsc.h>
 #define kb_kernel_tsc_khz()	tsc_khz
 #endif
+
+/* kfree_rcu() gathers its objects for up to five seconds, unseen by rcu_barrier(). */
+static inline void kb_await_frees(void)
+{
+#ifdef KB_HAVE_KVFREE_RCU_BARRIER
+	kvfree_rcu_barrier();
+#endif
+	rcu_barrier();
+}
 
 static inline struct fib6_node *kb_fib6_subtree(const struct fib6_node *node)
 {

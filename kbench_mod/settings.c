@@ -6,6 +6,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "kbench.h"
 
 enum kind { NUMBER, ADDRESS, RANGE_END, LINK, FUNCTION };
@@ -215,7 +216,7 @@ static ssize_t reset_write(struct file *file, const char __user *buf, size_t siz
 		return -EINTR;
 	kb_settings_reset(file_inode(file)->i_private);
 	mutex_unlock(&kb_lock);
-	rcu_barrier();
+	kb_await_frees();
 	return size;
 }
 

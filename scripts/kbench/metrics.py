@@ -62,9 +62,8 @@ _LOOKUP_COUNT = Noise(amount=0.25)
 # Which small objects share a line depends on the order in which RCU freed others.
 _MISSES = Noise(0.03, 0.05)
 _MEMORY = Noise(amount=2048)
-# Freeing waits for RCU, so a tick more or less brings a batch of frees into the count.
-_TABLE_COUNT = Noise(0.05, 3_000_000)
-_DUMP_COUNT = Noise(0.02, 50_000)
+# A tick more or less may fall into an operation, and the allocator may take another path.
+_TABLE_COUNT = Noise(0.02, 100_000)
 
 
 @dataclass(frozen=True)
@@ -82,12 +81,18 @@ class Metric:
         return (self.heading or (self.name if self.way else "")).strip(HIDDEN)
 
 
-def _on_the_table(operation: str, what: str, noise: Noise) -> list[Metric]:
+def _on_the_table(operation: str, what: str) -> list[Metric]:
     counted = f"The instructions that it takes {what}, with the sender's own and any interrupts."
     return [
         Metric(operation, SECONDS, f"The wall time {what}.", SLOWER, operation=operation),
         Metric(
-            f"{operation}_instructions", INSTRUCTIONS, counted, SLOWER, noise, operation, operation
+            f"{operation}_instructions",
+            INSTRUCTIONS,
+            counted,
+            SLOWER,
+            _TABLE_COUNT,
+            operation,
+            operation,
         ),
     ]
 
@@ -135,11 +140,11 @@ TABLE = [
     Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie.", LARGER, heading=HIDDEN),
     Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
            LARGER, heading=HIDDEN),
-    *_on_the_table("insert", "to insert the whole set", _TABLE_COUNT),
+    *_on_the_table("insert", "to insert the whole set"),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
     Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
-    *_on_the_table("dump", "to read the whole set back over netlink", _DUMP_COUNT),
-    *_on_the_table("delete", "to delete the whole set, route by route", _TABLE_COUNT),
+    *_on_the_table("dump", "to read the whole set back over netlink"),
+    *_on_the_table("delete", "to delete the whole set, route by route"),
     Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.",
            LARGER, _MEMORY),
     Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route.",

@@ -27,6 +27,7 @@ from kbench.worker.lab import Lab
 from kbench.worker.protocol import Complaint, Cost, Figures, Memory, Readings
 
 _MOST_WAITS = 5
+_LATEST_FREE_S = 6
 # What an instrument can ask to have copied out of the lab, while the table is whole.
 _LISTINGS: dict[str, Callable[[Lab], str]] = {
     TREE: Lab.tree,
@@ -37,6 +38,8 @@ _LISTINGS: dict[str, Callable[[Lab], str]] = {
 
 def _settled(lab: Lab) -> Memory:
     """Booting leaves frees to be done later, which would be taken off the routes' cost."""
+    if lab.orders["undisturbed"]:  # where sleeping takes no real time
+        time.sleep(_LATEST_FREE_S)
     now = lab.memory()
     for _ in range(_MOST_WAITS):
         earlier, now = now, lab.memory()
