@@ -100,6 +100,7 @@ struct kb_settings {
 	const struct kb_function *function;
 	u32 count;
 	u32 warmup;
+	u32 rewarm;
 	u32 batch;
 	u32 mark;
 	u32 dependent;
@@ -155,6 +156,14 @@ struct kb_family {
 	struct kb_result *last;
 };
 
+/* What an open "slices" file keeps from its first run, for those that follow. */
+struct kb_series {
+	struct kb_settings settings;
+	struct kb_list timed;
+	u32 next;
+	bool started;
+};
+
 /* What one read of "run" prints. */
 struct kb_text {
 	int error;
@@ -193,7 +202,7 @@ void kb_destinations_create_file(struct kb_family *family, struct dentry *dir);
 void kb_ipv6_tree_create_files(struct dentry *dir);
 
 /* measure.c */
-int kb_measure(struct kb_family *family, struct kb_text *out);
+int kb_measure(struct kb_family *family, struct kb_series *series, struct kb_text *out);
 
 /* output.c */
 void kb_output_create_files(struct kb_family *family, struct dentry *dir);

@@ -103,6 +103,8 @@ static int prepare_destinations(struct kb_run *run, struct kb_sampler *sampler)
 		return err;
 	if (reason)
 		return kb_refuse(run, -EINVAL, "%s", reason);
+	if (run->continued)
+		return 0;
 	if (run->settings->list_rejected)
 		return kb_refuse(run, -EINVAL, "the last upload to destinations failed: redo it");
 	err = kb_destinations(run->family, &run->list);
@@ -156,6 +158,7 @@ static int take_samples(struct kb_run *run, struct kb_sampler *sampler)
 		err = err ?: kb_take_samples(sampler, count);
 		result->nr_samples = sampler->nr_samples;
 		result->total = sampler->total;
+		run->next = sampler->next;
 	}
 	if (err)
 		return err;
@@ -230,16 +233,34 @@ static int measure(struct kb_run *run)
 	return err ?: print_figures(run);
 }
 
-/* The caller holds kb_lock. A failed run leaves no result, so that none can pass for its own. */
-int kb_measure(struct kb_family *family, struct kb_text *out)
+/* The settings are copied, so that several series can take turns. Their list is not needed again. */
+static void keep_series(struct kb_series *series, const struct kb_run *run)
 {
-	struct kb_run run = {
-		.family = family,
-		.settings = &family->settings,
-		.batch_size = family->settings.batch ?: auto_batch(),
-		.out = out,
-	};
+	if (!series->started) {
+		series->settings = *run->settings;
+		series->settings.list = (struct kb_list){};
+		series->timed = run->list;
+		series->started = true;
+	}
+	series->next = run->next;
+}
+
+/*
+ * The caller holds kb_lock. A failed run leaves no result, so that none can pass
+ * for its own. @series may be NULL.
+ */
+int kb_measure(struct kb_family *family, struct kb_series *series, struct kb_text *out)
+{
+	struct kb_run run = { .family = family, .settings = &family->settings, .out = out };
 	int err;
+
+	if (series && series->started) {
+		run.continued = true;
+		run.settings = &series->settings;
+		run.list = series->timed;
+		run.next = series->next;
+	}
+	run.batch_size = run.settings->batch ?: auto_batch();
 
 	kb_result_publish(family, NULL);
 	run.result = kcalloc(1, sizeof(*run.result), GFP_KERNEL);
@@ -248,7 +269,10 @@ int kb_measure(struct kb_family *family, struct kb_text *out)
 	kref_init(&run.result->ref);
 
 	err = measure(&run);
-	kvfree(run.list.addrs);
+	if (series && !err)
+		keep_series(series, &run);
+	else if (!run.continued)
+		kvfree(run.list.addrs);
 	vfree(run.memory);
 	if (err)
 		kb_result_put(run.result);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The files that give results: run, samples, histogram and answers. */
+/* The files that give results: run, slices, samples, histogram and answers. */
 
 #include <linux/debugfs.h>
 #include <linux/mm.h>
@@ -10,33 +10,59 @@
 
 #define HISTOGRAM_BINS	40
 
+struct reading {
+	struct kb_text text;
+	struct kb_series series;
+};
+
 /*
- * The first read of an open file measures. A run that fails prints why, and
- * gives its error in place of the end of the file, so that cat fails too.
+ * A run that fails prints why, and gives its error in place of the end of the
+ * file, so that cat fails too. The lock covers the copy, since the next slice
+ * overwrites the text.
  */
-static ssize_t run_read(struct file *file, char __user *buf, size_t size, loff_t *pos)
+static ssize_t measure_and_read(struct file *file, char __user *buf, size_t size, loff_t *pos,
+				bool sliced)
 {
-	struct kb_text *text;
+	struct reading *reading = file->private_data;
+	struct kb_text *text = &reading->text;
+	ssize_t done;
 
 	if (mutex_lock_killable(&kb_lock))
 		return -EINTR;
-	text = file->private_data;
+	if (sliced && !*pos)
+		text->len = 0;
 	if (!text->len)
-		text->error = kb_measure(file_inode(file)->i_private, text);
+		text->error = kb_measure(file_inode(file)->i_private,
+					 sliced ? &reading->series : NULL, text);
+	done = simple_read_from_buffer(buf, size, pos, text->buf, text->len) ?: text->error;
 	mutex_unlock(&kb_lock);
+	return done;
+}
 
-	return simple_read_from_buffer(buf, size, pos, text->buf, text->len) ?: text->error;
+/* The first read of an open file measures. */
+static ssize_t run_read(struct file *file, char __user *buf, size_t size, loff_t *pos)
+{
+	return measure_and_read(file, buf, size, pos, false);
+}
+
+/* Each read from the start measures, and goes on from where the last one ended. */
+static ssize_t slices_read(struct file *file, char __user *buf, size_t size, loff_t *pos)
+{
+	return measure_and_read(file, buf, size, pos, true);
 }
 
 static int run_open(struct inode *inode, struct file *file)
 {
-	file->private_data = kvcalloc(1, sizeof(struct kb_text), GFP_KERNEL);
+	file->private_data = kvcalloc(1, sizeof(struct reading), GFP_KERNEL);
 	return file->private_data ? 0 : -ENOMEM;
 }
 
 static int run_release(struct inode *inode, struct file *file)
 {
-	kvfree(file->private_data);
+	struct reading *reading = file->private_data;
+
+	kvfree(reading->series.timed.addrs);
+	kvfree(reading);
 	return 0;
 }
 
@@ -44,6 +70,14 @@ static const struct file_operations run_fops = {
 	.owner = THIS_MODULE,
 	.open = run_open,
 	.read = run_read,
+	.llseek = default_llseek,
+	.release = run_release,
+};
+
+static const struct file_operations slices_fops = {
+	.owner = THIS_MODULE,
+	.open = run_open,
+	.read = slices_read,
 	.llseek = default_llseek,
 	.release = run_release,
 };
@@ -166,6 +200,7 @@ DEFINE_LAST_FILE(histogram);
 void kb_output_create_files(struct kb_family *family, struct dentry *dir)
 {
 	debugfs_create_file("run", 0400, dir, family, &run_fops);
+	debugfs_create_file("slices", 0400, dir, family, &slices_fops);
 	debugfs_create_file("samples", 0400, dir, family, &samples_fops);
 	debugfs_create_file("histogram", 0400, dir, family, &histogram_fops);
 	debugfs_create_file("answers", 0400, dir, family, &answers_fops);

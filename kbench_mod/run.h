@@ -15,6 +15,8 @@ struct kb_run {
 	struct kb_result *result;
 	struct kb_text *out;
 	void *memory;	/* a control's own */
+	u32 next;	/* where in the list the samples start, and then where they ended */
+	bool continued;	/* the list is an earlier run's */
 	u32 batch_size;
 	s64 overhead_ticks;
 	bool abort;

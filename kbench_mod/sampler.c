@@ -18,7 +18,7 @@ int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 {
 	struct sk_buff *packet;
 
-	*sampler = (struct kb_sampler){ .run = run, .flow = run->flow };
+	*sampler = (struct kb_sampler){ .run = run, .flow = run->flow, .next = run->next };
 	if (run->settings->function->level != KB_INPUT)
 		return 0;
 	packet = alloc_skb(PACKET_BYTES, GFP_KERNEL);
@@ -142,6 +142,15 @@ static int pass_over(struct kb_sampler *sampler, u32 lookups)
 	return err;
 }
 
+/* Leaves the caches as they would be after the @lookups that precede the next one. */
+static int run_up(struct kb_sampler *sampler, u32 start, u32 lookups)
+{
+	u32 len = sampler->run->list.len ?: 1;
+
+	sampler->next = (start + len - lookups % len) % len;
+	return pass_over(sampler, lookups);
+}
+
 /*
  * The model's caches are small, so the end of a pass leaves them as the whole
  * would. A reader first uses its own share once, as IPv6 makes a dst for each CPU.
@@ -149,13 +158,12 @@ static int pass_over(struct kb_sampler *sampler, u32 lookups)
 static int warm_model(struct kb_sampler *sampler, u32 count)
 {
 	const struct kb_run *run = sampler->run;
-	u32 start = sampler->next, len = run->list.len ?: 1;
+	u32 start = sampler->next;
 	int err = 0;
 
 	if (run->settings->readers)
-		err = pass_over(sampler, min(count * run->batch_size, len));
-	sampler->next = (start + len - MODEL_WARM_UP % len) % len;
-	return err ?: pass_over(sampler, MODEL_WARM_UP);
+		err = pass_over(sampler, min(count * run->batch_size, run->list.len));
+	return err ?: run_up(sampler, start, MODEL_WARM_UP);
 }
 
 /* Each pass ends where the @count samples will start: they begin with the coldest entries. */
@@ -165,6 +173,8 @@ int kb_warm_up(struct kb_sampler *sampler, u32 count)
 	int err = 0;
 	u32 pass;
 
+	if (run->continued)
+		return run_up(sampler, sampler->next, run->settings->rewarm);
 	for (pass = 0; pass < run->settings->warmup && !err; pass++)
 		err = pass_over(sampler, run->list.len);
 	return err ?: run->settings->modelled ? warm_model(sampler, count) : 0;

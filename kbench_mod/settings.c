@@ -24,6 +24,7 @@ struct setting {
 static const struct setting settings[] = {
 	SETTING(count, .kind = NUMBER, .min = 1, .max = KB_MAX_COUNT),
 	SETTING(warmup, .kind = NUMBER, .max = KB_MAX_WARMUP),
+	SETTING(rewarm, .kind = NUMBER, .max = KB_MAX_DESTINATIONS),
 	SETTING(batch, .kind = NUMBER, .max = KB_MAX_BATCH),
 	SETTING(mark, .kind = NUMBER, .max = U32_MAX),
 	SETTING(dependent, .kind = NUMBER, .max = 1),

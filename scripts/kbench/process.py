@@ -40,10 +40,11 @@ def group(
 def wait(child: "subprocess.Popen[bytes]", keep_waiting: Callable[[], bool]) -> int | None:
     """The child's exit status, or None once `keep_waiting`, asked five times a second, says no."""
     while True:
-        with suppress(subprocess.TimeoutExpired):
-            return child.wait(0.2)
-        if interrupted.is_set():
-            raise KeyboardInterrupt
+        for _ in range(5):  # Popen.wait() would look more often, which many labs make dear
+            if (status := child.poll()) is not None:
+                return status
+            if interrupted.wait(0.04):
+                raise KeyboardInterrupt
         if not keep_waiting():
             return None
 

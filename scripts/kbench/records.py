@@ -110,6 +110,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     overhead: float | None = None
     batch: int | None = None
     samples: int | None = None
+    slices: int | None = None  # that the samples were taken in, with other labs' between them
     hits: int | None = None
     misses: int | None = None
     reason: str = ""  # why it is unavailable

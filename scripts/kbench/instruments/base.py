@@ -21,6 +21,7 @@ class Lookup:
     pattern: str
     destinations: str  # the file; empty for a control
     settings: Settings
+    slices: int = 0
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,9 @@ class Meter(Instrument):
             return
         facts = {key: float(figures[key]) for key in ("resolution", "overhead")}
         facts |= {
-            k: int(figures[k]) for k in ("batch", "samples", "hits", "misses") if k in figures
+            k: int(figures[k])
+            for k in ("batch", "samples", "slices", "hits", "misses")
+            if k in figures
         }
         yield value("lookup", float(figures["median"]), **facts)
         yield from (value(name, float(figures[key])) for key, name in _ALWAYS.items())

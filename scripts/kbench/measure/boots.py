@@ -1,22 +1,27 @@
 """Booting each point of a plan on each kernel, and storing it as it finishes."""
 
+import functools
+import itertools
 import random
 import threading
 import time
 import uuid
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from msgspec.structs import replace
 
-from kbench import paths, process, ui
+from kbench import process, ui
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.measure import lab, reuse
+from kbench.measure import lab, parties, reuse
 from kbench.measure.job import Job
+from kbench.measure.jobs import Jobs
 from kbench.measure.plan import Plan
 from kbench.measure.rig import Rig
+from kbench.measure.turns import Seat, Turns
 from kbench.records import Record
 from kbench.results import store
 from kbench.scenarios.point import Point
@@ -37,8 +42,28 @@ def workers(rig: Rig) -> int:
     return 1 if rig.meter.noisy else min(kbuild.cpus(), _MOST_PARALLEL)
 
 
+def _all(tasks: Iterable[Callable[[], None]], at_once: int) -> None:
+    """If one raises, or Ctrl-C is typed, the others are ended first."""
+    if at_once == 1:
+        for task in tasks:
+            task()
+        return
+    with ThreadPoolExecutor(at_once) as pool:
+        try:
+            for future in as_completed([pool.submit(task) for task in tasks]):
+                future.result()
+        except BaseException:
+            process.interrupted.set()
+            pool.shutdown(cancel_futures=True)
+            process.interrupted.clear()
+            raise
+
+
+_Lab = tuple[Point, Kernel]
+
+
 class Boots:
-    """Rounds of all the points. In a round, a point's kernels boot back to back, shuffled."""
+    """Rounds of all the points. A round is made of parties, whose labs are measured together."""
 
     def __init__(self, plan: Plan, rig: Rig, kernels: list[Kernel], run: store.Writer) -> None:
         self._plan, self._rig, self._kernels, self._run = plan, rig, kernels, run
@@ -51,14 +76,31 @@ class Boots:
         self.unbootable: dict[str, KernelError] = {}
         self.failed_points: Counter[str] = Counter()
 
-    def _pending(self, repeat: int) -> list[tuple[int, Point, list[Kernel]]]:
-        order = random.Random(self._plan.seed)
-        pending = []
-        for boot in range(repeat):
-            for point in self._plan.points:
-                shuffled = order.sample(self._kernels, len(self._kernels))
-                kernels = [k for k in shuffled if not self._run.has(k.label, point.place, boot)]
-                pending += [(boot, point, kernels)] if kernels else []
+    def _parties(self) -> Iterator[list[_Lab]]:
+        points, kernels = self._plan.points, self._kernels
+        if not self._rig.takes_turns:
+            yield from ([(point, kernel) for kernel in kernels] for point in points)
+        elif not kernels[1:]:
+            yield from ([(p, kernels[0]) for p in party] for party in parties.of_points(points))
+        else:
+            for point in points:
+                for party in parties.of_kernels(point, kernels, self._run.manifest.mode.stepwise):
+                    yield [(point, kernel) for kernel in party]
+
+    def _missing(self, boot: int, party: list[_Lab]) -> list[_Lab]:
+        return [(p, k) for p, k in party if not self._run.has(k.label, p.place, boot)]
+
+    def _pending(self, repeat: int) -> list[tuple[int, int, list[_Lab], list[_Lab]]]:
+        """Each is a round, a party's number, the labs to boot, and those of them that are missing.
+
+        Times pair up only if taken together, so a latecomer's partners boot once more.
+        """
+        order, pending = random.Random(self._plan.seed), []
+        paired = self._rig.meter.noisy and len(self._kernels) > 1
+        for boot, (number, party) in itertools.product(range(repeat), enumerate(self._parties())):
+            if missing := self._missing(boot, party):
+                labs = party if paired else missing
+                pending.append((boot, number, order.sample(labs, len(labs)), missing))
         return pending
 
     def _finished(self, point: Point, what: str, record: Record | None) -> None:
@@ -78,24 +120,29 @@ class Boots:
         twins = any((other.key, other.append) == (first.key, first.append) for other in others)
         return kernel is first and bool(others) and not twins
 
-    def _measure(self, boot: int, job: Job, kernel: Kernel) -> tuple[Record, str]:
+    def _measure(
+        self, boot: int, sitting: str, job: Job, kernel: Kernel, seat: Seat | None
+    ) -> tuple[Record, str]:
         repeatable = not (self._rig.meter.noisy or self._rig.extras or boot)
         if repeatable and self._is_base(kernel) and (kept := reuse.find(job, kernel)):
             record, cmdline = kept
-            return replace(record, kernel=kernel.label, sitting=self._sitting, reused=True), cmdline
+            return replace(record, kernel=kernel.label, sitting=sitting, reused=True), cmdline
         cpu = self._run.manifest.machine.pinned_to
-        record, cmdline = lab.measure(job, kernel, cpu, boot, self._sitting)
+        record, cmdline = lab.measure(job, kernel, cpu, boot, sitting, seat)
         if repeatable:
             reuse.keep(job, kernel, record, cmdline)
         return record, cmdline
 
-    def _boot(self, boot: int, point: Point, job: Job, kernel: Kernel) -> None:
+    def _boot(
+        self, boot: int, sitting: str, job: Job, kernel: Kernel, seat: Seat | None = None
+    ) -> None:
+        point = job.point
         what = point.place.point_name
         what += f" on {kernel.label}" if len(self._kernels) > 1 else ""
         record, cmdline = None, ""
         try:
             if kernel.label not in self.unbootable:
-                record, cmdline = self._measure(boot, job, kernel)
+                record, cmdline = self._measure(boot, sitting, job, kernel, seat)
         except LabError as error:
             ui.report(LabError(f"{what}: {error.cause}", error.remedy, error.detail))
             with self._lock:
@@ -104,25 +151,30 @@ class Boots:
                     self.unbootable[kernel.label] = error
                 else:
                     self.failed_points[kernel.label] += 1
+        finally:
+            if seat:
+                seat.leave()
         with self._lock:
             if record:
                 self._run.append(record, job.routes.digest(), cmdline)
             self._finished(point, what, record)
 
-    def _group(self, boot: int, point: Point, kernels: list[Kernel]) -> None:
-        if all(kernel.label in self.unbootable for kernel in kernels):
+    def _party(
+        self, jobs: Jobs, boot: int, number: int, labs: list[_Lab], missing: list[_Lab]
+    ) -> None:
+        if all(kernel.label in self.unbootable for _, kernel in missing):
             return
-        with paths.scratch() as scratch:
-            job = Job(point, self._plan.seed, self._rig, scratch)
-            for kernel in kernels:
-                self._boot(boot, point, job, kernel)
-            # Times pair up only if taken together, so a latecomer's partners boot once more.
-            if self._rig.meter.noisy and any(
-                self._run.has(k.label, point.place, boot) for k in kernels
-            ):
-                for partner in (other for other in self._kernels if other not in kernels):
-                    self._total_s += estimate_s(point, self._rig)
-                    self._boot(boot, point, job, partner)
+        sitting = f"{self._sitting}-{number}"
+        with jobs.of([point for point, _ in labs]) as own:
+            boots = [
+                functools.partial(self._boot, boot, sitting, own[point], kernel)
+                for point, kernel in labs
+            ]
+            if self._rig.takes_turns and labs[1:]:
+                seats = Turns(len(labs), (self._plan.seed, boot, number)).seats
+                _all(map(functools.partial, boots, seats), len(labs))
+            else:
+                _all(boots, 1)
 
     def run(self, repeat: int) -> None:
         pending = self._pending(repeat)
@@ -130,14 +182,10 @@ class Boots:
             ui.say(
                 f"Every point is already in {self._run.folder}; name another -o to measure anew."
             )
-        self._total_s = sum(estimate_s(p, self._rig) * len(kernels) for _, p, kernels in pending)
+        self._total_s = sum(estimate_s(p, self._rig) for _, _, labs, _ in pending for p, _ in labs)
         self._bar.update(self._task, total=self._total_s)
-        with self._bar, ThreadPoolExecutor(workers(self._rig)) as pool:
-            try:
-                for future in [pool.submit(self._group, *group) for group in pending]:
-                    future.result()
-            except BaseException:
-                process.interrupted.set()
-                pool.shutdown(cancel_futures=True)
-                process.interrupted.clear()
-                raise
+        several = len(self._plan.points) * len(self._kernels) > 1
+        with self._bar, Jobs(self._plan.seed, self._rig, several, repeat > 1) as jobs:
+            _all(
+                (functools.partial(self._party, jobs, *one) for one in pending), workers(self._rig)
+            )

@@ -10,6 +10,7 @@ import numpy as np
 from kbench import metrics, paths, ui
 from kbench.instruments.base import Lookup
 from kbench.instruments.module import MOST_SAMPLES
+from kbench.measure import slices
 from kbench.measure.answers import Checker, Expected
 from kbench.measure.rig import Rig
 from kbench.network import netlink, topology
@@ -38,10 +39,13 @@ main.main()
 class Job:
     """Writes the worker's input into `folder`, and checks the answers that come back."""
 
-    def __init__(self, point: Point, seed: int, rig: Rig, folder: Path) -> None:
+    def __init__(
+        self, point: Point, seed: int, rig: Rig, folder: Path, sliced: bool = False
+    ) -> None:
         self.point, self.rig, self.folder = point, rig, folder
         self.routes = point.routes(seed)
         self._setup, self._seed = point.setup, seed
+        self._sliced = sliced and self._setup.cpus == self._setup.writers and not point.settings
         self._expected: dict[str, Expected] = {}
         self._churned = np.zeros(0, np.intp)
 
@@ -71,7 +75,8 @@ class Job:
             "exceptions": self._exceptions(),
             "cover": self._flow(self._usual) | {"count": 1, "warmup": 0},
             "lookups": [
-                {"destinations": one.destinations, "settings": one.settings} for one in self.lookups
+                {"destinations": one.destinations, "settings": one.settings, "slices": one.slices}
+                for one in self.lookups
             ],
             "operations": list(meter.operations),
             "clock": meter.clock,
@@ -109,8 +114,10 @@ class Job:
         flow = topology.flow(self.routes.family, self._setup, function.level == INPUT)
         return {"function": function.name, **flow}
 
-    def _sampling(self, pattern: patterns.Pattern | None, timed_destinations: int) -> Settings:
-        """A control has no pattern. A trace is timed to its end."""
+    def _sampling(
+        self, pattern: patterns.Pattern | None, timed_destinations: int
+    ) -> tuple[Settings, int]:
+        """Settings, and a number of slices. A control has no pattern; a trace is timed whole."""
         setup, one_pass = self._setup, -(-timed_destinations // _SMALLEST_BATCH)
         point = self.point if pattern else replace(self.point, samples=_CONTROL_SAMPLES)
         settings = self.rig.meter.sampling(point, one_pass, bool(pattern and pattern.digest))
@@ -119,7 +126,11 @@ class Job:
             settings |= {"readers": setup.readers, "count": shared}
         if setup.churn is not None:
             settings |= {"batch": 1}
-        return settings | (pattern.settings if pattern else {}) | self.point.settings
+        settings |= (pattern.settings if pattern else {}) | self.point.settings
+        if not self._sliced:
+            return settings, 0
+        in_order = pattern and not pattern.shuffled
+        return slices.cut(settings, len(self.routes), one_pass if in_order else 1)
 
     def _lookups(self) -> list[Lookup]:
         point, usable = self.point, []
@@ -131,7 +142,7 @@ class Job:
             )
             wants_misses = "time_misses" in pattern.settings
             if timed := int(((self._expected[name].found == lpm.MISS) == wants_misses).sum()):
-                usable.append((pattern.name, name, self._sampling(pattern, timed)))
+                usable.append((pattern.name, name, *self._sampling(pattern, timed)))
             else:
                 which = "every address tried" if wants_misses else "no destination"
                 ui.warn(
@@ -140,10 +151,14 @@ class Job:
         lookups = []
         for function in point.functions:
             if function.level == CONTROL:
-                settings = {"function": function.name} | self._sampling(None, _CONTROL_SAMPLES)
-                lookups.append(Lookup(function, "", "", settings))
+                settings, count = self._sampling(None, _CONTROL_SAMPLES)
+                lookups.append(
+                    Lookup(function, "", "", {"function": function.name} | settings, count)
+                )
             else:
-                lookups += [Lookup(function, p, f, self._flow(function) | s) for p, f, s in usable]
+                lookups += [
+                    Lookup(function, p, f, self._flow(function) | s, n) for p, f, s, n in usable
+                ]
         return lookups
 
     def _write_destinations(self, name: str, destinations: Bytes) -> None:

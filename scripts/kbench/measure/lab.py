@@ -15,6 +15,7 @@ from kbench.instruments.base import Instrument, Pictures, Taken
 from kbench.kernel.image import Kernel
 from kbench.measure import machine
 from kbench.measure.job import Job
+from kbench.measure.turns import Seat
 from kbench.records import Record
 from kbench.worker import COMPLAINT, READINGS
 from kbench.worker.protocol import Complaint, Readings
@@ -34,15 +35,19 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
 
 
 @contextmanager
-def _watching(instruments: list[Instrument], out: Path, pid: int) -> Iterator[None]:
+def _watching(
+    instruments: list[Instrument], seat: Seat | None, out: Path, pid: int
+) -> Iterator[None]:
     with ExitStack() as stack:
+        if seat:
+            stack.enter_context(seat.taken(out, pid))
         for instrument in instruments:
             stack.enter_context(instrument.watching(out, pid))
         yield
 
 
 def measure(
-    job: Job, kernel: Kernel, cpu: int, boot: int = 0, sitting: str = ""
+    job: Job, kernel: Kernel, cpu: int, boot: int = 0, sitting: str = "", seat: Seat | None = None
 ) -> tuple[Record, str]:
     """The record, and the command line that the kernel had."""
     rig, point = job.rig, job.point
@@ -57,8 +62,10 @@ def measure(
             cpus=point.cpus,
             plugins=[plugin for one in rig.instruments if (plugin := one.plugin(out))],
             heartbeat=True,
-            observer=functools.partial(_watching, rig.instruments, out),
+            observer=functools.partial(_watching, rig.instruments, seat, out),
         )
+        if seat:
+            seat.announce(out)
         load = machine.Load(own)
         status = rig.engine.run(request)
         shares = load.shares()

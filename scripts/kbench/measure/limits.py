@@ -12,9 +12,14 @@ from kbench.scenarios.point import Point
 _LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
 
 
+def memory_bytes() -> int:
+    """What the labs that are alive at one time may take."""
+    return int(_LAB_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
 def _memory_refusal(point: Point) -> InputError | None:
     """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
-    limit = _LAB_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = memory_bytes()
     if not point.case or point.memory_bytes <= limit:
         return None
     most = point.size * limit // point.memory_bytes

@@ -35,6 +35,11 @@ class Rig:
         return self.engine.counts_instructions and _has_model(self.engine)
 
     @property
+    def takes_turns(self) -> bool:
+        """Whether its labs are timed side by side. perf would sample the other labs' turns."""
+        return self.meter.noisy and not (self.engine.shared or self.extras)
+
+    @property
     def identity(self) -> str:
         """What a count depends on, beside the kernel, the job and kbench's own source."""
         return repr((self.engine.version(), self.modelled, self.whole_stacks))

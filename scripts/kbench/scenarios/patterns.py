@@ -114,6 +114,7 @@ class Pattern:
     stream: str  # of random numbers. Another name would change every stored run's destinations
     settings: dict[str, int] = field(default_factory=dict)  # the module's
     digest: str = ""  # of a trace
+    shuffled: bool = True  # any stretch of its destinations is like the whole
 
     def destinations(self, routes: RouteSet, scenario: Scenario, seed: int) -> Bytes:
         rng = generator(seed, self.stream)
@@ -123,10 +124,10 @@ class Pattern:
 _PATTERNS = {
     pattern.name: pattern
     for pattern in (
-        Pattern("scan", _scan, "_scan"),
+        Pattern("scan", _scan, "_scan", shuffled=False),
         Pattern("random", _random, "_random"),
         Pattern("zipf", _zipf, "_zipf"),
-        Pattern("repeat", _repeat, "_repeat"),
+        Pattern("repeat", _repeat, "_repeat", shuffled=False),
         Pattern("dependent", _random, "_random", {"dependent": 1}),
         Pattern("miss", _miss, "_miss", {"time_misses": 1}),
     )
@@ -140,7 +141,11 @@ def pattern(text: str) -> Pattern:
         found = traces.read(path)
         digest = hashlib.sha256(b"".join(rows.tobytes() for rows in found.values())).hexdigest()
         return Pattern(
-            f"trace:{path.name}", lambda r, *_: found[r.family.name], "", digest=digest[:16]
+            f"trace:{path.name}",
+            lambda r, *_: found[r.family.name],
+            "",
+            digest=digest[:16],
+            shuffled=False,
         )
     if text.lower() not in _PATTERNS:
         raise unknown("pattern", text, [*_PATTERNS, "trace:FILE"])

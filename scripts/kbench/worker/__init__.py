@@ -12,6 +12,8 @@ HEARTBEAT = "heartbeat"
 READINGS = "readings.json"
 COMPLAINT = "complaint.json"
 SYMBOLS, TREE, NAMES = "kallsyms", "tree", "names"
+# To take a turn, the worker adds a line to ASKS, and waits for the file GO with that line's number.
+ASKS, GO = "asks", "go-"
 # The QEMU plugin writes this one, from outside.
 COUNTS = "counts"
 

@@ -1,13 +1,23 @@
 """The module's files for one family."""
 
 import os
+from io import FileIO
 from pathlib import Path
 
 from kbench.worker import Failure
+from kbench.worker.protocol import Figures, Settings
 
 
 def _key_values(text: bytes) -> dict[str, str]:
     return dict(line.split("=", 1) for line in text.decode().splitlines())
+
+
+def measured(file: FileIO) -> Figures:
+    """One read only: after a failure's text, the next one gives its errno."""
+    figures = _key_values(os.pread(file.fileno(), 1 << 14, 0))
+    if "median" not in figures:
+        raise Failure(f"the module did not measure: {figures.get('error', 'out of memory')}")
+    return figures
 
 
 class Folder:
@@ -43,8 +53,7 @@ class Folder:
     def nodes(self, table: int) -> str:
         return self._of_table("nodes", table).decode()
 
-    def run(self, settings: dict[str, str | int], destinations: bytes = b"") -> dict[str, str]:
-        """Measure with `settings`, and defaults for the rest."""
+    def _set(self, settings: Settings, destinations: bytes) -> None:
         self.reset()
         for name, value in settings.items():
             try:
@@ -52,11 +61,17 @@ class Folder:
             except OSError as error:
                 raise Failure(f"the module refused {name}={value}: {error.strerror}") from error
         (self._path / "destinations").write_bytes(destinations)
+
+    def run(self, settings: Settings, destinations: bytes = b"") -> Figures:
+        """Measure with `settings`, and defaults for the rest."""
+        self._set(settings, destinations)
         os.sched_setaffinity(0, self._cpus if "readers" in settings else self._cpus[:1])
-        # One read only: after a failure's text, the next one gives its errno.
         with (self._path / "run").open("rb", buffering=0) as file:
-            figures = _key_values(file.read(1 << 14))
+            figures = measured(file)
         os.sched_setaffinity(0, self._cpus[:1])
-        if "median" not in figures:
-            raise Failure(f"the module did not measure: {figures.get('error', 'out of memory')}")
         return figures
+
+    def slices(self, settings: Settings, destinations: bytes) -> FileIO:
+        """A file that keeps these settings, from the first time that it is `measured`."""
+        self._set(settings, destinations)
+        return (self._path / "slices").open("rb", buffering=0)

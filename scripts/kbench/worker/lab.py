@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kbench.worker import HEARTBEAT, ORDERS, Failure, debugfs, netlink, procfs
 from kbench.worker.protocol import Figures, Memory, Orders
+from kbench.worker.turns import Turns
 
 _CLONE_NEWNET = 0x40000000
 _GRACE_S = 0.05
@@ -34,6 +35,7 @@ class Lab:
         self.orders: Orders = json.loads((inputs / ORDERS).read_text())
         self.family, self.table = self.orders["family"], self.orders["table"]
         self.beat = _Heartbeat(out / HEARTBEAT)
+        self.turns = Turns(out)
         wanted = self.orders["cpus"]
         self.cpus = sorted(os.sched_getaffinity(0))[:wanted]
         if len(self.cpus) < wanted:

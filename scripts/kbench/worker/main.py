@@ -24,6 +24,7 @@ from kbench.worker import (
     procfs,
 )
 from kbench.worker.lab import Lab
+from kbench.worker.lookups import Lookups
 from kbench.worker.protocol import Complaint, Cost, Figures, Memory, Readings
 
 _MOST_WAITS = 5
@@ -86,7 +87,7 @@ def _measure(lab: Lab) -> Readings:
     scaling = controls.scaling(module, len(lab.cpus)) if orders["scaling"] else []
     tsc = module.run({"function": "chain_256", "count": 1})
     insertion, shape, memory = _load(lab, clock)
-    lookups = [operations.Lookup(lab, *one).perform(clock) for one in enumerate(orders["lookups"])]
+    lookups = Lookups(lab).perform(clock)
     if orders["exceptions"]:
         pmtu.check_count(orders["exceptions"]["count"])
     for name in orders["listings"]:

@@ -12,9 +12,9 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import Generic, TypeVar
 
-from kbench.worker import Failure, children, churn, netlink, procfs
+from kbench.worker import Failure, children, netlink, procfs
 from kbench.worker.lab import Lab
-from kbench.worker.protocol import Cost, Figures, LookupOrder
+from kbench.worker.protocol import Cost
 
 Clock = Callable[[], float]
 _Found = TypeVar("_Found")
@@ -42,43 +42,31 @@ class Operation(ABC, Generic[_Found]):
         """Raise Failure, or leave the evidence for a check outside the lab."""
 
     def perform(self, clock: Clock) -> _Found:
+        """The clock stands still while other labs have their turns."""
         self.lab.beat()
         self.prepare()
-        found = self.do(clock)
+        turns = self.lab.turns
+        turns.next_stage()
+        found = self.do(lambda: clock() - turns.waited_s)
+        turns.next_stage()
         self.check()
         return found
-
-
-class Lookup(Operation[Figures]):
-    """The module reads its own clock."""
-
-    def __init__(self, lab: Lab, number: int, order: LookupOrder) -> None:
-        super().__init__(lab)
-        self._number, self._order = number, order
-
-    def prepare(self) -> None:
-        self._reason = self.lab.module.unavailable().get(str(self._order["settings"]["function"]))
-        self._destinations = self.lab.input(self._order["destinations"])
-
-    def do(self, clock: Clock) -> Figures:
-        if self._reason:
-            return {"unavailable": self._reason}
-        lab, settings = self.lab, self._order["settings"]
-        if (rate := lab.orders["churn"]) is None:
-            return lab.module.run(settings, self._destinations)
-        with churn.writer(lab.input("churned"), rate, lab.cpus[1]) as reached:
-            figures = lab.module.run(settings, self._destinations)
-        return figures | reached
-
-    def check(self) -> None:
-        if not self._reason:
-            (self.lab.out / f"{self._number}.answers").write_bytes(self.lab.module.read("answers"))
 
 
 class _Counted(Operation[Cost]):
     """One that changes the kernel's count of routes."""
 
     sign: int
+
+    def _give_way(self, tenth: int) -> None:
+        """Not beside other writers, nor in a table so small that a tenth is less than one send."""
+        orders = self.lab.orders
+        if (
+            tenth
+            and orders["writers"] == 1
+            and orders["entries"] >= _TENTHS * netlink.MESSAGES_PER_SEND
+        ):
+            self.lab.turns.give_way(tenth / _TENTHS)
 
     def prepare(self) -> None:
         self._before = procfs.route_count(self.lab.family, self.lab.table)
@@ -105,11 +93,14 @@ class Insert(_Counted):
         tenths = netlink.split(messages, _TENTHS)
         with netlink.connect() as sock:
             wait(None)
-            system_s, moments = _system_s(), [clock()]
-            for tenth in tenths:
+            system_s, moments = 0.0, [clock()]
+            for number, tenth in enumerate(tenths):
+                self._give_way(number)
+                system_s -= _system_s()
                 netlink.send_all(sock, tenth, self.lab.after_send)
+                system_s += _system_s()
                 moments.append(clock())
-            return moments, _system_s() - system_s
+            return moments, system_s
 
     def do(self, clock: Clock) -> Cost:
         cpus = self.lab.cpus[: self.lab.orders["writers"]]
@@ -168,10 +159,12 @@ class Delete(_Counted):
     sign = -1
 
     def do(self, clock: Clock) -> Cost:
-        withdrawals = netlink.withdrawals(self.lab.routes)
+        tenths = netlink.split(memoryview(netlink.withdrawals(self.lab.routes)), _TENTHS)
         with netlink.connect() as sock:
             started = clock()
-            netlink.send_all(sock, withdrawals, self.lab.after_send)
+            for number, tenth in enumerate(tenths):
+                self._give_way(number)
+                netlink.send_all(sock, tenth, self.lab.after_send)
             return {"total": clock() - started, "tenths": [], "system": None}
 
 

@@ -9,6 +9,7 @@ Figures = dict[str, str]  # the key=value lines of one of them
 class LookupOrder(TypedDict):
     destinations: str  # the file; empty for a control
     settings: Settings
+    slices: int  # 0 for one run that nothing interrupts
 
 
 class Exceptions(TypedDict):
