@@ -6,7 +6,7 @@ from typing import Any
 
 from kbench.records import USUAL_LEVELS, Params
 from kbench.results.rows import Row, columns, pick
-from kbench_plot import data, sizes
+from kbench_plot import data, subjects
 from kbench_plot.data import Dataset
 
 HOLDS, CHANGED, HARDWARE, MISSING = "holds", "no longer holds", "not comparable", "not measured"
@@ -41,7 +41,7 @@ class _Results:
     """Asked for what was not measured, it raises LookupError."""
 
     def __init__(self, datasets: list[Dataset]) -> None:
-        self._datasets = [replace(one, rows=sizes.with_two_caches(one.rows)) for one in datasets]
+        self._datasets = [replace(one, rows=subjects.with_two_caches(one.rows)) for one in datasets]
         self.sources: list[str] = []  # of the rows given out
 
     def row(self, metric: str, sort: str = data.ARTICLES, **wanted: Any) -> Row:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import matplotlib
-
 from kbench.results.rows import Row, by, pick
 from kbench_plot import (
-    bars,
+    cases,
+    curves,
     data,
     flames,
     history,
@@ -17,10 +16,11 @@ from kbench_plot import (
     life,
     rules,
     sizes,
-    style,
     sweeps,
+    theme,
     trees,
 )
+from kbench_plot.choice import Choice
 from kbench_plot.data import Dataset, Run
 from kbench_plot.graph import Drawing
 
@@ -37,6 +37,9 @@ _OF_KINDS: dict[str, Callable[[Dataset], Iterator[Drawing]]] = {
     "profile": flames.graphs,
     "tree": trees.diagrams,
 }
+
+
+_AS_USUAL = Choice()
 
 
 def _suffixed(drawings: Iterable[Drawing], suffix: str) -> Iterator[Drawing]:
@@ -57,16 +60,17 @@ def _told(rows: list[Row], drawings: list[Drawing]) -> set[str]:
 
 
 def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
-    """A scenario that its own graphs do not cover is drawn against the number of routes."""
+    """A scenario that its own graphs do not cover is drawn against its size, or as bars."""
     own = [drawing for draw in _OF_SCENARIOS for drawing in draw(dataset)]
     # A route set stays a curve against its size, though its levels are drawn too.
-    drawn = _told(dataset.rows, own) - set(style.ROUTE_SETS)
-    for family, rows in by(dataset.rows, "family").items():
+    drawn = _told(dataset.rows, own) - set(curves.ROUTE_SETS)
+    for rows in by(dataset.rows, "family").values():
         if rest := [row for row in rows if row.scenario not in drawn]:
-            # Beside the bars of several kernels, a curve of one point would add nothing.
-            if len(by(rest, "routes")) > beside_others:
-                yield from sizes.graphs(dataset.only(rest), family)
-            yield from bars.patterns(dataset.only(rest), family)
+            if len(by(rest, "routes")) > 1 + all(row.is_users for row in rest):
+                yield from sizes.graphs(dataset.only(rest))
+            elif not beside_others:  # their bars show as much
+                yield from cases.graphs(dataset.only(rest))
+            yield from cases.patterns(dataset.only(rest))
     yield from own
 
 
@@ -79,19 +83,19 @@ def _of_dataset(dataset: Dataset) -> Iterator[Drawing]:
     # Kernels that ran the same scenarios were meant for comparing. Others only overlap.
     alike = len({frozenset(by(rows, "scenario")) for rows in of_kernels.values()}) == 1
     if alike:
-        yield from bars.kernels(dataset)
+        yield from cases.kernels(dataset)
     for label, rows in of_kernels.items():
         yield from _suffixed(_of_kernel(dataset.only(rows), several), label if several else "")
     if not alike:
-        yield from bars.kernels(dataset)
+        yield from cases.kernels(dataset)
 
 
-def drawings(runs: list[Run]) -> Iterator[tuple[Dataset, Drawing]]:
+def drawings(runs: list[Run], choice: Choice = _AS_USUAL) -> Iterator[tuple[Dataset, Drawing]]:
     """Engines never share a graph. Use each drawing before asking for the next."""
-    datasets = data.datasets(runs)
+    datasets = data.datasets(choice.narrowed(runs))
     engines, sorts = {one.engine for one in datasets}, {one.sort for one in datasets}
     names: list[str] = []
-    with matplotlib.rc_context(style.RC):
+    with theme.applied(choice.style, choice.inches):
         for dataset in datasets:
             suffix = [dataset.sort] if dataset.sort == data.ARTICLES and "" in sorts else []
             suffix += [dataset.engine] if len(engines) > 1 else []
@@ -102,12 +106,15 @@ def drawings(runs: list[Run]) -> Iterator[tuple[Dataset, Drawing]]:
                 yield dataset, replace(drawing, name=name)
 
 
-def save(runs: list[Run], folder: Path) -> list[Path]:
-    """Write each drawing as SVG and PNG, and return the SVG files."""
-    folder.mkdir(exist_ok=True)
+def save(runs: list[Run], folder: Path, choice: Choice = _AS_USUAL) -> list[Path]:
+    """Write each drawing, with its data as CSV. Returns the files of the first form."""
+    wanted = choice.graphs and choice.wanted([one.name for _, one in drawings(runs, choice)])
     written = []
-    for _, drawing in drawings(runs):
-        for form in ("svg", "png"):
-            (folder / f"{drawing.name}.{form}").write_bytes(drawing.render(form))
-        written.append(folder / f"{drawing.name}.svg")
+    for _, drawing in drawings(runs, choice):
+        if not wanted or drawing.name in wanted:
+            folder.mkdir(parents=True, exist_ok=True)
+            for form in choice.forms:
+                (folder / f"{drawing.name}.{form}").write_bytes(drawing.render(form))
+            (folder / f"{drawing.name}.csv").write_text(drawing.csv, "utf-8", errors="replace")
+            written.append(folder / f"{drawing.name}.{choice.forms[0]}")
     return written

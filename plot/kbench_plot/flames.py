@@ -16,7 +16,7 @@ from kbench_plot.graph import Graph
 
 _COLOURS = {"walk": "#8ec7ea", "rules": "#f5c15c", "rest": "#d4d4d4"}
 _LEAST_PERCENT = 0.3
-_CHARACTERS_PER_PERCENT = 1.5
+_CHARACTERS_PER_INCH = 15
 _ROW_INCHES = 0.23
 _NOTE = (
     "A frame's width is its share of {}; its callees stand on it, in alphabetical "
@@ -50,9 +50,9 @@ def _flame(axes: Axes, frames: list[_Frame], depth: int) -> None:
     for names, start, width in frames:
         colour = _COLOURS[parts.of(names)]
         axes.add_patch(Rectangle((start, len(names) - 1), width, 1, fc=colour, ec="white"))
-        if (room := int(width * _CHARACTERS_PER_PERCENT) - 1) > 3:
+        if (room := int(width * _CHARACTERS_PER_INCH * style.inches()[0] / 100) - 1) > 3:
             label = names[-1] if len(names[-1]) <= room else names[-1][: room - 1] + "…"
-            axes.text(start + 0.4, len(names) - 0.5, label, va="center", size=8)
+            axes.text(start + 0.4, len(names) - 0.5, label, va="center", size=8, color="black")
     axes.set(xlim=(0, 100), ylim=(0, depth), yticks=[])
     axes.grid(visible=False)
     axes.spines["left"].set_visible(False)
@@ -86,7 +86,7 @@ def _graph(dataset: Dataset, profiles: list[_Profile]) -> Graph:
     note = _NOTE.format(f"the {measure}, as counted" if counted else "perf's samples")
     note += f" {row.routes:,} routes of {row.scenario} ({row.table}); {row.pattern}."
     height = 1.1 + len(profiles) * (0.65 + depth * _ROW_INCHES)
-    figure, all_axes = style.canvas(dataset.only(own), title, note, 1, height, rows=len(profiles))
+    figure, all_axes = style.canvas(dataset.only(own), title, note, len(profiles), height)
     for axes, profile, frames in zip(all_axes, profiles, flames, strict=True):
         _flame(axes, frames, depth)
         percents = parts.percents(profile.stacks)
@@ -94,7 +94,14 @@ def _graph(dataset: Dataset, profiles: list[_Profile]) -> Graph:
             Patch(color=_COLOURS[part], label=f"{name} {percents[part]:.0f}%")
             for part, name in parts.NAMES.items()
         ]
-        axes.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3)
+        axes.legend(
+            handles=handles,
+            loc="lower right",
+            bbox_to_anchor=(1, 0.97),
+            ncols=3,
+            columnspacing=1,
+            handlelength=1,
+        )
         params, total = profile.row.params, sum(profile.stacks.values())
         setting = {Params(rules=0): "No rule", Params(rules=1): "One rule"}.get(params, params)
         amount = (

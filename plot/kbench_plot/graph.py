@@ -7,11 +7,18 @@ from dataclasses import dataclass
 import graphviz
 from matplotlib.figure import Figure
 
+from kbench import paths
+from kbench.present import show
 from kbench.results.rows import Row
 
-_PNG_DPI = 140
+_PNG_DPI = 150
 # A date or a version would make the same run give another file.
-_METADATA = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "png": {"Software": None}}
+_METADATA = {
+    "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),
+    "png": {"Software": None},
+    "pdf": dict.fromkeys(("CreationDate", "Creator", "Producer")),
+}
+FORMS = tuple(_METADATA)
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,14 @@ class Drawing(ABC):
 
     @abstractmethod
     def render(self, form: str) -> bytes:
-        """As `svg` or `png`, with its title and caption."""
+        """In one of FORMS, with its title and caption."""
 
     @abstractmethod
     def _bare_svg(self) -> bytes: ...
+
+    @property
+    def csv(self) -> str:
+        return show.csv_with_params(self.rows)
 
     def inline(self) -> str:
         """An svg element without title or caption, which a page sets as text. Call it last."""
@@ -50,6 +61,8 @@ class Graph(Drawing):
     def _saved(self, form: str, bounds: str | None) -> bytes:
         buffer = io.BytesIO()
         metadata = _METADATA[form] | {"Title": self.title}
+        if form == "svg":  # by which a kept graph is known to be of today's data
+            metadata["Identifier"] = paths.digest(self.csv)
         self.figure.savefig(
             buffer, format=form, dpi=_PNG_DPI, metadata=metadata, bbox_inches=bounds
         )

@@ -2,127 +2,103 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from kbench.judge.change import UNJUDGED
+from kbench.judge.change import UNJUDGED, Change
 from kbench.present import captions
-from kbench.results.rows import Row, by, largest, pick
+from kbench.results.rows import Row, by, columns, largest, pick
 from kbench.versions import version_order
-from kbench_plot import data, style
+from kbench_plot import curves, data, lines, style, subjects, theme
 from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
-from kbench_plot.style import Curve
+from kbench_plot.subjects import Subject
 
-_MARKS = {"slower": "^", "faster": "v"}
 _LABELLED_STEPS = 8  # the largest; fifty versions would bury the curves otherwise
-_MOST_TICKS = 60
-_OTHERS = [
-    ("insertion", "insertion time", "insert", "Wall time for the whole set (s)", 1),
-    ("memory", "memory", "memory", "Kernel memory after insertion (MiB)", 2**20),
-]
+_MOST_TICKS, _TICK_CHARACTERS, _VERSION_INCHES, _MOST_INCHES = 60, 60, 0.27, 17
+_JUDGED = "A triangle marks a significant change from the version before."
+_UNJUDGED = "The steps are not judged, and may be noise."
 
 
 class _Timeline:
     def __init__(self, dataset: Dataset, family: str) -> None:
-        self.dataset = dataset
+        self._dataset, self._family = dataset, family
         ordered = sorted(dataset.kernels, key=lambda kernel: version_order(kernel.release))
-        self.places = {kernel.label: place for place, kernel in enumerate(ordered)}
+        self._places = {kernel.label: place for place, kernel in enumerate(ordered)}
         self.rows = largest(pick(dataset.rows, family=family))
-        self.curves = style.curves(self.rows)
 
-    def along(self, curve: Curve, **wanted: str) -> tuple[list[int], list[Row]]:
-        rows = sorted(pick(curve.rows, **wanted), key=lambda row: self.places[row.kernel])
-        return [self.places[row.kernel] for row in rows], rows
+    def _lines(self, subject: Subject, **of: str) -> Iterator[lines.Line]:
+        for curve in curves.of_route_sets(self.rows):
+            rows = pick(curve.rows, metric=subject.metric, **of)
+            if rows := sorted(rows, key=lambda row: self._places[row.kernel]):
+                places = [self._places[row.kernel] for row in rows]
+                yield lines.line(curve, places, rows, subject.scale)
 
-    def canvas(self, title: str, note: str, axis: str) -> tuple[Figure, Axes]:
-        count = len(self.places)
-        figure, (axes,) = style.canvas(self.dataset, title, note, width=min(max(10, count / 4), 15))
-        labels = [label.removeprefix("debian:")[:24] for label in self.places]
-        crowded = count * (max(map(len, labels)) + 2) > 90
+    def _versions_axis(self, axes: Axes) -> None:
+        count = len(self._places)
+        labels = [label.removeprefix("debian:")[:24] for label in self._places]
+        crowded = count * (max(map(len, labels)) + 2) > _TICK_CHARACTERS
         every = math.ceil(count / _MOST_TICKS)
         axes.set_xticks(range(0, count, every), labels[::every], rotation=90 if crowded else 0)
-        axes.set(xlabel="Linux version", ylabel=axis, xlim=(-0.4, count - 0.6))
-        return figure, axes
+        axes.set(xlabel="Linux version", xlim=(-0.3, count - 0.7))
 
-    def finish(self, axes: Axes) -> None:
-        """The legend goes above, where no curve can run through it."""
-        style.from_zero(axes)
-        labels = [f"{curve.label}, {curve.rows[0].routes:,} routes" for curve in self.curves]
-        handles = [Line2D([], [], **curve.look) for curve in self.curves]
-        axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
-
-    def mark_steps(self, axes: Axes, medians: list[Row]) -> None:
-        steps = [
-            (change, change.row.figure)
-            for change in self.dataset.changes
-            if change.row in medians
-            and change.verdict in _MARKS
-            and self.places[change.row.kernel] - self.places[change.base.kernel] == 1
-        ]
+    def _mark_steps(self, axes: Axes, steps: list[Change], scale: float) -> None:
         top = axes.get_ylim()[1]
         taken: list[tuple[int, float]] = []
-        for change, value in sorted(steps, key=lambda step: -abs(step[0].change)):
-            place, colour = self.places[change.row.kernel], style.colour(change.row.scenario)
-            axes.plot(
-                place,
-                value,
-                _MARKS[change.verdict],
-                color=colour,
-                markersize=10,
-                markeredgecolor=style.INK,
-            )
-            reach = len(self.places) / 25
+        for change in sorted(steps, key=lambda step: -abs(step.change)):
+            place, value = self._places[change.row.kernel], change.row.figure / scale
+            look = {"color": curves.colour(change.row.scenario), "markeredgecolor": theme.ink()}
+            axes.plot(place, value, "^" if change.difference > 0 else "v", markersize=9, **look)  # type: ignore[arg-type]
+            reach = len(self._places) / 15
             clear = all(abs(place - x) > reach or abs(value - y) > 0.05 * top for x, y in taken)
             if clear and len(taken) < _LABELLED_STEPS:
                 taken.append((place, value))
+                words = f"{change.change:+.{0 if abs(change.change) >= 0.1 else 1}%}"
                 axes.annotate(
-                    f"{change.change:+.{0 if abs(change.change) >= 0.1 else 1}%}",
+                    words,
                     (place, value),
-                    (8, 5),
+                    (-6, 6),
                     textcoords="offset points",
-                    color=colour,
+                    ha="right",
                     weight="bold",
                     size=9,
                 )
 
-
-def _of_family(dataset: Dataset, family: str) -> Iterator[Graph]:
-    timeline = _Timeline(dataset, family)
-    for suffix, medians in data.lookups(timeline.rows).items():
-        function, pattern = medians[0].function, medians[0].pattern
-        title = f"{captions.family(family)} route lookup by version: {function}()"
-        judged = any(c.verdict != UNJUDGED for c in dataset.changes if c.row.metric == "lookup")
-        steps = "Triangles: a significant change from the version before."
-        note = (
-            f"{style.SHADED}{style.whiskers_note(medians)} "
-            f"{steps if judged else 'Steps are not judged, and may be noise.'} "
-            f"Destinations: {pattern or 'none'}."
+    def graph(self, subject: Subject, suffix: str = "", **of: str) -> Iterator[Graph]:
+        if not (drawn := list(self._lines(subject, **of))):
+            return
+        rows: list[Row] = [row for one in drawn for row in one.rows]
+        changes = [c for c in self._dataset.changes if c.row in rows and c.verdict != UNJUDGED]
+        sizes = by(rows, "routes")
+        if len(sizes) > 1:
+            drawn = [replace(one, remark=f"{one.rows[0].routes:,} routes") for one in drawn]
+        notes = [subject.note, style.lookup_words(rows[0]) if of else "", curves.meanings(rows)]
+        notes.append(_JUDGED if changes else _UNJUDGED)
+        size = f" at {rows[0].routes:,} routes" * (len(sizes) == 1)
+        graph = lines.graph(
+            self._dataset,
+            f"{self._family}-history-{subject.name}{suffix}",
+            f"{captions.family(self._family)}: {subject.title}{size}, by kernel version",
+            " ".join(notes),
+            lines.Panel(subject.axis, drawn),
+            width=min(max(style.inches()[0], len(self._places) * _VERSION_INCHES), _MOST_INCHES),
         )
-        figure, axes = timeline.canvas(title, note, style.lookup_label(dataset.unit))
-        drawn = []
-        for curve in timeline.curves:
-            drawn += style.band(
-                axes,
-                curve,
-                *timeline.along(curve, metric="lookup", function=function, pattern=pattern),
-            )
-        timeline.finish(axes)
-        timeline.mark_steps(axes, medians)
-        yield Graph(f"{family}-history-lookup{suffix}", title, drawn, figure)
-
-    for name, subject, metric, axis, scale in _OTHERS:
-        if rows := pick(timeline.rows, metric=metric):
-            title = f"{captions.family(family)} routes: {subject} by version"
-            figure, axes = timeline.canvas(title, style.whiskers_note(rows), axis)
-            for curve in timeline.curves:
-                style.line(axes, curve, *timeline.along(curve, metric=metric), scale)
-            timeline.finish(axes)
-            yield Graph(f"{family}-history-{name}", title, rows, figure)
+        self._versions_axis(graph.figure.axes[0])
+        next_to = [
+            c for c in changes if self._places[c.row.kernel] - self._places[c.base.kernel] == 1
+        ]
+        self._mark_steps(graph.figure.axes[0], [c for c in next_to if c.changed], subject.scale)
+        yield graph
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     for family in sorted(by(dataset.rows, "family")):
-        yield from _of_family(dataset, family)
+        timeline = _Timeline(dataset, family)
+        for suffix, medians in data.lookups(timeline.rows).items():
+            for subject in (subjects.lookup(dataset.unit), *subjects.MISSES):
+                yield from timeline.graph(
+                    subject, suffix, **columns(medians[0], "function", "pattern")
+                )
+        for subject in (*subjects.INSERTION, subjects.MEMORY):
+            yield from timeline.graph(subject)

@@ -1,88 +1,65 @@
-"""Lookups against the number of rules: on a logarithmic axis, a linear one, and close up."""
+"""Lookups against the number of rules: on logarithmic axes, on linear ones, and close up."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from kbench.present import captions
-from kbench.results.rows import Row, pick
-from kbench_plot import style, sweeps
+from kbench_plot import lines, style, subjects, sweeps
+from kbench_plot.curves import Curve
 from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
-from kbench_plot.style import Curve
+from kbench_plot.lines import Line, Panel
 
 _CLOSE_UP = 20  # rules
 
 
-def _between(curve: Curve, least: int, most: float) -> tuple[list[int], list[Row]]:
+def _between(curve: Curve, least: int, most: float) -> Line:
     rows = [row for row in curve.rows if least <= sweeps.value_of(row, "rules") <= most]
     return sweeps.along(replace(curve, rows=rows), "rules", "lookup")
 
 
-def _regression(axes: Axes, curve: Curve, unit: str) -> str:
-    counts, rows = _between(curve, 1, np.inf)
-    if len(rows) < 3:
+def _each_rule(curve: Curve, unit: str) -> str:
+    """By linear regression."""
+    one = _between(curve, 1, np.inf)
+    return f"{np.polyfit(one.places, one.values, 1)[0]:.1f} {unit} a rule" if one.rows[2:] else ""
+
+
+def _first_rule(curve: Curve, unit: str) -> str:
+    one = _between(curve, 0, 1)
+    if list(one.places) != [0, 1]:
         return ""
-    slope, start = np.polyfit(counts, [row.figure for row in rows], 1)
-    ends = np.array([counts[0], counts[-1]])
-    axes.plot(ends, start + slope * ends, color=style.INK, linewidth=0.7)
-    return f"{slope:.1f} {unit} a rule"
-
-
-def _mark_first_rule(axes: Axes, curve: Curve, unit: str, number: int) -> None:
-    counts, rows = _between(curve, 0, 1)
-    if counts == [0, 1]:
-        none, one = (row.figure for row in rows)
-        doubt = " (one boot)" if unit == "ns" and rows[0].boots == 1 else ""
-        axes.annotate(
-            f"first rule: {one - none:+.0f} {unit}{doubt}",
-            (0.5, (none + one) / 2),
-            (0.14, 0.04 + 0.06 * number),
-            textcoords="axes fraction",
-            arrowprops={"arrowstyle": "-", "color": style.FAINT, "relpos": (0, 0.5)},
-            color=curve.look["color"],
-            weight="bold",
-            size=9,
-        )
-
-
-def _linear(axes: Axes, curves: list[Curve], most: float, heading: str) -> list[Row]:
-    drawn = [row for one in curves for row in style.band(axes, one, *_between(one, 0, most))]
-    axes.set(title=heading, xlabel="Rules")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
-    style.from_zero(axes)
-    return drawn
+    doubt = " (one boot)" if unit == "ns" and one.rows[0].boots == 1 else ""
+    return f"first rule: {one.values[1] - one.values[0]:+.0f} {unit}{doubt}"
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
-    unit = dataset.unit
-    for name, note, curves in sweeps.curves(dataset, "rules"):
-        rows = [row for curve in curves for row in curve.rows]
-        median = pick(rows, metric="lookup")[0]
-        counts = sorted({sweeps.value_of(row, "rules") for row in rows})
-        has_close_up = counts[1] <= _CLOSE_UP < counts[-1]
-        title = f"{captions.family(median.family)}, rules: {median.function}()"
-        text = (
-            f"Only the last rule matches. {style.SHADED}{style.whiskers_note(rows)} "
-            f"Dotted: with no rule. Thin line, given three counts: linear regression. {note}"
-        )
-        figure, panels = style.canvas(dataset.only(rows), title, text, 2 + has_close_up)
-        log, linear = panels[:2]
-        drawn, slopes = _linear(linear, curves, np.inf, "Linear"), []
-        if has_close_up:
-            _linear(panels[-1], curves, _CLOSE_UP, f"Linear, up to {_CLOSE_UP} rules")
-        for number, curve in enumerate(curves):
-            style.band(log, curve, *_between(curve, 1, np.inf))
-            for row in _between(curve, 0, 0)[1]:
-                log.axhline(row.figure, color=curve.look["color"], linestyle=":", linewidth=1)
-            slope = _regression(linear, curve, unit)
-            slopes.append(replace(curve, label=": ".join(filter(None, [curve.label, slope]))))
-            _mark_first_rule(panels[-1], curve, unit, number)
-        log.set(title="Logarithmic", xlabel="Rules", ylabel=style.lookup_label(unit))
-        style.log_scale(log, "x")
-        style.fit_y(log, 0, logarithmic=True)
-        style.legend(linear, [curve for curve in slopes if curve.label])
-        yield Graph(name.format("rules"), title, drawn, figure)
+    unit, subject = dataset.unit, subjects.lookup(dataset.unit)
+    for name, scenario, found in sweeps.swept(dataset, "rules"):
+        counts = sorted({sweeps.value_of(row, "rules") for curve in found for row in curve.rows})
+        views = [
+            ("rules", "", np.inf, _each_rule),
+            ("rules-linear", ", on linear axes", np.inf, _each_rule),
+        ]
+        if counts[1] <= _CLOSE_UP < counts[-1]:
+            views.append(("rules-first", f", up to {_CLOSE_UP}", _CLOSE_UP, _first_rule))
+        for own, words, most, remark in views:
+            drawn = [replace(_between(c, 0, most), remark=remark(c, unit)) for c in found]
+            drawn = [one for one in drawn if one.rows]
+            row = drawn[0].rows[0]
+            title = f"{captions.family(row.family)}: {subject.title}, by the number of rules{words}"
+            note = (
+                f"{subject.note} Only the last rule matches. {style.lookup_words(row)} {scenario}"
+            )
+            graph = lines.graph(
+                dataset, name.format(own), title, note, Panel(subject.axis, drawn, not words)
+            )
+            axes = graph.figure.axes[0]
+            axes.set_xlabel("Policy routing rules")
+            if words:
+                axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+            else:
+                style.counts_axis(axes, counts)
+            yield graph

@@ -1,270 +1,165 @@
 """Graphs against the number of routes, for one kernel and one family.
 
-The articles' suite gets their metrics and their linear axes, to be laid beside theirs.
+What grows with a table is drawn for each route, where curves can be told apart. The articles'
+suite gets their metrics, their totals and their linear axes, to be laid beside theirs.
 """
 
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
-from msgspec import structs
 
 from kbench import metrics
-from kbench.present import captions
-from kbench.results.rows import POINT, Row, by, columns, pick
-from kbench_plot import data, style
+from kbench.present import captions, figures
+from kbench.results.rows import Row, columns, pick
+from kbench_plot import curves, data, lines, style, subjects
+from kbench_plot.curves import Curve
 from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
-from kbench_plot.style import Curve
+from kbench_plot.lines import Line, Panel
+from kbench_plot.subjects import Subject
 
-_FIT_NOTE = (
-    "Thin lines: linear regression through the origin, where it fits; the legend has its slope."
-)
+_LEAST_FOR_EACH = 100  # routes; in fewer, fixed costs hide the routes' own
 _LEAST_R_SQUARED = 0.95
-_TWO_CACHES = re.compile(r"memory_after_lookups_(fib6_nodes?|ip6_dst_cache)")
+_FIT = "Where a straight line fits, the label has its slope."
+_TOTALS = "Each label has the total for its largest table."
+_OUTGROWS = "A dashed line marks where the memory of the {} outgrows a cache."
+_EACH = {metrics.BYTES: ("{:.0f} B", 1), metrics.SECONDS: ("{:.1f} µs", 1e-6)}
 
 
-def _bytes(value: float, _position: Any = None) -> str:
-    power = min(max(int(np.log2(value) // 10), 0), 3)
-    return f"{value / 1024**power:g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
+def _by_size(curve: Curve, metric: str, **of: str) -> list[Row]:
+    return sorted(pick(curve.rows, metric=metric, **of), key=lambda row: row.routes)
 
 
-def _seconds(value: float, _position: Any = None) -> str:
-    scale, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
-    return f"{value * scale:g} {unit}"
+def _slope(rows: list[Row]) -> str:
+    """Of a linear regression through the origin."""
+    x, y = np.array([(row.routes, row.figure) for row in rows], float).T
+    slope = float(x @ y / (x @ x))
+    spread, left = ((y - y.mean()) ** 2).sum(), ((y - slope * x) ** 2).sum()
+    if len(rows) < 3 or left >= (1 - _LEAST_R_SQUARED) * spread:
+        return ""
+    form, scale = _EACH.get(rows[0].unit, ("{:.2g}", 1))
+    return f"{form.format(slope / scale)} per route"
 
 
-@dataclass(frozen=True)
-class _Growth:
-    """A graph of metrics that grow with the routes, one panel each."""
-
-    name: str
-    title: str
-    panels: dict[str, str]
-    axis: str
-    tick: Callable[..., str]
-    slope: Callable[[float], str] | None  # None for what does not grow in proportion
-    note: str = ""
-    base: int = 10
-    linear_scale: float = 0  # if not 0, the y axis is linear, in these units
+def _total(row: Row) -> str:
+    scale = figures.scale([row.figure], row.unit)
+    amount = f"{row.figure / scale.size:,.{0 if row.figure >= 100 * scale.size else 1}f}"
+    return f"{amount} {scale.unit}".strip() + " in all"
 
 
-_NODES, _INSERTION, _MEMORY = (
-    _Growth(
-        "nodes",
-        "tree size",
-        {"nodes": "Nodes", "null_pointers": "Null pointers"},
-        "Count",
-        style.short_number,
-        lambda slope: f"{slope:.2g} per route",
-    ),
-    _Growth(
-        "insertion",
-        "insertion time",
-        {"insert": "Wall time", "insert_system": "System time (where long enough to measure)"},
-        "Time for the whole set",
-        _seconds,
-        lambda slope: f"{slope * 1e6:.1f} µs per route",
-    ),
-    _Growth(
-        "memory",
-        "memory",
-        {"memory": "After insertion", "memory_after_lookups": "After one CPU has used every route"},
-        "Kernel memory",
-        _bytes,
-        lambda slope: f"{slope:.0f} B per route",
-        "Slabs, vmalloc and per-CPU areas together, which grow by whole pages. ",
-        base=4,
-    ),
-)
-_GROWTHS = [
-    _NODES,
-    _INSERTION,
-    replace(
-        _INSERTION,
-        name="dump-delete",
-        title="time to dump and to delete",
-        panels={"dump": "Dump", "delete": "Delete, one by one"},
-    ),
-    _MEMORY,
-]
-_ARTICLES_GROWTHS = [
-    replace(_NODES, axis="Thousands", linear_scale=1e3),
-    replace(
-        _INSERTION,
-        panels={"insert_system": ""},
-        axis="System time (s)",
-        note="Under 50 ms, system time is not measured. ",
-        linear_scale=1,
-    ),
-    replace(
-        _MEMORY,
-        panels={
-            "trie_size": "Total size, in /proc/net/fib_triestat",
-            "two_caches": "The fib6_node and ip6_dst_cache slabs, once every route was used",
-        },
-        axis="Memory (MiB)",
-        note="As the articles counted it, which is less than all that the routes cost. ",
-        linear_scale=2**20,
-    ),
-]
+def _panel(found: list[Curve], subject: Subject, articles: bool, **of: str) -> Panel:
+    own = [(curve, _by_size(curve, subject.metric, **of)) for curve in found]
+    large = {row.routes for _, rows in own for row in rows if row.routes >= _LEAST_FOR_EACH}
+    per_route = subject.per_route if len(large) > 1 else None
+    axis, scale = per_route or (subject.axis, subject.scale)
+    drawn: list[Line] = []
+    for curve, rows in own:
+        if not (rows := [row for row in rows if not per_route or row.routes in large]):
+            continue
+        one = lines.line(curve, [row.routes for row in rows], rows, scale)
+        if per_route:
+            one = replace(one, scales=[scale * row.routes for row in rows], remark=_total(rows[-1]))
+        elif articles and subject is not subjects.DEPTH and not subject.of_lookup:
+            one = replace(one, remark=_slope(rows))
+        drawn.append(one)
+    return Panel(axis, drawn, may_be_logarithmic=not articles and subject not in subjects.MISSES)
 
 
-def with_two_caches(rows: list[Row]) -> list[Row]:
-    """Adds the metric `two_caches`: IPv6 memory as the articles counted it."""
-    points = by((r for r in rows if _TWO_CACHES.fullmatch(r.metric)), "kernel", *POINT)
-    return rows + [
-        structs.replace(
-            two[0], metric="two_caches", value=sum(r.figure for r in two), interval=None
-        )
-        for two in points.values()
-        if len(pick(two)) == 2
-    ]
+def _outgrown(curve: Curve, caches: dict[str, int]) -> dict[str, float]:
+    """The number of routes at which the table's memory reaches each cache's size."""
+    rows = [row for row in _by_size(curve, "memory_after_lookups") if row.figure > 0]
+    if not rows[1:]:
+        return {}
+    routes, memory = np.log([(row.routes, row.figure) for row in rows]).T
+    memory = np.maximum.accumulate(memory)
+    return {
+        f"{name}, {size // 2**20} MiB"
+        if size % 2**20 == 0
+        else f"{name}, {size // 2**10} KiB": float(np.exp(np.interp(np.log(size), memory, routes)))
+        for name, size in caches.items()
+        if memory[0] < np.log(size) < memory[-1]
+    }
 
 
-_MISSES = _Growth(
-    "misses",
-    "cache misses of a lookup",
-    {"lookup_l1_misses": "L1: 32 KiB", "lookup_l2_misses": "L2: 1 MiB"},
-    "Misses per lookup",
-    style.short_number,
-    None,
-    "Counted in a model of the data caches, which are warm. ",
-    linear_scale=1,
-)
-# Those that are drawn elsewhere, or that would only repeat a graph.
-_SHOWN_OTHERWISE = {
-    *("lookup", "lookup_mean", "lookup_p99", "lookup_p999", "lookup_rate", "paths_reached"),
-    *(*metrics.COUNTERS, metrics.ESTIMATE),
-    *("depth_avg", "depth_max", "trie_size"),
-    *(name for growth in _GROWTHS for name in growth.panels),
-}
-
-
-def _of_other_metrics(rows: list[Row]) -> Iterator[tuple[_Growth, dict[str, str]]]:
-    """A graph for each judged metric that has none of its own, and each lookup that it is of."""
-    for name, unit, function, pattern in by(rows, "metric", "unit", "function", "pattern"):
-        if (metric := metrics.find(name)).way and name not in _SHOWN_OTHERWISE:
-            of = f"{function}(), {pattern} destinations" if function else ""
-            growth = _Growth(
-                "-".join(filter(None, [name, function, pattern])),
-                name.replace("_", " "),
-                {name: of},
-                f"{name} ({unit})",
-                style.short_number,
-                None if function else lambda slope: f"{slope:,.0f} per route",
-                f"{metric.meaning} ",
-                linear_scale=1 if function else 0,
-            )
-            yield growth, {"function": function, "pattern": pattern}
-
-
-def _title(dataset: Dataset, family: str, subject: str) -> str:
-    way = ", the articles' way" if dataset.sort == data.ARTICLES else ""
-    return f"{captions.family(family)} {subject}{way}"
-
-
-def _sizes(rows: list[Row]) -> list[int]:
-    return [row.routes for row in rows]
-
-
-def _by_size(curve: Curve, **wanted: Any) -> list[Row]:
-    return sorted(pick(curve.rows, **wanted), key=lambda row: row.routes)
+def _caches(dataset: Dataset, subject: Subject) -> dict[str, int]:
+    if subject in subjects.MISSES:
+        return metrics.MODEL_CACHES
+    return (
+        dataset.manifest.machine.caches
+        if subject.metric == "lookup" and dataset.unit == "ns"
+        else {}
+    )
 
 
 def _routes_axis(axes: Axes) -> None:
     style.log_scale(axes, "x")
-    axes.set_xlabel("Routes")
+    axes.set_xlabel("Routes in the table")
 
 
-def _regression(axes: Axes, curve: Curve, rows: list[Row], scale: float) -> float | None:
-    if len(rows) < 3:
-        return None
-    x, y = np.array([(row.routes, row.figure) for row in rows], float).T
-    slope = float(x @ y / (x @ x))
-    if ((y - slope * x) ** 2).sum() >= (1 - _LEAST_R_SQUARED) * ((y - y.mean()) ** 2).sum():
-        return None
-    span = np.geomspace(max(x[0], x[-1] / 1000), x[-1])
-    axes.plot(span, slope * span / scale, color=curve.look["color"], linewidth=0.7, alpha=0.7)
-    return slope
-
-
-def _growth(
-    dataset: Dataset, family: str, curves: list[Curve], kind: _Growth, **of: str
+def _graph(
+    dataset: Dataset, found: list[Curve], suffix: str, *shown: Subject, **of: str
 ) -> Iterator[Graph]:
-    def drawable(curve: Curve, metric: str) -> list[Row]:
-        return [
-            row for row in _by_size(curve, metric=metric, **of) if row.figure > 0 or not kind.slope
-        ]
-
-    panels = {m: title for m, title in kind.panels.items() if any(drawable(c, m) for c in curves)}
+    articles = dataset.sort == data.ARTICLES
+    panels = {one: panel for one in shown if (panel := _panel(found, one, articles, **of)).lines}
     if not panels:
         return
-    title, scale = _title(dataset, family, f"routes: {kind.title}"), kind.linear_scale or 1
-    figure, all_axes = style.canvas(
-        dataset, title, kind.note + _FIT_NOTE * bool(kind.slope), len(panels)
-    )
-    drawn, legend_lines = [], 0
-    for axes, (metric, heading) in zip(all_axes, panels.items(), strict=True):
-        shown = [curve for curve in curves if drawable(curve, metric)]
-        slopes = []
-        for curve in shown:
-            drawn += (rows := drawable(curve, metric))
-            style.line(axes, curve, _sizes(rows), rows, scale)
-            slope = _regression(axes, curve, rows, scale) if kind.slope else None
-            slopes.append(f": {kind.slope(slope)}" if kind.slope and slope is not None else "")
-        axes.set(title=heading, ylabel=kind.axis, xscale="log")
-        axes.set_yscale("linear" if kind.linear_scale else "log")
-        legend_lines = max(legend_lines, style.legend(axes, shown, slopes))
-    # The panels share their scales, so that they can be compared by eye.
-    across, up = (np.array([getattr(a, f"get_{n}lim")() for a in all_axes]) for n in "xy")
-    for axes in all_axes:
-        axes.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
-        _routes_axis(axes)
-        if kind.linear_scale:
-            style.from_zero(axes)
-        else:
-            style.log_y(axes, legend_lines, kind.tick, kind.base)
-    yield Graph(f"{family}-{kind.name}", title, drawn, figure)
-
-
-def _lookup(dataset: Dataset, curves: list[Curve], name: str, like: list[Row]) -> Graph:
-    function, pattern = like[0].function, like[0].pattern
-    title = _title(dataset, like[0].family, f"route lookup: {function}()")
-    note = f"{style.SHADED}{style.whiskers_note(like)} Destinations: {pattern or 'none'}."
-    figure, (cost, depth) = style.canvas(dataset, title, note, panels=2)
-    kind = {"metric": "lookup", "function": function, "pattern": pattern}
-    drawn, curves = [], [curve for curve in curves if pick(curve.rows, **kind)]
-    for curve in curves:
-        medians = _by_size(curve, **kind)
-        drawn += style.band(cost, curve, _sizes(medians), medians)
-        drawn += (depths := _by_size(curve, metric="depth_max"))
-        style.line(depth, curve, _sizes(depths), depths)
-    cost.set_ylabel(style.lookup_label(dataset.unit))
-    depth.set_ylabel("Maximum depth (nodes)")
-    depth.yaxis.set_major_locator(MaxNLocator(integer=True))
-    for axes in (cost, depth):
-        _routes_axis(axes)
-    style.from_zero(depth)
-    style.fit_y(cost, style.legend(cost, curves), logarithmic=dataset.sort != data.ARTICLES)
-    return Graph(name, title, drawn, figure)
-
-
-def graphs(dataset: Dataset, family: str) -> Iterator[Graph]:
-    """`dataset` has that family's rows alone."""
-    curves = style.curves(with_two_caches(dataset.rows))
-    for suffix, like in data.lookups(dataset.rows).items():
-        yield _lookup(dataset, curves, f"{family}-lookup{suffix}", like)
-        of = columns(like[0], "function", "pattern")
-        note = f"{_MISSES.note}{of['function']}(), {of['pattern'] or 'no'} destinations."
-        yield from _growth(
-            dataset, family, curves, replace(_MISSES, name=f"misses{suffix}", note=note), **of
+    (subject, panel), *others = panels.items()
+    row, remarks = panel.lines[0].rows[0], any(one.remark for one in panel.lines)
+    marks = _outgrown(found[0], _caches(dataset, subject))
+    notes = [
+        subject.note,
+        style.lookup_words(row) if of else "",
+        curves.meanings([one.rows[0] for one in panel.lines]),
+        (_FIT if articles else _TOTALS) * remarks,
+        _OUTGROWS.format(found[0].label) * bool(marks),
+    ]
+    name, title = subject.name, subject.title
+    if others:
+        name, title = (
+            "-".join(one.name for one in panels),
+            f"{title.partition(' the ')[0]} and to delete the routes",
         )
-    for kind in _ARTICLES_GROWTHS if dataset.sort == data.ARTICLES else _GROWTHS:
-        yield from _growth(dataset, family, curves, kind)
-    for kind, of in _of_other_metrics(dataset.rows):
-        yield from _growth(dataset, family, curves, kind, **of)
+        panels = {
+            one: replace(p, axis=f"{one.name.capitalize()}:\n{p.axis}") for one, p in panels.items()
+        }
+    title = (
+        f"{captions.family(row.family)}: {title}, by table size" + ", the articles' way" * articles
+    )
+    graph = lines.graph(
+        dataset, f"{row.family}-{name}{suffix}", title, " ".join(notes), *panels.values()
+    )
+    _routes_axis(graph.figure.axes[-1])
+    for words, routes in marks.items():
+        lines.mark(graph.figure.axes[0], routes, words)
+    yield graph
+
+
+def graphs(dataset: Dataset) -> Iterator[Graph]:
+    """`dataset` has one family's rows alone."""
+    rows = subjects.with_two_caches(dataset.rows)
+    found, others = curves.of_route_sets(rows), list(subjects.of_other_metrics(rows))
+    of_lookups = [
+        subjects.lookup(dataset.unit),
+        *subjects.MISSES,
+        *(s for s in others if s.of_lookup),
+    ]
+    for suffix, like in data.lookups(rows).items():
+        for subject in of_lookups:
+            yield from _graph(
+                dataset, found, suffix, subject, **columns(like[0], "function", "pattern")
+            )
+    articles = dataset.sort == data.ARTICLES
+    memory, used = ([row.value for row in pick(rows, metric=m)] for m in metrics.MEMORY_TOTALS)
+    for subject in subjects.OF_THE_ARTICLES if articles else subjects.OF_TABLES:
+        if not (
+            subject is subjects.USED_MEMORY
+            and len(used) == len(memory)
+            and np.allclose(np.array(used), np.array(memory), 0.02, 2**16)
+        ):
+            yield from _graph(dataset, found, "", subject)
+    if not articles:
+        yield from _graph(dataset, found, "", *subjects.DUMP, *subjects.DELETE)
+    for subject in (one for one in others if not one.of_lookup):
+        yield from _graph(dataset, found, "", subject)

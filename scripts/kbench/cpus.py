@@ -44,6 +44,16 @@ def core_type(cpu: int) -> str | None:
     return next((name for name, f in files if f.exists() and cpu in _listed(f.read_text())), None)
 
 
+def caches(cpu: int) -> dict[str, int]:
+    """The bytes of each level's data cache."""
+    found = {}
+    for size in sorted(ROOT.glob(f"sys/devices/system/cpu/cpu{cpu}/cache/index*/size")):
+        kind, level = (size.with_name(name).read_text().strip() for name in ("type", "level"))
+        if kind != "Instruction":
+            found[f"L{level}"] = int(size.read_text().strip().removesuffix("K")) << 10
+    return found
+
+
 def first(asked: int | None) -> int:
     """By default the last of the fastest type, since interrupts and daemons favour the first."""
     allowed = os.sched_getaffinity(0)

@@ -23,6 +23,7 @@ COUNTERS = {
     "lookup_l2_misses": 100,
     TRANSFERS: 100,
 }
+MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # as in the plugin
 MEMORY_TOTALS = ("memory", "memory_after_lookups")
 
 

@@ -173,6 +173,7 @@ class Machine(Struct, frozen=True, kw_only=True):
     virtual: bool = False
     host_kernel: str = ""
     tsc_khz: int | None = None
+    caches: dict[str, int] = field(default_factory=dict)  # bytes of data, by level, of that CPU
 
 
 class KernelFacts(Struct, frozen=True, kw_only=True):

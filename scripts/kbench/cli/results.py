@@ -71,9 +71,52 @@ def show(
         (show.as_csv if form == Format.CSV else show.as_json)(run)
 
 
-def plot(folders: options.Folders) -> None:
-    """Draw runs as SVG and PNG, into the first DIR/plots/."""
-    draw([load(folder) for folder in folders])
+def plot(
+    folders: options.Folders,
+    graph: Annotated[
+        str,
+        Option(
+            metavar="NAME,...",
+            help="Only these graphs, such as ipv4-lookup or '*-memory'.",
+            show_default=False,
+        ),
+    ] = "",
+    series: Annotated[
+        str,
+        Option(
+            metavar="WORD,...",
+            help="Only these scenarios, families, tables, kernels, functions, "
+            "patterns or settings, such as ipv4-full,ipv4-32,density=1.",
+            show_default=False,
+        ),
+    ] = "",
+    size: Annotated[
+        str,
+        Option(
+            metavar="WxH",
+            help="In inches, without the caption. Default: 8x4.6.",
+            show_default=False,
+        ),
+    ] = "",
+    forms: Annotated[
+        str, Option("--format", metavar="NAME,...", help="Any of svg, png and pdf.")
+    ] = "svg,png",
+    style: Annotated[
+        str, Option(metavar="NAME|FILE", help="light, dark, or a matplotlib style.")
+    ] = "light",
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Default: plots/ in the first run."),
+    ] = None,
+) -> None:
+    """Draw runs. Each graph's data is written beside it, as CSV."""
+    from kbench_plot import draw
+    from kbench_plot.choice import Choice
+
+    choice = Choice.parse(graph, series, forms, style, size)
+    runs = [_for_plotting(load(folder)) for folder in folders]
+    for path in draw.save(runs, output or folders[0] / "plots", choice):
+        print(path)
 
 
 def report(folders: options.Folders) -> None:

@@ -27,6 +27,7 @@ def describe(cpu: int) -> records.Machine:
         smt=_is("smt/active", "1"),
         invariant_tsc={"constant_tsc", "nonstop_tsc"} <= flags,
         virtual="hypervisor" in flags,
+        caches=cpus.caches(cpu),
         host_kernel=platform.release(),
     )
 

@@ -1,6 +1,7 @@
 """A run as a table, CSV or JSON."""
 
 import csv
+import io
 import json
 import statistics
 import sys
@@ -38,6 +39,17 @@ def as_csv(run: Run) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(COLUMNS)
     writer.writerows(map(_as_text, _flat(row).values()) for row in summary.rows(run))
+
+
+def csv_with_params(rows: list[Row]) -> str:
+    """With a column for each parameter, in place of `params`."""
+    at, text = COLUMNS.index("params"), io.StringIO()
+    keys = sorted({key for row in rows for key in row.params})
+    names = [*COLUMNS[:at], *keys, *COLUMNS[at + 1 :]]
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_as_text, names))
+    writer.writerows([_as_text({**row.params, **_flat(row)}.get(n)) for n in names] for row in rows)
+    return text.getvalue()
 
 
 def as_json(run: Run) -> None:

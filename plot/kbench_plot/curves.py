@@ -1,0 +1,74 @@
+"""Which rows make one curve, what it is called, and how it looks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kbench.present import captions
+from kbench.results.rows import Row, by, grouped, route_set
+from kbench_plot import theme
+
+# The five route sets, in the order of their colours: a name, and what it means.
+_FULL_VIEW = "full view", "A full view of fewer routes is a random sample of the whole."
+ROUTE_SETS = {
+    "ipv4-full": _FULL_VIEW,
+    "ipv4-32": ("/32s", "The /32s are generated host routes."),
+    "ipv6-full": _FULL_VIEW,
+    "ipv6-48": ("/48s", "The /48s are generated, and evenly spaced."),
+    "ipv6-128": ("/128s", "The /128s are generated host routes."),
+}
+_MODEL = "The synthetic full view is a model of the Internet's table."
+_DENSITY = "Density is the share of the slots in their range that hold a route."
+_MARKS = [("o", "-"), ("s", "--"), ("^", "-."), ("D", ":"), ("v", "-"), ("X", "--"), ("P", "-.")]
+_PALEST = 0.45
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    rows: list[Row]  # of all metrics
+    look: dict[str, Any]
+    kin: str = ""  # the label of the curves that differ from it in density alone
+
+
+def colour(scenario: str) -> str:
+    return theme.colour([*ROUTE_SETS].index(scenario) if scenario in ROUTE_SETS else 0)
+
+
+def look(number: int) -> dict[str, Any]:
+    """For curves that no route set's colour tells apart."""
+    marker, linestyle = _MARKS[number % len(_MARKS)]
+    return {"color": theme.colour(number), "marker": marker, "linestyle": linestyle}
+
+
+def name(row: Row, *but: str) -> str:
+    """Of its route set, in a graph of one family."""
+    stem = ROUTE_SETS[row.scenario][0] if row.scenario in ROUTE_SETS else row.scenario
+    generated = row.table == "synthetic" and stem.startswith("/")
+    return captions.printable(
+        ", ".join([stem + f" ({row.table})" * (not generated), *captions.settings(row, *but)])
+    )
+
+
+def meanings(rows: list[Row]) -> str:
+    """Sentences that explain the names."""
+    found = [ROUTE_SETS[one][1] for one in by(rows, "scenario") if one in ROUTE_SETS]
+    views = [r for r in rows if ROUTE_SETS.get(r.scenario) == _FULL_VIEW]
+    found[:0] = [_MODEL] * any(row.table == "synthetic" for row in views)
+    found += [_DENSITY] * any("density" in row.params for row in rows)
+    return " ".join(dict.fromkeys(found))
+
+
+def of_route_sets(rows: list[Row]) -> list[Curve]:
+    """The five route sets keep their colour in every graph. The sparser, the paler."""
+    found: list[Curve] = []
+    kins = grouped(rows, lambda row: (row.scenario, row.table, row.params.without("density")))
+    for number, ((scenario, *_), kin) in enumerate(kins.items()):
+        sets, own = grouped(kin, route_set).values(), look(number)
+        if scenario in ROUTE_SETS:
+            earlier = sum(key[0] == scenario for key in [*kins][:number])
+            own |= {"color": colour(scenario), "linestyle": look(earlier)["linestyle"]}
+        for place, of_set in enumerate(sets):
+            pale = _PALEST * place / max(len(sets) - 1, 1)
+            shade = {"color": theme.faded(own["color"], pale), "linestyle": "--"} if place else {}
+            found.append(Curve(name(of_set[0]), of_set, own | shade, name(kin[0], "density")))
+    return found
