@@ -47,6 +47,7 @@ class Plan:
     tables: list[Table]
     seed: int
     suite: str
+    rounds: int = 1  # for a timed engine
 
     @property
     def patterns(self) -> dict[str, Pattern]:
@@ -220,4 +221,5 @@ def plan(options: Options, default_suite: str, parallelism: Parallelism = ONE_CP
     if not points:
         raise InputError("nothing is left to measure", "See what was left out, above.")
     tables = {id(point.table): point.table for point in points if point.table}
-    return Plan(points, list(tables.values()), options.seed, planner.suite.name)
+    rounds = 1 if options.scenarios or options.sizes else planner.suite.rounds
+    return Plan(points, list(tables.values()), options.seed, planner.suite.name, rounds)

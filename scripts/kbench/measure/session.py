@@ -45,9 +45,8 @@ class Request:
 
     @property
     def rounds(self) -> int:
-        return self.repeat or (
-            VERDICT_ROUNDS if self.rig.meter.noisy and len(self.specs) > 1 else 1
-        )
+        timed = VERDICT_ROUNDS if self.specs[1:] else self.plan.rounds
+        return self.repeat or (timed if self.rig.meter.noisy else 1)
 
 
 @dataclass(frozen=True)

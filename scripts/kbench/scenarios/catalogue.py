@@ -77,6 +77,7 @@ class Suite:
     further: dict[str, int] = field(default_factory=dict)
     largest: dict[str, int] = field(default_factory=dict)
     samples: int = 100_000
+    rounds: int = 1
     no_default: bool = False
 
 
