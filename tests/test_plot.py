@@ -1,11 +1,11 @@
 """Graphs, the report, and stored runs."""
 
-import json
 import random
 from dataclasses import replace
 from itertools import combinations
 
 import pytest
+from matplotlib.text import Text
 from msgspec.structs import replace as changed
 
 import invented
@@ -16,13 +16,17 @@ from kbench.results.rows import pick
 from kbench_plot import answer, data, draw
 from support import ROOT, kbench, rows
 
-REFERENCE = ROOT / "results/reference"
+RUNS = ROOT / "tests/runs"
 
 
 def first_graph(*plotted):
     _, graph = next(draw.drawings(list(plotted)))
     graph.figure.draw_without_rendering()
     return graph
+
+
+def labels(axes):
+    return [text.get_text() for text in axes.texts]
 
 
 def lookup_graph(*runs):
@@ -54,12 +58,12 @@ def test_fifty_versions_are_in_order_and_legible_with_their_step_marked():
     plotted = plottable(run)
     random.Random(1).shuffle(plotted.manifest.kernels)
     graph = first_graph(plotted)
-    labels = graph.figure.axes[0].get_xticklabels()
-    assert [label.get_text() for label in labels] == versions
+    ticks = graph.figure.axes[0].get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == versions
     assert not any(
-        a.overlaps(b) for a, b in combinations([x.get_window_extent() for x in labels], 2)
+        a.overlaps(b) for a, b in combinations([x.get_window_extent() for x in ticks], 2)
     )
-    assert [(text.get_text(), text.xy) for text in graph.figure.axes[0].texts] == [
+    assert [(text.get_text(), text.xy) for text in graph.figure.axes[0].texts][1:] == [
         ("-20%", (16, 80))
     ]
 
@@ -72,14 +76,12 @@ def test_runs_of_different_days_share_a_graph_that_says_so():
     assert "different days (2026-01-01, 2026-02-02)" in graph.caption
 
 
-def _reference_graphs(name):
-    return {
-        graph.name: graph for _, graph in draw.drawings([plottable(store.read(REFERENCE / name))])
-    }
+def _stored_graphs(name):
+    return {graph.name: graph for _, graph in draw.drawings([plottable(store.read(RUNS / name))])}
 
 
 def test_the_articles_graphs_have_their_axes_and_their_memory():
-    graphs = _reference_graphs("articles")
+    graphs = _stored_graphs("articles")
     for name in (
         f"ipv{v}-{kind}" for v in "46" for kind in ("lookup", "nodes", "insertion", "memory")
     ):
@@ -87,19 +89,57 @@ def test_the_articles_graphs_have_their_axes_and_their_memory():
         assert scales == {("log", "linear")}, name
     assert {row.metric for row in graphs["ipv4-memory"].rows} == {"trie_size"}
     of = {"scenario": "ipv6-full", "routes": "40000"}
-    parts = {row["metric"]: row["value"] for row in rows(REFERENCE / "articles", **of)}
+    parts = {row["metric"]: row["value"] for row in rows(RUNS / "articles", **of)}
     caches = sum(int(parts[f"memory_after_lookups_{n}"]) for n in ("fib6_node", "ip6_dst_cache"))
     assert graphs["ipv6-memory"].figure.axes[0].lines[0].get_xydata()[-1].tolist() == [
         40_000,
         caches / 2**20,
     ]
 
-    log, linear, close = graphs["ipv4-rules"].figure.axes
-    assert (log.get_xscale(), linear.get_xscale()) == ("log", "linear")
+    log, linear, close = (
+        graphs[f"ipv4-rules{view}"].figure.axes[0] for view in ("", "-linear", "-first")
+    )
+    assert (log.get_xscale(), linear.get_xscale()) == ("symlog", "linear")
     none, one = linear.lines[0].get_ydata()[:2]
-    assert [text.get_text() for text in close.texts] == [
-        f"first rule: {one - none:+.0f} ns (one boot)"
+    assert labels(close) == [f"first rule: {one - none:+.0f} ns (one boot)"]
+
+
+def test_densities_are_a_band_with_its_extremes_named_and_memory_is_for_each_route():
+    graphs = _stored_graphs("full")
+    axes = graphs["ipv4-lookup"].figure.axes[0]
+    assert sorted(labels(axes)) == [
+        "/32s, density 0.001",
+        "/32s, density 1",
+        "full view (synthetic)",
     ]
+    assert len(axes.lines) == 3
+    assert "A band spans the densities 1, 0.1 and 0.001" in graphs["ipv4-lookup"].caption
+    assert 100 < graphs["ipv4-memory"].figure.axes[0].get_ylim()[1] < 1000
+
+
+def test_no_label_lies_on_another_or_in_the_plot_or_outside_the_picture():
+    for name, graph in _stored_graphs("full").items():
+        axes = graph.figure.axes[0]
+        if axes.patches or not name.startswith("ipv6"):
+            continue
+        graph.figure.draw_without_rendering()
+        boxes = [Text.get_window_extent(text) for text in axes.texts]
+        assert not any(a.overlaps(b) for a, b in combinations([*boxes, axes.bbox], 2)), name
+        assert all(box.x1 <= graph.figure.bbox.x1 for box in boxes), name
+
+
+def test_a_mark_shows_where_the_table_outgrows_each_cache():
+    def edit(point):
+        point["values"].append(
+            invented.value("memory_after_lookups", point["routes"] << 10, "bytes")
+        )
+
+    machine = invented.MACHINE | {"invariant_tsc": True, "caches": {"L1": 32 << 10, "L3": 1 << 30}}
+    axes = lookup_graph(
+        invented.run({"k": [[10], [20], [40]]}, machine=machine, edit=edit)
+    ).figure.axes[0]
+    assert labels(axes)[1:] == ["L1, 32 KiB "]
+    assert axes.lines[1].get_xdata() == pytest.approx([32, 32])
 
 
 def test_a_label_stays_text_in_files_pages_and_spreadsheets(tmp_path):
@@ -130,34 +170,25 @@ def test_a_damaged_run_is_refused(tmp_path, file, text, cause):
     assert cause in kbench("show", tmp_path, status=2).stderr
 
 
-@pytest.mark.parametrize(
-    "manifest", sorted(REFERENCE.rglob("manifest.json")), ids=lambda p: p.parent.name
-)
-def test_the_reference_runs_open_whole(manifest):
-    points = map(json.loads, manifest.with_name("points.jsonl").read_text().splitlines())
-    stored = sum(len(point["values"]) for point in points)
-    assert sum(int(row["boots"]) for row in rows(manifest.parent)) == stored > 0
-
-
 def _levels_run(name="levels", **manifest):
-    """The reference run's `levels`, under any name."""
-    run = plottable(store.read(REFERENCE / "full"))
+    """A stored run's `levels`, under any name."""
+    run = plottable(store.read(RUNS / "full"))
     manifest = changed(run.manifest, **manifest)
     own = [changed(r, scenario=name, manifest=manifest) for r in pick(run.rows, scenario="levels")]
     return replace(run, manifest=manifest, rows=own)
 
 
 def test_ipv6_is_set_against_ipv4_whichever_was_measured_first():
-    def labels(run):
-        return {text.get_text() for text in first_graph(run).figure.axes[0].get_xticklabels()}
-
     run = _levels_run()
     v4, v6 = (
         pick(run.rows, metric="lookup", routes=1000, function=name)[0].value
         for name in ("fib_lookup", "fib6_lookup")
     )
-    assert f"Table lookup\nIPv6: {v6 / v4:.1f} times IPv4" in labels(run)
-    assert labels(replace(run, rows=run.rows[::-1])) == labels(run)
+    first, second = (
+        labels(first_graph(replace(run, rows=run.rows[::way])).figure.axes[0]) for way in (1, -1)
+    )
+    assert f"{v6:.1f}  ({v6 / v4:.1f} times IPv4)" in first
+    assert first == second
 
 
 def test_sizes_that_a_scenarios_own_graph_leaves_out_are_drawn_as_curves():
@@ -174,9 +205,11 @@ def test_sizes_that_a_scenarios_own_graph_leaves_out_are_drawn_as_curves():
     assert "Scenario: mine, synthetic, rules 9." in captions["levels-mine"]
 
 
-def _own(*cases):
+def _own(*cases, sizes=3):
     """Invented scenarios of a user's: each a name, its params and its function."""
-    run = plottable(invented.run({"k": [[10], [20]]}, own_scenarios=[case[0] for case in cases]))
+    run = plottable(
+        invented.run({"k": [[10], [20], [30]][:sizes]}, own_scenarios=[case[0] for case in cases])
+    )
     own = [
         changed(row, scenario=name, params=Params.parse(params), function=row.function and function)
         for name, params, function in cases
@@ -186,18 +219,29 @@ def _own(*cases):
     return replace(run, rows=own)
 
 
-def test_a_users_scenarios_look_different_and_a_legend_names_only_what_is_drawn():
-    run = _own(("a", "", "fib_lookup"), ("b", "", "fib_lookup"), ("c", "", "other"))
-    legend = first_graph(run).figure.axes[0].get_legend()
-    assert [text.get_text()[0] for text in legend.get_texts()] == ["a", "b"]
-    assert len({line.get_color() for line in legend.get_lines()}) == 2
+def test_series_that_coincide_are_one_line_which_names_them_and_no_other():
+    graph = first_graph(_own(("a", "", "fib_lookup"), ("b", "", "fib_lookup"), ("c", "", "other")))
+    assert labels(graph.figure.axes[0]) == ["a (synthetic)\n= b (synthetic)"]
+    assert len(graph.figure.axes[0].lines) == 1
+    assert "Series that coincide are drawn as one" in graph.caption
 
 
-def test_a_long_label_stays_within_its_panel():
+def test_a_users_scenario_gets_bars_of_its_cases():
+    run = _own(*(("mine", f"paths={n} vrfs=4", "fib_lookup") for n in (1, 2)), sizes=1)
+    graphs = {graph.name: graph for _, graph in draw.drawings([run])}
+    assert list(graphs) == ["ipv4-lookup", "ipv4-memory"]
+    axes = graphs["ipv4-lookup"].figure.axes[0]
+    assert [text.get_text() for text in axes.get_yticklabels()] == ["paths 1", "paths 2"]
+    assert [bar.get_width() for bar in axes.patches] == [10, 10]
+    assert "Scenario: mine, synthetic, vrfs 4." in graphs["ipv4-lookup"].caption
+
+
+def test_a_long_label_leaves_the_plot_its_room():
     params = "gateways=16 in_vrf=yes objects=yes paths=2 vrf_by=l3mdev vrf_routes=10000 vrfs=8"
-    axes = first_graph(_own(("router", params, "fib_lookup"))).figure.axes[0]
-    assert axes.get_position().width > 0.35
-    assert axes.get_legend().get_window_extent().x1 < axes.get_window_extent().x1
+    assert (
+        first_graph(_own(("router", params, "fib_lookup"))).figure.axes[0].get_position().width
+        > 0.6
+    )
 
 
 def test_the_answer_has_each_of_a_users_cases_or_says_how_many_there_are():

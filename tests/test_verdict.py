@@ -128,7 +128,7 @@ def test_the_history_reports_the_growth_of_ipv6_memory_and_json_keeps_its_order(
 
 
 def test_two_boots_of_one_kernel_with_other_memory_are_no_change():
-    comparison = compare.within(store.read(REFERENCE / "variants/mitigations"), 0.01)
+    comparison = compare.within(store.read(ROOT / "tests/runs/mitigations"), 0.01)
     assert max(abs(change.change) for change in comparison.changes) > 0.3
     assert {change.verdict for change in comparison.changes} == {SAME}
 

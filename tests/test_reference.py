@@ -1,0 +1,45 @@
+"""The stored runs: those that the manual quotes, and those that earlier releases wrote."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from invented import plottable
+from kbench.results import store
+from kbench_plot import draw
+from support import ROOT, rows
+
+REFERENCE = ROOT / "results/reference"
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+SHOWN = {
+    (page.parent / link).resolve()
+    for page in PAGES
+    for link in re.findall(r"!\[.*?\]\((.*?)\)", page.read_text())
+}
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    sorted([*REFERENCE.rglob("manifest.json"), *ROOT.glob("tests/runs/**/manifest.json")]),
+    ids=lambda path: str(path.parent.relative_to(ROOT)),
+)
+def test_a_stored_run_opens_whole(manifest):
+    points = map(json.loads, manifest.with_name("points.jsonl").read_text().splitlines())
+    stored = sum(len(point["values"]) for point in points)
+    assert sum(int(row["boots"]) for row in rows(manifest.parent)) == stored > 0
+
+
+def essence(svg):
+    """Its words, its colours and the digest of its data. The rest varies with matplotlib."""
+    root = ElementTree.fromstring(svg)
+    words = sorted(text.text for text in root.iterfind(".//{*}text"))
+    return root.findtext(".//{*}identifier"), words, set(re.findall(rb"#[0-9a-f]{6}\b", svg))
+
+
+@pytest.mark.parametrize("file", sorted(SHOWN), ids=lambda path: f"{path.parts[-3]}/{path.stem}")
+def test_a_graph_that_the_manual_shows_is_up_to_date(file):
+    run = plottable(store.read(file.parent.parent))
+    drawn = next(one.render("svg") for _, one in draw.drawings([run]) if one.name == file.stem)
+    assert essence(file.read_bytes()) == essence(drawn), "Run `make figures`."

@@ -1,0 +1,124 @@
+"""Labs that are timed side by side."""
+
+import itertools
+import json
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+from kbench.engines.uml import Uml
+from kbench.kernel import spec
+from kbench.measure import limits, parties, plan, session, slices
+from kbench.measure.rig import Rig
+from kbench.measure.turns import Turns
+from support import figures, kbench, lab, rows
+
+
+def measured(folder, scenarios, sizes, *kernels):
+    planned = plan.plan(plan.Options(scenarios, sizes=sizes, densities="1"), "verdict")
+    specs = [spec.parse(kernel) for kernel in kernels]
+    session.measure(session.Request(planned, Rig(Uml()), specs, repeat=1, output=folder))
+    return list(map(json.loads, (folder / "points.jsonl").read_text().splitlines()))
+
+
+def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
+    uml, tmp_path, monkeypatch
+):
+    """At each turn's end, the host's own kernel is asked which labs are stopped."""
+    ask, seen = Turns.ask, []
+
+    def running():
+        time.sleep(0.003)  # for a signal to arrive
+        pids = (int(file.read_text()) for file in (tmp_path / "scratch").glob("*/pid"))
+        return [p for p in pids if Path(f"/proc/{p}/stat").read_text().split()[2] != "T"]
+
+    def watched(turns, seat, position):
+        if int(seat.position) % 2:
+            seen.append((int(seat.position), turns.seats.index(seat), running()))
+        ask(turns, seat, position)
+
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))
+    monkeypatch.setattr(Turns, "ask", watched)
+    points = measured(tmp_path / "run", ["ipv4-32"], "10000", "label=a", "label=b", "label=c")
+    assert len({point["sitting"] for point in points}) == 1
+    assert sum(bool(others) for *_, others in seen) <= 2  # a busy host may be late with a signal
+    assert seen == sorted(seen, key=lambda turn: turn[0])
+    turns = Counter(stage for stage, seat, _ in seen if seat == 0)
+    assert (turns[1], turns[3], turns[5], turns[7]) == (10, 33, 1, 10)
+    lookups = [seat for stage, seat, _ in seen if stage == 3]
+    assert max(len(list(same)) for _, same in itertools.groupby(lookups)) <= 2
+
+
+def test_a_graphs_points_are_one_party_and_a_lab_that_is_alone_takes_no_slices(uml, tmp_path):
+    together = measured(tmp_path / "graph", ["ipv4-32", "ipv6-48"], "1,10", "")
+    (alone,) = measured(tmp_path / "alone", ["ipv4-32"], "1", "")
+    assert len({point["sitting"] for point in together}) == 1 < len(together)
+    for point, count in ((together[0], 32), (alone, None)):
+        (lookup,) = (one for one in point["values"] if one["metric"] == "lookup")
+        assert (lookup.get("slices"), lookup["samples"]) == (count, 20_000)
+        assert point["answers_checked"] > 100_000
+
+
+def test_kernels_that_do_not_fit_at_once_each_meet_their_base(uml, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "memory_bytes", lambda: 1)
+    points = measured(tmp_path, ["ipv4-32"], "1", "label=a", "label=b", "label=c")
+    met = {}
+    for point in points:
+        met.setdefault(point["sitting"], set()).add(point["kernel"])
+    assert list(met.values()) == [{"a", "b"}, {"a", "c"}]
+    changes = json.loads(kbench("compare", tmp_path, "--format", "json").stdout)["changes"]
+    assert [change["pairs"] for change in changes if change["metric"] == "lookup"] == [1, 1]
+
+
+def test_a_series_is_chained_and_points_that_do_not_fit_are_parted_by_family(monkeypatch):
+    points = plan.plan(
+        plan.Options(["ipv4-32", "ipv6-48", "vrf"], sizes="1,10", densities="1"), "quick"
+    ).points
+    monkeypatch.setattr(limits, "memory_bytes", lambda: 500 << 20)
+    assert list(parties.of_kernels(points[0], [*"abcdef"], stepwise=True)) == [
+        [*"abc"],
+        [*"cde"],
+        [*"ef"],
+    ]
+    found = list(parties.of_points(points))
+    assert [[point.scenario.name for point in party] for party in found[:2]] == [
+        ["ipv4-32"] * 2,
+        ["ipv6-48"] * 2,
+    ]
+    assert Counter(itertools.chain(*found)) == Counter(points)
+    assert max(map(len, found)) == 3
+
+
+def test_a_lab_that_waits_for_longer_than_the_time_limit_is_not_taken_for_hung(uml, tmp_path):
+    options = ["--engine", "uml", "--sizes", "1,1M", "--density", "1", "-o", tmp_path]
+    kbench("run", "ipv4-32", *options, env=os.environ | {"KBENCH_TIMEOUT": "8"})
+    assert len(rows(tmp_path, metric="lookup")) == 2
+
+
+def test_each_slice_of_an_ordered_pattern_is_a_whole_pass():
+    settings, count = slices.cut({"count": 100_000}, 1000, least_samples=12_500)
+    assert (settings["count"], count) == (12_500, 8)
+    assert slices.cut({"count": 1000}, 1000, least_samples=12_500)[1] == 1
+
+
+def test_the_slices_file_keeps_its_settings_and_goes_on_where_it_ended(uml):
+    """Half of the destinations lose their route, so a slice says by failing where it is."""
+    said = lab("""
+        ip route add 10.0.0.0/24 dev out1; ip route add 10.0.1.0/24 dev out1
+        echo 10.0.0.0 >$K/ipv4/dst_start; echo 10.0.1.255 >$K/ipv4/dst_end
+        echo 8 >$K/ipv4/batch; echo 32 >$K/ipv4/count; echo 100 >$K/ipv4/rewarm
+        python3 - <<'END'
+import os
+K = "/sys/kernel/debug/kbench/ipv4"
+file = os.open(f"{K}/slices", os.O_RDONLY)
+for step in ("first", "second", "third"):
+    print(f"@@{step}\\n{os.pread(file, 4096, 0).decode()}", flush=True)
+    os.system(f"echo 1 >{K}/reset; ip route del 10.0.1.0/24 2>/dev/null")
+END
+    """)
+    first, second, third = (figures(said[step]) for step in ("first", "second", "third"))
+    assert (first["hits"], first["samples"]) == ("512", "32")
+    assert "routes changed" in second["error"]
+    assert (third["samples"], third["batch"], "hits" in third) == ("32", "8", False)
