@@ -147,7 +147,7 @@ def test_a_label_and_a_file_name_stay_text_in_the_report_and_the_graphs(browser,
     assert texts(browser, "script") == []
     assert f"({HOSTILE}.txt)" in texts(browser, ".card small")[0]
     assert f"({HOSTILE})" in texts(browser, ".card .note")[0]
-    assert f"ipv4-32 ({HOSTILE}.txt)" in texts(browser, "svg text")
+    assert f"({HOSTILE}.txt)" in " ".join(texts(browser, "svg text"))
     assert HOSTILE in texts(browser, "figure code")
     drawn = " ".join(svg_texts(tmp_path / "plots/ipv4-lookup.svg"))
     assert f"({HOSTILE}.txt)" in drawn

@@ -55,6 +55,7 @@ _PERCENTILES = {
     "lookup_p99": "99th percentile",
     "lookup_p999": "99.9th percentile",
 }
+_EACH_CORE = "A dash marks each core's own median."
 _LOOSE_TRIE = "It includes the pages that a growing trie leaves half empty."
 _ROUTES_ALONE = "Next-hop objects are made before the insertion is timed."
 _NEXT_HOPS = (*subjects.INSERTION, subjects.MEMORY)
@@ -171,6 +172,18 @@ def _graph(
     return graph
 
 
+def _with_each_core(graph: Graph, found: list[Curve]) -> Graph:
+    axes, drawn = graph.figure.axes[0], []
+    for curve in found:
+        cores = [row for row in pick(curve.rows) if row.metric.startswith("lookup_reader_")]
+        places = [value_of(row, "readers") for row in cores]
+        axes.plot(
+            places, [row.figure for row in cores], "_", color=curve.look["color"], markersize=16
+        )
+        drawn += cores
+    return replace(graph, rows=graph.rows + drawn)
+
+
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     for sweep in _SWEEPS:
         for name, note, found in swept(dataset, sweep.key):
@@ -178,5 +191,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             for subject in (*sweep.before, subjects.lookup(dataset.unit), *sweep.after):
                 if drawn := [one for one in _lines(sweep, subject, found) if one.rows]:
                     own = sweep.name + f"-{subject.name}" * (not first)
-                    yield _graph(dataset, sweep, subject, drawn, name.format(own), note)
+                    cores = sweep.key == "readers" and subject.metric == "lookup"
+                    words = f"{_EACH_CORE * cores} {note}"
+                    graph = _graph(dataset, sweep, subject, drawn, name.format(own), words)
+                    yield _with_each_core(graph, found) if cores else graph
                     first = False

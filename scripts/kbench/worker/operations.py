@@ -58,14 +58,14 @@ class _Counted(Operation[Cost]):
 
     sign: int
 
-    def _give_way(self, tenth: int) -> None:
+    @property
+    def _takes_turns(self) -> bool:
         """Not beside other writers, nor in a table so small that a tenth is less than one send."""
         orders = self.lab.orders
-        if (
-            tenth
-            and orders["writers"] == 1
-            and orders["entries"] >= _TENTHS * netlink.MESSAGES_PER_SEND
-        ):
+        return orders["writers"] == 1 and orders["entries"] >= _TENTHS * netlink.MESSAGES_PER_SEND
+
+    def _give_way(self, tenth: int) -> None:
+        if tenth and self._takes_turns:
             self.lab.turns.give_way(tenth / _TENTHS)
 
     def prepare(self) -> None:
@@ -159,7 +159,8 @@ class Delete(_Counted):
     sign = -1
 
     def do(self, clock: Clock) -> Cost:
-        tenths = netlink.split(memoryview(netlink.withdrawals(self.lab.routes)), _TENTHS)
+        withdrawals = memoryview(netlink.withdrawals(self.lab.routes))
+        tenths = netlink.split(withdrawals, _TENTHS if self._takes_turns else 1)
         with netlink.connect() as sock:
             started = clock()
             for number, tenth in enumerate(tenths):
