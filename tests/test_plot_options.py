@@ -64,7 +64,7 @@ def test_graphs_series_size_format_and_style_are_chosen_and_the_data_lies_beside
         ("--format", "jpeg", "pdf"),
         ("--size", "800x600", "in inches"),
         ("--style", "drak", "'dark'"),
-        ("--style", RUN / "manifest.json", "no matplotlib style"),
+        ("--style", ROOT / ".ci/run", "no matplotlib style"),
     ],
 )
 def test_a_wrong_choice_is_named_and_nothing_is_written(tmp_path, option, text, cause):

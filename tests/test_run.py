@@ -79,7 +79,7 @@ def test_the_graphs_are_drawn(wide):
     drawn = {path.name for path in (wide[0] / "run/plots").iterdir()}
     kinds = ("lookup", "nodes", "insertion", "memory", "patterns")
     assert drawn >= {
-        f"ipv{v}-{kind}.{end}" for v in "46" for kind in kinds for end in ("svg", "png")
+        f"ipv{v}-{kind}.{end}" for v in "46" for kind in kinds for end in ("svg", "png", "csv")
     }
 
 
@@ -116,7 +116,7 @@ def _processes_that_mention(text):
 def test_an_interrupted_run_leaves_nothing_behind_and_resumes(tmp_path, signum):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
-    args = [*RUN, "ipv4-32", "--sizes", "1,10,100,1000", "--density", "1"]
+    args = [*RUN, "ipv4-32", "--sizes", "1,10,100,1000", "--density", "1", "--repeat", "2"]
     options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(scratch)}}
 
     def heed_ctrl_c():
@@ -125,7 +125,7 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(tmp_path, signum):
     with process.group(
         [KBENCH, *args], stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c, **options
     ) as child:
-        assert any(b"1 routes" in line for line in child.stderr)
+        assert any(n == 3 for n, _ in enumerate(one for one in child.stderr if b" routes: " in one))
         while not _processes_that_mention(f"uml_dir={scratch}"):
             assert child.poll() is None
             time.sleep(0.01)
@@ -170,7 +170,7 @@ def test_a_kernel_that_joins_late_gets_partners_for_a_verdict(tmp_path):
     (tmp_path / "points.jsonl").write_text("".join(n for n in lines if '"kernel":"a"' in n))
     kbench(*args)
     verdict = kbench("compare", tmp_path, "--format", "json", "--threshold", "1000").stdout
-    assert [change["pairs"] for change in json.loads(verdict)["changes"]] == [3]
+    assert {change["pairs"] for change in json.loads(verdict)["changes"]} == {0, 3}
     other = [word.replace("label=b", "append=quiet,label=b") for word in map(str, args)]
     assert "other kernels" in kbench(*other, status=2).stderr
 

@@ -103,7 +103,9 @@ def test_a_tables_life_has_its_steps_and_its_tenths_add_up(tmp_path):
         tenths = sum(float(found[f"insert_tenth_{n}"]) for n in range(1, 11))
         assert tenths == pytest.approx(float(found["insert"]), abs=1e-5)
         assert min(float(found["dump"]), float(found["delete"])) > 0
-    assert {path.stem for path in tmp_path.glob("plots/*.svg")} == {"ipv4-life", "ipv6-life"}
+    assert {path.stem for path in tmp_path.glob("plots/*.svg")} == {
+        f"ipv{v}-life{n}" for v in "46" for n in ("", "-tenths")
+    }
 
 
 def test_shuffling_changes_the_order_alone(tmp_path):

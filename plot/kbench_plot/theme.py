@@ -65,6 +65,8 @@ def applied(
             chosen = matplotlib.rc_params_from_file(paths.typed(name), True, False)
         except ValueError as error:
             raise InputError(f"{name} is no matplotlib style: {error}", "Mend it.") from error
+        if not chosen:
+            raise InputError(f"{name} is no matplotlib style", "Give a file of rcParams.")
     size = {"figure.figsize": inches} if inches else {}
     layers: Any = ["default", _LAYOUT, OWN["light"], chosen, _FIXED | size]
     return matplotlib.style.context(layers)
