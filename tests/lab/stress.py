@@ -18,6 +18,7 @@ PROCESSES = 4
 ROOT = Path("/sys/kernel/debug/kbench")
 FORWARD = Path("/proc/sys/net/ipv4/ip_forward")
 PREFIXES = {"ipv4": "10.0.0.", "ipv6": "2001:db8::"}
+SLOW = ("chain_512", "chase_256k", "chase_16m")
 JUNK = [b"", b"\n", b"\0", b"-1", b"0x", b"9" * 30, b"\xff" * 70, b"::", b"1.2.3", b"a" * 5000]
 CHURN = "".join(
     f"route {verb} {prefix} dev out1\n"
@@ -37,6 +38,7 @@ def address(rng, family):
 
 def setting(rng, family):
     """Sizes stay small, so that a run takes milliseconds under the checkers."""
+    functions = (ROOT / family / "functions").read_text().split()
     values = {
         "count": rng.choice([1, 2, 3, 20]),
         "warmup": rng.randrange(3),
@@ -48,7 +50,9 @@ def setting(rng, family):
         "table": rng.choice([254, 254, 255, 7]),
         "iif": rng.choice([""] * 10 + ["out1"] * 9 + ["gone"]),
         "oif": rng.choice([""] * 8 + ["out1", "gone"]),
-        "function": rng.choice((ROOT / family / "functions").read_text().split()[:-1]),
+        "function": rng.choice([name for name in functions if name not in SLOW]),
+        "rewarm": rng.choice([0, 1, 300]),
+        "modelled": int(rng.random() < 0.01),
         "src": address(rng, family),
         "dst_start": PREFIXES[family] + str(rng.randrange(50)),
         "dst_end": PREFIXES[family] + str(rng.randrange(30, 100)),  # so, now and then reversed
@@ -103,10 +107,16 @@ def operate(rng, held, done, moves):
             )
         ).read_bytes()
     elif roll < 0.87 and len(held) < 8:
-        name = rng.choice(["samples", "histogram", "answers", "count", "function"])
+        name = rng.choice(
+            ["samples", "histogram", "answers", "count", "function", "slices", "symbols"]
+        )
         held.append(os.open(folder / name, os.O_RDONLY))
     elif roll < 0.94 and held:
-        os.pread(rng.choice(held), rng.choice([1, 17, 5000]), rng.choice([0, 3, 100, 10**9]))
+        os.pread(
+            rng.choice(held),
+            rng.choice([1, 17, 5000]),
+            rng.choice([0, 0, 3, 100, 10**9, 0x81000000]),
+        )
     elif roll < 0.9985 and held:
         os.close(held.pop(rng.randrange(len(held))))
     elif 0.9985 < roll < 0.9997 and moves:
