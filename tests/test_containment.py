@@ -17,7 +17,7 @@ from support import KBENCH, command
 WITHOUT_NAMESPACES = [
     sys.executable,
     "-c",
-    "from kbench.engines import containment; containment.prefix = tuple\n"
+    "from kbench.engines import containment; containment._OWN_PIDS = ('false',)\n"
     "from kbench.cli.main import main; main()",
 ]
 
@@ -64,6 +64,20 @@ def test_a_second_after_sigkill_nothing_is_left(uml, x86, tmp_path, engine, kben
         time.sleep(1)
         assert list(filter(_alive, family)) == []
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("kbench", [[KBENCH], WITHOUT_NAMESPACES], ids=["with", "without"])
+def test_no_process_of_a_killed_uml_goes_on_outside_it(uml, tmp_path, kbench):
+    """The lab cannot write to `tmp_path`. A shell that has lost its kernel could."""
+    script = f"echo up; while :; do true 2>&- >{tmp_path}/escaped; done\n"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with process.group([*kbench, "shell", "--engine", "uml"], **pipes) as child:
+        child.stdin.write(script.encode())
+        child.stdin.close()
+        assert child.stdout.readline().strip() == b"up"
+        child.send_signal(signal.SIGKILL)
+        time.sleep(1)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_lab_has_its_own_process_ids_and_no_right_to_reboot(tmp_path):

@@ -35,9 +35,13 @@ def has_own_pids() -> bool:
 
 
 def contained(command: list[str], folder: Path) -> list[str]:
+    # If UML's kernel alone is killed, its processes are no longer traced, and go on with this
+    # machine's system calls: its init would power the machine off. So the signal that kills it
+    # must reach them in the same step, as a namespace's or a group's does. On SIGTERM it ends them.
+    signal = "KILL" if has_own_pids() else "TERM"
     return [
         "setpriv",
-        "--pdeathsig=KILL",
+        f"--pdeathsig={signal}",
         *prefix(),
         "sh",
         "-c",
