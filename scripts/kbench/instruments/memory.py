@@ -18,12 +18,16 @@ _STEPS = {"percpu": 64 << 10, "vmalloc": 192 << 10}
 _PART_SHARE = 0.005  # a smaller slab goes into "other_slabs"
 # What /proc/meminfo counts that is no part of the routes: free, or the worker's own.
 _NOT_THE_ROUTES = ("MemFree", "AnonPages", "Cached", "PageTables")
+# A workqueue may start or end a thread at any time, which is 4% of a table of 1,000 IPv4 routes.
+_OF_THREADS = ("task_struct", "sighand_cache", "signal_cache")
 
 
 def _grown(before: Snapshot, after: Snapshot, pages_count: bool) -> dict[str, int]:
     """A slab costs its new objects or, where `pages_count`, the pages it gained if that is more."""
     grown = {}
     for name, (live, held) in after["slabs"].items():
+        if name in _OF_THREADS:
+            continue
         was_live, was_held = before["slabs"].get(name, (0, 0))
         grown[name] = max(live - was_live, held - was_held) if pages_count else live - was_live
     return grown
