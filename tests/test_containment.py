@@ -11,6 +11,8 @@ import pytest
 
 from kbench import paths, process
 from kbench.engines import containment
+from kbench.kernel import sources, spec
+from kbench.kernel.build import Build
 from support import KBENCH, command
 
 # kbench as it runs where no namespace is allowed, as in Docker.
@@ -66,12 +68,15 @@ def test_a_second_after_sigkill_nothing_is_left(uml, x86, tmp_path, engine, kben
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kbench", [[KBENCH], WITHOUT_NAMESPACES], ids=["with", "without"])
-def test_no_process_of_a_killed_uml_goes_on_outside_it(uml, tmp_path, kbench):
-    """The lab cannot write to `tmp_path`. A shell that has lost its kernel could."""
+def test_no_process_of_a_killed_uml_goes_on_outside_it(tmp_path, kbench):
+    """The lab cannot write to `tmp_path`. A shell that has lost its old kernel could."""
+    oldest = sources.history()[0]
+    Build(spec.parse(oldest), "um").kernel()
     script = f"echo up; while :; do true 2>&- >{tmp_path}/escaped; done\n"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with process.group([*kbench, "shell", "--engine", "uml"], **pipes) as child:
+    with process.group([*kbench, "shell", "--engine", "uml", "--kernel", oldest], **pipes) as child:
         child.stdin.write(script.encode())
         child.stdin.close()
         assert child.stdout.readline().strip() == b"up"

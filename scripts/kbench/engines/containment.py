@@ -35,9 +35,8 @@ def has_own_pids() -> bool:
 
 
 def contained(command: list[str], folder: Path) -> list[str]:
-    # If UML's kernel alone is killed, its processes are no longer traced, and go on with this
-    # machine's system calls: its init would power the machine off. So the signal that kills it
-    # must reach them in the same step, as a namespace's or a group's does. On SIGTERM it ends them.
+    # The processes of an older UML outlive a kernel that is killed alone, and then make this
+    # machine's system calls. A namespace ends them all in one step, and on SIGTERM UML does.
     signal = "KILL" if has_own_pids() else "TERM"
     return [
         "setpriv",
