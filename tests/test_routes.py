@@ -9,12 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbench import fit
 from kbench.errors import InputError
 from kbench.measure import plan
 from kbench.network import gateways
 from kbench.readers import read, traces
-from kbench.routes import lpm, model
+from kbench.routes import fit, lpm, model
 from kbench.routes.addresses import IPV4, IPV6
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue, patterns
