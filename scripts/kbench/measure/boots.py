@@ -27,6 +27,7 @@ from kbench.results import store
 from kbench.scenarios.point import Point
 
 _MOST_PARALLEL = 8  # each emulated lab may take gigabytes
+_ROUNDING_S = 0.01
 
 
 def estimate_s(point: Point, rig: Rig) -> float:
@@ -107,12 +108,16 @@ class Boots:
         self._done_s += estimate_s(point, self._rig)
         self._bar.update(self._task, completed=self._done_s, total=self._total_s)
         if record:
-            rate = (time.monotonic() - self._started) / self._done_s
             lookups = [v for v in record.values if v.metric == "lookup" and v.value]
             figures = ", ".join(f"{v.value:.1f} {v.unit}" for v in lookups)
             figures += ", as counted in an earlier run" * record.reused
-            left = ui.duration(max(self._total_s - self._done_s, 0) * rate)
-            ui.say(f"{what}: {figures}" + ("" if ui.console.is_terminal else f" ({left} left)"))
+            ui.say(f"{what}: {figures}")
+
+    def _say_time_left(self) -> None:
+        """For a log, which has no bar. Only the end of a whole party tells the pace."""
+        if not ui.console.is_terminal and self._total_s - self._done_s > _ROUNDING_S:
+            rate = (time.monotonic() - self._started) / self._done_s
+            ui.say(f"About {ui.duration((self._total_s - self._done_s) * rate)} left")
 
     def _is_base(self, kernel: Kernel) -> bool:
         """A kernel that is compared with itself must boot on both sides."""
@@ -175,6 +180,7 @@ class Boots:
                 _all(map(functools.partial, boots, seats), len(labs))
             else:
                 _all(boots, 1)
+        self._say_time_left()
 
     def run(self, repeat: int) -> None:
         pending = self._pending(repeat)
