@@ -17,7 +17,7 @@ from kbench.errors import KernelError, LabError
 from kbench.measure import plan
 from kbench.measure.job import Job
 from kbench.measure.rig import Rig
-from support import KBENCH, kbench, lab, measured, rows, value
+from support import KBENCH, kbench, lab, measured, rows, run_scenario, value
 
 PATTERNS = ["scan", "random", "zipf", "repeat", "dependent", "miss"]
 RUN = ["run", "--engine", "uml"]
@@ -52,6 +52,11 @@ def test_every_scenario_has_every_pattern_and_metric(wide):
         assert 100 < float(metrics["memory"]["value"]) / 2000 < 1500
         assert {(row["low"], row["high"], row["boots"]) for row in own} == {("", "", "1")}
     assert "no figure for trace:trace.txt" in wide[1].stderr
+
+
+def test_one_route_costs_some_hundreds_of_bytes_and_nothing_is_taken_off(tmp_path):
+    found = rows(run_scenario(tmp_path, "sizes = 1"), metric="memory")
+    assert [200 < float(row["value"]) < 1000 for row in found] == [True, True]
 
 
 def test_memory_is_the_sum_of_its_parts_and_ipv6_grows_with_lookups(wide):

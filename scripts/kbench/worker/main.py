@@ -59,6 +59,8 @@ def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, M
     cover, others, exceptions = map(lab.input, ("cover", "others", "exceptions"))
     procfs.route_count(lab.family)
     lab.shape(MAIN_TABLE)
+    with netlink.connect() as sock:  # the first that is closed shrinks the kernel's table of them
+        sock.bind((0, 0))
     memory = {"empty": _settled(lab)}
 
     lab.send(orders["policy"], "a rule or a next hop")
