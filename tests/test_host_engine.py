@@ -26,7 +26,7 @@ step run
 step shell; {KBENCH} shell --engine host -- touch /tmp/here/written; ls /tmp/here
 step killed
 {KBENCH} shell --engine host -- sh -c 'touch /tmp/started; sleep 1234' &
-until [ -e /tmp/started ]; do sleep 0.1; done; kill -KILL $!; sleep 3
+until [ -e /tmp/started ] || ! kill -0 $!; do sleep 0.1; done; kill -KILL $!; sleep 3
 echo "left=$(cat /proc/[0-9]*/comm | grep -c sleep)"
 step after; state
 step modules; cat /proc/modules

@@ -141,7 +141,7 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     text = kbench("compare", tmp_path, "--threshold", "0.5", status=1).stdout
     assert max(map(len, text.splitlines())) <= 72
     assert re.findall(r"^(ipv4-32.*?) +200.0 +205.0 insns +\+2.5% slower$", text, re.M) == [
-        "ipv4-32, 1 routes: lookup"
+        "ipv4-32, 1 route: lookup"
     ]
     said, commands = " ".join(text.split("To repeat it:")[0].split()), text.split("it:\n")[1]
     order = [
@@ -157,7 +157,7 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     ]
     markdown = kbench("compare", tmp_path, "--format", "markdown", status=1).stdout
     assert r"label\|\<b\>?a-long" in markdown
-    assert "|ipv4-32, 1 routes: lookup|200.0|205.0|insns|+2.5%|slower|" in markdown
+    assert "|ipv4-32, 1 route: lookup|200.0|205.0|insns|+2.5%|slower|" in markdown
 
 
 def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):

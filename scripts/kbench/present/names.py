@@ -8,13 +8,20 @@ from kbench.records import word
 from kbench.results.rows import Row, by, grouped
 
 
+def _size(routes: int) -> str:
+    """Short, as --sizes takes it, so that a name and its figures fit on a commit message's line."""
+    if routes == 1:
+        return "1 route"
+    return f"{routes:,} routes" if routes % 1000 else f"{routes // 1000:,}k routes"
+
+
 def _facets(row: Row) -> dict[str, str]:
     """All that says which figure of its scenario this is, but the metric."""
     return {
         "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
         "table": row.table,
         **{key: f"{key}={word(value)}" for key, value in row.params.items()},
-        "routes": f"{row.routes:,} routes",
+        "routes": _size(row.routes),
         "function": row.function and f"{row.function}()",
         "pattern": row.pattern,
     }

@@ -70,12 +70,15 @@ def _limit(fraction: float) -> str:
 
 
 def _hidden(changes: list[Change], threshold: float) -> str:
-    """A figure that was zero has no percentage, and its limit is an amount."""
-    shares = [_limit(max(c.smallest or threshold for c in changes))] * any(
-        c.before for c in changes
-    )
-    amount = changes[0].metric.noise.amount
-    amounts = [f"{amount:,g}"] if amount and not all(c.before for c in changes) else []
+    """A percentage says nothing of a count that was zero or nearly so. Its limit is an amount."""
+    metric = changes[0].metric
+    least = 10 * metric.noise.amount if metric.unit == metrics.COUNT else 0
+    large = [c.smallest or threshold for c in changes if c.before > least]
+    small = [
+        (c.smallest or 0) * c.before or metric.noise.amount for c in changes if c.before <= least
+    ]
+    shares = [_limit(max(large))] if large else []
+    amounts = [f"{float(f'{max(small):.2g}'):,g}"] if any(small) else []
     return " or ".join(shares + amounts) or _limit(threshold)
 
 
@@ -97,6 +100,10 @@ def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
     """Times with no verdict are still set side by side, where they are the ones asked about."""
     keys = [key for case in pair.cases or () for key in case]
     shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and gate.covers(c))]
+    # Where only the instructions moved, the estimate would say the same again.
+    moved = {change.row.metric for change in shown}
+    if "lookup_mean" in moved and moved.isdisjoint(metrics.COUNTERS):
+        shown = [c for c in shown if c.row.metric != metrics.ESTIMATE or gate.covers(c)]
     same = [change for change in pair.changes if change.verdict == SAME]
     sides = [_kernel(pair.base), _kernel(pair.new)]
     before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
