@@ -233,7 +233,7 @@ static int measure(struct kb_run *run)
 	return err ?: print_figures(run);
 }
 
-/* The settings are copied, so that several series can take turns. Their list is not needed again. */
+/* The settings are copied, all but their list, so that several series can take turns. */
 static void keep_series(struct kb_series *series, const struct kb_run *run)
 {
 	if (!series->started) {

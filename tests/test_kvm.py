@@ -32,7 +32,8 @@ readers = 2
 
 
 class _AmdMachine(Icount):
-    qemu_args = ("-accel", "tcg,thread=multi", "-cpu", "max,vendor=AuthenticAMD,+svm,+npt")
+    # With a thread for each CPU, QEMU 7.2 can run code that the kernel has since patched.
+    qemu_args = ("-accel", "tcg,thread=single", "-cpu", "max,vendor=AuthenticAMD,+svm,+npt")
     kernel_args = ("no_timer_check", "tsc=reliable", "mitigations=off")
 
 

@@ -174,8 +174,14 @@ def test_routes_times_paths_is_capped_by_memory(written, monkeypatch):
     assert len(points(written(text + "objects = true"))) == 1
 
 
-@pytest.mark.parametrize("scenario", ["cores", "churn"])
-@pytest.mark.parametrize(("engine", "remedy"), [("uml", "CONFIG_SMP=y"), ("icount", "take turns")])
+@pytest.mark.parametrize(
+    ("scenario", "engine", "remedy"),
+    [
+        ("cores", "uml", "CONFIG_SMP=y"),
+        ("churn", "uml", "CONFIG_SMP=y"),
+        ("churn", "icount", "take turns"),
+    ],
+)
 def test_an_engine_without_parallel_cpus_says_so(scenario, engine, remedy):
     said = kbench("run", scenario, "--engine", engine, status=2).stderr
     assert "real parallel CPU" in said

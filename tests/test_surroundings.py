@@ -146,13 +146,12 @@ def test_each_rule_costs_the_same_instructions_and_vrfs_cost_none(x86, tmp_path)
     [("ipv6", "readers = 1", "lookup_reader_1"), ("ipv4", "churn = 20_000", "lookup_p999")],
 )
 def test_cores_and_churn_answer_rightly_on_emulated_smp(x86, tmp_path, family, text, expected):
-    """The command refuses this engine, where a busy CPU starves the next: a second reader would
-    never start. `make test-all` has real CPUs."""
+    """The command refuses churn here, where CPUs take turns. `make test-all` has real ones."""
     job = first_job(tmp_path, f'family = "{family}"\nsizes = 200\n{text}', Icount(), cpus=2)
     record = measured(job, x86)
     assert metrics(record)[expected] > 0
     assert record.answers_checked > 95_000
-    assert {value.unit for value in record.values} == {"instructions", "count", "bytes"}
+    assert {value.unit for value in record.values} == {"instructions", "count", "bytes", "points"}
 
 
 @pytest.mark.slow
@@ -179,9 +178,10 @@ def test_a_new_function_needs_one_c_file_and_one_row(tmp_path, monkeypatch):
         { .name = "added", .level = KB_TABLE, .time = time_table, .answer = answer_table },
         { .name = "absent", .level = KB_TABLE, .unavailable = "no such symbol" },
     };
-    static const struct kb_function *const functions[] = { &table_function, added, added + 1,"""
+    static const struct kb_function *const functions[] = KB_FUNCTIONS(added, added + 1, """
     text = (source / "ipv4.c").read_text()
-    start = "static const struct kb_function *const functions[] = {\n\t&table_function,"
+    start = "static const struct kb_function *const functions[] =\n\tKB_FUNCTIONS("
+    assert start in text
     (source / "ipv4.c").write_text(text.replace(start, added))
     monkeypatch.setattr(paths, "MODULE_SOURCE", source)
     declared = [Function(name, "table", "ipv4") for name in ("added", "absent")]

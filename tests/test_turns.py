@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+import re
+import signal
 import time
 from collections import Counter
 from pathlib import Path
@@ -28,10 +30,19 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     """At each turn's end, the host's own kernel is asked which labs are stopped."""
     ask, seen = Turns.ask, []
 
+    def stopped(pid):
+        """On a busy host, one may not have run since it was sent the signal."""
+        status = Path(f"/proc/{pid}/status").read_text()
+        pending = int(re.search(r"ShdPnd:\s+(\w+)", status)[1], 16)
+        return "(stopped)" in status or pending >> signal.SIGSTOP - 1 & 1
+
     def running():
-        time.sleep(0.003)  # for a signal to arrive
-        pids = (int(file.read_text()) for file in (tmp_path / "scratch").glob("*/pid"))
-        return [p for p in pids if Path(f"/proc/{p}/stat").read_text().split()[2] != "T"]
+        pids = [int(file.read_text()) for file in (tmp_path / "scratch").glob("*/pid")]
+        for _ in range(20):  # it may be between the signal and the stop
+            if not (pids := [pid for pid in pids if not stopped(pid)]):
+                break
+            time.sleep(0.001)
+        return pids
 
     def watched(turns, seat, position):
         if int(seat.position) % 2:
@@ -113,9 +124,9 @@ def test_the_slices_file_keeps_its_settings_and_goes_on_where_it_ended(uml):
 import os
 K = "/sys/kernel/debug/kbench/ipv4"
 file = os.open(f"{K}/slices", os.O_RDONLY)
-for step in ("first", "second", "third"):
+for step, then in (("first", "del"), ("second", "add"), ("third", "del")):
     print(f"@@{step}\\n{os.pread(file, 4096, 0).decode()}", flush=True)
-    os.system(f"echo 1 >{K}/reset; ip route del 10.0.1.0/24 2>/dev/null")
+    os.system(f"echo 1 >{K}/reset; ip route {then} 10.0.1.0/24 dev out1")
 END
     """)
     first, second, third = (figures(said[step]) for step in ("first", "second", "third"))
