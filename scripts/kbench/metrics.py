@@ -65,6 +65,8 @@ _MISSES = Noise(0.03, 0.05)
 _MEMORY = Noise(amount=2048)
 # A tick more or less may fall into an operation, and the allocator may take another path.
 _TABLE_COUNT = Noise(0.02, 100_000)
+# Shrinking an IPv4 trie waits for RCU, and each waking may be charged for another thread's work.
+_DELETION_COUNT = Noise(0.05, 100_000)
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Metric:
         return (self.heading or (self.name if self.way else "")).strip(HIDDEN)
 
 
-def _on_the_table(operation: str, what: str) -> list[Metric]:
+def _on_the_table(operation: str, what: str, noise: Noise = _TABLE_COUNT) -> list[Metric]:
     counted = f"The instructions that it takes {what}, with the sender's own and any interrupts."
     return [
         Metric(operation, SECONDS, f"The wall time {what}.", SLOWER, operation=operation),
@@ -91,7 +93,7 @@ def _on_the_table(operation: str, what: str) -> list[Metric]:
             INSTRUCTIONS,
             counted,
             SLOWER,
-            _TABLE_COUNT,
+            noise,
             operation,
             operation,
         ),
@@ -145,7 +147,7 @@ TABLE = [
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
     Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
     *_on_the_table("dump", "to read the whole set back over netlink"),
-    *_on_the_table("delete", "to delete the whole set, route by route"),
+    *_on_the_table("delete", "to delete the whole set, route by route", _DELETION_COUNT),
     Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.",
            LARGER, _MEMORY),
     Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route.",

@@ -4,7 +4,7 @@ import ctypes
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class Lab:
         self.family, self.table = self.orders["family"], self.orders["table"]
         self.beat = _Heartbeat(out / HEARTBEAT)
         self.turns = Turns(out)
+        self._clock: Callable[[], float] = getattr(time, self.orders["clock"])
+        self._paused = 0.0
         wanted = self.orders["cpus"]
         self.cpus = sorted(os.sched_getaffinity(0))[:wanted]
         if len(self.cpus) < wanted:
@@ -72,9 +74,18 @@ class Lab:
 
     def after_send(self, _sent: int) -> None:
         """An undisturbed worker lets RCU free here, at the same point in every boot."""
+        if not self.orders["undisturbed"]:
+            self.beat()
+            return
+        # On waking, a thread is charged for the rest of the turn of the one that it displaces.
+        started = self.clock()
         self.beat()
-        if self.orders["undisturbed"]:
-            time.sleep(_GRACE_S)
+        time.sleep(_GRACE_S)
+        self._paused += self.clock() - started
+
+    def clock(self) -> float:
+        """The ordered one. It stands still for pauses, and while other labs have their turns."""
+        return self._clock() - self._paused - self.turns.waited_s
 
     def memory(self) -> Memory:
         self.beat()

@@ -83,8 +83,7 @@ def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, M
 
 
 def _measure(lab: Lab) -> Readings:
-    orders, module = lab.orders, lab.module
-    clock: operations.Clock = getattr(time, orders["clock"])
+    orders, module, clock = lab.orders, lab.module, lab.clock
     medians = controls.medians(module)
     scaling = controls.scaling(module, len(lab.cpus)) if orders["scaling"] else []
     tsc = module.run({"function": "chain_256", "count": 1})

@@ -42,12 +42,11 @@ class Operation(ABC, Generic[_Found]):
         """Raise Failure, or leave the evidence for a check outside the lab."""
 
     def perform(self, clock: Clock) -> _Found:
-        """The clock stands still while other labs have their turns."""
         self.lab.beat()
         self.prepare()
         turns = self.lab.turns
         turns.next_stage()
-        found = self.do(lambda: clock() - turns.waited_s)
+        found = self.do(clock)
         turns.next_stage()
         self.check()
         return found
