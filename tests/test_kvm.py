@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import sys
 
 import pytest
 
@@ -29,12 +30,16 @@ routes = "table.txt"
 [two]
 readers = 2
 """
+KEEP_A_VM = """
+import fcntl, os, signal
+fcntl.ioctl(os.open("/dev/kvm", os.O_RDWR), 0xAE01, 0)  # KVM_CREATE_VM
+os.fork() or signal.pause()
+"""
 
 
 class _AmdMachine(Icount):
-    # With a thread for each CPU, QEMU 7.2 can run code that the kernel has since patched.
-    qemu_args = ("-accel", "tcg,thread=single", "-cpu", "max,vendor=AuthenticAMD,+svm,+npt")
-    kernel_args = ("no_timer_check", "tsc=reliable", "mitigations=off")
+    qemu_args = ("-accel", "tcg,thread=multi", "-cpu", "max,vendor=AuthenticAMD,+svm,+npt")
+    kernel_args = ("no_timer_check", "tsc=reliable", "mitigations=off", "maxcpus=1")
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +58,10 @@ def run(tmp_path_factory):
     script = f"""
         exec >{folder}/log 2>&1
         for module in {shlex.join(map(str, loads))}; do insmod $module; done
+        # The first VM patches the scheduler, and in QEMU 7.2 a second CPU may go on with the
+        # half-patched code. So one is made, and kept, before that CPU starts.
+        {sys.executable} -I -S -c {shlex.quote(KEEP_A_VM)}
+        echo 1 >/sys/devices/system/cpu/cpu1/online; taskset -p 3 $$
         mount -t tmpfs tmpfs /run; cp -r {folder}/cache /run
         export KBENCH_CACHE=/run/cache TMPDIR=/run KBENCH_TIMEOUT=1800 HOME=/run
         export PYTHONPATH={paths.PACKAGE.parent}
