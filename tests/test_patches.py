@@ -38,6 +38,10 @@ def test_a_patch_goes_from_its_build_to_its_verdict(tmp_path):
     assert re.findall(r"^(\w+) +([+-][\d.]+) +[+-]\d+$", table, re.M) == [
         ("fib_table_lookup", "+23.0")
     ]
+    (again := tmp_path / "again").mkdir()
+    assert judged(again, "ipv4-full", spec, status=1)[0].keys() == changed.keys()
+    points = map(json.loads, (again / "run/points.jsonl").read_text().splitlines())
+    assert [point["kernel"] for point in points if point.get("reused")] == ["base"]
 
 
 @pytest.mark.slow

@@ -34,7 +34,8 @@ _SOURCE_NETWORK, _SOURCE_LENGTH = "2001:db8:ffff::", 64
 def encode(method: str, command: str, **fields: Any) -> bytes:
     with IPBatch() as batch:
         getattr(batch, method)(command, **fields)
-        return bytes(batch.batch)
+        # Without this process's id, a job is the same in every run, and its counts can be reused.
+        return bytes(batch.batch[:12] + bytes(4) + batch.batch[16:])
 
 
 def attribute(kind: int, payload: bytes) -> bytes:
