@@ -46,6 +46,8 @@ def make(what: str, *args: str, on_line_count: Callable[[int], None] | None = No
     if "No space left on device" in output:
         raise LabError(f"the disk filled up while building {what}", "Run `kbench cache prune`.")
     remedy = "`kbench doctor` lists missing tools; an old kernel may need an older cc=."
+    if "unrecognized command-line option" in output:
+        remedy = "Install the compiler that built this kernel, or build it from its source."
     raise KernelError(f"{what} does not build", remedy, detail)
 
 
