@@ -11,8 +11,8 @@ import invented
 from kbench.judge import compare
 from kbench.judge.change import SAME, UNJUDGED
 from kbench.judge.noise import POWER
-from kbench.measure.session import VERDICT_ROUNDS
 from kbench.results import checks, summary
+from kbench.scenarios.catalogue import COMPARED_ROUNDS
 from support import kbench
 
 
@@ -26,7 +26,7 @@ def verdicts(lookups, threshold=0.01, **options):
 
 def noisy(rng, factor=1.0, points=5):
     """Boots that vary by 10%."""
-    return 100 * factor * rng.lognormal(0, 0.1, (points, VERDICT_ROUNDS))
+    return 100 * factor * rng.lognormal(0, 0.1, (points, COMPARED_ROUNDS))
 
 
 def test_the_interval_covers_the_truth_95_times_in_100():
@@ -43,6 +43,27 @@ def test_the_test_is_a_paired_t_test_of_logarithms():
     theirs = stats.ttest_rel(np.log(b[0]), np.log(a[0]))
     assert change.p_value == pytest.approx(theirs.pvalue)
     assert [change.low, change.high] == pytest.approx(np.expm1(theirs.confidence_interval()))
+
+
+def test_slices_between_which_the_machine_changed_its_speed_do_not_hide_a_change():
+    rng = np.random.default_rng(5)
+    speeds = rng.choice([100, 200], (COMPARED_ROUNDS, 32))  # that both labs share
+
+    def sliced(point):
+        medians = speeds[point["boot"]] * (1.03 if point["kernel"] == "b" else 1.0)
+        medians[rng.choice(32, rng.integers(4), replace=False)] *= 3
+        point["values"][0] |= {
+            "value": float(stats.gmean(medians)),
+            "slice_medians": medians.tolist(),
+        }
+
+    lookups = dict.fromkeys("ab", np.ones((1, COMPARED_ROUNDS)))
+    manifest, points = invented.documents(lookups, edit=sliced)
+    (change,) = changes(invented.typed(manifest, points))
+    assert (change.verdict, change.after / change.before) == ("slower", pytest.approx(1.03))
+    for point in points:
+        del point["values"][0]["slice_medians"]
+    assert changes(invented.typed(manifest, points))[0].verdict == SAME
 
 
 def test_false_alarms_are_rare_over_a_whole_table():

@@ -7,8 +7,12 @@ import re
 import signal
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
+from kbench import cpus
 from kbench.engines.uml import Uml
 from kbench.kernel import spec
 from kbench.measure import limits, parties, plan, session, slices
@@ -62,6 +66,33 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     assert max(len(list(same)) for _, same in itertools.groupby(lookups)) <= 2
 
 
+def in_session(leader):
+    for pid in (int(folder.name) for folder in Path("/proc").glob("[0-9]*")):
+        with suppress(ProcessLookupError):
+            if os.getsid(pid) == leader:
+                yield pid
+
+
+@pytest.mark.skipif(not cpus.near(cpus.first(None))[1:], reason="needs two CPUs")
+def test_labs_get_ready_on_different_cpus_and_are_all_timed_on_one(uml, tmp_path, monkeypatch):
+    """A UML lab is several processes: its kernel, and one for each of its programs."""
+    kill, seen = os.kill, []
+
+    def watched(pid, signum):
+        """Each lab is let go by a signal, and then these are the CPUs of its processes."""
+        if signum == signal.SIGCONT:
+            group = list(in_session(pid))
+            seen.append((len(group), set().union(*map(os.sched_getaffinity, group))))
+        kill(pid, signum)
+
+    monkeypatch.setattr(os, "kill", watched)
+    measured(tmp_path, ["ipv4-32"], "1", "label=a", "label=b")
+    timing, other = cpus.near(cpus.first(None))[:2]
+    assert min(processes for processes, _ in seen) > 1
+    # Of a lab's eight stages after the first, four are not timed. One lab's home is elsewhere.
+    assert [used for _, used in seen if used != {timing}] == [{other}] * 4
+
+
 def test_a_graphs_points_are_one_party_and_a_lab_that_is_alone_takes_no_slices(uml, tmp_path):
     together = measured(tmp_path / "graph", ["ipv4-32", "ipv6-48"], "1,10", "")
     (alone,) = measured(tmp_path / "alone", ["ipv4-32"], "1", "")
@@ -69,6 +100,7 @@ def test_a_graphs_points_are_one_party_and_a_lab_that_is_alone_takes_no_slices(u
     for point, count in ((together[0], 32), (alone, None)):
         (lookup,) = (one for one in point["values"] if one["metric"] == "lookup")
         assert (lookup.get("slices"), lookup["samples"]) == (count, 20_000)
+        assert len(lookup.get("slice_medians", ())) == (count or 0)
         assert point["answers_checked"] > 100_000
 
 
@@ -106,6 +138,14 @@ def test_a_lab_that_waits_for_longer_than_the_time_limit_is_not_taken_for_hung(u
     options = ["--engine", "uml", "--sizes", "1,1M", "--density", "1", "-o", tmp_path]
     kbench("run", "ipv4-32", *options, env=os.environ | {"KBENCH_TIMEOUT": "8"})
     assert len(rows(tmp_path, metric="lookup")) == 2
+
+
+def test_a_verdict_has_large_tables_where_it_is_counted_and_more_rounds_where_it_is_timed():
+    timed, counted = (plan.plan(plan.Options(), "verdict", counted=one) for one in (False, True))
+    assert [point.size for point in timed.points] == [1000] * 5
+    assert Counter(point.size for point in counted.points) == {1000: 5, 20_000: 2}
+    sized = plan.plan(plan.Options(sizes="10"), "verdict")
+    assert (timed.compared_rounds, sized.compared_rounds) == (15, 10)
 
 
 def test_each_slice_of_an_ordered_pattern_is_a_whole_pass():

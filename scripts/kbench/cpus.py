@@ -78,6 +78,13 @@ def for_lab(start: int) -> list[int]:
     return sorted(ranks, key=ranks.__getitem__)
 
 
+def near(cpu: int) -> list[int]:
+    """It, then those of a lab's CPUs that share its last cache, and so its memory."""
+    lists = sorted(ROOT.glob(f"sys/devices/system/cpu/cpu{cpu}/cache/index*/shared_cpu_list"))
+    sharing = _listed(lists[-1].read_text()) if lists else {cpu}
+    return [one for one in for_lab(cpu) if one in sharing]
+
+
 @functools.cache
 def emulated() -> bool:
     """Whether QEMU emulates this machine's CPU. Only CPUID says so; a guest in it cannot tell."""

@@ -59,6 +59,20 @@ def output(command: Command, feed: bytes = b"", **options: Any) -> str:
     return os.fsdecode(out)
 
 
+def can_move() -> bool:
+    """A kernel without CONFIG_PROC_CHILDREN does not list a process's children."""
+    return Path("/proc/thread-self/children").exists()
+
+
+def move(pid: int, cpu: int) -> None:
+    """Pin a process to `cpu`, with all its threads and descendants."""
+    for task in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(ProcessLookupError, FileNotFoundError):  # it has ended
+            os.sched_setaffinity(int(task.name), [cpu])
+            for child in (task / "children").read_text().split():
+                move(int(child), cpu)
+
+
 def lab_error(error: subprocess.CalledProcessError) -> LabError:
     """For a tool's failure that no caller explained better."""
     return LabError(f"{error.cmd[0]} failed", "`kbench doctor` may say why.", error.stderr or "")

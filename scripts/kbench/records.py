@@ -111,6 +111,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     batch: int | None = None
     samples: int | None = None
     slices: int | None = None  # that the samples were taken in, with other labs' between them
+    slice_medians: list[float] | None = None  # in the order that they were taken
     hits: int | None = None
     misses: int | None = None
     reason: str = ""  # why it is unavailable

@@ -89,7 +89,7 @@ Repeat = Annotated[
         metavar="N",
         min=1,
         max=1000,
-        help="Boots for each point. Default: 1, or 10 to time several kernels.",
+        help="Boots for each point. A count takes 1, and a time as many as the suite says.",
     ),
 ]
 Seed = Annotated[

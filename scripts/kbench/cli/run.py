@@ -56,7 +56,10 @@ def run(
         scenarios or (), suite, routes or (), sizes, densities, patterns, functions, seed
     )
     planned = plan.plan(
-        asked, "verdict" if len(specs) > 1 else "quick", chosen.parallelism(specs, cpu)
+        asked,
+        "verdict" if len(specs) > 1 else "quick",
+        chosen.parallelism(specs, cpu),
+        chosen.counts_instructions,
     )
     outcome = session.measure(
         session.Request(planned, Rig(chosen), specs, repeat=repeat, output=output, cpu=cpu)

@@ -136,7 +136,7 @@ def compare(
         asked = plan.Options(words, suite, routes or (), sizes, patterns=patterns, seed=seed)
         chosen = _engine(engine)
         request = session.Request(
-            plan.plan(asked, "verdict", chosen.parallelism(specs)),
+            plan.plan(asked, "verdict", chosen.parallelism(specs), chosen.counts_instructions),
             Rig(chosen),
             specs,
             Mode.SERIES,
@@ -190,7 +190,7 @@ def bisect(
     specs = commits.against(good, changes)
     chosen = _engine(engine)
     asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
-    planned = plan.plan(asked, "verdict", chosen.parallelism(specs))
+    planned = plan.plan(asked, "verdict", chosen.parallelism(specs), chosen.counts_instructions)
     request = session.Request(planned, Rig(chosen), specs, Mode.BISECT, repeat)
     if request.rig.meter.noisy and request.rounds < summary.MIN_BOOTS:
         raise InputError(

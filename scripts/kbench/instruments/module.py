@@ -75,7 +75,8 @@ class Meter(Instrument):
             for k in ("batch", "samples", "slices", "hits", "misses")
             if k in figures
         }
-        yield value("lookup", float(figures["median"]), **facts)
+        sliced = list(map(float, figures.get("medians", "").split())) or None
+        yield value("lookup", float(figures["median"]), slice_medians=sliced, **facts)
         yield from (value(name, float(figures[key])) for key, name in _ALWAYS.items())
         medians = [median for key, median in figures.items() if re.fullmatch(r"cpu\d+", key)]
         for number, median in enumerate(medians, 1):

@@ -8,6 +8,7 @@ from scipy.special import stdtr, stdtrit
 from kbench import metrics
 from kbench.judge.change import Change
 from kbench.metrics import Noise
+from kbench.records import Value
 from kbench.results import summary
 from kbench.results.rows import Row, grouped
 from kbench.results.summary import MIN_BOOTS
@@ -43,11 +44,26 @@ def _bounded(change: Change, threshold: float) -> None:
     change.smallest = max(threshold, noise / abs(change.before)) if change.before else None
 
 
+def _in_the_same_moments(base: Value, new: Value) -> tuple[float, float]:
+    """Two labs' figures, from the half of their slices whose ratios lie in the middle.
+
+    When the machine changes its speed between two slices of one turn, their ratio is an outlier.
+    """
+    sides = base.slice_medians or [], new.slice_medians or []
+    if not 0 < len(sides[0]) == len(sides[1]) or np.min(sides) <= 0:
+        return base.value or 0, new.value or 0
+    logarithms, cut = np.log(sides), len(sides[0]) // 4
+    kept = np.argsort(logarithms[1] - logarithms[0])[cut : len(sides[0]) - cut]
+    before, after = np.exp(logarithms[:, kept].mean(axis=1))
+    return float(before), float(after)
+
+
 def _pairs(base: Row, new: Row) -> list[tuple[float, float]]:
     """Only boots of one round in one sitting pair up."""
-    earlier = {(point.sitting, point.boot): value.value for point, value in base.readings}
-    both = ((earlier.get((point.sitting, point.boot)), one.value) for point, one in new.readings)
-    return [(a, b) for a, b in both if a and b and min(a, b) > 0]
+    earlier = {(point.sitting, point.boot): value for point, value in base.readings}
+    both = ((earlier.get((point.sitting, point.boot)), one) for point, one in new.readings)
+    pairs = (_in_the_same_moments(a, b) for a, b in both if a)
+    return [pair for pair in pairs if min(pair) > 0]
 
 
 def _t_test(change: Change) -> float | None:

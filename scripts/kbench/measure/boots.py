@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from msgspec.structs import replace
 
-from kbench import process, ui
+from kbench import cpus, process, ui
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.measure import lab, parties, reuse
+from kbench.measure import lab, machine, parties, reuse
 from kbench.measure.job import Job
 from kbench.measure.jobs import Jobs
 from kbench.measure.plan import Plan
@@ -164,6 +164,13 @@ class Boots:
                 self._run.append(record, job.routes.digest(), cmdline)
             self._finished(point, what, record)
 
+    def _seats(self, points: list[Point], seed: object) -> list[Seat]:
+        """A lab of several CPUs stays on them."""
+        cpu, most = self._run.manifest.machine.pinned_to, max(point.cpus for point in points)
+        usable = cpus.near(cpu) if most == 1 and process.can_move() else [cpu]
+        work = [estimate_s(point, self._rig) for point in points]
+        return Turns(work, usable, machine.Load(cpus.for_lab(cpu)[:most]), seed).seats
+
     def _party(
         self, jobs: Jobs, boot: int, number: int, labs: list[_Lab], missing: list[_Lab]
     ) -> None:
@@ -176,7 +183,7 @@ class Boots:
                 for point, kernel in labs
             ]
             if self._rig.takes_turns and labs[1:]:
-                seats = Turns(len(labs), (self._plan.seed, boot, number)).seats
+                seats = self._seats([point for point, _ in labs], (self._plan.seed, boot, number))
                 _all(map(functools.partial, boots, seats), len(labs))
             else:
                 _all(boots, 1)

@@ -52,7 +52,7 @@ def measure(
     """The record, and the command line that the kernel had."""
     rig, point = job.rig, job.point
     with paths.scratch() as out:
-        own = cpus.for_lab(cpu)[: point.cpus]
+        own = cpus.for_lab(seat.home if seat else cpu)[: point.cpus]
         request = Boot(
             kernel,
             out,
@@ -66,9 +66,11 @@ def measure(
         )
         if seat:
             seat.announce(out)
-        load = machine.Load(own)
-        status = rig.engine.run(request)
-        shares = load.shares()
+            status, load = rig.engine.run(request), seat.load
+        else:
+            (load := machine.Load(own)).start()
+            status = rig.engine.run(request)
+            load.stop()
         readings = _readings(job, out, status)
         answers, of_answers = job.check_answers(out, readings["lookups"])
         lookups = list(zip(job.lookups, readings["lookups"], strict=True))
@@ -84,7 +86,7 @@ def measure(
         sitting=sitting,
         time=datetime.now(UTC).isoformat(timespec="seconds"),
         answers_checked=answers,
-        load=shares,
+        load=load.shares(),
         tsc_khz=int(readings["clock"]["tsc_khz"]),
         **pictures,
         values=[value for one in found for value in one.values] + of_answers,

@@ -3,7 +3,11 @@
 import os
 import platform
 import re
+import time
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kbench import cpus, records
 
@@ -32,25 +36,36 @@ def describe(cpu: int) -> records.Machine:
     )
 
 
+def _ticks() -> dict[str, NDArray[np.int64]]:
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    return {row[0]: np.array(row[1:9], np.int64) for row in rows if re.match(r"cpu\d", row[0])}
+
+
 class Load:
-    """What the rest of the machine does, from its creation until `shares`."""
+    """What the rest of the machine does, over all the spans between `start` and `stop`."""
 
     def __init__(self, own: list[int]) -> None:
         self._own = {f"cpu{cpu}" for cpu in own}
-        self._before = self._ticks()
+        self._spent: dict[str, NDArray[np.int64]] = {}
+        self._wall_s = self._kbench_s = 0.0
 
-    @staticmethod
-    def _ticks() -> dict[str, list[int]]:
-        rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
-        return {row[0]: list(map(int, row[1:9])) for row in rows if re.match(r"cpu\d", row[0])}
+    def start(self) -> None:
+        self._started = _ticks(), time.monotonic(), time.process_time()
+
+    def stop(self) -> None:
+        ticks, wall_s, kbench_s = self._started
+        self._wall_s += time.monotonic() - wall_s
+        self._kbench_s += time.process_time() - kbench_s
+        for name, now in _ticks().items():
+            self._spent[name] = self._spent.get(name, 0) + now - ticks.get(name, now)
 
     def shares(self) -> records.Load:
-        others = steal = 0.0
-        for name, now in self._ticks().items():
-            spent = [a - b for a, b in zip(now, self._before.get(name, now), strict=True)]
-            if total := sum(spent):
+        """kbench itself, which hands out the turns, is not among the others."""
+        others, steal = -self._kbench_s / (self._wall_s or 1), 0.0
+        for name, spent in self._spent.items():
+            if total := int(spent.sum()):
                 if name in self._own:
-                    steal = max(steal, spent[7] / total)
+                    steal = max(steal, int(spent[7]) / total)
                 else:
-                    others += 1 - (spent[3] + spent[4]) / total  # idle and iowait
-        return records.Load(round(others, 2), round(steal, 3))
+                    others += 1 - int(spent[3] + spent[4]) / total  # idle and iowait
+        return records.Load(round(max(others, 0), 2), round(steal, 3))

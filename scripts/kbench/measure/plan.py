@@ -18,7 +18,7 @@ from kbench.records import Params
 from kbench.routes.addresses import FAMILIES
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
 from kbench.scenarios import catalogue, definitions, functions, patterns
-from kbench.scenarios.catalogue import DEFAULT_SEED, SYNTHETIC, Scenario
+from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC, Scenario
 from kbench.scenarios.patterns import Pattern
 from kbench.scenarios.point import Point
 from kbench.scenarios.setup import Setup
@@ -47,7 +47,8 @@ class Plan:
     tables: list[Table]
     seed: int
     suite: str
-    rounds: int = 1  # for a timed engine
+    rounds: int = 1  # for a timed engine, with one kernel
+    compared_rounds: int = COMPARED_ROUNDS  # and with several
 
     @property
     def patterns(self) -> dict[str, Pattern]:
@@ -72,8 +73,10 @@ def _too_few(table: Table, of: Scenario, size: int) -> InputError:
 
 
 class _Planner:
-    def __init__(self, options: Options, default_suite: str, parallelism: Parallelism) -> None:
-        self._options, self._parallelism = options, parallelism
+    def __init__(
+        self, options: Options, default_suite: str, parallelism: Parallelism, counted: bool
+    ) -> None:
+        self._options, self._parallelism, self._counted = options, parallelism, counted
         self.suite = catalogue.suite(options.suite or default_suite)
         self._read = functools.cache(self._read_files)
         self._pattern = functools.cache(patterns.pattern)
@@ -124,7 +127,8 @@ class _Planner:
             ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
         if SUITE in of.sizes:  # its sizes go as far as the table does
             suites = [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
-            suites += [size for name, size in self.suite.further.items() if name == of.name]
+            if self._counted and of.name in self.suite.counted:
+                suites.append(self.suite.counted[of.name])
             most = self.suite.largest.get(of.name, MAX_ROUTES)
             own |= {min(named[s] if isinstance(s, str) else s, most) for s in suites}
         return sorted({min(size, largest) for size in own})
@@ -208,8 +212,11 @@ class _Planner:
         return points
 
 
-def plan(options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU) -> Plan:
-    planner = _Planner(options, default_suite, parallelism)
+def plan(
+    options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU, counted: bool = False
+) -> Plan:
+    """`counted` is for an engine that counts instructions."""
+    planner = _Planner(options, default_suite, parallelism, counted)
     chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
     for word in options.scenarios or planner.suite.scenarios:
         for half in catalogue.named(word):
@@ -221,5 +228,12 @@ def plan(options: Options, default_suite: str, parallelism: Parallelism = ONE_CP
     if not points:
         raise InputError("nothing is left to measure", "See what was left out, above.")
     tables = {id(point.table): point.table for point in points if point.table}
-    rounds = 1 if options.scenarios or options.sizes else planner.suite.rounds
-    return Plan(points, list(tables.values()), options.seed, planner.suite.name, rounds)
+    suite = planner.suite
+    return Plan(
+        points,
+        list(tables.values()),
+        options.seed,
+        suite.name,
+        1 if options.scenarios or options.sizes else suite.rounds,
+        COMPARED_ROUNDS if options.sizes else suite.compared_rounds,
+    )

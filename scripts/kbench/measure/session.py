@@ -26,7 +26,6 @@ from kbench.records import Manifest, Mode, TableFacts, Variant
 from kbench.results import store
 from kbench.versions import version_order
 
-VERDICT_ROUNDS = 10
 _OLDEST_TESTED = [5, 10]
 
 
@@ -45,7 +44,7 @@ class Request:
 
     @property
     def rounds(self) -> int:
-        timed = VERDICT_ROUNDS if self.specs[1:] else self.plan.rounds
+        timed = self.plan.compared_rounds if self.specs[1:] else self.plan.rounds
         return self.repeat or (timed if self.rig.meter.noisy else 1)
 
 

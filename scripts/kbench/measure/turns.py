@@ -1,16 +1,19 @@
 """Labs that are alive together take turns, so that the machine's drift falls on all alike.
 
 worker/turns.py has the labs' side. A lab that waits is stopped, so that not even its tick runs.
+Between the timed stages, each lab works on a CPU of its own, as far as there are any.
 """
 
 import os
 import random
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from kbench import process
+from kbench.measure.machine import Load
 from kbench.worker import ASKS, GO, HEARTBEAT
 
 _POLL_S, _UNTIMED_POLL_S = 0.0003, 0.01
@@ -21,10 +24,10 @@ def _is_timed(position: float) -> bool:
 
 
 class Seat:
-    """One lab's place among the others. It starts in stage 0, and running."""
+    """One lab's place among the others. It starts in stage 0, and running on the CPU `home`."""
 
-    def __init__(self, turns: "Turns") -> None:
-        self._turns = turns
+    def __init__(self, turns: "Turns", home: int) -> None:
+        self._turns, self.home, self.load = turns, home, turns.load
         self.position = 0.0
         self.running = threading.Event()
         self.running.set()
@@ -32,11 +35,13 @@ class Seat:
 
     def _serve(self, folder: Path, pid: int) -> None:
         with (folder / ASKS).open("rb") as asks, suppress(ProcessLookupError):
-            asked, line = 0, b""
+            asked, line, cpu = 0, b"", self.home
             while not self._ended.wait(_POLL_S if _is_timed(self.position) else _UNTIMED_POLL_S):
                 if not (line := line + asks.readline()).endswith(b"\n"):
                     continue
                 os.kill(pid, signal.SIGSTOP)
+                if cpu != (wanted := self._turns.cpu if _is_timed(float(line)) else self.home):
+                    process.move(pid, cpu := wanted)
                 self._turns.ask(self, float(line))
                 while not self.running.wait(1) and not self._ended.is_set():
                     os.utime(folder / HEARTBEAT)
@@ -64,17 +69,34 @@ class Seat:
         self._turns.remove(self)
 
 
+def _homes(work: Sequence[float], cpus: Sequence[int]) -> list[int]:
+    """From the most work down, each lab goes to the CPU that has the least so far."""
+    given, homes = dict.fromkeys(cpus, 0.0), {}
+    for lab in sorted(range(len(work)), key=lambda lab: -work[lab]):
+        homes[lab] = min(given, key=given.__getitem__)
+        given[homes[lab]] += work[lab]
+    return [homes[lab] for lab in range(len(work))]
+
+
 class Turns:
-    def __init__(self, labs: int, seed: object) -> None:
+    """`work` is each lab's, roughly. The first of `cpus` is the one that all are timed on."""
+
+    def __init__(
+        self, work: Sequence[float], cpus: Sequence[int], load: Load, seed: object
+    ) -> None:
         self._lock, self._chance = threading.Lock(), random.Random(repr(seed))
-        self.seats = [Seat(self) for _ in range(labs)]
+        self.cpu, self.load, self._timing = cpus[0], load, False
+        self.seats = [Seat(self, home) for home in _homes(work, cpus)]
         self._present = list(self.seats)
 
     def _grant(self) -> None:
         """No lab enters a stage until all have left the last. A timed one has room for one."""
         first = min((seat.position for seat in self._present), default=0)
         due = [seat for seat in self._present if seat.position == first]
-        if _is_timed(first):
+        if _is_timed(first) != self._timing:
+            self._timing = not self._timing
+            (self.load.start if self._timing else self.load.stop)()
+        if self._timing:
             busy = any(seat.running.is_set() for seat in self._present)
             due = [] if busy else [self._chance.choice(due)]
         for seat in due:

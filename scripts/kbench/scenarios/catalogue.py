@@ -19,6 +19,7 @@ from kbench.scenarios.sizes import ALL, SUITE
 
 DEFAULT_SEED = 2017
 SYNTHETIC = "synthetic"
+COMPARED_ROUNDS = 10
 
 # Of the articles: the full view of their day, and how many destinations they scanned.
 _ARTICLE_SIZE = {"ipv4": 500_000, "ipv6": 40_000}
@@ -74,10 +75,11 @@ class Suite:
     scenarios: list[str] = field(default_factory=route_sets)
     whole: bool = False
     densities: list[float] = field(default_factory=list)
-    further: dict[str, int] = field(default_factory=dict)
+    counted: dict[str, int] = field(default_factory=dict)
     largest: dict[str, int] = field(default_factory=dict)
     samples: int = 100_000
     rounds: int = 1
+    compared_rounds: int = COMPARED_ROUNDS
     no_default: bool = False
 
 

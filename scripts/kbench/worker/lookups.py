@@ -27,6 +27,7 @@ def _merged(first: Figures, slices: list[Figures]) -> Figures:
         "mean": f"{_typical(middle):.3f}",
         "samples": str(sum(int(one["samples"]) for one in slices)),
         "slices": str(len(slices)),
+        "medians": " ".join(one["median"] for one in slices),
     }
 
 
