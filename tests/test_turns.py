@@ -61,7 +61,7 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     assert sum(bool(others) for *_, others in seen) <= 2  # a busy host may be late with a signal
     assert seen == sorted(seen, key=lambda turn: turn[0])
     turns = Counter(stage for stage, seat, _ in seen if seat == 0)
-    assert (turns[1], turns[3], turns[5], turns[7]) == (10, 33, 1, 10)
+    assert (turns[1], turns[3], turns[5], turns[7]) == (10, 34, 1, 10)
     lookups = [seat for stage, seat, _ in seen if stage == 3]
     assert max(len(list(same)) for _, same in itertools.groupby(lookups)) <= 2
 
@@ -97,7 +97,7 @@ def test_a_graphs_points_are_one_party_and_a_lab_that_is_alone_takes_no_slices(u
     together = measured(tmp_path / "graph", ["ipv4-32", "ipv6-48"], "1,10", "")
     (alone,) = measured(tmp_path / "alone", ["ipv4-32"], "1", "")
     assert len({point["sitting"] for point in together}) == 1 < len(together)
-    for point, count in ((together[0], 32), (alone, None)):
+    for point, count in ((together[0], 80), (alone, None)):
         (lookup,) = (one for one in point["values"] if one["metric"] == "lookup")
         assert (lookup.get("slices"), lookup["samples"]) == (count, 20_000)
         assert len(lookup.get("slice_medians", ())) == (count or 0)

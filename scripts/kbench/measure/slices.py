@@ -4,7 +4,8 @@ from kbench.worker.protocol import Settings
 
 # Lookups before each slice: several for every route, up to what fills a large cache.
 _REWARM_PASSES, _LEAST_REWARM, _MOST_REWARM = 3, 8_000, 200_000
-_MOST_SLICES, _LEAST_SLICES = 32, 8
+_MOST_SLICES, _LEAST_SLICES = 80, 8
+_SLICE_SAMPLES = 250  # in a shorter slice, nearly all of the time would go to warming up
 _ALL_REWARMING = 1_000_000  # lookups, of which more would buy less than another boot does
 
 
@@ -12,6 +13,7 @@ def cut(settings: Settings, routes: int, least_samples: int) -> tuple[Settings, 
     """The settings of one slice, and how many to take."""
     rewarm = min(max(_REWARM_PASSES * routes, _LEAST_REWARM), _MOST_REWARM)
     samples = int(settings["count"])
-    wanted = min(max(_ALL_REWARMING // rewarm, _LEAST_SLICES), _MOST_SLICES)
+    affordable = min(_ALL_REWARMING // rewarm, samples // _SLICE_SAMPLES)
+    wanted = min(max(affordable, _LEAST_SLICES), _MOST_SLICES)
     count = max(min(wanted, samples // least_samples), 1)
     return settings | {"count": -(-samples // count), "warmup": 0, "rewarm": rewarm}, count
