@@ -139,7 +139,14 @@ def test_two_runs(tmp_path):
     ("options", "words"),
     [
         ({"lookups": {"k": [[100, 101, 99]]}}, None),
-        ({"lookups": {"k": [[100, 130, 90]]}, "others": 1}, "noisy run.*other programs"),
+        (
+            {"lookups": {"k": [[100, 130, 90]]}, "others": 1},
+            r"routes\. Likely cause: other programs",
+        ),
+        (
+            {"lookups": {"k": [[100, 130]]}, "edit": lambda p: p["values"][0].update(slices=8)},
+            "noisy run.*side by side, so their ratios",
+        ),
         (
             {
                 "lookups": {"k": [[100, 130]]},

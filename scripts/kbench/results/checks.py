@@ -25,6 +25,7 @@ VARIABLE_TSC = (
     "the CPU does not report an invariant TSC, so times may follow its clock speed. "
     "Fix the frequency, pass invtsc to this VM, or use --engine icount"
 )
+_RATIOS_HOLD = "The labs were timed side by side, so their ratios vary less than their times. "
 
 
 class Control(NamedTuple):
@@ -88,9 +89,11 @@ def _timing_warnings(run: Run) -> Iterator[str]:
     ]
     if noisy := [spread for spread in spreads if spread[0] > _NOISY_SPREAD]:
         worst, name = max(noisy)
+        together = all(value.slices for _, value in values_of(run, "lookup") if value.value)
         yield (
             f"noisy run: {len(noisy)} of {len(spreads)} figures vary by over {_NOISY_SPREAD:.0%} "
-            f"between boots, up to {worst:.0%} for {name}. {_likely_cause(run)}"
+            f"between boots, up to {worst:.0%} for {name}. {_RATIOS_HOLD * together}"
+            + _likely_cause(run)
         )
     elif (share := _share_busy(run)) > _BUSY_BOOTS:
         yield f"noisy run: other CPUs were busy in {share:.0%} of the boots. {_likely_cause(run)}"
