@@ -22,7 +22,9 @@ def judged(folder, scenario, spec, *options, status, size=1000):
         kernels = ["--kernel", "label=base", "--kernel", spec, "--sizes", size]
         kbench("run", scenario, "--engine", "icount", *kernels, "-o", run)
     found = json.loads(kbench("compare", run, *options, "--format", "json", status=status).stdout)
-    changed = {change["metric"]: change for change in found["changes"] if change["verdict"] != SAME}
+    changed = {
+        change["metric"]: change for change in found["all_changes"] if change["verdict"] != SAME
+    }
     changed.pop("lookup_estimate", None)  # it follows from the others
     return changed, kbench("compare", run, *options, status=status).stdout
 
@@ -61,7 +63,7 @@ def test_moving_unrelated_code_changes_no_verdict(tmp_path):
     kernels = ["--kernel", "label=base", "--kernel", spec]
     kbench("run", "--engine", "icount", *kernels, "-o", tmp_path / "run")
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json").stdout)
-    assert {change["verdict"] for change in found["changes"]} == {SAME}
+    assert {change["verdict"] for change in found["all_changes"]} == {SAME}
     assert found["functions"] == []
 
 
@@ -101,7 +103,7 @@ def test_added_instructions_are_counted(tmp_path):
         kernels += ["--kernel", planted.patch(tmp_path / label, (place, nops(count)))]
     kbench("run", "ipv4-full", "ipv6-full", "--engine", "icount", *kernels, "-o", tmp_path / "run")
     changes = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
-    found = {(c["kernel"], c["family"]): c for c in changes["changes"] if c["metric"] == "lookup"}
+    found = {(c["kernel"], c["family"]): c for c in changes["changes"]}
     # An IPv6 lookup walks the local table, then the main one.
     added = {("five", "ipv4"): 5, ("fifty", "ipv4"): 50, ("ipv6", "ipv6"): 100}
     assert len(found) == 6

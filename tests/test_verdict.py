@@ -121,8 +121,8 @@ def test_the_history_reports_the_growth_of_ipv6_memory_and_json_keeps_its_order(
     assert re.search(r"ipv6-full memory +19.70 +29.47 MiB +\+49.6% larger", step)
     assert "ipv4-full memory" not in step
     changes = json.loads(kbench("compare", run, "--format", "json", status=1).stdout)["changes"]
-    assert [change["metric"] == "lookup" for change in changes[19:21]] == [True, False]
-    assert [change["kernel"] for change in changes[:20:5]] == [
+    assert [change["metric"] for change in changes] == ["lookup"] * 20
+    assert [change["kernel"] for change in changes[::5]] == [
         f"debian:{version}" for version in ("6.1", "6.12", "7.2", "7.3")
     ]
 
@@ -202,7 +202,7 @@ def test_runs_that_share_only_their_memory_do_not_pass(tmp_path):
 
 def test_a_run_of_one_kernel_sets_its_cases_against_each_other():
     done = kbench("compare", REFERENCE / "full", "--format", "json")
-    entries = [c for c in json.loads(done.stdout)["changes"] if c["scenario"] == "nexthops"]
+    entries = [c for c in json.loads(done.stdout)["all_changes"] if c["scenario"] == "nexthops"]
     sides = {(entry["base_params"], entry["params"]) for entry in entries}
     assert ("gateways=64 objects=no paths=64", "gateways=64 objects=yes paths=64") in sides
     assert all(len(set(base.split()) - set(new.split())) == 1 for base, new in sides)

@@ -114,7 +114,7 @@ def _entry(pair: Pair, change: Change) -> dict[str, object]:
 
 
 def as_json(comparison: Comparison, gate: Gate) -> str:
-    """The medians of lookups come first in `changes`."""
+    """`changes` has the medians of lookups alone, so a reader needs no metric in its key."""
     kernels = [kernel for pair in comparison.pairs for kernel in (pair.base, pair.new)]
     entries = [_entry(pair, change) for pair in comparison.pairs for change in pair.changes]
     document = {
@@ -124,7 +124,8 @@ def as_json(comparison: Comparison, gate: Gate) -> str:
         "threshold": comparison.threshold,
         "regression": gate.regressed(comparison),
         "warnings": comparison.warnings,
-        "changes": sorted(entries, key=lambda entry: entry["metric"] != metrics.LOOKUP),
+        "changes": [entry for entry in entries if entry["metric"] == metrics.LOOKUP],
+        "all_changes": entries,
         "functions": [
             _place(pair, one.row)
             | columns(one, "name", "code_bytes")
