@@ -13,10 +13,23 @@ from kbench.engines import qemu, uml
 from kbench.engines.base import Boot
 from kbench.errors import InputError
 from kbench.kernel import sources, spec
-from kbench.measure import machine
+from kbench.measure import limits, machine
 from kbench.present import captions
 from machines import ALDER_LAKE, SAPPHIRE_RAPIDS, pretend
 from support import KBENCH, as_root_in_own_mounts
+
+
+def test_a_containers_memory_limit_and_the_hosts_huge_pages_are_read(monkeypatch, tmp_path):
+    pretend(monkeypatch, tmp_path, ALDER_LAKE)
+    for name, text in {
+        "proc/self/cgroup": "0::/ci/job",
+        "sys/fs/cgroup/ci/memory.max": 1 << 30,
+        "sys/fs/cgroup/ci/job/memory.max": "max",
+        "sys/kernel/mm/transparent_hugepage/enabled": "always [madvise] never",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert (limits.memory_bytes(), machine.describe(0).huge_pages) == (512 << 20, "madvise")
 
 
 def test_a_hybrid_cpu_gives_whole_performance_cores_first_and_no_other_type(monkeypatch, tmp_path):

@@ -8,14 +8,18 @@ import signal
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from kbench import cpus
+from kbench.engines.qemu import Kvm
 from kbench.engines.uml import Uml
 from kbench.kernel import spec
-from kbench.measure import limits, parties, plan, session, slices
+from kbench.measure import limits, plan, session, slices
+from kbench.measure.job import Job
+from kbench.measure.parties import Parties
 from kbench.measure.rig import Rig
 from kbench.measure.turns import Turns
 from support import figures, kbench, lab, rows
@@ -61,8 +65,9 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     assert sum(bool(others) for *_, others in seen) <= 2  # a busy host may be late with a signal
     assert seen == sorted(seen, key=lambda turn: turn[0])
     turns = Counter(stage for stage, seat, _ in seen if seat == 0)
-    assert (turns[1], turns[3], turns[5], turns[7]) == (10, 34, 1, 10)
-    lookups = [seat for stage, seat, _ in seen if stage == 3]
+    # The controls, the insertion, the lookups, the dump and the deletion.
+    assert list(turns.values()) == [1, 10, 34, 1, 10]
+    lookups = [seat for stage, seat, _ in seen if stage == 5]
     assert max(len(list(same)) for _, same in itertools.groupby(lookups)) <= 2
 
 
@@ -89,8 +94,8 @@ def test_labs_get_ready_on_different_cpus_and_are_all_timed_on_one(uml, tmp_path
     measured(tmp_path, ["ipv4-32"], "1", "label=a", "label=b")
     timing, other = cpus.near(cpus.first(None))[:2]
     assert min(processes for processes, _ in seen) > 1
-    # Of a lab's eight stages after the first, four are not timed. One lab's home is elsewhere.
-    assert [used for _, used in seen if used != {timing}] == [{other}] * 4
+    # Of a lab's ten stages after the first, five are not timed. One lab's home is elsewhere.
+    assert [used for _, used in seen if used != {timing}] == [{other}] * 5
 
 
 def test_a_graphs_points_are_one_party_and_a_lab_that_is_alone_takes_no_slices(uml, tmp_path):
@@ -112,7 +117,7 @@ def test_kernels_that_do_not_fit_at_once_each_meet_their_base(uml, tmp_path, mon
         met.setdefault(point["sitting"], set()).add(point["kernel"])
     assert list(met.values()) == [{"a", "b"}, {"a", "c"}]
     changes = json.loads(kbench("compare", tmp_path, "--format", "json").stdout)["changes"]
-    assert [change["pairs"] for change in changes if change["metric"] == "lookup"] == [1, 1]
+    assert [change["pairs"] for change in changes] == [1, 1]
 
 
 def test_a_series_is_chained_and_points_that_do_not_fit_are_parted_by_family(monkeypatch):
@@ -120,6 +125,7 @@ def test_a_series_is_chained_and_points_that_do_not_fit_are_parted_by_family(mon
         plan.Options(["ipv4-32", "ipv6-48", "vrf"], sizes="1,10", densities="1"), "quick"
     ).points
     monkeypatch.setattr(limits, "memory_bytes", lambda: 500 << 20)
+    parties = Parties(Uml())
     assert list(parties.of_kernels(points[0], [*"abcdef"], stepwise=True)) == [
         [*"abc"],
         [*"cde"],
@@ -132,6 +138,34 @@ def test_a_series_is_chained_and_points_that_do_not_fit_are_parted_by_family(mon
     ]
     assert Counter(itertools.chain(*found)) == Counter(points)
     assert max(map(len, found)) == 3
+
+
+def test_a_party_of_labs_that_preallocate_fits_with_all_that_they_are_given(monkeypatch, tmp_path):
+    points = plan.plan(plan.Options(["ipv4-32"], sizes="1,2,3,4,5", densities="1"), "quick").points
+    monkeypatch.setattr(limits, "memory_bytes", lambda: 1 << 30)
+    assert 2 * (given := Job(points[0], 1, Rig(Kvm()), tmp_path).memory_mib) < 1024 < 3 * given
+    assert list(map(len, Parties(Kvm()).of_points(points))) == [2, 2, 1]
+    assert list(map(len, Parties(Uml()).of_points(points))) == [5]
+    monkeypatch.setattr(Uml, "room_bytes", lambda _: 500 << 20)
+    assert list(map(len, Parties(Uml()).of_points(points))) == [3, 2]
+
+
+def test_one_lab_of_the_first_party_that_does_not_boot_costs_only_its_point(
+    uml, tmp_path, monkeypatch
+):
+    """Its kernel is told to run an init that does not exist."""
+    run, boots = Uml.run, itertools.count()
+
+    def first_broken(engine, boot):
+        broken = replace(boot, kernel=replace(uml, append="rdinit=/none init=/none"))
+        return run(engine, boot if next(boots) else broken)
+
+    monkeypatch.setattr(Uml, "run", first_broken)
+    planned = plan.plan(plan.Options(["ipv4-32"], sizes="1,2", densities="1"), "quick")
+    request = session.Request(planned, Rig(Uml()), [spec.Spec()], repeat=2, output=tmp_path)
+    outcome = session.measure(request)
+    assert (outcome.left_out, outcome.failed_points.total()) == ({}, 1)
+    assert sorted(row["boots"] for row in rows(tmp_path, metric="lookup")) == ["1", "2"]
 
 
 def test_a_lab_that_waits_for_longer_than_the_time_limit_is_not_taken_for_hung(uml, tmp_path):
@@ -151,7 +185,18 @@ def test_a_verdict_has_large_tables_where_it_is_counted_and_more_rounds_where_it
 def test_each_slice_of_an_ordered_pattern_is_a_whole_pass():
     settings, count = slices.cut({"count": 100_000}, 1000, least_samples=12_500)
     assert (settings["count"], count) == (12_500, 8)
-    assert slices.cut({"count": 1000}, 1000, least_samples=12_500)[1] == 1
+    assert slices.cut({"count": 1000}, 1000, least_samples=12_500) == (settings, 8)
+    assert slices.cut({"count": 10**6}, 1000, least_samples=10**6)[1] == 1
+
+
+@pytest.mark.parametrize(("sliced", "count"), [(False, 0), (True, 8)])
+def test_a_list_in_order_is_timed_whole_however_few_samples_the_suite_takes(
+    sliced, count, tmp_path
+):
+    options = plan.Options(["ipv4-32"], sizes="10", densities="1", patterns="repeat")
+    (point,) = plan.plan(options, "quick").points
+    (lookup,) = Job(point, 1, Rig(Uml()), tmp_path, sliced).lookups
+    assert (lookup.settings["count"] * 8, lookup.slices) == (128 * 1024, count)
 
 
 def test_the_slices_file_keeps_its_settings_and_goes_on_where_it_ended(uml):

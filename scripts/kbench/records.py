@@ -173,6 +173,7 @@ class Machine(Struct, frozen=True, kw_only=True):
     invariant_tsc: bool
     virtual: bool = False
     host_kernel: str = ""
+    huge_pages: str | None = None  # the host's policy for transparent ones, which a kvm lab gets
     tsc_khz: int | None = None
     caches: dict[str, int] = field(default_factory=dict)  # bytes of data, by level, of that CPU
 

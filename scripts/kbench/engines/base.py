@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -22,6 +23,8 @@ from kbench.worker import HEARTBEAT
 # Written in the lab's folder once the module is loaded, and when the command ends.
 BOOTED = "booted"
 STATUS = "status"
+
+LEAST_MEMORY_MIB = 384  # that a lab is given
 
 
 def silence_limit_s() -> float:
@@ -75,6 +78,7 @@ class Engine(ABC):
     arch: str
     blind_to = ""
     shared = False  # other programs run in its kernel
+    preallocates = False  # a lab takes all of its memory at once, and not as it touches it
     counts_instructions = False  # its TSC moves by one for each, and no clock in it tells the time
 
     def check(self) -> None:
@@ -98,6 +102,10 @@ class Engine(ABC):
         kind = cpus.core_type(first)
         limit = f"a lab takes only {kind} cores" if kind else "kbench may use no more here"
         return Parallelism(len(cpus.for_lab(first)), limit, "Use a larger machine.")
+
+    def room_bytes(self) -> int:
+        """What it can give to all its labs together, if that is less than the machine has."""
+        return sys.maxsize
 
     def version(self) -> str:
         """Of the program that runs the kernel, if there is one."""

@@ -151,6 +151,7 @@ class Kvm(_Qemu):
     name = "kvm"
     # Memory that the host has yet to give would cost a fault in the middle of a measurement.
     qemu_args = ("-accel", "kvm", "-cpu", "host", "-mem-prealloc")
+    preallocates = True
     # A lab is stopped while others take their turns, which these watchdogs would take for a hang.
     kernel_args = ("nowatchdog", "tsc=nowatchdog", "rcupdate.rcu_cpu_stall_suppress=1")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kbench import cpus, paths, ui
 from kbench.engines import guest
-from kbench.engines.base import Boot
+from kbench.engines.base import LEAST_MEMORY_MIB, Boot
 from kbench.errors import InputError, LabError
 from kbench.kernel import sources
 from kbench.kernel.build import Build
@@ -72,6 +72,9 @@ class Uml(guest.Guest):
                     "Use --engine kvm or icount, or a later kernel.",
                 )
         return super().locate(spec)
+
+    def room_bytes(self) -> int:
+        return shutil.disk_usage(memory_folder(LEAST_MEMORY_MIB)).free
 
     def more_cpus(self, options: str) -> str:
         recent = sources.history()[-1]

@@ -16,9 +16,10 @@ from kbench import cpus, process, ui
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.measure import lab, machine, parties, reuse
+from kbench.measure import lab, machine, reuse
 from kbench.measure.job import Job
 from kbench.measure.jobs import Jobs
+from kbench.measure.parties import Parties
 from kbench.measure.plan import Plan
 from kbench.measure.rig import Rig
 from kbench.measure.turns import Seat, Turns
@@ -74,6 +75,7 @@ class Boots:
         self._started = time.monotonic()
         self._bar = ui.progress()
         self._task = self._bar.add_task("Measuring")
+        self._failed_boots: dict[str, KernelError] = {}
         self.unbootable: dict[str, KernelError] = {}
         self.failed_points: Counter[str] = Counter()
 
@@ -81,7 +83,9 @@ class Boots:
         points, kernels = self._plan.points, self._kernels
         if not self._rig.takes_turns:
             yield from ([(point, kernel) for kernel in kernels] for point in points)
-        elif not kernels[1:]:
+            return
+        parties = Parties(self._rig.engine)
+        if not kernels[1:]:
             yield from ([(p, kernels[0]) for p in party] for party in parties.of_points(points))
         else:
             for point in points:
@@ -151,11 +155,9 @@ class Boots:
         except LabError as error:
             ui.report(LabError(f"{what}: {error.cause}", error.remedy, error.detail))
             with self._lock:
-                # A kernel that has booted before had bad luck, or too little memory, this once.
-                if isinstance(error, KernelError) and not self._run.has_any(kernel.label):
-                    self.unbootable[kernel.label] = error
-                else:
-                    self.failed_points[kernel.label] += 1
+                self.failed_points[kernel.label] += 1
+                if isinstance(error, KernelError):
+                    self._failed_boots[kernel.label] = error
         finally:
             if seat:
                 seat.leave()
@@ -163,6 +165,14 @@ class Boots:
             if record:
                 self._run.append(record, job.routes.digest(), cmdline)
             self._finished(point, what, record)
+
+    def _give_up(self) -> None:
+        """After a party. A kernel that has booted at all had bad luck, or too little memory."""
+        with self._lock:
+            for label, error in self._failed_boots.items():
+                if not self._run.has_any(label):
+                    self.unbootable[label] = error
+                    del self.failed_points[label]
 
     def _seats(self, points: list[Point], seed: object) -> list[Seat]:
         """A lab of several CPUs stays on them."""
@@ -187,6 +197,7 @@ class Boots:
                 _all(map(functools.partial, boots, seats), len(labs))
             else:
                 _all(boots, 1)
+        self._give_up()
         self._say_time_left()
 
     def run(self, repeat: int) -> None:

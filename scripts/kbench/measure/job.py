@@ -10,7 +10,7 @@ import numpy as np
 from kbench import metrics, paths, ui
 from kbench.instruments.base import Lookup
 from kbench.instruments.module import MOST_SAMPLES
-from kbench.measure import slices
+from kbench.measure import limits, slices
 from kbench.measure.answers import Checker, Expected
 from kbench.measure.rig import Rig
 from kbench.network import netlink, topology
@@ -117,10 +117,11 @@ class Job:
     def _sampling(
         self, pattern: patterns.Pattern | None, timed_destinations: int
     ) -> tuple[Settings, int]:
-        """Settings, and a number of slices. A control has no pattern; a trace is timed whole."""
+        """Settings, and a number of slices. A list that is in order is timed whole."""
         setup, one_pass = self._setup, -(-timed_destinations // _SMALLEST_BATCH)
         point = self.point if pattern else replace(self.point, samples=_CONTROL_SAMPLES)
-        settings = self.rig.meter.sampling(point, one_pass, bool(pattern and pattern.digest))
+        in_order = bool(pattern and not pattern.shuffled)
+        settings = self.rig.meter.sampling(point, one_pass, in_order)
         if setup.readers:
             shared = min(int(settings["count"]) * setup.readers, MOST_SAMPLES)
             settings |= {"readers": setup.readers, "count": shared}
@@ -129,8 +130,8 @@ class Job:
         settings |= (pattern.settings if pattern else {}) | self.point.settings
         if not self._sliced:
             return settings, 0
-        in_order = pattern and not pattern.shuffled
-        return slices.cut(settings, len(self.routes), one_pass if in_order else 1)
+        entries = len(self.routes) + setup.exceptions
+        return slices.cut(settings, entries, one_pass if in_order else 1)
 
     def _lookups(self) -> list[Lookup]:
         point, usable = self.point, []
@@ -171,9 +172,8 @@ class Job:
 
     @property
     def memory_mib(self) -> int:
-        """For the lab: the routes, their messages, and each list with its answers."""
         destinations = sum(len(expected.found) for expected in self._expected.values())
-        return 384 + (self.point.memory_bytes + 150 * destinations) // 2**20
+        return limits.lab_bytes(self.point, destinations) >> 20
 
     def command(self, out: Path) -> list[str]:
         """Isolated and without site-packages, Python starts in a fraction of the time."""

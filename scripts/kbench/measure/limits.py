@@ -1,8 +1,12 @@
 """Why a point cannot be measured, as far as that can be known before any build."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
+from kbench import cpus
+from kbench.engines.base import LEAST_MEMORY_MIB
 from kbench.errors import InputError
 from kbench.records import Params
 from kbench.routes.generators import GENERATORS
@@ -12,9 +16,25 @@ from kbench.scenarios.point import Point
 _LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
 
 
+def _cgroup_limits() -> Iterator[int]:
+    """Those of this process's cgroup, and of each above it."""
+    listing = cpus.ROOT / "proc/self/cgroup"  # which a kernel without cgroups lacks
+    own = listing.read_text().partition("0::/")[2].strip() if listing.exists() else ""
+    for folder in (Path(own), *Path(own).parents):
+        file = cpus.ROOT / "sys/fs/cgroup" / folder / "memory.max"
+        if file.exists() and (text := file.read_text().strip()) != "max":
+            yield int(text)
+
+
 def memory_bytes() -> int:
     """What the labs that are alive at one time may take."""
-    return int(_LAB_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return int(_LAB_SHARE * min([machine, *_cgroup_limits()]))
+
+
+def lab_bytes(point: Point, destinations: int) -> int:
+    """What a lab is given: for the routes, their messages, and each destination with its answer."""
+    return (LEAST_MEMORY_MIB << 20) + point.memory_bytes + 150 * destinations
 
 
 def _memory_refusal(point: Point) -> InputError | None:

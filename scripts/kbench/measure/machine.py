@@ -17,6 +17,12 @@ def _is(name: str, value: str) -> bool | None:
     return None if text is None else text == value
 
 
+def _huge_pages() -> str | None:
+    """The file lists the policies, with the chosen one in brackets."""
+    file = cpus.ROOT / "sys/kernel/mm/transparent_hugepage/enabled"
+    return file.read_text().partition("[")[2].partition("]")[0] if file.exists() else None
+
+
 def describe(cpu: int) -> records.Machine:
     flags = cpus.flags()
     boost = _is("cpufreq/boost", "1")
@@ -33,6 +39,7 @@ def describe(cpu: int) -> records.Machine:
         virtual="hypervisor" in flags,
         caches=cpus.caches(cpu),
         host_kernel=platform.release(),
+        huge_pages=_huge_pages(),
     )
 
 

@@ -84,8 +84,10 @@ def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, M
 
 def _measure(lab: Lab) -> Readings:
     orders, module, clock = lab.orders, lab.module, lab.clock
+    lab.turns.next_stage()
     medians = controls.medians(module)
     scaling = controls.scaling(module, len(lab.cpus)) if orders["scaling"] else []
+    lab.turns.next_stage()
     tsc = module.run({"function": "chain_256", "count": 1})
     insertion, shape, memory = _load(lab, clock)
     lookups = Lookups(lab).perform(clock)
