@@ -85,16 +85,23 @@ def test_uml_runs_beside_dockers_dev_shm(uml, options):
     assert done.stdout == "hello\n"
 
 
+class _Uncounted(qemu.Icount):
+    """One thread runs all its CPUs. With more, QEMU 7.2 may run code that is half patched."""
+
+    qemu_args = ("-accel", "tcg,thread=single", "-cpu", "Haswell-noTSX,check=off")
+    kernel_args = ("no_timer_check", "tsc=reliable")
+
+
 class _Threaded(qemu.Icount):
-    """A thread for each emulated CPU, as KVM has."""
+    """A thread for each emulated CPU, as KVM has. For the reason above, the kernel starts one."""
 
     qemu_args = ("-accel", "tcg,thread=multi", "-cpu", "Haswell-noTSX,check=off")
-    kernel_args = ("no_timer_check", "tsc=reliable")
+    kernel_args = (*_Uncounted.kernel_args, "maxcpus=1")
 
 
 def test_a_lab_of_24_cpus_sees_them_all(x86, tmp_path):
     boot = Boot(x86, tmp_path, ["sh", "-c", f"nproc >{tmp_path}/count"], 512, cpus=24)
-    assert _Threaded().run(boot) == 0
+    assert _Uncounted().run(boot) == 0
     assert (tmp_path / "count").read_text() == "24\n"
 
 
