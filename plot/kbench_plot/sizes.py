@@ -75,8 +75,8 @@ def _outgrown(curve: Curve, caches: dict[str, int]) -> dict[str, float]:
     routes, memory = np.log([(row.routes, row.figure) for row in rows]).T
     memory = np.maximum.accumulate(memory)
     return {
-        f"{name}, {size // 2**20} MiB"
-        if size % 2**20 == 0
+        f"{name}, {size / 2**20:.4g} MiB"
+        if size >= 2**20
         else f"{name}, {size // 2**10} KiB": float(np.exp(np.interp(np.log(size), memory, routes)))
         for name, size in caches.items()
         if memory[0] < np.log(size) < memory[-1]
