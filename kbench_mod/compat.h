@@ -6,6 +6,7 @@
 #ifndef _KBENCH_COMPAT_H
 #define _KBENCH_COMPAT_H
 
+#include <linux/hrtimer.h>
 #include <linux/slab.h>
 #include <net/ip6_fib.h>
 #include <net/ip_fib.h>
@@ -29,6 +30,17 @@ static inline void kb_await_frees(void)
 	kvfree_rcu_barrier();
 #endif
 	rcu_barrier();
+}
+
+static inline void kb_hrtimer_setup(struct hrtimer *timer,
+				    enum hrtimer_restart (*function)(struct hrtimer *))
+{
+#ifdef KB_HAVE_HRTIMER_SETUP
+	hrtimer_setup(timer, function, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+#else
+	hrtimer_init(timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	timer->function = function;
+#endif
 }
 
 static inline struct fib6_node *kb_fib6_subtree(const struct fib6_node *node)

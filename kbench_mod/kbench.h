@@ -204,6 +204,9 @@ void kb_ipv6_tree_create_files(struct dentry *dir);
 /* measure.c */
 int kb_measure(struct kb_family *family, struct kb_series *series, struct kb_text *out);
 
+/* operations.c */
+void kb_operations_create_files(struct dentry *dir);
+
 /* output.c */
 void kb_output_create_files(struct kb_family *family, struct dentry *dir);
 

@@ -23,6 +23,7 @@ static struct dentry *add_family(struct kb_family *family)
 	kb_settings_create_files(family, dir);
 	kb_destinations_create_file(family, dir);
 	kb_output_create_files(family, dir);
+	kb_operations_create_files(dir);
 	kb_symbols_create_file(dir);
 	return dir;
 }

@@ -17,6 +17,8 @@ enum kb_mark {
 	KB_MARK_END,
 	KB_MARK_START,	/* the timed region of one batch */
 	KB_MARK_STOP,
+	KB_MARK_OPEN,	/* an operation on the table, which any thread may work on */
+	KB_MARK_CLOSE,
 	KB_MARKS
 };
 

@@ -13,13 +13,13 @@
 /* The offset is the low half of an address: all the kernel's code shares the high half. */
 static ssize_t symbols_read(struct file *file, char __user *buf, size_t size, loff_t *pos)
 {
-	char name[KSYM_NAME_LEN];
+	char name[KSYM_SYMBOL_LEN];
 	loff_t start = 0;
 	int len;
 
 	if (*pos < S32_MAX || *pos > U32_MAX)
 		return 0;
-	len = scnprintf(name, sizeof(name), "%ps", (void *)(long)(s32)*pos);
+	len = scnprintf(name, sizeof(name), "%pS", (void *)(long)(s32)*pos);
 	*pos = 0;
 	return simple_read_from_buffer(buf, size, &start, name, len);
 }

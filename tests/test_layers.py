@@ -15,6 +15,7 @@ BASE = {
     "download",
     "errors",
     "metrics",
+    "operations",
     "packages",
     "paths",
     "process",

@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from kbench.present import captions
+from kbench.present import captions, figures
 from kbench.results.rows import Row
 from kbench_plot import style, theme
 from kbench_plot.data import Dataset
@@ -27,7 +27,7 @@ class Bar:
 
     def words(self, scale: float) -> str:
         if self.row.value is None:
-            return "unavailable"
+            return figures.cost(self.row) if self.row.over else "unavailable"
         value = self.row.value / scale
         figure = f"{value:#.3g}" if abs(value) < 10 else f"{value:,.{int(value < 1000)}f}"
         return f"{figure}  ({self.remark})" if self.remark else figure

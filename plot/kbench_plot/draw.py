@@ -8,6 +8,7 @@ from pathlib import Path
 from kbench.results.rows import Row, by, pick
 from kbench_plot import (
     cases,
+    changes,
     curves,
     data,
     flames,
@@ -30,6 +31,7 @@ _OF_SCENARIOS: list[Callable[[Dataset], Iterator[Drawing]]] = [
     rules.graphs,
     sweeps.graphs,
     life.graphs,
+    changes.graphs,
 ]
 # Runs that get one sort of drawing, and no other.
 _OF_KINDS: dict[str, Callable[[Dataset], Iterator[Drawing]]] = {

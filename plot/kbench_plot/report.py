@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from kbench import metrics
-from kbench.present import captions, totals
+from kbench.present import captions, figures, findings, totals
 from kbench.present.tables import Column, Table
 from kbench.records import Manifest
 from kbench.results.rows import LOOKUP, POINT, Row, by, columns
@@ -39,7 +39,7 @@ def _number(value: float) -> str:
 
 def _cell(row: Row) -> str:
     if row.value is None:
-        return "unavailable"
+        return figures.cost(row) if row.over else "unavailable"
     bounds = f" [{', '.join(map(_number, row.interval))}]" if row.interval else ""
     return _number(row.figure) + bounds
 
@@ -107,7 +107,11 @@ def page(runs: list[Run], listings: list[Listing], warnings: list[str], cpus: in
     return str(
         template.render(
             cards=list(answer.cards(datasets[0], cpus)),
-            totals=[s for run in runs for s in totals.sentences(run.rows, cpus)],
+            totals=[
+                s
+                for run in runs
+                for s in (*findings.sentences(run.rows), *totals.sentences(run.rows, cpus))
+            ],
             warnings=warnings,
             sections=sections,
             claims=then_and_now,

@@ -148,7 +148,8 @@ _SHOWN_OTHERWISE = {
 def of_other_metrics(rows: list[Row]) -> Iterator[Subject]:
     """Each judged metric that has no subject of its own."""
     for (name, unit), own in by(rows, "metric", "unit").items():
-        if (metric := metrics.find(name)).way and name not in _SHOWN_OTHERWISE:
+        shown = name in _SHOWN_OTHERWISE or metrics.operation_of(name)
+        if (metric := metrics.find(name)).way and not shown:
             title, axis = name.replace("_", " "), f"{name} ({unit})"
             yield Subject(
                 name, name, title, axis, 1, metric.meaning, of_lookup=bool(own[0].function)

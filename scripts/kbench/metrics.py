@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 
+from kbench import operations
 from kbench.records import INSTRUCTIONS, NS, Number, Value
 
 HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
@@ -63,10 +64,9 @@ _LOOKUP_COUNT = Noise(amount=0.25)
 # Which small objects share a line depends on the order in which RCU freed others.
 _MISSES = Noise(0.03, 0.05)
 _MEMORY = Noise(amount=2048)
-# A tick more or less may fall into an operation, and the allocator may take another path.
-_TABLE_COUNT = Noise(0.02, 100_000)
-# Shrinking an IPv4 trie waits for RCU, and each waking may be charged for another thread's work.
-_DELETION_COUNT = Noise(0.05, 100_000)
+# Hash tables get random seeds, and the allocator's path depends on when RCU frees.
+_TABLE_COUNT = Noise(0.01, 10_000)
+_TABLE_MISSES = Noise(0.1, 1000)
 
 
 @dataclass(frozen=True)
@@ -84,19 +84,22 @@ class Metric:
         return (self.heading or (self.name if self.way else "")).strip(HIDDEN)
 
 
-def _on_the_table(operation: str, what: str, noise: Noise = _TABLE_COUNT) -> list[Metric]:
-    counted = f"The instructions that it takes {what}, with the sender's own and any interrupts."
+def _on_the_table(operation: operations.Operation) -> list[Metric]:
+    name, to = operation.name, f"to {operation.deed}"
+
+    def count(suffix: str, meaning: str, noise: Noise, gates: bool = False) -> Metric:
+        return Metric(f"{name}_{suffix}", COUNT, meaning, MORE, noise, name * gates, HIDDEN)
+
+    counted = f"The kernel's instructions {to}, with the work that it defers."
+    waits = f"The RCU grace periods that the kernel waits for {to}."
     return [
-        Metric(operation, SECONDS, f"The wall time {what}.", SLOWER, operation=operation),
-        Metric(
-            f"{operation}_instructions",
-            INSTRUCTIONS,
-            counted,
-            SLOWER,
-            noise,
-            operation,
-            operation,
-        ),
+        Metric(name, SECONDS, f"The wall time {to}.", SLOWER, operation=name),
+        Metric(f"{name}_instructions", INSTRUCTIONS, counted, SLOWER, _TABLE_COUNT, name, name),
+        Metric(f"{name}_rcu_waits", COUNT, waits, MORE, EXACT, name, f"{name} waits"),
+        count("full_rcu_waits", f"Those of {name}_rcu_waits that are not expedited.", EXACT, True),
+        count("atomics", f"The atomic operations {to}.", Noise(0.05, 200)),
+        count("l1_misses", f"The misses in the model's L1 data cache {to}.", _TABLE_MISSES),
+        count("l2_misses", f"The misses in the model's L2 cache {to}.", _TABLE_MISSES),
     ]
 
 
@@ -143,11 +146,13 @@ TABLE = [
     Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie.", LARGER, heading=HIDDEN),
     Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
            LARGER, heading=HIDDEN),
-    *_on_the_table("insert", "to insert the whole set"),
+    *(metric for one in operations.TABLE.values() for metric in _on_the_table(one)),
+    Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
+           heading="RTNL held"),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
     Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
-    *_on_the_table("dump", "to read the whole set back over netlink"),
-    *_on_the_table("delete", "to delete the whole set, route by route", _DELETION_COUNT),
+    Metric("max_size", COUNT, "The kernel's own net.ipv6.route.max_size, which kbench lifts."),
+    Metric("max_size_used", COUNT, "The entries that count against that limit."),
     Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.",
            LARGER, _MEMORY),
     Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route.",
@@ -178,8 +183,9 @@ def judged() -> list[Metric]:
     return [metric for metric in TABLE if metric.way]
 
 
-def operations() -> list[str]:
-    return list(dict.fromkeys(metric.operation for metric in TABLE if metric.operation))
+def operation_of(name: str) -> operations.Operation | None:
+    """The operation on the table that a metric is of."""
+    return next((o for o in operations.TABLE.values() if f"{name}_".startswith(f"{o.name}_")), None)
 
 
 def is_noisy(unit: str) -> bool:

@@ -115,6 +115,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     hits: int | None = None
     misses: int | None = None
     reason: str = ""  # why it is unavailable
+    over: Number | None = None  # the limit that an operation passed, which left it with no value
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
     slack: int | None = None  # the part of it that lies in pages which are filled by chance
     functions: dict[str, float] | None = None  # each kernel function's part of a count
@@ -144,8 +145,8 @@ class Record(Place, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def functions(self) -> set[str]:
-        """Of the kernel, that a count is known to lie in."""
-        return {name for value in self.values for name in value.functions or ()}
+        """Of the kernel, that a lookup is known to go through."""
+        return {name for one in self.values if one.function for name in one.functions or ()}
 
 
 class EngineFacts(Struct, frozen=True):

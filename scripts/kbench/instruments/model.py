@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from kbench import metrics, paths, process
 from kbench.errors import LabError
+from kbench.instruments import counts, work
 from kbench.instruments.base import Findings, Instrument, Lookup, Taken
 from kbench.metrics import COUNTERS, Metric
 from kbench.records import Value
 from kbench.results import parts
-from kbench.worker import COUNTS, NAMES
+from kbench.worker import NAMES
 
 SOURCE = Path(__file__).with_name("plugin")
 
@@ -48,21 +49,15 @@ def library() -> Path:
     return target
 
 
-def _stacks(run: str, names: dict[str, str], batch: int) -> dict[str, _Counts]:
+def _stacks(run: counts.Section, batch: int) -> dict[str, _Counts]:
     """For one lookup. As in the module, what an empty batch takes is subtracted."""
-    header, *lines = run.splitlines()
-    empty, counted = map(int, header.split())
+    empty, counted = run.batches
     if not (empty and counted):
         raise LabError("the QEMU plugin saw no lookup", "Please report it, with QEMU's version.")
-    found: dict[str, _Counts] = defaultdict(lambda: np.zeros(len(COUNTERS)))
-    for words in map(str.split, lines):
-        overhead, counts = np.array(words[: 2 * len(COUNTERS)], float).reshape(2, -1)
+    found = {}
+    for stack, (overhead, amounts) in run.counts.items():
         overhead[1:] = 0  # an empty batch misses only what nothing has used yet
-        frames = [names[address] for address in reversed(words[2 * len(COUNTERS) :])]
-        frames = [parts.LOOP if name.endswith("[kbench]") else name.split()[0] for name in frames]
-        # gcc's .cold, .isra and .part are pieces of one function.
-        stack = ";".join(name.partition(".")[0] or name for name in frames)
-        found[stack] += (counts / counted - overhead / empty) / batch
+        found[";".join(stack)] = (amounts / counted - overhead / empty) / batch
     return found
 
 
@@ -79,10 +74,11 @@ class Model(Instrument):
         self._whole_stacks = whole_stacks
 
     def measures(self, metric: Metric) -> bool:
-        return metric.name in (*COUNTERS, metrics.ESTIMATE)
+        counted = metrics.operation_of(metric.name) and not metrics.is_noisy(metric.unit)
+        return bool(counted) or metric.name in (*COUNTERS, metrics.ESTIMATE)
 
     def plugin(self, folder: Path) -> str:
-        return f"{str(library()).replace(',', ',,')},out={folder / COUNTS}"
+        return f"{str(library()).replace(',', ',,')},out={folder}"
 
     def _values(self, lookup: Lookup, stacks: dict[str, _Counts]) -> Iterator[Value]:
         of = {"function": lookup.function.name, "pattern": lookup.pattern}
@@ -90,7 +86,7 @@ class Model(Instrument):
         for number, name in enumerate(COUNTERS):
             if name == metrics.TRANSFERS and "readers" not in lookup.settings:
                 continue
-            amounts = {stack: counts[number] for stack, counts in stacks.items()}
+            amounts = {stack: found[number] for stack, found in stacks.items()}
             own: dict[str, float] = defaultdict(float)
             for stack, amount in amounts.items():
                 own[stack.rpartition(";")[2]] += amount
@@ -99,14 +95,13 @@ class Model(Instrument):
             yield metrics.value(name, total, **of, functions=_rounded(own), stacks=whole)
         estimate = totals @ np.array(list(COUNTERS.values()))
         yield metrics.value(metrics.ESTIMATE, round(float(estimate), 1), **of)
-        instructions = {stack: counts[0] for stack, counts in stacks.items()}
+        instructions = {stack: found[0] for stack, found in stacks.items()}
         for part, percent in parts.percents(instructions).items() if self._whole_stacks else ():
             yield metrics.value(f"share_{part}", round(float(percent), 1), **of)
 
     def read(self, taken: Taken) -> Findings:
-        lines = (taken.folder / NAMES).read_text().splitlines()
-        names = {address: name for address, _, name in (line.partition(" ") for line in lines)}
-        runs = (taken.folder / COUNTS).read_text().split("run ")[1:]
+        sections = counts.read(taken.folder)
+        runs = [section for section in sections if not section.is_operation]
         made = [(lookup, figures) for lookup, figures in taken.lookups if "median" in figures]
         if len(runs) != len(made):
             cause = f"the QEMU plugin saw {len(runs)} of the module's {len(made)} runs"
@@ -114,6 +109,10 @@ class Model(Instrument):
         values = [
             value
             for run, (lookup, figures) in zip(runs, made, strict=True)
-            for value in self._values(lookup, _stacks(run, names, int(figures["batch"])))
+            for value in self._values(lookup, _stacks(run, int(figures["batch"])))
         ]
+        # A lab that was ended in an operation may have left that one's counts too.
+        on_table = (section for section in sections if section.is_operation)
+        for name in taken.readings["operations"]:
+            values += work.values(name, next(on_table))
         return Findings(values)

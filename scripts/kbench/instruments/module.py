@@ -35,6 +35,7 @@ _ALWAYS = {"mean": "lookup_mean", "mad": "lookup_mad"}
 _UNDER_CHURN = {"p99": "lookup_p99", "p999": "lookup_p999", "churn_rate": "churn_rate"}
 # System time is sampled at each tick, up to 10 ms apart, so less than this says nothing.
 _LEAST_SYSTEM_S = 0.05
+_LEAST_RTNL_SAMPLES = 10
 _LEAST_FOR_TENTHS = 10_000  # routes; a smaller tenth is less than one send
 
 
@@ -44,15 +45,13 @@ class Meter(Instrument):
     functions = FUNCTIONS
     unit: Unit
     noisy: bool  # its labs need a CPU to themselves, and a verdict needs pairs of boots
-    clock: str  # the function of `time` by which the worker measures an operation on the table
-    operations: tuple[str, ...] = ("dump", "delete")  # that follow the lookups
 
     @abstractmethod
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
         """The module's settings, for a list that takes `one_pass` samples to go through."""
 
-    @abstractmethod
-    def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]: ...
+    def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
+        yield from ()
 
     def _lookup(self, lookup: Lookup, figures: Figures) -> Iterator[Value]:
         def value(name: str, figure: float | None, **facts: object) -> Value:
@@ -108,7 +107,7 @@ class Meter(Instrument):
 
 
 class Timer(Meter):
-    unit, noisy, clock = NS, True, "monotonic"
+    unit, noisy = NS, True
     units: tuple[str, ...] = (COST, SECONDS, RATE)
 
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
@@ -121,6 +120,10 @@ class Timer(Meter):
         if (system_s := cost["system"]) is not None:
             enough = system_s >= _LEAST_SYSTEM_S
             yield metrics.value(f"{name}_system", round(system_s, 3) if enough else None)
+        if samples := cost["rtnl"]:
+            taken, held = int(samples["samples"]), int(samples["held"])
+            share = round(cost["total"] * held / taken, 4) if taken >= _LEAST_RTNL_SAMPLES else None
+            yield metrics.value(f"{name}_rtnl", share, samples=taken)
         for number, tenth in enumerate(cost["tenths"] * (point.size >= _LEAST_FOR_TENTHS), 1):
             yield metrics.value(f"{name}_tenth_{number}", round(tenth, 6))
 
@@ -139,9 +142,9 @@ class NoTimer(Timer):
 
 
 class Counter(Meter):
-    """A nanosecond of the lab's clocks is an instruction, so a thread's CPU time is its count."""
+    """The plugin counts the operations on the table."""
 
-    unit, units, noisy, clock = INSTRUCTIONS, (COST, INSTRUCTIONS), False, "thread_time_ns"
+    unit, units, noisy = INSTRUCTIONS, (COST,), False
 
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
         """A count is the same on every pass. Readers take turns, with one lookup in each."""
@@ -149,6 +152,3 @@ class Counter(Meter):
         if readers := point.setup.readers:
             settings |= {"batch": 1, "count": _TURNS // readers}
         return settings
-
-    def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
-        yield metrics.value(f"{name}_instructions", round(cost["total"]))

@@ -64,13 +64,13 @@ def _pair(
         (earlier[figure][0], row)
         for figure, (row, *twins) in later.items()
         if not twins and len(earlier.get(figure, ())) == 1
-        if None not in (earlier[figure][0].value, row.value)
+        if all(one.value is not None or one.over for one in (earlier[figure][0], row))
     ]
     matched = by([row for _, row in both], *key)
     alone = [rows[0] for figure, rows in (earlier | later).items() if figure not in matched]
     return Pair(
         *kernels,
-        [Change(a, b, a.figure, b.figure) for a, b in both if _is_judged(b)],
+        [Change(a, b, a.least, b.least) for a, b in both if _is_judged(b)],
         list(filter(_is_judged, alone)),
         [(a, b) for a, b in both if not _is_judged(b)],
     )

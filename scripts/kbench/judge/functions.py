@@ -4,7 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from kbench import metrics
+from kbench.judge.change import Change
 from kbench.judge.compare import Pair
+from kbench.records import INSTRUCTIONS
 from kbench.results.rows import LOOKUP, Row, by, columns
 
 # For each lookup. Fewer instructions are other paths taken by chance, and fewer misses noise.
@@ -37,6 +39,16 @@ def _differences(base: Row, new: Row, least: float) -> dict[str, float]:
     before, after = _amounts(base), _amounts(new)
     found = {name: round(after[name] - before[name], 3) for name in sorted({*before, *after})}
     return {name: amount for name, amount in found.items() if abs(amount) >= least}
+
+
+def in_operation(change: Change) -> dict[str, float]:
+    """The functions that hold a tenth or more of a change in an operation's instructions."""
+    if not (change.changed and change.row.unit == INSTRUCTIONS) or change.row.function:
+        return {}
+    if change.base.over or change.row.over:
+        return {}
+    found = _differences(change.base, change.row, _LEAST_SHARE * abs(change.difference))
+    return dict(sorted(found.items(), key=lambda one: -abs(one[1])))
 
 
 def _code_bytes(name: str, pair: Pair) -> int | None:

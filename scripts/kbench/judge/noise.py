@@ -19,6 +19,7 @@ POWER = 0.8  # with which the smallest change would have been detected
 # Memory that was stored without its slack differed by this much between boots of one kernel.
 _UNKNOWN_SLACK = Noise(0.1, 1 << 20)
 _LEAST_ERROR = 1e-9
+_WELL_WITHIN = 0.5
 
 
 def _mean(values: list[float]) -> float:
@@ -96,12 +97,25 @@ def _holm(changes: list[Change], threshold: float) -> None:
         change.smallest = max(threshold, math.expm1(min(bar * error, 50)))
 
 
+def _past_the_limit(change: Change, threshold: float) -> None:
+    """A side that passed the limit in every boot is slower than one that stayed well within it."""
+    over, within = sorted((change.base, change.row), key=lambda row: not row.over)
+    if within.over or over.values or max(within.values) > _WELL_WITHIN * over.least:
+        change.obstacle = "it passed its limit, which time_limit raises"
+    else:
+        change.decide(True, threshold)
+
+
 def judge(changes: list[Change], threshold: float, separate_runs: bool) -> None:
     times = []
     for change in changes:
         shared = any(row.manifest.engine.shared for row in (change.base, change.row))
         if change.row.metric in metrics.MEMORY_TOTALS and shared:
             change.obstacle = "other programs use the running kernel's memory too"
+        elif (change.base.over or change.row.over) and not (
+            separate_runs and metrics.is_noisy(change.row.unit)
+        ):
+            _past_the_limit(change, threshold)
         elif not metrics.is_noisy(change.row.unit):
             _bounded(change, threshold)
         elif separate_runs:

@@ -1,5 +1,6 @@
 """Checking the kernel's answers against a longest-prefix match made outside it."""
 
+import copy
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +40,15 @@ class Checker:
     def __init__(self, routes: RouteSet, setup: Setup, unsteady: Indices) -> None:
         """The routes numbered in `unsteady` come and go, so their destinations are not checked."""
         self._routes, self._paths, self._unsteady = routes, setup.paths, unsteady
-        self._pool = gateways.pool(routes.family, setup)
+        self._pool, self._has_lost_one = gateways.pool(routes.family, setup), bool(setup.repair)
         self._next_hops = gateways.next_hops(routes, setup)
+
+    def moved(self, next_hops: Indices) -> "Checker":
+        """For after a replacement or a failover, when no route comes and goes."""
+        later = copy.copy(self)
+        later._next_hops, later._unsteady = next_hops, self._unsteady[:0]
+        later._paths = 1 if self._has_lost_one else self._paths
+        return later
 
     def _raced(self, expected: Expected, number: int, answer: np.void) -> bool:
         if (right := int(expected.found[number])) == lpm.MISS:

@@ -2,18 +2,19 @@
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from kbench import metrics, paths, ui
+from kbench import metrics, operations, paths, ui
 from kbench.instruments.base import Lookup
 from kbench.instruments.module import MOST_SAMPLES
 from kbench.measure import limits, slices
 from kbench.measure.answers import Checker, Expected
 from kbench.measure.rig import Rig
-from kbench.network import netlink, topology
+from kbench.network import changes, gateways, netlink, next_hops, topology
 from kbench.records import Value
 from kbench.routes import lpm
 from kbench.routes.addresses import IPV6, Bytes
@@ -21,6 +22,7 @@ from kbench.routes.routeset import generator
 from kbench.scenarios import catalogue, functions, patterns
 from kbench.scenarios.functions import CONTROL, INPUT, Function
 from kbench.scenarios.point import Point
+from kbench.scenarios.setup import sysctls
 from kbench.worker import ORDERS
 from kbench.worker.protocol import Exceptions, Figures, Orders, Settings
 
@@ -54,6 +56,8 @@ class Job:
         self._write_destinations("cover", patterns.cover(self.routes, seed))
         self.lookups = self._lookups()
         self._write_routes()
+        for name, messages in self._changes():
+            (folder / name).write_bytes(bytes(messages))
         (folder / ORDERS).write_text(json.dumps(self._orders()))
 
     def _orders(self) -> Orders:
@@ -61,7 +65,11 @@ class Job:
         family, setup, meter = self.routes.family, self._setup, self.rig.meter
         links = topology.link_messages() + topology.neighbour_messages(family, setup=setup)
         links += topology.entrance_messages(setup, self._forwards and not setup.in_vrf)
-        policy = topology.rule_messages(family, setup) + topology.next_hop_messages(family, setup)
+        if setup.repair:
+            links += topology.spare_link_messages(netlink.FAILING_INDEX)
+            links += topology.neighbour_messages(family, netlink.FAILING_INDEX, setup)
+        policy = topology.rule_messages(family, setup) + next_hops.of_routes(family, setup)
+        later = self.point.operations[1:]
         messages = len(self.routes) * max(setup.sources, 1)
         return {
             "family": family.name,
@@ -78,12 +86,38 @@ class Job:
                 {"destinations": one.destinations, "settings": one.settings, "slices": one.slices}
                 for one in self.lookups
             ],
-            "operations": list(meter.operations),
-            "clock": meter.clock,
-            "undisturbed": not meter.noisy,
+            "operations": later,
+            "limited": [name for name in later if operations.TABLE[name].limited],
+            "counted": not meter.noisy,
+            "shared": self.rig.engine.shared,
+            "sysctls": sysctls(self.point.case),
+            "listeners": setup.listeners,
+            "namespaces": setup.namespaces,
+            "table_writers": setup.table_writers,
             "scaling": meter.noisy,
             "listings": [name for one in self.rig.instruments for name in one.listings],
         }
+
+    def _in_order(self, messages: Bytes) -> Bytes:
+        if self._setup.order != "shuffled":
+            return messages
+        return messages[generator(self._seed, "order").permutation(len(self.routes))]
+
+    def _changes(self) -> Iterator[tuple[str, bytes | Bytes]]:
+        routes, setup = self.routes, self._setup
+        if operations.REPLACE in self.point.operations:
+            moved = netlink.route_messages(routes, setup=setup, table=setup.table, replacing=True)
+            yield "replacements", self._in_order(moved)
+        if setup.repair:
+            yield "repair", changes.repair(routes, setup)
+        if self.point.has_own_next_hops:
+            yield from changes.next_hop_life(routes)
+        if setup.expiring:
+            yield from changes.expiring(routes, setup)
+        if setup.extra_rules:
+            yield "extra-rules", changes.extra_rules(routes, setup.extra_rules)
+        if setup.table_writers:
+            yield "own-tables", changes.own_tables(routes, setup)
 
     def _write_routes(self) -> None:
         routes, setup = self.routes, self._setup
@@ -92,9 +126,7 @@ class Job:
             count = min(max(int(len(routes) * _CHURNED_SHARE), 1), _MOST_CHURNED)
             self._churned = generator(self._seed, "churn").permutation(len(routes))[:count]
         messages[self._churned].tofile(self.folder / "churned")
-        if setup.order == "shuffled":
-            messages = messages[generator(self._seed, "order").permutation(len(routes))]
-        messages.tofile(self.folder / "routes")
+        self._in_order(messages).tofile(self.folder / "routes")
         with (self.folder / "others").open("wb") as file:
             if setup.other_tables:
                 part = catalogue.excerpt(routes, min(setup.vrf_routes, len(routes)), self._seed)
@@ -180,8 +212,10 @@ class Job:
         python = [str(Path(sys.executable).resolve()), "-I", "-S", "-B", "-c", _START_WORKER]
         return [*python, str(paths.PACKAGE.parent), str(self.folder), str(out)]
 
-    def check_answers(self, out: Path, figures: list[Figures]) -> tuple[int, list[Value]]:
-        """How many were checked, and the metrics that come of it."""
+    def check_answers(
+        self, out: Path, figures: list[Figures], done: Iterable[str] = ()
+    ) -> tuple[int, list[Value]]:
+        """How many were checked, and the metrics that come of it. `done` names operations."""
         checker = Checker(self.routes, self._setup, self._churned)
         lists = {"cover": "cover"} | {
             str(number): lookup.destinations
@@ -196,6 +230,9 @@ class Job:
             )
             for name, destinations in lists.items()
         }
+        for name in {operations.REPLACE, operations.FAILOVER}.intersection(done):
+            moved = checker.moved(gateways.moved(self.routes, self._setup))
+            checked[name] = moved.check(self._expected["cover"], out / f"{name}.answers", False)
         if overlooked := sum(one.overlooked for one in checked.values()):
             ui.warn(
                 f"{self.point.place.point_name}: beside the writer, {overlooked:,} of "

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from kbench.errors import LabError
 from kbench.instruments.base import Instrument, Pictures, Taken
 from kbench.kernel.image import Kernel
 from kbench.measure import machine
+from kbench.measure.deadline import Deadline, Overdue
 from kbench.measure.job import Job
 from kbench.measure.turns import Seat
 from kbench.records import Record
@@ -64,15 +65,17 @@ def measure(
             heartbeat=True,
             observer=functools.partial(_watching, rig.instruments, seat, out),
         )
+        load, deadline, status = seat.load if seat else machine.Load(own), Deadline(job, out), 0
         if seat:
             seat.announce(out)
-            status, load = rig.engine.run(request), seat.load
         else:
-            (load := machine.Load(own)).start()
-            status = rig.engine.run(request)
+            load.start()
+        with suppress(Overdue):
+            status = rig.engine.run(request, deadline.poll)
+        if not seat:
             load.stop()
         readings = _readings(job, out, status)
-        answers, of_answers = job.check_answers(out, readings["lookups"])
+        answers, of_answers = job.check_answers(out, readings["lookups"], readings["operations"])
         lookups = list(zip(job.lookups, readings["lookups"], strict=True))
         taken = Taken(point, lookups, readings, out)
         found = [instrument.read(taken) for instrument in rig.instruments]
@@ -89,6 +92,8 @@ def measure(
         load=load.shares(),
         tsc_khz=int(readings["clock"]["tsc_khz"]),
         **pictures,
-        values=[value for one in found for value in one.values] + of_answers,
+        values=[value for one in found for value in one.values]
+        + of_answers
+        + deadline.values(readings),
     )
     return record, " ".join(arg for arg in readings["cmdline"].split() if str(out) not in arg)

@@ -40,11 +40,12 @@ def lab_bytes(point: Point, destinations: int) -> int:
 def _memory_refusal(point: Point) -> InputError | None:
     """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
     limit = memory_bytes()
-    if not point.case or point.memory_bytes <= limit:
+    if not (point.case or point.has_own_next_hops) or point.memory_bytes <= limit:
         return None
+    extras = str(point.place.params) or "a next hop each"
     most = point.size * limit // point.memory_bytes
     return InputError(
-        f"{point.size:,} {point.scenario.family.title} routes with {point.place.params} need "
+        f"{point.size:,} {point.scenario.family.title} routes with {extras} need "
         f"up to {point.memory_bytes / 2**30:,.1f} GiB, and a lab may have {limit / 2**30:.1f}: "
         "half of this machine's memory",
         f"Ask for fewer paths or copies, or for about {most:,.0f} routes at most.",
@@ -78,6 +79,13 @@ def _exceptions_refusal(point: Point, seed: int) -> InputError | None:
     return InputError(cause, "Ask for fewer, or use --pattern random.")
 
 
+def _expiring_refusal(point: Point) -> InputError | None:
+    if point.setup.expiring <= point.size:
+        return None
+    cause = f"expiring is more than the {point.size:,} routes, whose prefixes it uses"
+    return InputError(cause, "Lower it, or ask for a larger size.")
+
+
 def _routes_refusal(point: Point, seed: int) -> InputError | None:
     """A few routes of a table may all be of those that the stack answers for itself."""
     if name := point.scenario.generator:
@@ -100,6 +108,7 @@ def refusal(point: Point, seed: int) -> InputError | None:
     return (
         _memory_refusal(point)
         or _copies_refusal(point)
+        or _expiring_refusal(point)
         or _routes_refusal(point, seed)
         or _exceptions_refusal(point, seed)
     )

@@ -149,7 +149,7 @@ class _Planner:
 
     def _functions(self, of: Scenario, setup: Setup) -> list[functions.Function]:
         if not (words := _words(self._options.functions) or of.function):
-            ecmp = any(case.get("paths", 1) != 1 for case in of.cases)
+            ecmp = any(case.get("paths", 1) != 1 or "repair" in case for case in of.cases)
             return [functions.default(FUNCTIONS, of.family, setup, picks_path=ecmp)]
         if not (asked := functions.chosen(FUNCTIONS, words, of.family)):
             self._leave_out(f"--function names none for {of.family.title}", "Add its own.")
@@ -219,7 +219,7 @@ def plan(
     planner = _Planner(options, default_suite, parallelism, counted)
     chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
     for word in options.scenarios or planner.suite.scenarios:
-        for half in catalogue.named(word):
+        for half in catalogue.named(word, brief=counted or planner.suite.name == "verdict"):
             chosen.setdefault((half.name, half.file), {})[half.family.name] = half
     _require_distinct([name for name, _ in chosen], "scenarios")
     if options.routes and all(of.generator for halves in chosen.values() for of in halves.values()):

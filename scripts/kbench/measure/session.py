@@ -123,9 +123,7 @@ def _manifest(request: Request) -> Manifest:
         suite=plan.suite,
         levels={f.name: f.level for point in plan.points for f in point.functions},
         own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
-        operations={
-            p.scenario.name: p.scenario.operation for p in plan.points if p.scenario.operation
-        },
+        operations={p.scenario.name: p.scenario.about for p in plan.points if p.scenario.about},
         variant=request.variant or msgspec.UNSET,
         plan="",
         kernels=[],

@@ -18,7 +18,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 def pool(family: Family, setup: Setup = PLAIN) -> Bytes:
     """Next hop n is gateway n and, under ECMP, those that follow it."""
     network, first = _FIRST[family.name]
-    numbers = first + np.arange(setup.gateways + setup.paths - 1)
+    numbers = first + np.arange(2 if setup.repair else setup.gateways + setup.paths - 1)
     return addresses.numbered(family.parse(network), numbers, family.bits)
 
 
@@ -33,6 +33,11 @@ def next_hops(routes: RouteSet, setup: Setup = PLAIN, decoy: bool = False) -> In
         mixed ^= mixed >> np.uint64(32)
     chosen = (mixed * _MIX >> np.uint64(40)).astype(np.intp)
     return (chosen + decoy * (setup.gateways // 2)) % setup.gateways
+
+
+def moved(routes: RouteSet, setup: Setup) -> Indices:
+    """The next hops once every route is replaced, or once the first upstream is lost."""
+    return (next_hops(routes, setup) + 1) % (2 if setup.repair else setup.gateways)
 
 
 def numbers(found: Bytes, known: Bytes) -> Indices:

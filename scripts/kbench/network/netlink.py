@@ -20,14 +20,14 @@ from kbench.routes.routeset import RouteSet
 from kbench.scenarios.setup import PLAIN, Setup
 from kbench.worker import MAIN_TABLE
 
-LINK_INDEX = 1000
+LINK_INDEX, FAILING_INDEX = 1000, 1001
 # No ACK, since a thousand of those overflow the socket; errors come all the same.
 CREATE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL
 REPLACE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_REPLACE
 
 # In nlmsghdr, and in the rtmsg that follows it.
 _FLAGS_AT, _SEQUENCE_AT, _DST_LEN_AT = 6, 8, 17
-_RTA_NH_ID = 30  # pyroute2 0.9 does not know it
+_RTA_EXPIRES, _RTA_NH_ID = 23, 30  # which pyroute2 0.9 cannot write
 _SOURCE_NETWORK, _SOURCE_LENGTH = "2001:db8:ffff::", 64
 
 
@@ -73,16 +73,33 @@ def group_ids(next_hops: Indices, setup: Setup) -> Indices:
     return next_hops + (1 if setup.paths == 1 else setup.gateways + setup.paths)
 
 
+def link_of(gateway: int, setup: Setup, index: int = LINK_INDEX) -> int:
+    """In a failover, the first gateway has a link of its own."""
+    return FAILING_INDEX if setup.repair and not gateway else index
+
+
+def flagged(messages: Bytes, flags: int) -> Bytes:
+    """Changes each row's one message."""
+    messages[:, _FLAGS_AT : _FLAGS_AT + 2] = words([flags])[:, :2]
+    return messages
+
+
+def expiring_in(messages: Bytes, seconds: int) -> Bytes:
+    more = np.frombuffer(attribute(_RTA_EXPIRES, struct.pack("=I", seconds)), np.uint8)
+    longer = np.hstack([messages, np.tile(more, (len(messages), 1))])
+    longer[:, :4] = words([longer.shape[1]])
+    return longer
+
+
 def source_prefixes(count: int) -> Bytes:
     return addresses.numbered(IPV6.parse(_SOURCE_NETWORK), np.arange(count), _SOURCE_LENGTH)
 
 
-def _messages(
-    routes: RouteSet, hops: Indices, setup: Setup, index: int, fields: dict[str, Any]
-) -> Bytes:
+def via(routes: RouteSet, hops: Indices, setup: Setup, index: int, fields: dict[str, Any]) -> Bytes:
+    """A message for each route, with its own of the next hops `hops`."""
     family = routes.family
     marks = markers(1 + setup.paths, family.width)
-    dst, *vias = family.texts(marks)
+    dst, *texts = family.texts(marks)
     fields = fields | {"family": family.af, "dst": dst, "dst_len": family.bits}
     if setup.objects:
         (id_mark,) = ~markers(1, 4)
@@ -90,7 +107,11 @@ def _messages(
         ids = words(group_ids(hops, setup))
         messages = copies(template, [marks[0], id_mark], [routes.addresses, ids])
     else:
-        paths = [{"gateway": via, "oif": index, "flags": RTNH_F_ONLINK} for via in vias]
+        paths = [
+            {"gateway": text, "oif": link_of(int(hops[:1].sum()) + n, setup, index)}
+            | {"flags": RTNH_F_ONLINK}
+            for n, text in enumerate(texts)
+        ]
         fields |= {"multipath": paths} if paths[1:] else paths[0]
         pool = gateways.pool(family, setup)
         columns = [routes.addresses, *(pool.take(hops + n, axis=0) for n in range(setup.paths))]
@@ -101,7 +122,11 @@ def _messages(
 
 
 def route_messages(
-    routes: RouteSet, index: int = LINK_INDEX, setup: Setup = PLAIN, table: int = MAIN_TABLE
+    routes: RouteSet,
+    index: int = LINK_INDEX,
+    setup: Setup = PLAIN,
+    table: int = MAIN_TABLE,
+    replacing: bool = False,
 ) -> Bytes:
     """A row for each route, of one message, or of one for each source.
 
@@ -110,12 +135,15 @@ def route_messages(
     """
     hops = gateways.next_hops(routes, setup, decoy=table != setup.table)
     fields: dict[str, Any] = {} if table == MAIN_TABLE else {"table": table}
-    if not setup.sources:
-        return _messages(routes, hops, setup, index, fields)
-    *others, last = (
-        fields | {"src": prefix, "src_len": _SOURCE_LENGTH}
-        for prefix in IPV6.texts(source_prefixes(setup.sources))
+    sources = IPV6.texts(source_prefixes(setup.sources))
+    *others, last = [fields | {"src": s, "src_len": _SOURCE_LENGTH} for s in sources] or [fields]
+    rows = [
+        via(routes, gateways.next_hops(routes, setup, decoy=True), setup, index, other)
+        for other in others
+    ]
+    rows.append(
+        via(routes, gateways.moved(routes, setup) if replacing else hops, setup, index, last)
     )
-    decoys = gateways.next_hops(routes, setup, decoy=True)
-    rows = [_messages(routes, decoys, setup, index, other) for other in others]
-    return np.hstack([*rows, _messages(routes, hops, setup, index, last)])
+    if replacing:
+        rows = [flagged(row, REPLACE) for row in rows]
+    return np.hstack(rows) if others else rows[0]

@@ -3,16 +3,12 @@
 Every route leaves by one dummy link. No link keeps an address, so a tree holds its set alone.
 """
 
-import socket
-import struct
 from typing import Any
 
-import numpy as np
 from pyroute2.netlink.rtnl.ndmsg import NTF_ROUTER, NUD_PERMANENT
-from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
 
 from kbench.network import gateways, netlink
-from kbench.network.netlink import LINK_INDEX, attribute, encode
+from kbench.network.netlink import LINK_INDEX, encode
 from kbench.routes.addresses import IPV6, Family
 from kbench.scenarios.setup import PLAIN, Setup
 from kbench.worker import MAIN_TABLE
@@ -23,8 +19,6 @@ _NO_LINK_LOCAL = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE",
 _LOOPBACK_INDEX, _FIRST_VRF_INDEX = 1, 10_000
 _RULE_PRIORITY, _VRF_RULE_PRIORITY = 100, 1000  # equals keep the order that they came in
 _IPV4_SOURCE = "198.51.100.1"
-# pyroute2 0.9 has no messages for next-hop objects.
-_RTM_NEWNEXTHOP, _NHA_ID, _NHA_GROUP, _NHA_OIF, _NHA_GATEWAY = 104, 1, 2, 5, 6
 
 
 def _up(name: str, **fields: Any) -> list[bytes]:
@@ -43,6 +37,16 @@ def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
     # kernel takes every IPv4 gateway for a broadcast address. The table outlives the address.
     address = {"index": index, "address": "169.254.1.1", "prefixlen": 32}
     return messages + [encode("addr", command, **address) for command in ("add", "del")]
+
+
+def spare_link_messages(index: int) -> list[bytes]:
+    """A further link, which will go down."""
+    name = f"spare{index}"
+    return [encode("link", "add", ifname=name, kind="dummy", index=index), *_up(name)]
+
+
+def link_down(index: int) -> bytes:
+    return encode("link", "set", index=index, state="down")
 
 
 def neighbour_messages(
@@ -96,28 +100,6 @@ def rule_messages(family: Family, setup: Setup) -> list[bytes]:
         messages.append(rule(fwmark=setup.rules, **action))
     for table in setup.vrf_tables if setup.vrf_by == "iif" else ():
         messages.append(rule(_VRF_RULE_PRIORITY, iifname=_entrance(table), table=table))
-    return messages
-
-
-def _next_hop(number: int, af: int, flags: int, attributes: bytes) -> bytes:
-    body = struct.pack("=B3xI", af, flags) + attribute(_NHA_ID, struct.pack("=I", number))
-    length = 16 + len(body) + len(attributes)
-    return struct.pack("=IHH8x", length, _RTM_NEWNEXTHOP, netlink.CREATE) + body + attributes
-
-
-def next_hop_messages(family: Family, setup: Setup) -> list[bytes]:
-    """An object for each gateway and, under ECMP, a group for each next hop."""
-    if not setup.objects:
-        return []
-    link = attribute(_NHA_OIF, struct.pack("=I", LINK_INDEX))
-    messages = [
-        _next_hop(number, family.af, RTNH_F_ONLINK, link + attribute(_NHA_GATEWAY, via.tobytes()))
-        for number, via in enumerate(gateways.pool(family, setup), 1)
-    ]
-    groups = netlink.group_ids(np.arange(setup.gateways if setup.paths > 1 else 0), setup)
-    for first, number in enumerate(groups, 1):
-        members = b"".join(struct.pack("=I4x", first + path) for path in range(setup.paths))
-        messages.append(_next_hop(number, socket.AF_UNSPEC, 0, attribute(_NHA_GROUP, members)))
     return messages
 
 

@@ -9,7 +9,16 @@ from kbench.versions import version_order
 
 LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}
 
+REPAIRS = {
+    "replace": "the daemon replaces every route",
+    "link_down": "the link goes down under ECMP",
+    "object": "one next-hop object is replaced",
+    "group": "a group loses a member",
+    "resilient_group": "a resilient group loses a member",
+}
+
 _SETTINGS = {
+    **{f"repair {key}": words for key, words in REPAIRS.items()},
     "objects no": "inline next hops",
     "objects yes": "next-hop objects",
     "vrf_by iif": "iif rules",
@@ -36,7 +45,9 @@ def family(name: str) -> str:
 def settings(row: Place, *but: str) -> list[str]:
     """Its params, in words."""
     words = (f"{key} {word(value)}" for key, value in row.params.without(*but).items())
-    return [_SETTINGS.get(one, one.replace("_", " ")) for one in words]
+    return [
+        _SETTINGS.get(one, one if "." in one.split()[0] else one.replace("_", " ")) for one in words
+    ]
 
 
 def route_set(row: Place) -> str:

@@ -17,7 +17,7 @@ HEADINGS = (
     "code bytes",
 )
 
-_MOST_FUNCTIONS = 10
+_MOST_FUNCTIONS, _MOST_IN_AN_OPERATION = 10, 4
 
 
 def _keys(pair: Pair) -> list[str]:
@@ -57,6 +57,17 @@ def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
                 f"instructions against {counts}, which is {figures.percent(estimate.change)} in "
                 f"{metrics.ESTIMATE}."
             )
+
+
+def operations(pair: Pair, names: Names) -> Iterator[str]:
+    """A sentence for each operation whose instructions changed, where they changed most."""
+    for own in by(pair.changes, "row.metric").values():
+        change = max(own, key=lambda one: one.changed * abs(one.difference))
+        if found := list(functions.in_operation(change).items())[:_MOST_IN_AN_OPERATION]:
+            scale = figures.scale([amount for _, amount in found], change.row.unit)
+            amounts = [f"{name}() {'+' * (n > 0)}{scale(n)}" for name, n in found]
+            where = names.of(change.row, *_keys(pair))
+            yield f"Most of the change in {where} is {listed(amounts)} {scale.unit}."
 
 
 def weights() -> str:

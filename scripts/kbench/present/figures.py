@@ -7,6 +7,7 @@ import numpy as np
 
 from kbench import metrics
 from kbench.records import INSTRUCTIONS
+from kbench.results.rows import Row
 
 # For each unit, what it is written as from each size up: that size, the word, and the decimals.
 _STEPS: dict[str, list[tuple[float, str, int]]] = {
@@ -37,6 +38,18 @@ def scale(values: Sequence[float], unit: str) -> Scale:
     first, *larger = _STEPS.get(unit, [(1, unit, 1)])
     largest = max(map(abs, values), default=0)
     return Scale(*[first, *(step for step in larger if step[0] <= largest)][-1])
+
+
+def amount(value: float, unit: str) -> str:
+    own = scale([value], unit)
+    return f"{own(value)} {own.unit}".strip()
+
+
+def cost(row: Row) -> str:
+    """With its unit. An operation's may be only that it passed its limit."""
+    if row.over:
+        return f"over {amount(row.over, row.unit).replace('.00', '')}"
+    return amount(row.figure, row.unit)
 
 
 def percent(fraction: float) -> str:

@@ -57,7 +57,7 @@ def as_text(comparison: Comparison, gate: Gate) -> str:
         sides = [("before: ", step.before)] * (step.before != last) + [("after:  ", step.after)]
         blocks.append("\n".join(_wrap(text, side, " " * len(side)) for side, text in sides))
         blocks += ["\n".join(_text_table(HEADINGS, step.lines))] if step.lines else []
-        blocks += map(_wrap, step.trade_offs)
+        blocks += map(_wrap, step.remarks)
         if lines := step.functions[1]:
             blocks += [_wrap(step.functions[0]), "\n".join(_text_table(counters.HEADINGS, lines))]
         blocks += [_wrap(step.unchanged)] if step.unchanged else []
@@ -84,7 +84,7 @@ def as_markdown(comparison: Comparison, gate: Gate) -> str:
     blocks = [_escaped(said.subject)]
     for step in said.steps:
         blocks.append(f"- before: {_escaped(step.before)}\n- after: {_escaped(step.after)}")
-        blocks += [*_markdown_table(HEADINGS, step.lines), *map(_escaped, step.trade_offs)]
+        blocks += [*_markdown_table(HEADINGS, step.lines), *map(_escaped, step.remarks)]
         if lines := step.functions[1]:
             blocks += [_escaped(step.functions[0]), *_markdown_table(counters.HEADINGS, lines)]
         blocks += [_escaped(step.unchanged)] if step.unchanged else []

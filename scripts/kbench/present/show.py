@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from kbench import metrics
-from kbench.present import captions, tables, totals
+from kbench.present import captions, findings, tables, totals
 from kbench.results import checks, summary
 from kbench.results.rows import Row, by
 from kbench.results.store import Run
@@ -30,7 +30,7 @@ def _as_text(cell: Any) -> Any:
 
 
 def _flat(row: Row) -> dict[str, object]:
-    low, high = row.interval or (None, None)
+    low, high = row.interval or (row.over and row.least, None)
     written = {"params": str(row.params), "low": low, "high": high}
     return {name: written[name] if name in written else getattr(row, name) for name in COLUMNS}
 
@@ -119,4 +119,5 @@ def as_table(run: Run, cpus: int) -> None:
         own = [row for row in rows if row.kernel == kernel.label]
         blocks += [_wrapped(captions.kernel(kernel)), *map(_text, tables.tables(own, cpus, WIDTH))]
     blocks.append(_wrapped(" ".join([captions.engine(run.manifest), *footnotes(run, cpus)])))
-    print(*blocks, *map(_wrapped, totals.sentences(rows, cpus)), sep="\n\n")
+    sentences = [*findings.sentences(rows), *totals.sentences(rows, cpus)]
+    print(*blocks, *map(_wrapped, sentences), sep="\n\n")

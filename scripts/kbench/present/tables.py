@@ -54,6 +54,8 @@ def _keys(row: Row) -> dict[str, str]:
 
 
 def _cell(row: Row | None, scale: figures.Scale) -> str:
+    if row and row.over:
+        return f"over {scale(row.over)}"
     if not row or row.value is None:
         return "unavailable" if row and row.metric == metrics.LOOKUP else "n/a" * bool(row)
     if row.interval and row.metric == metrics.LOOKUP:
@@ -66,8 +68,12 @@ def _figure_columns(lines: list[_Line], cpus: int) -> Iterator[Column]:
     present = {name: metrics.find(name) for line in named for name in line}
     for name in sorted((n for n in present if present[n].column), key=metrics.rank):
         rows = [line.get(name) for line in named]
+        if name.endswith("_waits") and not any(row.value for row in rows if row):
+            continue
         unit = next(row.unit for row in rows if row)
-        scale = figures.scale([row.value for row in rows if row and row.value is not None], unit)
+        scale = figures.scale(
+            [row.least for row in rows if row and (row.value is not None or row.over)], unit
+        )
         heading = present[name].column.replace("N", "".join(re.findall(r"\d+", name)))
         yield Column(f"{heading}\n{scale.unit}".strip(), [_cell(row, scale) for row in rows])
     if "memory" in present:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kbench import metrics
+from kbench import metrics, operations
 from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.gate import Gate
-from kbench.present import captions, counters, figures, repeat
+from kbench.present import captions, counters, figures, findings, repeat
 from kbench.present.figures import listed
 from kbench.present.names import Names
 from kbench.records import KernelFacts, Mode
@@ -23,7 +23,7 @@ class Step:
     after: str
     lines: list[list[str]]  # under HEADINGS
     unchanged: str
-    trade_offs: list[str]
+    remarks: list[str]
     functions: tuple[str, list[list[str]]]  # a sentence, and lines under counters.HEADINGS
 
 
@@ -59,10 +59,10 @@ def _subject(comparison: Comparison, names: Names) -> Iterator[str]:
 def _line(change: Change, name: str) -> list[str]:
     scale = figures.scale([change.before, change.after], change.row.unit)
     bounds = [f"{bound:+.0%}" for bound in (change.low, change.high) if bound is not None]
-    return [
-        *(name, scale(change.before), scale(change.after), scale.unit),
-        *(figures.percent(change.change), change.verdict, " to ".join(bounds)),
-    ]
+    sides = (change.base, change.before), (change.row, change.after)
+    cells = [f"over {scale(row.over)}" if row.over else scale(figure) for row, figure in sides]
+    percent = "" if change.base.over or change.row.over else figures.percent(change.change)
+    return [name, *cells, scale.unit, percent, change.verdict, " to ".join(bounds)]
 
 
 def _limit(fraction: float) -> str:
@@ -82,18 +82,35 @@ def _hidden(changes: list[Change], threshold: float) -> str:
     return " or ".join(shares + amounts) or _limit(threshold)
 
 
+def _kind(change: Change) -> str:
+    """The lesser counts of all the operations are named together."""
+    name = change.row.metric
+    if not (operation := metrics.operation_of(name)) or name in operation.costs:
+        return name
+    return f"an operation's {'RCU waits' if name.endswith('waits') else name.rpartition('_')[2]}"
+
+
 def _unchanged(changes: list[Change], threshold: float, others: bool) -> str:
     """One line for them all, with the largest change that could have hidden in each metric."""
     if not changes:
         return ""
-    own = grouped(changes, lambda change: change.row.metric)
-    limits = {name: _hidden(own[name], threshold) for name in sorted(own, key=metrics.rank)}
+    own = grouped(sorted(changes, key=lambda c: metrics.rank(c.row.metric)), _kind)
+    limits = {name: _hidden(own[name], threshold) for name in own}
     groups = grouped(limits, limits.__getitem__).items()
     which = f"None of the {'other ' * others}{len(changes):,} figures changed"
     if not changes[1:]:
         which = f"The {'other ' * others}figure did not change"
     under = "; ".join(f"under {limit} in {listed(names)}" for limit, names in groups)
     return f"{which}. These changes would not have been detected: {under}."
+
+
+def _follows(change: Change, pair: Pair) -> bool:
+    operation = metrics.operation_of(change.row.metric)
+    return bool(operation and not change.metric.operation) and any(
+        other.changed and other.worse == change.worse and other.row.place == change.row.place
+        for other in pair.changes
+        if operation and other.row.metric in operation.costs
+    )
 
 
 def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
@@ -104,13 +121,15 @@ def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
     moved = {change.row.metric for change in shown}
     if "lookup_mean" in moved and moved.isdisjoint(metrics.COUNTERS):
         shown = [c for c in shown if c.row.metric != metrics.ESTIMATE or gate.covers(c)]
+    # An operation's misses and atomics mostly follow its instructions.
+    shown = [c for c in shown if gate.covers(c) or not _follows(c, pair)]
     same = [change for change in pair.changes if change.verdict == SAME]
     sides = [_kernel(pair.base), _kernel(pair.new)]
     before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
     lines = [_line(change, names.of(change.row, *keys)) for change in shown]
     unchanged = _unchanged(same, comparison.threshold, bool(lines))
-    trade_offs = list(counters.trade_offs(pair, names))
-    return Step(before, after, lines, unchanged, trade_offs, counters.function_table(pair, names))
+    remarks = [*counters.trade_offs(pair, names), *counters.operations(pair, names)]
+    return Step(before, after, lines, unchanged, remarks, counters.function_table(pair, names))
 
 
 def not_judged(comparison: Comparison) -> list[str]:
@@ -125,7 +144,7 @@ def not_judged(comparison: Comparison) -> list[str]:
         where = listed([row.scenario for row in alone])
         found.append(f"{listed([r.metric for r in alone])} in {where}, where a side has no figure")
     present = {metrics.find(row.metric).operation for row in alone + [c.row for c in changes]}
-    if absent := [name for name in metrics.operations() if name not in present]:
+    if absent := [name for name in (metrics.LOOKUP, *operations.USUAL) if name not in present]:
         found.append(f"{listed(absent)}, which this run did not measure")
     found += [
         f"{label}, whose own change shows in the next kernel's ({cause})"
@@ -148,6 +167,8 @@ def _culprits(comparison: Comparison) -> Iterator[str]:
 def _closing(comparison: Comparison) -> Iterator[str]:
     if comparison.manifest.mode is Mode.SERIES:
         yield from _culprits(comparison)
+    rows = {row: None for change in comparison.changes for row in (change.base, change.row)}
+    yield from findings.steep(list(rows))
     engine = comparison.manifest.engine
     blind = f" The {engine.name} engine is blind to {engine.blind_to}." * bool(engine.blind_to)
     yield f"Not judged: {'; '.join(not_judged(comparison)) or 'nothing that was measured'}.{blind}"

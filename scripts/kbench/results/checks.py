@@ -122,6 +122,19 @@ def _memory_off(point: Record) -> bool:
     )
 
 
+def _limit_warnings(run: Run) -> Iterator[str]:
+    stopped: dict[str, str] = {}
+    for point, limit in values_of(run, "max_size"):
+        used = next(one.value for one in point.values if one.metric == "max_size_used")
+        if (used or 0) > (limit.value or 0):
+            stopped[point.kernel] = (
+                f"kbench lifted net.ipv6.route.max_size. On {point.kernel} it is {limit.value:,}, "
+                f"which would have stopped {point.point_name}: {used:,} entries count against "
+                "it. Raise it on your router too."
+            )
+    yield from stopped.values()
+
+
 def warnings(run: Run) -> Iterator[str]:
     if run.repeated_lines:
         yield f"{run.folder} has {run.repeated_lines:,} repeated lines, which count once."
@@ -134,6 +147,7 @@ def warnings(run: Run) -> Iterator[str]:
         for point, value in values_of(run, "lookup")
         if value.reason
     )
+    yield from _limit_warnings(run)
     if off := [point for point in run.points if _controls_off(run, point)]:
         read = " and ".join(f"{control.read:.1f}" for control in controls(off[0]))
         yield (

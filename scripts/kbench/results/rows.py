@@ -33,6 +33,16 @@ class Row(Place, frozen=True, kw_only=True, eq=False):
         return self.value
 
     @property
+    def over(self) -> Number | None:
+        """The limit that an operation passed in some boot, which leaves the row with no value."""
+        return next((one.over for _, one in self.readings if one.over), None)
+
+    @property
+    def least(self) -> Number:
+        """Its value, or the limit that every boot passed, or else the lowest that one read."""
+        return self.value if self.value is not None else min(self.values, default=self.over or 0)
+
+    @property
     def boots(self) -> int:
         return len(self.readings)
 

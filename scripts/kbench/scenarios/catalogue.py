@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kbench import paths
+from kbench import operations, paths
 from kbench.errors import InputError, unknown
 from kbench.records import Params
 from kbench.routes import model
@@ -43,6 +43,7 @@ class Scenario:
     function: list[str] = field(default_factory=list)
     operation: list[str] = field(default_factory=list)
     samples: int = 0
+    time_limit: int = 60  # seconds
 
     @property
     def article_size(self) -> int:
@@ -51,6 +52,13 @@ class Scenario:
     @property
     def scan_count(self) -> int:
         return _SCAN_COUNT[self.family.name]
+
+    @property
+    def about(self) -> list[str]:
+        """The operations that set a verdict's exit status, if not the lookup alone."""
+        keys = {key for case in self.cases for key, value in case.items() if value}
+        asked = [one.name for one in operations.TABLE.values() if one.key in keys]
+        return self.operation or asked
 
     def beside(self, name: str) -> Path:
         """A path in a scenario's file starts from that file's folder."""
@@ -105,6 +113,10 @@ def _require_sound(of: Scenario) -> None:
         raise InputError(cause, f'Give family = "{family}", and no routes.')
     if of.densities and not (of.generator and GENERATORS[of.generator].has_density):
         raise InputError("these routes have no density", "Leave densities out.")
+    for name in of.operation:
+        key = operations.TABLE[name].key if name in operations.TABLE else ""
+        if key and not any(case.get(key) for case in of.cases):
+            raise InputError(f"the operation {name} needs the key {key}", "Add it.")
     if not of.scan_range:
         return
     try:
@@ -116,8 +128,9 @@ def _require_sound(of: Scenario) -> None:
         raise InputError("scan_range ends before it starts", "Give [first, end], in that order.")
 
 
-def _halves(name: str, definition: Definition, file: Path | None = None) -> list[Scenario]:
-    fields = dict(definition)
+def _halves(name: str, definition: Definition, brief: bool, file: Path | None) -> list[Scenario]:
+    fields = dict(definition.get("brief", definition) if brief else definition)
+    fields.pop("brief", None)
     maker = GENERATORS.get(fields.get("generator", ""))
     families = fields.pop("family", [maker.family.name] if maker else FAMILIES)
     halves = [Scenario(name, FAMILIES[family], file=file, **fields) for family in families]
@@ -127,14 +140,14 @@ def _halves(name: str, definition: Definition, file: Path | None = None) -> list
     return halves
 
 
-def named(word: str) -> list[Scenario]:
+def named(word: str, brief: bool = False) -> list[Scenario]:
     """A built-in scenario, or those of a TOML file: one for each family."""
     if word.lower().endswith(".toml"):
         found = definitions.read(Path(word)).items()
-        return [half for name, one in found for half in _halves(name, one, Path(word))]
+        return [half for name, one in found for half in _halves(name, one, brief, Path(word))]
     if word.lower() not in built_in():
         raise unknown("scenario", word, built_in())
-    return _halves(word.lower(), built_in()[word.lower()])
+    return _halves(word.lower(), built_in()[word.lower()], brief, None)
 
 
 def excerpt(table: RouteSet, size: int, seed: int) -> RouteSet:

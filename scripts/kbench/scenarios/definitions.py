@@ -1,7 +1,9 @@
 """Reading a file of scenarios, built in or a user's, and naming whatever is wrong in it."""
 
+import functools
 import itertools
 import math
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,13 +11,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from kbench import metrics
+from kbench import metrics, operations
 from kbench.errors import InputError, unknown
 from kbench.records import Params
 from kbench.routes.addresses import FAMILIES
 from kbench.routes.generators import DENSITIES, GENERATORS
 from kbench.routes.routeset import MAX_ROUTES
-from kbench.scenarios.setup import Setup
+from kbench.scenarios.setup import REPAIRS, SYSCTL, Setup
 from kbench.scenarios.sizes import ALL, SUITE, parse_size
 
 MAX_BYTES = 1 << 20
@@ -96,8 +98,14 @@ _SWEPT = {
     "writers": _number(1, 256),
     "readers": _number(1, 256, ALL),
     "churn": _number(0, 10_000_000),
+    "listeners": _number(0, 64),
+    "repair": _choice(REPAIRS),
+    "expiring": _number(0, 100_000),
+    "namespaces": _number(0, 4096),
+    "extra_rules": _number(0, 100_000),
+    "table_writers": _number(0, 256),
 }
-_SETUP_KEYS = {field.name: _each(_SWEPT[field.name]) for field in fields(Setup)}
+_SYSCTL_VALUE = _each(_number(-(2**31), 2**63))
 
 
 @contextmanager
@@ -109,7 +117,30 @@ def located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error.cause}", error.remedy, error.detail) from error
 
 
+def _sysctls(table: Any, start: str = "") -> Definition:
+    """TOML makes nested tables of a dotted name that has no quotes."""
+    found: Definition = {}
+    remedy = 'Write sysctl."net.ipv4.fib_sync_mem" = 65536, or give a list of values.'
+    for key, value in _typed(dict, remedy)(table).items():
+        name = start + key.replace("/", ".")
+        if isinstance(value, dict):
+            found |= _sysctls(value, f"{name}.")
+        elif not re.fullmatch(r"net(\.[\w-]+){2,}", name.lower(), re.ASCII):
+            raise InputError(f"{name!r} is not the whole name of a setting under net", remedy)
+        else:
+            with located(name):
+                found[name.lower()] = _SYSCTL_VALUE(value)
+    return found
+
+
+_SETUP_KEYS: dict[str, _Check] = {
+    **{field.name: _each(_SWEPT[field.name]) for field in fields(Setup)},
+    "sysctl": _sysctls,
+}
+
+
 def _checked(table: Any, keys: dict[str, _Check]) -> Definition:
+    """Each sysctl comes out as a key of its own."""
     found: Definition = {}
     for typed, value in _typed(dict, "Give a table of keys.")(table).items():
         key = typed.lower().replace("-", "_")
@@ -119,7 +150,8 @@ def _checked(table: Any, keys: dict[str, _Check]) -> Definition:
             raise InputError(f"{key} is given twice", "Keep one.")
         with located(key):
             found[key] = keys[key](value)
-    return found
+    settings: Definition = found.pop("sysctl", {})
+    return found | settings
 
 
 def _cases(value: Any) -> list[Definition]:
@@ -135,16 +167,21 @@ _KEYS: dict[str, _Check] = {
     "pattern": _each(_TEXT),
     "scan_range": _each(_TEXT),
     "function": _each(_TEXT),
-    "operation": _each(_choice(metrics.operations())),
+    "operation": _each(_choice([metrics.LOOKUP, *operations.TABLE])),
+    "time_limit": _number(1, 86_400),
     "samples": _number(1, 1_000_000),
     **_SETUP_KEYS,
     "case": _cases,
 }
+_KEYS["brief"] = functools.partial(_checked, keys=dict(_KEYS))
 
 
 def _definition(found: Definition) -> Definition:
     """The setup keys become `cases`: one for each combination of their values."""
-    shared = {key: found.pop(key) for key in _SETUP_KEYS if key in found}
+    if brief := found.pop("brief", None):
+        found["brief"] = _definition(found | brief)
+    keys = [key for key in found if key in _SETUP_KEYS or key.startswith(SYSCTL)]
+    shared = {key: found.pop(key) for key in keys}
     sweeps = [shared | case for case in found.pop("case", None) or [{}]]
     if sum(math.prod(map(len, sweep.values())) for sweep in sweeps) > MAX_CASES:
         raise InputError(f"its lists combine into over {MAX_CASES:,} cases", "Shorten some.")
@@ -173,13 +210,19 @@ def _document(path: Path) -> dict[str, Any]:
         raise InputError(f"it is not TOML: {error}", remedy) from error
 
 
+def _is_header(key: str, value: Any) -> bool:
+    if not isinstance(value, dict) or key.lower() == "case":
+        return False
+    return key.lower() != "sysctl" or any(name.lower() in _KEYS for name in value)
+
+
 def read(path: Path) -> dict[str, Definition]:
     """By name. A file with no [name] header is one scenario, named after the file."""
     with located(str(path)):
         document = _document(path)
         if not document:
             raise InputError("it holds no scenario", "docs/scenarios.md has an example.")
-        headed = {k: v for k, v in document.items() if isinstance(v, dict) and k.lower() != "case"}
+        headed = {k: v for k, v in document.items() if _is_header(k, v)}
         common = _checked({k: v for k, v in document.items() if k not in headed}, _KEYS)
         if not headed:
             return {path.stem: _definition(common)}

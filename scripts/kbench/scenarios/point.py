@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kbench import operations
 from kbench.readers.collector import Table
 from kbench.records import Params, Place
 from kbench.routes import addresses, lpm
@@ -18,6 +19,7 @@ from kbench.scenarios.setup import Setup
 # Generous, in bytes: a route with its dst and its message, a further path in a message, a dst on
 # a further CPU, and the hash table that a route's first exception brings.
 _ROUTE, _PATH, _DST, _EXCEPTION_TABLE = 1500, 120, 300, 17_000
+_NAMESPACE, _RULE = 500_000, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,23 @@ class Point:
         )
 
     @property
+    def operations(self) -> list[str]:
+        """On its table, in order. A failover leaves other routes than were inserted."""
+        named = {*self.scenario.operation, *operations.USUAL}
+        if self.setup.repair:
+            named -= {operations.REPLACE, operations.DELETE}
+        return [
+            one.name
+            for one in operations.TABLE.values()
+            if (self.case.get(one.key) if one.key else one.name in named)
+        ]
+
+    @property
+    def has_own_next_hops(self) -> bool:
+        """Whether an operation makes a next hop for each route."""
+        return any(name.startswith("nexthop_") for name in self.operations)
+
+    @property
     def _messages(self) -> int:
         setup = self.setup
         prefixes = self.size + len(setup.other_tables) * min(setup.vrf_routes, self.size)
@@ -63,7 +82,10 @@ class Point:
         """What its routes may take in the lab."""
         setup = self.setup
         return (
-            self.entries * _ROUTE
+            self.entries * _ROUTE * (1 + setup.table_writers + self.has_own_next_hops)
+            + setup.namespaces * (_NAMESPACE + (self.entries + setup.gateways) * _ROUTE)
+            + (setup.extra_rules + setup.namespaces * setup.rules) * _RULE
+            + setup.expiring * _ROUTE
             + (0 if setup.objects else self._messages * (setup.paths - 1) * _PATH)
             + self.size * _DST * (self.cpus - 1)
             + (setup.gateways * setup.paths + setup.exceptions) * _ROUTE // 2

@@ -6,6 +6,19 @@ from kbench.records import Params
 from kbench.worker import MAIN_TABLE
 
 FIRST_VRF_TABLE = 1000
+SYSCTL = "net."  # how the name of such a key starts
+# The ways to recover from a lost upstream, and how the routes are written for each.
+REPAIRS: dict[str, dict[str, int | bool]] = {
+    "replace": {"paths": 1, "objects": False},
+    "link_down": {"paths": 2, "objects": False},
+    "object": {"paths": 1, "objects": True},
+    "group": {"paths": 2, "objects": True},
+    "resilient_group": {"paths": 2, "objects": True},
+}
+
+
+def sysctls(case: Params) -> dict[str, str]:
+    return {key: str(value) for key, value in case.items() if key.startswith(SYSCTL)}
 
 
 @dataclass(frozen=True)
@@ -26,11 +39,20 @@ class Setup:
     writers: int = 1
     readers: int = 0  # 0: the worker itself
     churn: int | None = None  # 0 measures as under churn, with an idle writer
+    listeners: int = 0
+    repair: str = ""
+    expiring: int = 0
+    namespaces: int = 0
+    extra_rules: int = 0
+    table_writers: int = 0
 
     @classmethod
     def of(cls, case: Params) -> "Setup":
         """`definitions` has checked each value against its field."""
-        return cls(**case)  # type: ignore[arg-type]
+        values = dict(case.without(*sysctls(case)))
+        if repair := values.get("repair"):
+            values = {"gateways": 1, **REPAIRS[str(repair)], **values}
+        return cls(**values)  # type: ignore[arg-type]
 
     @property
     def vrf_tables(self) -> range:
@@ -48,12 +70,13 @@ class Setup:
     @property
     def cpus(self) -> int:
         """How many must run in parallel for the figures to mean what they say."""
-        return max(self.writers, self.readers, 2 if self.readers or self.churn is not None else 1)
+        least = 2 if self.readers or self.churn is not None else 1
+        return max(self.writers, self.table_writers, self.readers, least)
 
     @property
     def only_reads(self) -> bool:
         """Whether its further CPUs are all readers."""
-        return self.writers == 1 and self.churn is None
+        return max(self.writers, self.table_writers) == 1 and self.churn is None
 
     def entries_per_message(self, family: str) -> int:
         """IPv6 makes a whole route of each path that is written out."""
@@ -63,6 +86,15 @@ class Setup:
         """Why these values cannot go together, and the remedy."""
         if family != "ipv6" and (self.sources or self.exceptions):
             return "sources and exceptions are for IPv6", 'Add family = "ipv6".'
+        if family != "ipv6" and self.expiring:
+            return "only IPv6 routes expire", 'Add family = "ipv6".'
+        own = {"paths": self.paths, "objects": self.objects}
+        if self.repair and (self.gateways > 1 or own != REPAIRS[self.repair]):
+            return "repair chooses the next hops itself", "Drop gateways, paths and objects."
+        if self.repair and (self.sources or self.exceptions or self.namespaces):
+            return "repair needs plain routes", "Drop sources, exceptions and namespaces."
+        if self.listeners and (self.writers > 1 or self.table_writers > 1 or self.churn):
+            return "listeners need a single writer", "Drop writers, table_writers and churn."
         if self.sources and self.objects:
             return "the kernel takes no next-hop object on a source-specific route", "Drop one."
         if self.exceptions and (self.in_vrf or self.objects or self.paths > 1):

@@ -1,6 +1,9 @@
 """The module's files for one family."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
 
@@ -37,11 +40,34 @@ class Folder:
         """The functions that this kernel lacks, and why."""
         return _key_values(self.read("unavailable"))
 
-    def names(self, addresses: set[str]) -> str:
-        """A line for each, with the function that it lies in."""
+    def names(self, addresses: list[int]) -> str:
+        """A line for each function that they lie in: where it starts, and its name."""
+        lines, end = [], 0
         with (self._path / "symbols").open("rb", buffering=0) as file:
-            found = {a: os.pread(file.fileno(), 512, int(a, 16) & 0xFFFFFFFF) for a in addresses}
-        return "".join(f"{address} {name.decode()}\n" for address, name in found.items())
+            for address in sorted(addresses):
+                if address < end:
+                    continue
+                text = os.pread(file.fileno(), 1024, address & 0xFFFFFFFF).decode()
+                found = re.match(r"(\S+)\+(\w+)/(\w+)( \[\w+)?", text)
+                name, offset, size, module = found.groups("") if found else (text, "0", "1", "")
+                end = (start := address - int(offset, 16)) + int(size, 16)
+                lines.append(f"{start} {name}{module}\n")
+        return "".join(lines)
+
+    def mark_operation(self, is_open: bool) -> None:
+        (self._path / "operation").write_text(str(int(is_open)))
+
+    @contextmanager
+    def sampling_rtnl(self) -> Iterator[Figures]:
+        """What is yielded is filled on the way out."""
+        samples: Figures = {}
+        with (self._path / "rtnl").open("rb", buffering=0) as file:
+            yield samples
+            samples |= _key_values(file.read(256))
+
+    def namespaces(self) -> int:
+        """How many are alive, once the dead ones are torn down."""
+        return int(self.read("namespaces"))
 
     def _of_table(self, name: str, table: int) -> bytes:
         (self._path / "table").write_text(str(table))

@@ -4,16 +4,25 @@ import ctypes
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from kbench.worker import HEARTBEAT, ORDERS, Failure, debugfs, netlink, procfs
+from kbench.worker.listeners import Listeners
 from kbench.worker.protocol import Figures, Memory, Orders
+from kbench.worker.sysctls import Sysctls
 from kbench.worker.turns import Turns
 
 _CLONE_NEWNET = 0x40000000
 _GRACE_S = 0.05
+_LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def enter_namespace(fd: int | None = None) -> None:
+    """The one that is open as `fd`, or a new one."""
+    if _LIBC.unshare(_CLONE_NEWNET) if fd is None else _LIBC.setns(fd, _CLONE_NEWNET):
+        raise Failure(f"cannot enter a network namespace: {os.strerror(ctypes.get_errno())}")
 
 
 class _Heartbeat:
@@ -36,7 +45,6 @@ class Lab:
         self.family, self.table = self.orders["family"], self.orders["table"]
         self.beat = _Heartbeat(out / HEARTBEAT)
         self.turns = Turns(out)
-        self._clock: Callable[[], float] = getattr(time, self.orders["clock"])
         self._paused = 0.0
         wanted = self.orders["cpus"]
         self.cpus = sorted(os.sched_getaffinity(0))[:wanted]
@@ -44,12 +52,18 @@ class Lab:
             raise Failure(f"the lab has {len(self.cpus)} of the {wanted} CPUs that it needs")
         os.sched_setaffinity(0, self.cpus[:1])
         self.module = debugfs.Folder(self.family, self.cpus)
-        if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
-            raise Failure(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
+        sysctls = Sysctls(self.orders["sysctls"], self.orders["shared"])
+        enter_namespace()
+        self.route_limit = procfs.route_limit()
         procfs.become_router(self.family)
         self.sock = netlink.connect()
-        self.routes = self.input("routes")
+        self.routes = self.held = self.input("routes")  # as inserted, and as they are now
+        self.has_next_hops = False  # those of the operations on next hops
+        self.other_next_hops: int | None = None
+        self.named = 0  # of the plugin's addresses
         self.send(self.orders["links"], "a link or a VRF")
+        sysctls.apply()
+        self.listeners = Listeners(self.orders["listeners"])
 
     def input(self, name: str) -> bytes:
         """One of the job's files. One that the job did not need is empty."""
@@ -63,29 +77,44 @@ class Lab:
             except netlink.Refused as error:
                 raise Failure(f"the kernel refused {what}: {error.reason}") from error
 
-    @contextmanager
-    def undisturbed(self) -> Iterator[None]:
-        """If so ordered. A thread that is preempted can lose up to a tick of its CPU time."""
-        if self.orders["undisturbed"]:
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
-        yield
-        if self.orders["undisturbed"]:
-            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-
-    def after_send(self, _sent: int) -> None:
-        """An undisturbed worker lets RCU free here, at the same point in every boot."""
-        if not self.orders["undisturbed"]:
-            self.beat()
-            return
-        # On waking, a thread is charged for the rest of the turn of the one that it displaces.
-        started = self.clock()
-        self.beat()
+    def settle(self) -> None:
+        """Let RCU and the workers finish what was left to them."""
+        self.module.reset()
         time.sleep(_GRACE_S)
-        self._paused += self.clock() - started
+        self.module.reset()
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """If so ordered. No other thread runs until this one waits, so every boot is the same."""
+        if not self.orders["counted"]:
+            yield
+            return
+        self.settle()
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        self.module.mark_operation(True)
+        yield
+        self.settle()
+        self.module.mark_operation(False)
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+    def after_send(self, _sent: int = 0) -> None:
+        """A counted worker lets RCU free here, at the same point in every boot."""
+        self.beat()
+        if self.orders["counted"]:
+            time.sleep(_GRACE_S)
+        if self.listeners:
+            started = time.monotonic()
+            self.listeners.drain()
+            self._paused += time.monotonic() - started
 
     def clock(self) -> float:
-        """The ordered one. It stands still for pauses, and while other labs have their turns."""
-        return self._clock() - self._paused - self.turns.waited_s
+        """It stands still while listeners read, and while other labs have their turns."""
+        return time.monotonic() - self._paused - self.turns.waited_s
+
+    def cover(self, destinations: bytes) -> bytes:
+        """The answers for an address of every route."""
+        self.module.run(self.orders["cover"], destinations)
+        return self.module.read("answers")
 
     def memory(self) -> Memory:
         self.beat()

@@ -1,15 +1,14 @@
 """One point: its routes go in, and every reading of them is taken."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from kbench.worker import (
+    ADDRESSES,
     COMPLAINT,
-    COUNTS,
     MAIN_TABLE,
     NAMES,
     READINGS,
@@ -19,6 +18,9 @@ from kbench.worker import (
     alarms,
     controls,
     netlink,
+    on_namespaces,
+    on_next_hops,
+    on_routes,
     operations,
     pmtu,
     procfs,
@@ -32,14 +34,19 @@ _LATEST_FREE_S = 6
 # What an instrument can ask to have copied out of the lab, while the table is whole.
 _LISTINGS: dict[str, Callable[[Lab], str]] = {
     TREE: Lab.tree,
-    NAMES: lambda lab: lab.module.names(set(re.findall(r"0x\w+", (lab.out / COUNTS).read_text()))),
     SYMBOLS: lambda _: Path("/proc/kallsyms").read_text(),
 }
+_OPERATIONS: list[type[operations.OnTheTable]] = [
+    *(on_routes.Dump, on_routes.Replace, on_routes.Expire, on_routes.Delete, on_routes.Failover),
+    *(on_routes.InsertInOwnTables, on_namespaces.AddRules, on_namespaces.DeleteRules),
+    *(on_namespaces.Create, on_namespaces.Delete),
+    *(on_next_hops.Create, on_next_hops.Dump, on_next_hops.Flush, on_next_hops.LinkDown),
+]
 
 
 def _settled(lab: Lab) -> Memory:
     """Booting leaves frees to be done later, which would be taken off the routes' cost."""
-    if lab.orders["undisturbed"]:  # where sleeping takes no real time
+    if lab.orders["counted"]:  # where sleeping takes no real time
         time.sleep(_LATEST_FREE_S)
     now = lab.memory()
     for _ in range(_MOST_WAITS):
@@ -68,21 +75,30 @@ def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, M
         netlink.send_all(lab.sock, others, lab.beat)
     except netlink.Refused as error:
         raise Failure(f"the kernel refused a VRF's route: {error.reason}") from error
-    with lab.undisturbed():
-        cost = operations.Insert(lab).perform(clock)
+    lab.listeners.drain()
+    cost = on_routes.Insert(lab).perform(clock)
     shape = lab.shape(lab.table)
     if orders["exceptions"]:
         pmtu.make_exceptions(lab.sock, exceptions, orders["exceptions"], lab.beat)
     memory["inserted"] = lab.memory()
 
-    lab.module.run(orders["cover"], cover)
-    answers = lab.module.read("answers")
+    answers = lab.cover(cover)
     memory["looked_up"] = lab.memory()
     (lab.out / "cover.answers").write_bytes(answers)
     return cost, shape, memory
 
 
-def _measure(lab: Lab) -> Readings:
+def _hand_in(lab: Lab, readings: Readings) -> None:
+    """All that is known so far. The lab may be ended in the operation that follows."""
+    if NAMES in lab.orders["listings"]:
+        addresses = list(map(int, (lab.out / ADDRESSES).read_bytes().split()))
+        with (lab.out / NAMES).open("a") as file:
+            file.write(lab.module.names(addresses[lab.named :]))
+        lab.named = len(addresses)
+    (lab.out / READINGS).write_text(json.dumps(readings))
+
+
+def _measure(lab: Lab, watch: alarms.Watch) -> None:
     orders, module, clock = lab.orders, lab.module, lab.clock
     lab.turns.next_stage()
     medians = controls.medians(module)
@@ -93,11 +109,10 @@ def _measure(lab: Lab) -> Readings:
     lookups = Lookups(lab).perform(clock)
     if orders["exceptions"]:
         pmtu.check_count(orders["exceptions"]["count"])
-    for name in orders["listings"]:
+    for name in _LISTINGS.keys() & orders["listings"]:
         (lab.out / name).write_text(_LISTINGS[name](lab))
-    with lab.undisturbed():
-        costs = {n: operations.BY_NAME[n](lab).perform(clock) for n in orders["operations"]}
-    return {
+    limit = lab.route_limit if lab.family == "ipv6" else None
+    readings: Readings = {
         "controls": medians,
         "scaling": scaling,
         "clock": tsc,
@@ -105,9 +120,18 @@ def _measure(lab: Lab) -> Readings:
         "cmdline": Path("/proc/cmdline").read_text().strip(),
         "memory": memory,
         "shape": shape,
+        "max_size": [limit, procfs.limited_entries()] if limit else [],
         "lookups": lookups,
-        "operations": {"insert": insertion, **costs},
+        "operations": {"insert": insertion},
     }
+    by_name = {operation.name: operation for operation in _OPERATIONS}
+    for name in orders["operations"]:
+        if name in orders["limited"]:
+            watch.check()
+            _hand_in(lab, readings)
+        readings["operations"][name] = by_name[name](lab).perform(clock)
+    watch.check()
+    _hand_in(lab, readings)
 
 
 def main() -> None:
@@ -115,13 +139,11 @@ def main() -> None:
     complaint: Complaint
     try:
         watch = alarms.Watch()
-        readings = _measure(Lab(inputs, out))
-        watch.check()
+        _measure(Lab(inputs, out), watch)
     except netlink.Refused as error:
         complaint = {"error": error.reason, "route": error.index}
     except (Failure, OSError, MemoryError) as error:
         complaint = {"error": str(error) or "out of memory", "route": None}
     else:
-        (out / READINGS).write_text(json.dumps(readings))
         return
     (out / COMPLAINT).write_text(json.dumps(complaint))

@@ -15,7 +15,10 @@ MESSAGES_PER_SEND = 1000
 _BYTES_PER_SEND = 1 << 17  # a send that passes the socket's buffer fails whole
 
 SOL_NETLINK, _NETLINK_CAP_ACK, _NETLINK_EXT_ACK = 270, 10, 11
-_NLMSG_ERROR, _NLMSGERR_ATTR_MSG, _RTM_DELROUTE = 2, 1, 25
+_NETLINK_GET_STRICT_CHK = 12
+_NLMSG_ERROR, _NLMSGERR_ATTR_MSG, _NLM_F_ACK, _DUMP_FLAGS = 2, 1, 4, 0x301
+_DONE = struct.pack("=IH", 20, 3)  # how NLMSG_DONE starts
+_DUMP_SEQUENCE = 0x6B62A55A
 # nlmsghdr, the error, and the request's nlmsghdr: type, error, sequence number.
 _ERROR = struct.Struct("=4xH10xi8xI4x")
 
@@ -83,10 +86,44 @@ def count(messages: Messages) -> int:
 
 
 def withdrawals(messages: bytes) -> bytearray:
-    """The same routes, with another type and only NLM_F_REQUEST. x86 is little-endian."""
+    """The same routes or rules, with the next type and only NLM_F_REQUEST, on little-endian x86."""
     total, size, changed = count(messages), _size(messages), bytearray(messages)
-    changed[4::size], changed[7::size] = bytes([_RTM_DELROUTE]) * total, bytes(total)
+    changed[4::size], changed[7::size] = bytes(t + 1 for t in messages[4:5]) * total, bytes(total)
     return changed
+
+
+def batches(messages: list[str]) -> list[bytearray]:
+    """Of hexadecimal messages of any sizes, which then ask for no ACK."""
+    joined = [bytearray()]
+    for message in map(bytearray.fromhex, messages):
+        message[6] &= ~_NLM_F_ACK
+        if len(joined[-1]) + len(message) > _BYTES_PER_SEND:
+            joined.append(bytearray())
+        joined[-1] += message
+    return joined
+
+
+def dump(
+    kind: int, body: bytes, beat: Callable[[], None], clock: Callable[[], float] = float
+) -> tuple[int, float]:
+    """How many messages came, and the time spent in asking and receiving."""
+    request = struct.pack("=IHHI4x", 16 + len(body), kind, _DUMP_FLAGS, _DUMP_SEQUENCE) + body
+    buffer, found = bytearray(1 << 16), 0
+    with connect() as sock:
+        sock.setsockopt(SOL_NETLINK, _NETLINK_GET_STRICT_CHK, 1)
+        started = clock()
+        sock.send(request)
+        spent = clock() - started
+        header = struct.pack("=II", _DUMP_SEQUENCE, sock.getsockname()[0])
+        while True:
+            started = clock()
+            size = sock.recv_into(buffer)
+            spent += clock() - started
+            raise_any_error(buffer[:size])
+            found += buffer.count(header, 0, size)
+            if buffer.startswith(_DONE, size - 20):
+                return found - 1, spent
+            beat()
 
 
 def split(messages: memoryview, parts: int) -> list[memoryview]:

@@ -10,6 +10,7 @@ from kbench.worker import MAIN_TABLE, Failure
 from kbench.worker.protocol import Memory
 
 _NET = Path("/proc/thread-self/net")
+_MAX_SIZE = Path("/proc/sys/net/ipv6/route/max_size")
 _SLABS = Path("/sys/kernel/slab")
 _TRIE_FIELDS = {
     "depth_avg": "Aver depth",
@@ -67,11 +68,19 @@ def check_count(family: str, before: int, sent: int, table: int = MAIN_TABLE) ->
         raise Failure(f"the kernel holds {added:,} of the {sent:,} {family} routes that it should")
 
 
+def limited_entries() -> int:
+    """Those that count against IPv6's max_size."""
+    return _ipv6_statistic(5)
+
+
+def route_limit() -> int | None:
+    return int(_MAX_SIZE.read_text()) if _MAX_SIZE.exists() else None
+
+
 def lift_route_limit() -> None:
-    """Older kernels stop at 4,096 IPv6 routes. The setting belongs to this thread's namespace."""
-    limit = Path("/proc/sys/net/ipv6/route/max_size")
-    if limit.exists():
-        limit.write_text(str(2**31 - 1))
+    """Before 6.3 it is 4,096. The setting belongs to this thread's namespace."""
+    if _MAX_SIZE.exists():
+        _MAX_SIZE.write_text(str(2**31 - 1))
 
 
 def become_router(family: str) -> None:

@@ -33,18 +33,24 @@ class Orders(TypedDict):
     cover: Settings
     lookups: list[LookupOrder]
     operations: list[str]  # done after the lookups
-    clock: str  # the function of `time` that measures them
-    undisturbed: bool  # no other thread may run in the middle of one of their sends
+    limited: list[str]  # those of them at which the lab may be ended
+    counted: bool  # by an emulator, so no other thread may run in the middle of a send
+    shared: bool  # other programs run in the lab's kernel
+    sysctls: dict[str, str]
+    listeners: int
+    namespaces: int
+    table_writers: int
     scaling: bool  # whether to time a control on all the CPUs
     listings: list[str]
 
 
 class Cost(TypedDict):
-    """Of one operation on the whole table, in the clock's own unit."""
+    """Of one operation on the whole table, in seconds."""
 
     total: float
     tenths: list[float]
     system: float | None
+    rtnl: Figures  # the module's samples of that lock, if any were taken
 
 
 class Memory(TypedDict):
@@ -64,6 +70,7 @@ class Readings(TypedDict):
     cmdline: str
     memory: dict[str, Memory]  # when empty, inserted and looked_up
     shape: Figures
+    max_size: list[int]  # of IPv6: the kernel's own limit, and what counts against it
     lookups: list[Figures]
     operations: dict[str, Cost]
 

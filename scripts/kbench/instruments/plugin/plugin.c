@@ -1,23 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A QEMU plugin that counts what the module's timed regions do, for each call
- * stack. Its one argument is out=FILE. Until the module's first mark it only
- * looks for that mark, so that booting and loading routes go at full speed.
+ * A QEMU plugin that counts, for each call stack, what the module's timed
+ * regions do, and all that the kernel does during an operation on the table.
+ * Its one argument is out=FOLDER. Until the module's first mark it only looks
+ * for that mark, so that booting goes at full speed.
  *
  * Under -icount all CPUs run on one thread, so nothing here takes a lock.
  */
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "marks.h"
 #include "qemu.h"
-#include "stacks.h"
+#include "threads.h"
 
 #define KERNEL_CODE	0xffffffff80000000
 #define MAX_INSN_BYTES	16
+#define PROGRESS_STEP	10000000
 
 enum ending { GOES_ON, CALLS, RETURNS };
 
@@ -26,25 +29,28 @@ struct block {
 	int instructions;
 	int atomics;
 	enum ending ending;
+	bool listed;
 };
 
 /* A mark may lie anywhere in its block, so it knows how much of that is left. */
 struct mark {
 	enum kb_mark which;
-	const struct block *block;
+	struct block *block;
 	int instructions_left;
 };
 
 static struct cpu {
 	struct place *place;	/* NULL outside a timed region */
 	enum ending ending;	/* of the block there */
+	struct place *caller;	/* in an operation, of the next block */
 } cpus[MAX_CPUS];
 
 int qemu_plugin_version;
 
 static uint64_t plugin;
-static FILE *out;
-static bool armed, in_run;
+static FILE *out, *addresses, *progress;
+static bool armed, in_run, in_operation;
+static uint64_t executed, reported;	/* instructions, in this operation */
 static enum phase phase;
 static uint64_t batches[PHASES];
 
@@ -95,19 +101,44 @@ static bool decode(const uint8_t *bytes, struct block *block)
 	return locked;
 }
 
+/* The lab gives each address in the list its name. */
+static void enter(struct cpu *cpu, struct place *caller, struct block *block)
+{
+	if (!block->listed)
+		fprintf(addresses, "%lu\n", block->address);
+	block->listed = true;
+	cpu->place = stacks_place(caller, block->address);
+	cpu->place->visits++;
+	cpu->ending = block->ending;
+}
+
+static void report_progress(void)
+{
+	rewind(progress);
+	fprintf(progress, "%20lu\n", executed);
+	fflush(progress);
+	reported = executed;
+}
+
 static void on_block(unsigned int number, void *data)
 {
 	struct cpu *cpu = &cpus[number];
-	const struct block *block = data;
+	struct block *block = data;
 	struct place *caller;
 
-	if (!cpu->place)
+	if (in_operation) {
+		caller = cpu->caller;
+		executed += block->instructions;
+		if (executed - reported > PROGRESS_STEP)
+			report_progress();
+	} else if (cpu->place) {
+		caller = cpu->ending == CALLS ? cpu->place : cpu->place->caller;
+		if (cpu->ending == RETURNS && caller)
+			caller = caller->caller;
+	} else {
 		return;
-	caller = cpu->ending == CALLS ? cpu->place : cpu->place->caller;
-	if (cpu->ending == RETURNS && caller)
-		caller = caller->caller;
-	cpu->place = stacks_place(caller, block->address);
-	cpu->ending = block->ending;
+	}
+	enter(cpu, caller, block);
 	cpu->place->counts[phase][INSTRUCTIONS] += block->instructions;
 	cpu->place->counts[phase][ATOMICS] += block->atomics;
 }
@@ -121,28 +152,51 @@ static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void 
 			      cpus[cpu].place->counts[phase]);
 }
 
+/* For the accesses of a call or a return. */
+static void on_frame(unsigned int number, uint32_t access, uint64_t address, void *data)
+{
+	struct cpu *cpu = &cpus[number];
+	const struct block *block = data;
+
+	on_access(number, access, address, NULL);
+	if (!in_operation)
+		return;
+	if (block->ending == RETURNS)
+		cpu->caller = threads_return(address);
+	else if (qemu_plugin_mem_is_store(access))
+		cpu->caller = threads_call(address, block->address);
+}
+
 /*
  * A reset has QEMU translate all code again, this time with the calls that count.
  * They then stay: QEMU 7.2 would follow a stale pointer after a second reset.
  */
-static void begin_run(void)
+static void begin(bool operation)
 {
 	caches_clear();
+	threads_clear();
 	memset(cpus, 0, sizeof(cpus));
 	memset(batches, 0, sizeof(batches));
-	phase = EMPTY;
-	in_run = true;
+	phase = operation ? COUNTED : EMPTY;
+	in_operation = operation;
+	in_run = !operation;
 	if (!armed)
 		qemu_plugin_reset(plugin, watch);
 	armed = true;
 }
 
-static void end_run(void)
+static void end(void)
 {
-	fprintf(out, "run %lu %lu\n", batches[EMPTY], batches[COUNTED]);
+	fprintf(out, "@%s %lu %lu\n", in_run ? "run" : "operation", batches[EMPTY],
+		batches[COUNTED]);
 	stacks_write_and_clear(out);
 	fflush(out);
+	fflush(addresses);
+	memset(cpus, 0, sizeof(cpus));
 	in_run = false;
+	in_operation = false;
+	executed = 0;
+	report_progress();
 }
 
 static void on_mark(unsigned int number, void *data)
@@ -150,16 +204,17 @@ static void on_mark(unsigned int number, void *data)
 	struct cpu *cpu = &cpus[number];
 	const struct mark *mark = data;
 
-	if (mark->which == KB_MARK_BEGIN) {
-		begin_run();
+	if (mark->which == KB_MARK_BEGIN || mark->which == KB_MARK_OPEN) {
+		begin(mark->which == KB_MARK_OPEN);
+	} else if (mark->which == KB_MARK_CLOSE) {
+		end();
 	} else if (!in_run) {
 		return;
 	} else if (mark->which == KB_MARK_END) {
-		end_run();
+		end();
 	} else if (mark->which == KB_MARK_START) {
 		batches[phase]++;
-		cpu->place = stacks_place(NULL, mark->block->address);
-		cpu->ending = mark->block->ending;
+		enter(cpu, NULL, mark->block);
 		cpu->place->counts[phase][INSTRUCTIONS] += mark->instructions_left;
 	} else if (mark->which == KB_MARK_STOP) {
 		if (cpu->place)
@@ -200,15 +255,17 @@ static void on_translation(uint64_t id, struct qemu_block *translated)
 
 		read_insn(insn, bytes);
 		which = mark_in(bytes);
-		if (which == KB_MARK_BEGIN || (armed && which != KB_MARKS)) {
+		if (armed ? which != KB_MARKS : which == KB_MARK_BEGIN || which == KB_MARK_OPEN) {
 			struct mark *mark = kept(sizeof(*mark));
 
 			*mark = (struct mark){ which, block, count - i - 1 };
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_mark, QEMU_NO_REGS, mark);
 		} else if (armed) {
-			qemu_plugin_register_vcpu_mem_cb(insn, on_access, QEMU_NO_REGS,
-							 QEMU_LOADS_AND_STORES,
-							 decode(bytes, block) ? block : NULL);
+			bool atomic = decode(bytes, block), frame = block->ending != GOES_ON;
+
+			qemu_plugin_register_vcpu_mem_cb(insn, frame ? on_frame : on_access,
+							 QEMU_NO_REGS, QEMU_LOADS_AND_STORES,
+							 atomic || frame ? block : NULL);
 		}
 	}
 }
@@ -218,12 +275,22 @@ static void watch(uint64_t id)
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
 }
 
+static FILE *create(const char *folder, const char *name)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	return fopen(path, "w");
+}
+
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 {
 	if (argc != 1 || strncmp(argv[0], "out=", 4))
 		return -1;
-	out = fopen(argv[0] + 4, "w");
+	out = create(argv[0] + 4, "counts");
+	addresses = create(argv[0] + 4, "addresses");
+	progress = create(argv[0] + 4, "progress");
 	plugin = id;
 	watch(id);
-	return out ? 0 : -1;
+	return out && addresses && progress ? 0 : -1;
 }

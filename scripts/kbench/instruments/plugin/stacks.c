@@ -5,7 +5,7 @@
 
 #include "stacks.h"
 
-#define BUCKET_BITS	14
+#define BUCKET_BITS	16
 
 static struct place *buckets[1 << BUCKET_BITS];
 
@@ -26,15 +26,16 @@ struct place *stacks_place(struct place *caller, uint64_t address)
 	return *link;
 }
 
-/* The counts of the empty batches, those of the counted ones, then the stack from the top. */
+/* It, its caller, its address and its visits; the counts of empty batches, then the others. */
 static void write_place(FILE *out, const struct place *place)
 {
 	int i;
 
+	fprintf(out, "%lu %lu %lu %lu", (uintptr_t)place, (uintptr_t)place->caller,
+		place->address, place->visits);
 	for (i = 0; i < 2 * COUNTERS; i++)
-		fprintf(out, "%ld ", place->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
-	for (; place; place = place->caller)
-		fprintf(out, "0x%lx%c", place->address, place->caller ? ' ' : '\n');
+		fprintf(out, " %ld", place->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
+	fputc('\n', out);
 }
 
 void stacks_write_and_clear(FILE *out)

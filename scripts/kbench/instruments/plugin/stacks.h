@@ -13,6 +13,7 @@ struct place {
 	struct place *caller;	/* the block that made the call, or NULL */
 	uint64_t address;
 	struct place *chain;
+	uint64_t visits;
 	int64_t counts[PHASES][COUNTERS];
 };
 

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The files that help to measure an operation on the table: operation, rtnl and namespaces. */
+
+#include <linux/debugfs.h>
+#include <linux/module.h>
+#include <linux/rtnetlink.h>
+#include <linux/sched/signal.h>
+#include <net/net_namespace.h>
+
+#include "compat.h"
+#include "kbench.h"
+#include "marks.h"
+
+#define SAMPLE_NS	NSEC_PER_MSEC
+
+static ssize_t operation_write(struct file *file, const char __user *buf, size_t size, loff_t *pos)
+{
+	bool open;
+	int err;
+
+	err = kstrtobool_from_user(buf, size, &open);
+	if (err)
+		return err;
+	if (open)
+		kb_mark(KB_MARK_OPEN);
+	else
+		kb_mark(KB_MARK_CLOSE);
+	return size;
+}
+
+static const struct file_operations operation_fops = {
+	.owner = THIS_MODULE,
+	.write = operation_write,
+};
+
+struct rtnl_watch {
+	struct hrtimer timer;
+	unsigned long samples, held;
+};
+
+/* In a hard interrupt, since IPv6 walks its tree with bottom halves off. */
+static enum hrtimer_restart rtnl_sample(struct hrtimer *timer)
+{
+	struct rtnl_watch *watch = container_of(timer, struct rtnl_watch, timer);
+
+	WRITE_ONCE(watch->samples, watch->samples + 1);
+	WRITE_ONCE(watch->held, watch->held + !!rtnl_is_locked());
+	hrtimer_forward_now(timer, SAMPLE_NS);
+	return HRTIMER_RESTART;
+}
+
+static int rtnl_open(struct inode *inode, struct file *file)
+{
+	struct rtnl_watch *watch = kcalloc(1, sizeof(*watch), GFP_KERNEL);
+
+	if (!watch)
+		return -ENOMEM;
+	file->private_data = watch;
+	kb_hrtimer_setup(&watch->timer, rtnl_sample);
+	hrtimer_start(&watch->timer, SAMPLE_NS, HRTIMER_MODE_REL_HARD);
+	return 0;
+}
+
+static ssize_t rtnl_read(struct file *file, char __user *buf, size_t size, loff_t *pos)
+{
+	struct rtnl_watch *watch = file->private_data;
+	char text[64];
+	int len;
+
+	len = scnprintf(text, sizeof(text), "samples=%lu\nheld=%lu\n", READ_ONCE(watch->samples),
+			READ_ONCE(watch->held));
+	return simple_read_from_buffer(buf, size, pos, text, len);
+}
+
+static int rtnl_release(struct inode *inode, struct file *file)
+{
+	struct rtnl_watch *watch = file->private_data;
+
+	hrtimer_cancel(&watch->timer);
+	kfree(watch);
+	return 0;
+}
+
+static const struct file_operations rtnl_fops = {
+	.owner = THIS_MODULE,
+	.open = rtnl_open,
+	.read = rtnl_read,
+	.release = rtnl_release,
+};
+
+/* Returns whether any other namespace still waits for its teardown to start. */
+static bool count_namespaces(unsigned int *alive)
+{
+	bool waiting = false;
+	struct net *net;
+
+	*alive = 0;
+	down_read(&net_rwsem);
+	for_each_net(net) {
+		if (check_net(net))
+			++*alive;
+		else
+			waiting = true;
+	}
+	up_read(&net_rwsem);
+	return waiting;
+}
+
+/* A worker tears namespaces down, and nothing tells user space when it has finished. */
+static int namespaces_show(struct seq_file *seq, void *unused)
+{
+	unsigned int alive;
+
+	while (count_namespaces(&alive)) {
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		schedule_timeout_killable(1);
+	}
+	net_ns_barrier();
+	seq_printf(seq, "%u\n", alive);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(namespaces);
+
+void kb_operations_create_files(struct dentry *dir)
+{
+	debugfs_create_file("operation", 0200, dir, NULL, &operation_fops);
+	debugfs_create_file("rtnl", 0400, dir, NULL, &rtnl_fops);
+	debugfs_create_file("namespaces", 0400, dir, NULL, &namespaces_fops);
+}

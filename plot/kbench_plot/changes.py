@@ -1,0 +1,76 @@
+"""The operations that a scenario asks for: each one's cost against its size, or else as bars."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kbench import metrics, operations
+from kbench.present import captions, figures
+from kbench.results import growth
+from kbench.results.rows import Row, by, grouped
+from kbench_plot import bars, curves, lines, style
+from kbench_plot.bars import Bar
+from kbench_plot.curves import Curve
+from kbench_plot.data import Dataset
+from kbench_plot.graph import Graph
+
+_SLOPE = "The exponent is that of a power law through the largest sizes: 1 is linear."
+_COUNTED = "The count is the kernel's alone, with the work that it defers."
+
+
+def _names(row: Row, key: str) -> list[str]:
+    return [row.scenario, f"{row.table} routes", *captions.settings(row, key)]
+
+
+def _remark(curve: growth.Curve) -> str:
+    over = [row for row in curve.rows if row.over]
+    words = [f"{figures.cost(row)} at {growth.size(row):,}" for row in over[:1]]
+    if curve.exponent is not None:
+        words.append(f"exponent {'≥ ' * bool(over)}{curve.exponent:.1f}")
+    return "\n".join(words)
+
+
+def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
+    operation, first = found[0].operation, found[0].rows[0]
+    timed = first.unit == metrics.SECONDS
+    axis, scale = ("Wall time (ms)", 1e-3) if timed else ("Million instructions", 1e6)
+    names = [_names(one.rows[0], operation.sized_by) for one in found]
+    shared = [word for word in names[0] if all(word in other for other in names)]
+    labels = [", ".join(word for word in own if word not in shared) for own in names]
+    name = f"{first.family}-{operation.name.replace('_', '-')}"
+    title = f"{captions.family(first.family)}: {'time' if timed else 'instructions'} to "
+    title += operation.deed
+    note = f"Scenario: {', '.join(shared)}. {_COUNTED * (not timed)}"
+    if not all(len([row for row in one.rows if row.value]) > 1 for one in found):
+        groups = grouped(
+            (
+                Bar(label or operation.name, row, curves.look(number)["color"])
+                for number, (label, one) in enumerate(zip(labels, found, strict=True))
+                for row in one.rows
+            ),
+            lambda bar: f"{growth.size(bar.row):,} {operation.noun}",
+        )
+        return bars.graph(dataset, name, title, note, groups, axis, scale)
+    drawn = []
+    for number, (label, one) in enumerate(zip(labels, found, strict=True)):
+        rows = [row for row in one.rows if row.value]
+        curve = Curve(label, rows, curves.look(number))
+        line = lines.line(curve, list(map(growth.size, rows)), rows, scale)
+        drawn.append(replace(line, label=label or operation.name, remark=_remark(one)))
+    panel = lines.Panel(axis, drawn, may_be_logarithmic=True)
+    graph = lines.graph(dataset, name, title, f"{note} {_SLOPE}", panel)
+    style.log_scale(graph.figure.axes[0], "x")
+    graph.figure.axes[0].set_xlabel(operation.noun.capitalize())
+    return graph
+
+
+def _is_asked(curve: growth.Curve) -> bool:
+    """The usual operations of a route set are drawn with its lookups."""
+    row, name = curve.rows[0], curve.operation.name
+    about = row.manifest.operations.get(row.scenario, [metrics.LOOKUP])
+    return name not in operations.USUAL or (name in about and metrics.LOOKUP not in about)
+
+
+def graphs(dataset: Dataset) -> Iterator[Graph]:
+    for rows in by(dataset.rows, "family", "scenario").values():
+        asked = filter(_is_asked, growth.curves(rows))
+        yield from (_graph(dataset, own) for own in by(asked, "operation").values())

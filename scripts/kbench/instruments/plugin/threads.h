@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef KBENCH_THREADS_H
+#define KBENCH_THREADS_H
+
+#include "stacks.h"
+
+/* @slot is where the return address lies. Both return the caller of the code that follows. */
+struct place *threads_call(uint64_t slot, uint64_t block);
+struct place *threads_return(uint64_t slot);
+void threads_clear(void);
+
+#endif /* KBENCH_THREADS_H */

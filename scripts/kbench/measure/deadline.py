@@ -1,0 +1,53 @@
+"""Ending a lab whose operation has passed its limit. One system call can last for hours."""
+
+import time
+from pathlib import Path
+
+from kbench import metrics
+from kbench.measure.job import Job
+from kbench.records import Value
+from kbench.worker import HEARTBEAT, PROGRESS, RUNNING
+from kbench.worker.protocol import Readings
+
+# On an emulator a limit must not depend on the machine. This many take it about a second.
+INSTRUCTIONS_A_SECOND = 50_000_000
+
+
+class Overdue(Exception):
+    """Leaves the engine's run, which ends the lab."""
+
+
+class Deadline:
+    def __init__(self, job: Job, out: Path) -> None:
+        self._job, self._out = job, out
+        self._name, self._since = "", 0.0
+        self._counted = not job.rig.meter.noisy
+        self._limit = job.point.scenario.time_limit * (
+            INSTRUCTIONS_A_SECOND if self._counted else 1
+        )
+
+    def _text(self, name: str) -> str:
+        return path.read_text() if (path := self._out / name).exists() else ""
+
+    def poll(self) -> None:
+        """The running kernel cannot be ended, and an emulator with no plugin counts nothing."""
+        rig, name = self._job.rig, self._text(RUNNING)
+        if name != self._name:
+            self._name, self._since = name, time.monotonic()
+        if not name or rig.engine.shared or (self._counted and not rig.modelled):
+            return
+        (self._out / HEARTBEAT).touch()
+        spent = int(self._text(PROGRESS) or 0) if self._counted else time.monotonic() - self._since
+        if spent > self._limit and self._text(RUNNING) == name:
+            raise Overdue
+
+    def values(self, readings: Readings) -> list[Value]:
+        """For the operation that passed it, and those that were to follow."""
+        suffix, found = "_instructions" * self._counted, []
+        for name in self._job.point.operations:
+            if name == self._name and name not in readings["operations"]:
+                found.append(metrics.value(name + suffix, None, over=self._limit))
+            elif name not in readings["operations"]:
+                reason = f"{self._name} passed its limit before it"
+                found.append(metrics.value(name + suffix, None, reason=reason))
+        return found

@@ -1,0 +1,65 @@
+"""How the cost of an operation on the table grows with its size."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kbench import metrics, operations
+from kbench.operations import Operation
+from kbench.results.rows import Row, grouped
+
+_SIZES_FITTED = 3  # the largest; in small ones the fixed costs hide the rest
+_LEAST_SPAN = 5
+# A tree's depth adds a little to a linear count. To a time, outgrowing the caches adds more.
+_STEEP_COUNT, _STEEP_TIME = 1.25, 1.4
+_LEAST_SECONDS = 0.1  # at the largest size; a shorter time may be one preemption
+
+
+def size(row: Row) -> int:
+    operation = metrics.operation_of(row.metric)
+    key = operation.sized_by if operation else operations.ROUTES
+    return row.routes if key == operations.ROUTES else int(row.params[key])
+
+
+@dataclass(frozen=True)
+class Curve:
+    operation: Operation
+    rows: list[Row]  # by size
+
+    @property
+    def fitted(self) -> list[Row]:
+        """A size that passed the limit says that the cost is at least that. A second says less."""
+        end = next((n + 1 for n, row in enumerate(self.rows) if row.over), len(self.rows))
+        return [row for row in self.rows[:end] if row.least > 0][-_SIZES_FITTED:]
+
+    @property
+    def exponent(self) -> float | None:
+        """Of the power law that fits best."""
+        rows = self.fitted
+        if not rows or size(rows[-1]) < _LEAST_SPAN * size(rows[0]):
+            return None
+        sizes, costs = np.log([(size(row), row.least) for row in rows]).T
+        return float(np.polyfit(sizes, costs, 1)[0])
+
+    @property
+    def is_steep(self) -> bool:
+        if (exponent := self.exponent) is None:
+            return False
+        if (last := self.fitted[-1]).unit == metrics.SECONDS:
+            return exponent >= _STEEP_TIME and last.least >= _LEAST_SECONDS
+        return exponent >= _STEEP_COUNT
+
+
+def curves(rows: list[Row]) -> Iterator[Curve]:
+    """Of times and of instructions."""
+    for one in operations.TABLE.values():
+        own = [r for r in rows if r.metric in one.costs and (r.value is not None or r.over)]
+        same = grouped(own, functools.partial(_but_size, one.sized_by))
+        yield from (Curve(one, sorted(found, key=size)) for found in same.values())
+
+
+def _but_size(key: str, row: Row) -> tuple[object, ...]:
+    routes = key != operations.ROUTES and row.routes
+    return row.kernel, row.scenario, row.family, row.table, row.params.without(key), routes
