@@ -93,6 +93,8 @@ class Setup:
             return "repair chooses the next hops itself", "Drop gateways, paths and objects."
         if self.repair and (self.sources or self.exceptions or self.namespaces):
             return "repair needs plain routes", "Drop sources, exceptions and namespaces."
+        if self.namespaces and self.vrfs:
+            return "each namespace gets only the main table", "Drop vrfs."
         if self.listeners and (self.writers > 1 or self.table_writers > 1 or self.churn):
             return "listeners need a single writer", "Drop writers, table_writers and churn."
         if self.sources and self.objects:

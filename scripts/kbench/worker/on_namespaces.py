@@ -4,7 +4,7 @@ import os
 import resource
 import struct
 
-from kbench.worker import netlink, procfs
+from kbench.worker import netlink
 from kbench.worker.lab import enter_namespace
 from kbench.worker.operations import Clock, OnTheTable, cost, require
 from kbench.worker.protocol import Cost
@@ -49,13 +49,10 @@ class Create(_OnNamespaces):
         return cost(clock() - started)
 
     def check(self) -> None:
-        lab, entries = self.lab, self.lab.orders["entries"]
         for fd in self._fds:
-            lab.beat()
+            self.lab.beat()
             enter_namespace(fd)
-            # IPv6's count includes its links' own routes.
-            found = min(procfs.route_count(lab.family, lab.table), entries)
-            require(found, entries, "routes in a new namespace")
+            self.require_routes(self.lab.table, netlink.count(self.lab.routes), "in a namespace")
         enter_namespace(self._home)
 
 

@@ -1,6 +1,6 @@
 """The operations on next-hop objects. There is one for each route of the set."""
 
-from kbench.worker import NEXT_HOP_TABLE, netlink, procfs
+from kbench.worker import NEXT_HOP_TABLE, netlink
 from kbench.worker.operations import Clock, OnTheTable, cost, require
 from kbench.worker.protocol import Cost
 
@@ -75,18 +75,15 @@ class LinkDown(_OnNextHops):
 
     name = "nexthop_link_down"
 
-    def _routes(self) -> int:
-        return procfs.route_count(self.lab.family, NEXT_HOP_TABLE)
-
     def prepare(self) -> None:
         super().prepare()
-        self._before, self._down = self._routes(), self.lab.input("next-hop-link-down")
+        self._down = self.lab.input("next-hop-link-down")
         self.send(self.lab.input("next-hop-routes"))
-        require(self._routes() - self._before, netlink.count(self._messages), "routes over them")
+        self.require_routes(NEXT_HOP_TABLE, netlink.count(self._messages), "over the next hops")
 
     def do(self, clock: Clock) -> Cost:
         return self.sending(clock, self._down)
 
     def check(self) -> None:
         self._require(present=False)
-        require(self._routes() - self._before, 0, "routes over a link that is down")
+        self.require_routes(NEXT_HOP_TABLE, 0, "over a link that is down")

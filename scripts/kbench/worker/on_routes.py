@@ -2,7 +2,6 @@
 
 import functools
 import resource
-import struct
 import time
 from contextlib import ExitStack
 from itertools import pairwise
@@ -13,7 +12,6 @@ from kbench.worker.operations import Clock, OnTheTable, cost, require
 from kbench.worker.protocol import Cost
 
 _TENTHS = 10
-_RTM_GETROUTE, _RTA_TABLE = 26, 15
 _IPV6_ROUTE = Path("/proc/sys/net/ipv6/route")
 _SOME_TICKS_S = 0.03
 
@@ -105,21 +103,16 @@ class Insert(_InTenths):
 class InsertInOwnTables(Insert):
     name = "tables_insert"
 
-    def _held(self) -> int:
-        lab = self.lab
-        count = lab.orders["table_writers"] if lab.family == "ipv4" else 1
-        return sum(procfs.route_count(lab.family, FIRST_OWN_TABLE + n) for n in range(count))
-
     def prepare(self) -> None:
-        self._messages, self._before = self.lab.input("own-tables"), self._held()
+        self._messages = self.lab.input("own-tables")
 
     def _shares(self) -> list[memoryview]:
         return netlink.split(memoryview(self._messages), self.lab.orders["table_writers"])
 
     def check(self) -> None:
-        orders = self.lab.orders
-        wanted = orders["entries"] * orders["table_writers"]
-        require(self._held() - self._before, wanted, "routes in the writers' tables")
+        for number in range(self.lab.orders["table_writers"]):
+            wanted = netlink.count(self.lab.routes)
+            self.require_routes(FIRST_OWN_TABLE + number, wanted, "in a writer's table")
 
 
 class Dump(OnTheTable):
@@ -127,11 +120,8 @@ class Dump(OnTheTable):
 
     name = "dump"
 
-    def prepare(self) -> None:
-        self._body = struct.pack("=B11xHHI", self.af, 8, _RTA_TABLE, self.lab.table)
-
     def do(self, clock: Clock) -> Cost:
-        self._routes, spent = netlink.dump(_RTM_GETROUTE, self._body, self.lab.beat, clock)
+        self._routes, spent = self.dump(self.lab.table, clock)
         return cost(spent)
 
     def check(self) -> None:

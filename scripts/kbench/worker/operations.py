@@ -1,5 +1,6 @@
 """What is measured. An operation prepares, works by a clock that it is given, and checks."""
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -11,7 +12,7 @@ from kbench.worker.protocol import Cost
 Clock = Callable[[], float]
 _Found = TypeVar("_Found")
 
-_FAMILY_AT = 16
+_FAMILY_AT, _RTM_GETROUTE, _RTA_TABLE = 16, 26, 15
 
 
 def cost(total: float) -> Cost:
@@ -27,8 +28,8 @@ class Operation(ABC, Generic[_Found]):
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
 
-    @abstractmethod
-    def prepare(self) -> None: ...
+    def prepare(self) -> None:
+        """Nothing here is measured."""
 
     @abstractmethod
     def do(self, clock: Clock) -> _Found: ...
@@ -81,6 +82,14 @@ class OnTheTable(Operation[Cost]):
             netlink.send_all(self.lab.sock, messages, self.lab.after_send)
         except netlink.Refused as error:
             raise Failure(f"in {self.name}, the kernel refused: {error.reason}") from error
+
+    def dump(self, table: int, clock: Clock = float) -> tuple[int, float]:
+        """How many routes it has, and what asking cost."""
+        body = struct.pack("=B11xHHI", self.af, 8, _RTA_TABLE, table)
+        return netlink.dump(_RTM_GETROUTE, body, self.lab.beat, clock)
+
+    def require_routes(self, table: int, wanted: int, where: str) -> None:
+        require(self.dump(table)[0], wanted, f"routes {where}")
 
     def keep_answers(self) -> None:
         (self.lab.out / f"{self.name}.answers").write_bytes(self.lab.cover(self.lab.input("cover")))
