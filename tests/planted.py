@@ -14,6 +14,7 @@ IPV6_LOOKUP = (
     "\tfn = fib6_node_lookup(&table->tb6_root, &fl6->daddr, &fl6->saddr);\n\tsaved_fn",
 )
 IPV4_INSERT = ("net/ipv4/fib_trie.c", "\tfi = fib_create_info(cfg, extack);\n")
+IPV4_DELETE = ("net/ipv4/fib_trie.c", "\tif (fa_to_delete->fa_state & FA_S_ACCESSED)\n")
 FIB_ALIAS = ("net/ipv4/fib_lookup.h", "\tstruct rcu_head\t\trcu;\n")
 KEY_VECTOR = ("net/ipv4/fib_trie.c", "\tunsigned char pos;\t\t/* 2log(KEYLENGTH) bits needed */\n")
 NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")
@@ -30,13 +31,19 @@ def inserted(text, anchor, addition):
 
 def patch(path, *additions):
     """Each addition is a place and its text. Returns the SPEC, labelled by the file's name."""
+    return edited(path, *((file, anchor, text + anchor) for (file, anchor), text in additions))
+
+
+def edited(path, *edits):
+    """Each edit is a file, a text that it has once, and what takes its place."""
     source = sources.resolve("")
     with source.workspace.locked():
         source.lay_out([])
-        old = {name: (source.workspace.source / name).read_text() for (name, _), _ in additions}
+        old = {name: (source.workspace.source / name).read_text() for name, _, _ in edits}
     new = dict(old)
-    for (name, anchor), addition in additions:
-        new[name] = inserted(new[name], anchor, addition)
+    for name, before, after in edits:
+        assert new[name].count(before) == 1, before
+        new[name] = new[name].replace(before, after)
     with path.open("w") as file:
         for name in old:
             texts = old[name].splitlines(True), new[name].splitlines(True)

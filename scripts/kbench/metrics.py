@@ -65,7 +65,7 @@ _LOOKUP_COUNT = Noise(amount=0.25)
 _MISSES = Noise(0.03, 0.05)
 _MEMORY = Noise(amount=2048)
 # Hash tables get random seeds, and the allocator's path depends on when RCU frees.
-_TABLE_COUNT = Noise(0.01, 10_000)
+_TABLE_COUNT = Noise(0.01, 25_000)
 _TABLE_MISSES = Noise(0.1, 1000)
 
 

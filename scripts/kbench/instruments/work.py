@@ -18,7 +18,12 @@ _WORK = re.compile(
     r"\w*sys_(sendto|recvfrom|unshare)|proc_sys_call_handler|process_(one_work|scheduled_works)|"
     r"rcu_do_batch|rcu_core|call_timer_fn|net_[rt]x_action"
 )
-_BY_CHANCE = re.compile(r"(asm_)?(exc_page_fault|common_interrupt|sysvec_\w+)|__schedule")
+_BY_CHANCE = re.compile(
+    r"(asm_)?(exc_page_fault|common_interrupt|sysvec_\w+)|__schedule|try_to_wake_up|"
+    r"vmstat_\w+|neigh_(periodic|managed)_work|"
+    # When a CPU's list of free pages is filled or emptied depends on all that ran before.
+    r"free_pcppages_bulk|__rmqueue_pcplist|rmqueue_bulk"
+)
 _FULL_WAITS, _EXPEDITED = {"synchronize_rcu", "rcu_barrier"}, "synchronize_rcu_expedited"
 _LEAST_SHARE = 0.001  # of the instructions, for a function's own to be stored
 

@@ -117,11 +117,14 @@ def dump(
         header = struct.pack("=II", _DUMP_SEQUENCE, sock.getsockname()[0])
         while True:
             started = clock()
-            size = sock.recv_into(buffer)
+            try:  # each call has the kernel make the next part
+                size = sock.recv_into(buffer, 0, socket.MSG_DONTWAIT)
+            except BlockingIOError as error:
+                raise Failure("the kernel ended a dump with an error") from error
             spent += clock() - started
             raise_any_error(buffer[:size])
             found += buffer.count(header, 0, size)
-            if buffer.startswith(_DONE, size - 20):
+            if buffer.startswith(_DONE, size - 20) and not any(buffer[size - 4 : size]):
                 return found - 1, spent
             beat()
 
