@@ -14,7 +14,7 @@ IPV6_LOOKUP = (
     "\tfn = fib6_node_lookup(&table->tb6_root, &fl6->daddr, &fl6->saddr);\n\tsaved_fn",
 )
 IPV4_INSERT = ("net/ipv4/fib_trie.c", "\tfi = fib_create_info(cfg, extack);\n")
-IPV4_DELETE = ("net/ipv4/fib_trie.c", "\tif (fa_to_delete->fa_state & FA_S_ACCESSED)\n")
+IPV4_DELETE = ("net/ipv4/fib_trie.c", "\tfib_release_info(fa_to_delete->fa_info);\n")
 FIB_ALIAS = ("net/ipv4/fib_lookup.h", "\tstruct rcu_head\t\trcu;\n")
 KEY_VECTOR = ("net/ipv4/fib_trie.c", "\tunsigned char pos;\t\t/* 2log(KEYLENGTH) bits needed */\n")
 NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")

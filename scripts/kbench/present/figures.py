@@ -16,6 +16,7 @@ _STEPS: dict[str, list[tuple[float, str, int]]] = {
     metrics.RATE: [(1, "/s", 0), (1e6, "M/s", 2)],
     INSTRUCTIONS: [(1, "insns", 1), (1e6, "M insns", 2)],
 }
+_LEAST_WHOLE = 50_000  # instructions, which then need no decimal
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,10 @@ def scale(values: Sequence[float], unit: str) -> Scale:
     """One scale for figures that stand side by side."""
     if unit == metrics.COUNT:
         return Scale(1, "", 0 if all(isinstance(value, int) for value in values) else 2)
-    first, *larger = _STEPS.get(unit, [(1, unit, 1)])
     largest = max(map(abs, values), default=0)
+    if unit == INSTRUCTIONS and _LEAST_WHOLE <= largest < 1e6:
+        return Scale(1, "insns", 0)
+    first, *larger = _STEPS.get(unit, [(1, unit, 1)])
     return Scale(*[first, *(step for step in larger if step[0] <= largest)][-1])
 
 

@@ -23,11 +23,13 @@ def steep(rows: list[Row]) -> Iterator[str]:
     """A sentence for each cost that grows faster than its size."""
     for curve in (one for one in growth.curves(rows) if one.is_steep):
         operation, (first, *_, last) = curve.operation, curve.fitted
+        own = last.readings[0][1].functions
+        culprit = f" The dearest function is {max(own, key=own.__getitem__)}()." if own else ""
         yield (
             f"{operation.name} grows faster than linearly, with an exponent of "
             f"{'at least ' * bool(last.over)}{curve.exponent:.1f}: {figures.cost(first)} for "
             f"{growth.size(first):,} {operation.noun}, and {figures.cost(last)} for "
-            f"{growth.size(last):,} ({_where(first, rows, operation.sized_by)})."
+            f"{growth.size(last):,} ({_where(first, rows, operation.sized_by)}).{culprit}"
         )
 
 

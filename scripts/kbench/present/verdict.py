@@ -12,7 +12,7 @@ from kbench.present import captions, counters, figures, findings, repeat
 from kbench.present.figures import listed
 from kbench.present.names import Names
 from kbench.records import KernelFacts, Mode
-from kbench.results.rows import grouped
+from kbench.results.rows import by, grouped
 
 HEADINGS = ("", "before", "after", "", "change", "", "95% interval")
 
@@ -167,8 +167,9 @@ def _culprits(comparison: Comparison) -> Iterator[str]:
 def _closing(comparison: Comparison) -> Iterator[str]:
     if comparison.manifest.mode is Mode.SERIES:
         yield from _culprits(comparison)
-    rows = {row: None for change in comparison.changes for row in (change.base, change.row)}
-    yield from findings.steep(list(rows))
+    for own in by(comparison.changes, "row.scenario", "row.family", "row.metric").values():
+        if any(change.changed for change in own):
+            yield from findings.steep(list({row: 0 for c in own for row in (c.base, c.row)}))
     engine = comparison.manifest.engine
     blind = f" The {engine.name} engine is blind to {engine.blind_to}." * bool(engine.blind_to)
     yield f"Not judged: {'; '.join(not_judged(comparison)) or 'nothing that was measured'}.{blind}"
