@@ -103,12 +103,22 @@ def operate(rng, held, done, moves):
         (
             folder
             / rng.choice(
-                ["samples", "histogram", "answers", "tree", "nodes", "functions", "src", "iif"]
+                [
+                    "samples",
+                    "histogram",
+                    "answers",
+                    "tree",
+                    "nodes",
+                    "functions",
+                    "src",
+                    "iif",
+                    "namespaces",
+                ]
             )
         ).read_bytes()
     elif roll < 0.87 and len(held) < 8:
         name = rng.choice(
-            ["samples", "histogram", "answers", "count", "function", "slices", "symbols"]
+            ["samples", "histogram", "answers", "count", "function", "slices", "symbols", "rtnl"]
         )
         held.append(os.open(folder / name, os.O_RDONLY))
     elif roll < 0.94 and held:

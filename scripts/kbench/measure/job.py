@@ -63,11 +63,12 @@ class Job:
     def _orders(self) -> Orders:
         """Links are no part of the memory that is measured; rules and next hops are."""
         family, setup, meter = self.routes.family, self._setup, self.rig.meter
-        links = topology.link_messages() + topology.neighbour_messages(family, setup=setup)
+        links = topology.link_messages()
+        neighbours = topology.neighbour_messages(family, setup=setup)
         links += topology.entrance_messages(setup, self._forwards and not setup.in_vrf)
         if setup.repair:
             links += topology.spare_link_messages(netlink.FAILING_INDEX)
-            links += topology.neighbour_messages(family, netlink.FAILING_INDEX, setup)
+            neighbours += topology.neighbour_messages(family, netlink.FAILING_INDEX, setup)
         policy = topology.rule_messages(family, setup) + next_hops.of_routes(family, setup)
         later = self.point.operations[1:]
         messages = len(self.routes) * max(setup.sources, 1)
@@ -75,6 +76,7 @@ class Job:
             "family": family.name,
             "cpus": self.point.cpus,
             "links": [message.hex() for message in links],
+            "neighbours": [message.hex() for message in neighbours],
             "policy": [message.hex() for message in policy],
             "table": setup.table,
             "entries": messages * setup.entries_per_message(family.name),

@@ -62,6 +62,7 @@ class Lab:
         self.other_next_hops: int | None = None
         self.named = 0  # of the plugin's addresses
         self.send(self.orders["links"], "a link or a VRF")
+        self.send(self.orders["neighbours"], "a neighbour")
         sysctls.apply()
         self.listeners = Listeners(self.orders["listeners"])
 

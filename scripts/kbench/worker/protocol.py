@@ -24,6 +24,7 @@ class Orders(TypedDict):
     family: str
     cpus: int
     links: list[str]
+    neighbours: list[str]
     policy: list[str]  # rules and next hops
     table: int
     entries: int  # that the kernel should count, once the routes are in
