@@ -47,7 +47,7 @@ bench: install
 		$(call option,--routes,ROUTES) $(call option,--kernel,KERNEL)
 
 # The first run gives the report its answer.
-REPORTED := levels-ris-2026 full parallel articles articles-ris-2026 profile trees history-uml history-icount
+REPORTED := levels-ris-2026 full parallel failover-ris-2026 articles articles-ris-2026 profile trees history-uml history-icount
 
 figures: $(VENV)/.installed
 	@$(PACKAGES) tree

@@ -114,7 +114,7 @@ def test_two_boots_count_each_operation_alike(x86, tmp_path):
 def test_a_long_failover_has_its_time_under_rtnl(tmp_path):
     text = 'family = "ipv4"\nsizes = 400_000\nrepair = "replace"'
     folder = run_scenario(tmp_path, text)
-    assert 0 < value(folder, "failover_rtnl") <= value(folder, "failover") * 1.001
+    assert 0 < value(folder, "failover_rtnl") <= value(folder, "failover")
 
 
 @pytest.mark.parametrize(

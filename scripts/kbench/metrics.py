@@ -148,7 +148,7 @@ TABLE = [
            LARGER, heading=HIDDEN),
     *(metric for one in operations.TABLE.values() for metric in _on_the_table(one)),
     Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
-           heading="RTNL held"),
+           heading="lock held"),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
     Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
     Metric("max_size", COUNT, "The kernel's own net.ipv6.route.max_size, which kbench lifts."),

@@ -122,7 +122,7 @@ class Timer(Meter):
             yield metrics.value(f"{name}_system", round(system_s, 3) if enough else None)
         if samples := cost["rtnl"]:
             taken, held = int(samples["samples"]), int(samples["held"])
-            share = round(cost["total"] * held / taken, 4) if taken >= _LEAST_RTNL_SAMPLES else None
+            share = round(cost["total"] * held / taken, 7) if taken >= _LEAST_RTNL_SAMPLES else None
             yield metrics.value(f"{name}_rtnl", share, samples=taken)
         for number, tenth in enumerate(cost["tenths"] * (point.size >= _LEAST_FOR_TENTHS), 1):
             yield metrics.value(f"{name}_tenth_{number}", round(tenth, 6))
