@@ -88,10 +88,16 @@ int kb_destinations(const struct kb_family *family, struct kb_list *list)
 }
 
 /* Back to the range. The caller holds kb_lock. */
+void kb_list_free(struct kb_list *list)
+{
+	kvfree(list->addrs);
+	kvfree(list->hops);
+	*list = (struct kb_list){};
+}
+
 void kb_destinations_forget(struct kb_settings *settings)
 {
-	kvfree(settings->list.addrs);
-	settings->list = (struct kb_list){};
+	kb_list_free(&settings->list);
 	settings->list_rejected = false;
 }
 

@@ -43,6 +43,7 @@ enum kb_level {
 	KB_TABLE,	/* rules and tables: no path is picked, and no dst is made */
 	KB_OUTPUT,	/* what a packet sent from this machine needs */
 	KB_INPUT,	/* what a packet that is forwarded needs */
+	KB_PACKET,	/* all of forwarding, from the receive path to the outgoing link */
 };
 
 #define KB_PREFIX_UNKNOWN	0xff
@@ -60,6 +61,7 @@ struct kb_batch {
 	u32 size;
 	bool dependent;
 	void *memory;	/* a control's own */
+	const u32 *hops;	/* of packets: as in struct kb_list, or NULL */
 	u32 hits;	/* out */
 };
 
@@ -94,6 +96,7 @@ struct kb_function {
 struct kb_list {
 	u8 *addrs;
 	u32 len;
+	u32 *hops;	/* for packets: the end of the MAC address that each must go to */
 };
 
 struct kb_settings {
@@ -183,11 +186,13 @@ extern struct mutex kb_lock;
 
 extern struct kb_family kb_ipv4, kb_ipv6;
 extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_chase_256k,
-				kb_chase_16m, kb_locks_16, kb_shared_line, kb_own_line;
+				kb_chase_16m, kb_locks_16, kb_shared_line, kb_own_line,
+				kb_receive, kb_receive_list;
 
-/* A family's list of functions: its own, and then the controls. */
+/* A family's list of functions: its own, those of whole packets, and the controls. */
 #define KB_FUNCTIONS(...) {							\
-	__VA_ARGS__, &kb_chain_256, &kb_chain_512, &kb_chase_16k,		\
+	__VA_ARGS__, &kb_receive, &kb_receive_list,				\
+	&kb_chain_256, &kb_chain_512, &kb_chase_16k,		\
 	&kb_chase_256k, &kb_chase_16m, &kb_locks_16, &kb_shared_line,		\
 	&kb_own_line, NULL							\
 }
@@ -195,6 +200,7 @@ extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_cha
 /* destinations.c */
 bool kb_addr_parse(const struct kb_family *family, const char *text, void *addr);
 int kb_destinations(const struct kb_family *family, struct kb_list *list);
+void kb_list_free(struct kb_list *list);
 void kb_destinations_forget(struct kb_settings *settings);
 void kb_destinations_create_file(struct kb_family *family, struct dentry *dir);
 
@@ -209,6 +215,11 @@ void kb_operations_create_files(struct dentry *dir);
 
 /* output.c */
 void kb_output_create_files(struct kb_family *family, struct dentry *dir);
+
+/* packets.c */
+int kb_link_register(void);
+void kb_link_unregister(void);
+u32 kb_hop(const u8 *mac);
 
 /* result.c */
 void kb_result_put(struct kb_result *result);

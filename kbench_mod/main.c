@@ -30,11 +30,18 @@ static struct dentry *add_family(struct kb_family *family)
 
 static int __init kb_init(void)
 {
+	int err;
+
 	kb_clock_probe();
+	err = kb_link_register();
+	if (err)
+		return err;
 
 	root = debugfs_create_dir(KBUILD_MODNAME, NULL);
-	if (IS_ERR(root))
+	if (IS_ERR(root)) {
+		kb_link_unregister();
 		return PTR_ERR(root);
+	}
 	add_family(&kb_ipv4);
 	if (IS_ENABLED(CONFIG_IPV6))
 		kb_ipv6_tree_create_files(add_family(&kb_ipv6));
@@ -44,6 +51,7 @@ static int __init kb_init(void)
 static void __exit kb_exit(void)
 {
 	debugfs_remove_recursive(root);
+	kb_link_unregister();
 	kb_settings_reset(&kb_ipv4);
 	if (IS_ENABLED(CONFIG_IPV6))
 		kb_settings_reset(&kb_ipv6);

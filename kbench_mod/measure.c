@@ -46,7 +46,7 @@ static int prepare_flow(struct kb_run *run)
 #endif
 	if (function->level == KB_OUTPUT && *run->settings->iif)
 		return kb_refuse(run, -EINVAL, "%s() overwrites iif: clear it", function->name);
-	if (function->level == KB_INPUT && (!*run->settings->iif || *run->settings->oif))
+	if (function->level >= KB_INPUT && (!*run->settings->iif || *run->settings->oif))
 		return kb_refuse(run, -EINVAL, "%s() is for a packet received: set iif, not oif",
 				 function->name);
 	return find_link(run, run->settings->iif, &run->flow.iif) ?:
@@ -58,6 +58,7 @@ static int classify(struct kb_run *run, struct kb_sampler *sampler)
 {
 	u32 i, kept = 0, hits = 0, len = run->list.len, addr_len = run->family->addr_len;
 	struct kb_answer *answers;
+	u32 *hops = NULL;
 	int err = 0;
 
 	answers = kvcalloc(len, sizeof(*answers), GFP_KERNEL | __GFP_NOWARN);
@@ -65,14 +66,23 @@ static int classify(struct kb_run *run, struct kb_sampler *sampler)
 		return -ENOMEM;
 	run->result->answers = answers;
 	run->result->nr_answers = len;
+	if (run->settings->function->level == KB_PACKET && !run->settings->time_misses) {
+		hops = kvcalloc(len + KB_MAX_BATCH, sizeof(*hops), GFP_KERNEL | __GFP_NOWARN);
+		if (!hops)
+			return -ENOMEM;
+		run->list.hops = hops;
+	}
 
 	for (i = 0; i < len && !err; i++) {
 		const u8 *dst = run->list.addrs + i * addr_len;
 
 		err = kb_answer(sampler, dst, &answers[i]);
 		hits += answers[i].hit;
-		if (answers[i].hit != run->settings->time_misses)
-			memmove(run->list.addrs + kept++ * addr_len, dst, addr_len);
+		if (answers[i].hit == run->settings->time_misses)
+			continue;
+		if (hops)
+			hops[kept] = kb_hop(answers[i].gateway);
+		memmove(run->list.addrs + kept++ * addr_len, dst, addr_len);
 	}
 	if (err)
 		return err;
@@ -81,6 +91,9 @@ static int classify(struct kb_run *run, struct kb_sampler *sampler)
 		  run->settings->time_misses ? "misses" : "hits");
 	if (!kept && run->settings->time_misses)
 		return kb_refuse(run, -ENODATA, "every destination has a route: clear time_misses");
+	if (!kept && hops)
+		return kb_refuse(run, -ENETUNREACH,
+				 "no packet left by a link of type kbench: route some through one");
 	if (!kept)
 		return kb_refuse(run, -ENETUNREACH,
 				 "no destination has a route: add one, or set dst_start and dst_end");
@@ -89,6 +102,8 @@ static int classify(struct kb_run *run, struct kb_sampler *sampler)
 	for (i = 0; i < KB_MAX_BATCH; i++)
 		memcpy(run->list.addrs + (kept + i) * addr_len,
 		       run->list.addrs + i % kept * addr_len, addr_len);
+	for (i = 0; hops && i < KB_MAX_BATCH; i++)
+		hops[kept + i] = hops[i % kept];
 	run->list.len = kept;
 	return 0;
 }
@@ -272,7 +287,7 @@ int kb_measure(struct kb_family *family, struct kb_series *series, struct kb_tex
 	if (series && !err)
 		keep_series(series, &run);
 	else if (!run.continued)
-		kvfree(run.list.addrs);
+		kb_list_free(&run.list);
 	vfree(run.memory);
 	if (err)
 		kb_result_put(run.result);

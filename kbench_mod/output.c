@@ -61,7 +61,7 @@ static int run_release(struct inode *inode, struct file *file)
 {
 	struct reading *reading = file->private_data;
 
-	kvfree(reading->series.timed.addrs);
+	kb_list_free(&reading->series.timed);
 	kvfree(reading);
 	return 0;
 }

@@ -19,7 +19,7 @@ int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 	struct sk_buff *packet;
 
 	*sampler = (struct kb_sampler){ .run = run, .flow = run->flow, .next = run->next };
-	if (run->settings->function->level != KB_INPUT)
+	if (run->settings->function->level < KB_INPUT)
 		return 0;
 	packet = alloc_skb(PACKET_BYTES, GFP_KERNEL);
 	if (!packet)
@@ -114,6 +114,7 @@ static int time_next(struct kb_sampler *sampler, u32 size, u32 *hits, s64 *ticks
 	struct kb_batch batch = {
 		.dst = run->list.addrs + sampler->next * run->family->addr_len,
 		.size = size,
+		.hops = run->list.hops ? run->list.hops + sampler->next : NULL,
 		.dependent = run->settings->dependent,
 	};
 	int err = kb_time_batch(sampler, &batch, ticks);

@@ -55,11 +55,10 @@ def _lookups(point: list[Row]) -> Iterator[Figure]:
         return
     medians = pick(medians, pattern=medians[0].pattern)
     main = next((row for row in medians if row.level == "input"), medians[0])
-    cost, unit, level = main.figure, main.unit, captions.LEVELS[main.level]
+    levels = captions.LEVELS | captions.OTHER_LEVELS
+    cost, unit, level = main.figure, main.unit, levels[main.level]
     others = (
-        f"; {captions.LEVELS[row.level]} {row.figure:,.0f} {unit}"
-        for row in medians
-        if row is not main
+        f"; {levels[row.level]} {row.figure:,.0f} {unit}" for row in medians if row is not main
     )
     detail = f"{main.function}(), {main.pattern} destinations, {_spread(main)}"
     yield Figure(f"{cost:,.0f} {unit}", f"a lookup ({level})", detail + "".join(others))

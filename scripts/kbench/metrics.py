@@ -2,7 +2,7 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kbench import operations
 from kbench.records import INSTRUCTIONS, NS, Number, Value
@@ -10,7 +10,7 @@ from kbench.records import INSTRUCTIONS, NS, Number, Value
 HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
 COST = ""  # as a unit: ns or instructions, whichever the instrument reads
 BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
-LOOKUP = "lookup"
+MEDIANS = LOOKUP, PACKET = "lookup", "packet"
 COUNTED_INSTRUCTIONS, TRANSFERS, ESTIMATE = (
     "lookup_instructions",
     "lookup_transfers",
@@ -61,6 +61,7 @@ class Noise:
 
 EXACT = Noise()
 _LOOKUP_COUNT = Noise(amount=0.25)
+_PACKET_COUNT = Noise(amount=1)
 # Which small objects share a line depends on the order in which RCU freed others.
 _MISSES = Noise(0.03, 0.05)
 _MEMORY = Noise(amount=2048)
@@ -103,8 +104,28 @@ def _on_the_table(operation: operations.Operation) -> list[Metric]:
     ]
 
 
+def of_packet(name: str) -> str:
+    """A packet has each metric that a lookup has."""
+    return re.sub(f"^{LOOKUP}", PACKET, name)
+
+
+def of_lookup(name: str) -> str:
+    return re.sub(f"^{PACKET}", LOOKUP, name)
+
+
+def _for_packets(metric: Metric) -> Metric:
+    return replace(
+        metric,
+        name=of_packet(metric.name),
+        meaning=metric.meaning.replace(LOOKUP, PACKET),
+        operation=of_packet(metric.operation),
+        heading=metric.heading.replace(LOOKUP, PACKET),
+        noise=_PACKET_COUNT if metric.noise is _LOOKUP_COUNT else metric.noise,
+    )
+
+
 # fmt: off
-TABLE = [
+_OF_LOOKUPS = [
     Metric(LOOKUP, COST, "The median cost of one lookup, over the batches.",
            SLOWER, _LOOKUP_COUNT, LOOKUP),
     Metric("lookup_mean", COST, "The mean cost of one lookup, with interrupts left out.",
@@ -130,6 +151,12 @@ TABLE = [
     Metric("lookup_reader_N", COST, "The median of the Nth reader.", heading="reader N"),
     Metric("lookup_rate", RATE, "The lookups a second of all readers together.",
            FASTER, heading="lookups"),
+]
+TABLE = [
+    *_OF_LOOKUPS,
+    *map(_for_packets, _OF_LOOKUPS),
+    Metric("packet_routing_share", "%", "The forwarding lookup's cost, over a single packet's.",
+           heading="routing"),
     Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
     Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
            heading="overlooked"),
@@ -151,6 +178,8 @@ TABLE = [
            heading="lock held"),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
     Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
+    Metric("route_slabs", BYTES, "The slabs of the family's routes, for the whole machine.",
+           heading="slabs"),
     Metric("max_size", COUNT, "The kernel's own net.ipv6.route.max_size, which kbench lifts."),
     Metric("max_size_used", COUNT, "The entries that count against that limit."),
     Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.",

@@ -51,7 +51,7 @@ def run(
     from kbench.measure.rig import Rig
 
     specs = [spec.parse(text) for text in kernels or [""]]
-    chosen = choose(engine)
+    chosen = choose(engine, needs_module=functions.strip().lower() not in ("bpf", "bpf_fib_lookup"))
     asked = plan.Options(
         scenarios or (), suite, routes or (), sizes, densities, patterns, functions, seed
     )

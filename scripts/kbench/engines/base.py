@@ -17,6 +17,7 @@ from kbench.kernel import sources
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.prebuilt import Prebuilt
+from kbench.kernel.running import Running
 from kbench.kernel.spec import Spec
 from kbench.worker import HEARTBEAT
 
@@ -78,6 +79,8 @@ class Engine(ABC):
     arch: str
     blind_to = ""
     shared = False  # other programs run in its kernel
+    has_module = True
+    link_kind = "dummy"
     preallocates = False  # a lab takes all of its memory at once, and not as it touches it
     counts_instructions = False  # its TSC moves by one for each, and no clock in it tells the time
 
@@ -93,7 +96,7 @@ class Engine(ABC):
         return sources.default()
 
     @abstractmethod
-    def locate(self, spec: Spec) -> Build | Prebuilt:
+    def locate(self, spec: Spec) -> Build | Prebuilt | Running:
         """Find the kernel for this engine; `.kernel()` on the result builds it."""
 
     def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:

@@ -2,7 +2,7 @@
 
 from kbench import packages, ui
 from kbench.engines.base import Engine
-from kbench.engines.host import Host
+from kbench.engines.host import Host, HostWithoutModule
 from kbench.engines.qemu import Icount, Kvm
 from kbench.engines.uml import Uml
 from kbench.errors import InputError, LabError
@@ -18,7 +18,7 @@ def obstacle(name: str) -> LabError | None:
     return None
 
 
-def choose(name: str) -> Engine:
+def choose(name: str, needs_module: bool = True) -> Engine:
     """An engine that can run here. `auto` never loads a module into the running kernel."""
     name = name.lower()
     if name == "auto":
@@ -32,5 +32,6 @@ def choose(name: str) -> Engine:
             ui.say("--engine host would work too: it measures the running kernel.")
     if name not in ENGINES:
         raise InputError(f"there is no engine {name!r}", f"Use auto, {', '.join(ENGINES)}.")
-    ENGINES[name].check()
-    return ENGINES[name]
+    engine = ENGINES[name] if needs_module or name != Host.name else HostWithoutModule()
+    engine.check()
+    return engine

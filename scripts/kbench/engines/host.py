@@ -1,5 +1,6 @@
 """The running kernel itself, in private network and mount namespaces."""
 
+import functools
 import os
 import platform
 import shlex
@@ -15,15 +16,24 @@ from kbench.engines.base import BOOTED, STATUS, Boot, Engine
 from kbench.errors import InputError, KernelError, LabError
 from kbench.kernel import ready
 from kbench.kernel.prebuilt import Prebuilt
+from kbench.kernel.running import Running
 from kbench.kernel.spec import Spec
 
 _SCRIPT = """\
-test -d /sys/kernel/debug/kbench || mount -t debugfs debugfs /sys/kernel/debug || exit
+{prologue}
 : >{folder}/{booted}
 {command}
 echo $? >{folder}/{status}
 """
+_MOUNT = "test -d /sys/kernel/debug/kbench || mount -t debugfs debugfs /sys/kernel/debug || exit"
+_BPF = "With --function bpf, the host engine needs no module."
 _UNLOAD_SOON = 'for try in $(seq 50); do "$0" kbench && break; sleep 0.2; done'
+
+
+_ONLY_RUNNING = InputError(
+    "the host engine measures the running kernel, as it was booted",
+    "Leave out --kernel, or use another engine.",
+)
 
 
 def _kmod(tool: str, *args: str | Path) -> None:
@@ -39,21 +49,41 @@ def _unload() -> None:
     _kmod("rmmod", "kbench")
 
 
+def _load_dummy() -> None:
+    """Loaded on demand, it would add a link to the machine's own namespace.
+
+    This fails, harmlessly, where it is built in and no module index exists.
+    """
+    with suppress(subprocess.CalledProcessError, FileNotFoundError):
+        _kmod("modprobe", "dummy", "numdummies=0")
+
+
+def _command(boot: Boot, prologue: str = "") -> list[str]:
+    script = _SCRIPT.format(
+        prologue=prologue,
+        folder=shlex.quote(str(boot.folder)),
+        command=shlex.join(boot.command),
+        booted=BOOTED,
+        status=STATUS,
+    )
+    return ["unshare", "--net", "--mount", "sh", "-c", script]
+
+
 def check_kernel_accepts_modules(root: Path) -> None:
     def says(name: str, word: str) -> bool:
         return (root / name).exists() and word in (root / name).read_text()
 
     if not (root / "proc/modules").exists() or says("proc/sys/kernel/modules_disabled", "1"):
-        raise LabError("the running kernel loads no modules", "Use --engine uml.")
+        raise LabError("the running kernel loads no modules", f"Use --engine uml. {_BPF}")
     lockdown = "sys/kernel/security/lockdown"
     if (root / lockdown).exists() and not says(lockdown, "[none]"):
         raise LabError(
             "the kernel is locked down, usually by Secure Boot: it refuses unsigned modules "
             "and writable debugfs files",
-            "Turn Secure Boot off in this VM, or use --engine uml.",
+            f"Turn Secure Boot off in this VM, or use --engine uml. {_BPF}",
         )
     if says("sys/module/module/parameters/sig_enforce", "Y"):
-        remedy = "Boot without module.sig_enforce and Secure Boot, or use --engine uml."
+        remedy = f"Boot without module.sig_enforce and Secure Boot, or use --engine uml. {_BPF}"
         raise LabError("the kernel loads only signed modules", remedy)
 
 
@@ -71,33 +101,50 @@ class Host(Engine):
         if Path("/sys/module/kbench").exists():
             raise LabError("a kbench module is already loaded", "When it is idle: rmmod kbench")
 
-    def locate(self, spec: Spec) -> Prebuilt:
+    def locate(self, spec: Spec) -> Prebuilt | Running:
         running = [("installed", ""), ("installed", platform.release())]
         spec = replace(spec, source=spec.source or "installed")
         if ready.kind_of(spec) not in running or spec.append or not (parts := ready.find(spec)):
-            cause = "the host engine measures the running kernel, as it was booted"
-            raise InputError(cause, "Leave out --kernel, or use another engine.")
+            raise _ONLY_RUNNING
         return Prebuilt(spec, parts, booted=False)
 
     @contextmanager
     def launcher(self, boot: Boot) -> Iterator[list[str]]:
-        # Loaded on demand, dummy would add a link to the machine's own namespace.
-        # This fails, harmlessly, where it is built in and no module index exists.
-        with suppress(subprocess.CalledProcessError):
-            _kmod("modprobe", "dummy", "numdummies=0")
+        _load_dummy()
         try:
             _kmod("insmod", boot.kernel.module)
         except subprocess.CalledProcessError as error:
             remedy = "dmesg has the reason. The headers must be those of the running kernel."
             raise KernelError("the module does not load", remedy, error.stderr) from error
         try:
-            script = _SCRIPT.format(
-                folder=shlex.quote(str(boot.folder)),
-                command=shlex.join(boot.command),
-                booted=BOOTED,
-                status=STATUS,
-            )
             with janitor.undoing("sh", "-c", _UNLOAD_SOON, packages.which("rmmod") or "rmmod"):
-                yield ["unshare", "--net", "--mount", "sh", "-c", script]
+                yield _command(boot, _MOUNT)
         finally:
             _unload()
+
+
+class HostWithoutModule(Host):
+    """For bpf_fib_lookup() alone."""
+
+    has_module = False
+
+    @functools.cached_property
+    def link_kind(self) -> str:  # type: ignore[override]
+        """Cloud and container kernels often lack dummy links."""
+        _load_dummy()
+        return "dummy" if Path("/sys/module/dummy").exists() else "veth"
+
+    def check(self) -> None:
+        if reason := packages.unsupported():
+            raise LabError(reason, packages.ELSEWHERE)
+        if os.geteuid():
+            raise LabError("the host engine needs root", "Run it with sudo.")
+
+    def locate(self, spec: Spec) -> Running:
+        if spec.source not in ("", "installed") or spec.changes:
+            raise _ONLY_RUNNING
+        return Running.here(spec.label)
+
+    @contextmanager
+    def launcher(self, boot: Boot) -> Iterator[list[str]]:
+        yield _command(boot)

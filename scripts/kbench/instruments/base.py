@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
+from kbench import metrics
 from kbench.metrics import Metric
 from kbench.records import Stacks, Value
-from kbench.scenarios.functions import Function
+from kbench.scenarios.functions import PACKET, Function
 from kbench.scenarios.point import Point
 from kbench.worker.protocol import Figures, Readings, Settings
 
@@ -22,6 +23,12 @@ class Lookup:
     destinations: str  # the file; empty for a control
     settings: Settings
     slices: int = 0
+
+    def value(self, name: str, figure: float | None, unit: str = "", **facts: object) -> Value:
+        """`name` is that of a lookup's metric, whatever the function handles."""
+        name = metrics.of_packet(name) if self.function.level == PACKET else name
+        of = {"function": self.function.name, "pattern": self.pattern}
+        return metrics.value(name, figure, unit, **of, **facts)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from kbench.instruments.base import Findings, Instrument, Lookup, Taken
 from kbench.metrics import COUNTERS, Metric
 from kbench.records import Value
 from kbench.results import parts
+from kbench.scenarios.functions import BPF
 from kbench.worker import NAMES
 
 SOURCE = Path(__file__).with_name("plugin")
@@ -75,13 +76,12 @@ class Model(Instrument):
 
     def measures(self, metric: Metric) -> bool:
         counted = metrics.operation_of(metric.name) and not metrics.is_noisy(metric.unit)
-        return bool(counted) or metric.name in (*COUNTERS, metrics.ESTIMATE)
+        return bool(counted) or metrics.of_lookup(metric.name) in (*COUNTERS, metrics.ESTIMATE)
 
     def plugin(self, folder: Path) -> str:
         return f"{str(library()).replace(',', ',,')},out={folder}"
 
     def _values(self, lookup: Lookup, stacks: dict[str, _Counts]) -> Iterator[Value]:
-        of = {"function": lookup.function.name, "pattern": lookup.pattern}
         totals = sum(stacks.values(), np.zeros(len(COUNTERS)))
         for number, name in enumerate(COUNTERS):
             if name == metrics.TRANSFERS and "readers" not in lookup.settings:
@@ -92,17 +92,18 @@ class Model(Instrument):
                 own[stack.rpartition(";")[2]] += amount
             whole = _rounded(amounts) if self._whole_stacks else None
             total = round(float(totals[number]), _DECIMALS)
-            yield metrics.value(name, total, **of, functions=_rounded(own), stacks=whole)
+            yield lookup.value(name, total, functions=_rounded(own), stacks=whole)
         estimate = totals @ np.array(list(COUNTERS.values()))
-        yield metrics.value(metrics.ESTIMATE, round(float(estimate), 1), **of)
+        yield lookup.value(metrics.ESTIMATE, round(float(estimate), 1))
         instructions = {stack: found[0] for stack, found in stacks.items()}
         for part, percent in parts.percents(instructions).items() if self._whole_stacks else ():
-            yield metrics.value(f"share_{part}", round(float(percent), 1), **of)
+            yield lookup.value(f"share_{part}", round(float(percent), 1))
 
     def read(self, taken: Taken) -> Findings:
         sections = counts.read(taken.folder)
         runs = [section for section in sections if not section.is_operation]
         made = [(lookup, figures) for lookup, figures in taken.lookups if "median" in figures]
+        made = [one for one in made if one[0].function.level != BPF]  # which sets no mark
         if len(runs) != len(made):
             cause = f"the QEMU plugin saw {len(runs)} of the module's {len(made)} runs"
             raise LabError(cause, "Please report it, with QEMU's version.")

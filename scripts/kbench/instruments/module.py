@@ -1,5 +1,6 @@
 """The kernel module as an instrument. Its TSC gives times, or under `icount` instructions."""
 
+import functools
 import re
 import statistics
 from abc import abstractmethod
@@ -10,10 +11,11 @@ from kbench.errors import LabError
 from kbench.instruments.base import Findings, Instrument, Lookup, Taken
 from kbench.metrics import COST, RATE, SECONDS
 from kbench.records import INSTRUCTIONS, NS, Unit, Value
-from kbench.scenarios.functions import CONTROL, INPUT, OUTPUT, TABLE, Function
+from kbench.scenarios.functions import CONTROL, INPUT, OUTPUT, PACKET, TABLE, Function
 from kbench.scenarios.point import Point
 from kbench.worker.protocol import Cost, Figures, Settings
 
+_SINGLY, _LISTED = "netif_receive_skb", "netif_receive_skb_list"
 # A test holds this to the module's own list.
 FUNCTIONS = (
     Function("fib_lookup", TABLE, "ipv4"),
@@ -22,6 +24,7 @@ FUNCTIONS = (
     Function("fib6_lookup", TABLE, "ipv6"),
     Function("ip6_route_output_flags", OUTPUT, "ipv6"),
     Function("ip6_route_input_lookup", INPUT, "ipv6"),
+    *(Function(name, PACKET, family) for family in ("ipv4", "ipv6") for name in (_SINGLY, _LISTED)),
     *(Function(name, CONTROL) for name in ("chain_256", "chain_512", "locks_16")),
     *(Function(name, CONTROL) for name in ("chase_16k", "chase_256k", "chase_16m")),
     *(Function(name, CONTROL) for name in ("shared_line", "own_line")),
@@ -39,6 +42,15 @@ _LEAST_RTNL_SAMPLES = 10
 _LEAST_FOR_TENTHS = 10_000  # routes; a smaller tenth is less than one send
 
 
+def _routing_shares(taken: Taken) -> Iterator[Value]:
+    """Not of a list, whose packets may share a lookup."""
+    made = [(one, float(read["median"])) for one, read in taken.lookups if "median" in read]
+    routing = {one.pattern: median for one, median in made if one.function.level == INPUT}
+    for one, median in made:
+        if one.function.name == _SINGLY and one.pattern in routing:
+            yield one.value("packet_routing_share", round(100 * routing[one.pattern] / median, 1))
+
+
 class Meter(Instrument):
     """The instrument of a lab that gives the cost of each operation."""
 
@@ -54,16 +66,7 @@ class Meter(Instrument):
         yield from ()
 
     def _lookup(self, lookup: Lookup, figures: Figures) -> Iterator[Value]:
-        def value(name: str, figure: float | None, **facts: object) -> Value:
-            return metrics.value(
-                name,
-                figure,
-                self.unit,
-                function=lookup.function.name,
-                pattern=lookup.pattern,
-                **facts,
-            )
-
+        value = functools.partial(lookup.value, unit=self.unit)
         if "unavailable" in figures:
             yield value("lookup", None, reason=figures["unavailable"])
             yield from (value(name, None) for name in _ALWAYS.values())
@@ -90,6 +93,7 @@ class Meter(Instrument):
         readings = taken.readings
         for lookup, figures in taken.lookups:
             yield from self._lookup(lookup, figures)
+        yield from _routing_shares(taken)
         for function, medians in readings["controls"].items():
             median = statistics.median(map(float, medians))
             yield metrics.value("control", median, self.unit, function=function)

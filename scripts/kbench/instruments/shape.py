@@ -2,9 +2,20 @@
 
 from kbench import metrics
 from kbench.instruments.base import Findings, Instrument, Taken
+from kbench.records import Value
 from kbench.worker import TREE
+from kbench.worker.protocol import Figures
 
 _COUNTS = ("depth_max", "nodes", "null_pointers")
+
+
+def values(shape: Figures) -> list[Value]:
+    found = [metrics.value(name, int(shape[name])) for name in _COUNTS if name in shape]
+    if "depth_avg" in shape:
+        found.insert(0, metrics.value("depth_avg", float(shape["depth_avg"])))
+    if "size_kib" in shape:
+        found.append(metrics.value("trie_size", int(shape["size_kib"]) * 1024))
+    return found
 
 
 class Shape(Instrument):
@@ -12,16 +23,8 @@ class Shape(Instrument):
         return metric.name in ("depth_avg", *_COUNTS)
 
     def read(self, taken: Taken) -> Findings:
-        shape = taken.readings["shape"]
-        values = [metrics.value("depth_avg", float(shape["depth_avg"]))]
-        for name in _COUNTS:
-            if name in shape:
-                values.append(metrics.value(name, int(shape[name])))
-        if "size_kib" in shape:
-            values.append(metrics.value("trie_size", int(shape["size_kib"]) * 1024))
-        if limit := taken.readings["max_size"]:
-            values += map(metrics.value, ("max_size", "max_size_used"), limit)
-        return Findings(values)
+        limit = map(metrics.value, ("max_size", "max_size_used"), taken.readings["max_size"])
+        return Findings([*values(taken.readings["shape"]), *limit])
 
 
 class Listing(Instrument):

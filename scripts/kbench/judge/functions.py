@@ -27,6 +27,10 @@ class Moved:
         return sum(abs(amount) * metrics.COUNTERS[name] for name, amount in self.amounts.items())
 
 
+def _plain(row: Row) -> str:
+    return metrics.of_lookup(row.metric)
+
+
 def _amounts(row: Row) -> dict[str, float]:
     mean: dict[str, float] = defaultdict(float)
     for _, value in row.readings:
@@ -59,16 +63,16 @@ def _code_bytes(name: str, pair: Pair) -> int | None:
 def moved(pair: Pair) -> list[Moved]:
     """Instructions are exact, so any change in them is named. The others need a verdict first."""
     found = []
-    changes = [c for c in pair.changes if c.changed and c.row.metric in metrics.COUNTERS]
+    changes = [c for c in pair.changes if c.changed and _plain(c.row) in metrics.COUNTERS]
     for base, new in pair.details:
-        if new.metric != metrics.COUNTED_INSTRUCTIONS:
+        if _plain(new) != metrics.COUNTED_INSTRUCTIONS:
             continue
-        own = {new.metric: _differences(base, new, _LEAST_INSTRUCTIONS)}
+        own = {_plain(new): _differences(base, new, _LEAST_INSTRUCTIONS)}
         for change in by(changes, *(f"row.{name}" for name in LOOKUP)).get(
             tuple(columns(new, *LOOKUP).values()), ()
         ):
             least = max(_LEAST_COUNT, _LEAST_SHARE * abs(change.difference))
-            own[change.row.metric] = _differences(change.base, change.row, least)
+            own[_plain(change.row)] = _differences(change.base, change.row, least)
         for name in dict.fromkeys(name for amounts in own.values() for name in amounts):
             amounts = {metric: one[name] for metric, one in own.items() if name in one}
             found.append(Moved(name, new, amounts, _code_bytes(name, pair)))

@@ -35,9 +35,8 @@ class Gate:
         if self.names:
             return any(change.metric in _named(name) for name in self.names)
         row = change.row
-        return change.metric.operation in row.manifest.operations.get(
-            row.scenario, [metrics.LOOKUP]
-        )
+        about = row.manifest.operations.get(row.scenario, [metrics.LOOKUP])
+        return change.metric.operation in (*about, metrics.PACKET)
 
     def regressed(self, comparison: Comparison) -> bool:
         """Cases are meant to differ, so they regress only by a metric that was asked for."""

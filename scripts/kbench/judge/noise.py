@@ -126,5 +126,5 @@ def judge(changes: list[Change], threshold: float, separate_runs: bool) -> None:
         else:
             times.append(change)
     # The medians are corrected for apart, so that each further metric does not blunt them.
-    for family in grouped(times, lambda change: change.row.metric == metrics.LOOKUP).values():
+    for family in grouped(times, lambda change: change.row.metric in metrics.MEDIANS).values():
         _holm(family, threshold)

@@ -63,12 +63,18 @@ class Checker:
             for route in found - {lpm.MISS}
         )
 
-    def check(self, expected: Expected, file: Path, beside_writer: bool) -> Checked:
+    def check(
+        self, expected: Expected, file: Path, beside_writer: bool, by_mac: bool = False
+    ) -> Checked:
+        """`by_mac` is for packets, whose answer is the MAC address that they went to."""
         routes, found, answers = self._routes, expected.found, np.fromfile(file, _ANSWER)
         if len(answers) != len(found):
             cause = f"wrong answers: {len(answers):,} came for {len(found):,} lookups"
             raise LabError(cause, _REMEDY)
         gateway, length = answers["gateway"][:, : routes.family.width], answers["length"]
+        if by_mac:
+            known = gateways.numbers(answers["gateway"][:, :6], gateways.macs(self._pool))
+            gateway = self._pool[known] * (known >= 0)[:, None]
         path = gateways.numbers(gateway, self._pool) - self._next_hops[found]
         right = (answers["hit"] == 1) & (path >= 0) & (path < self._paths)
         right &= (length == routes.lengths[found]) | (length == _LENGTH_UNKNOWN)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from msgspec.structs import replace
 
-from kbench import cpus, process, ui
+from kbench import cpus, metrics, process, ui
 from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
@@ -112,7 +112,7 @@ class Boots:
         self._done_s += estimate_s(point, self._rig)
         self._bar.update(self._task, completed=self._done_s, total=self._total_s)
         if record:
-            lookups = [v for v in record.values if v.metric == "lookup" and v.value]
+            lookups = [v for v in record.values if v.metric in metrics.MEDIANS and v.value]
             figures = ", ".join(f"{v.value:.1f} {v.unit}" for v in lookups)
             figures += ", as counted in an earlier run" * record.reused
             ui.say(f"{what}: {figures}")

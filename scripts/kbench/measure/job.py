@@ -20,7 +20,7 @@ from kbench.routes import lpm
 from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.routeset import generator
 from kbench.scenarios import catalogue, functions, patterns
-from kbench.scenarios.functions import CONTROL, INPUT, Function
+from kbench.scenarios.functions import CONTROL, PACKET, Function
 from kbench.scenarios.point import Point
 from kbench.scenarios.setup import sysctls
 from kbench.worker import ORDERS
@@ -28,6 +28,7 @@ from kbench.worker.protocol import Exceptions, Figures, Orders, Settings
 
 _CONTROL_SAMPLES = 10_000
 _SMALLEST_BATCH = 8
+_PACKET_LINK, _PACKET_BATCH = "kbench", 64  # as many as a driver polls for at a time
 _CHURNED_SHARE, _MOST_CHURNED = 0.01, 10_000
 # Last on the path, or an installed package could hide one of the standard library.
 _START_WORKER = """\
@@ -51,8 +52,9 @@ class Job:
         self._expected: dict[str, Expected] = {}
         self._churned = np.zeros(0, np.intp)
 
-        self._usual = functions.default(rig.meter.functions, self.routes.family, self._setup)
-        self._forwards = any(f.level == INPUT for f in (self._usual, *point.functions))
+        usual = functions.default(rig.meter.functions, self.routes.family, self._setup)
+        self._usual = usual if rig.engine.has_module else point.functions[0]
+        self._forwards = any(f.forwards for f in (self._usual, *point.functions))
         self._write_destinations("cover", patterns.cover(self.routes, seed))
         self.lookups = self._lookups()
         self._write_routes()
@@ -63,11 +65,13 @@ class Job:
     def _orders(self) -> Orders:
         """Links are no part of the memory that is measured; rules and next hops are."""
         family, setup, meter = self.routes.family, self._setup, self.rig.meter
-        links = topology.link_messages()
+        kind = self.rig.engine.link_kind
+        outgoing = _PACKET_LINK if self.point.sends_packets else kind
+        links = topology.link_messages(kind=outgoing)
         neighbours = topology.neighbour_messages(family, setup=setup)
-        links += topology.entrance_messages(setup, self._forwards and not setup.in_vrf)
+        links += topology.entrance_messages(setup, self._forwards and not setup.in_vrf, kind)
         if setup.repair:
-            links += topology.spare_link_messages(netlink.FAILING_INDEX)
+            links += topology.spare_link_messages(netlink.FAILING_INDEX, outgoing)
             neighbours += topology.neighbour_messages(family, netlink.FAILING_INDEX, setup)
         policy = topology.rule_messages(family, setup) + next_hops.of_routes(family, setup)
         later = self.point.operations[1:]
@@ -91,12 +95,13 @@ class Job:
             "operations": later,
             "limited": [name for name in later if operations.TABLE[name].limited],
             "counted": not meter.noisy,
+            "module": self.rig.engine.has_module,
             "shared": self.rig.engine.shared,
             "sysctls": sysctls(self.point.case),
             "listeners": setup.listeners,
             "namespaces": setup.namespaces,
             "table_writers": setup.table_writers,
-            "scaling": meter.noisy,
+            "scaling": meter.noisy and self.rig.engine.has_module,
             "listings": [name for one in self.rig.instruments for name in one.listings],
         }
 
@@ -113,7 +118,7 @@ class Job:
         if setup.repair:
             yield "repair", changes.repair(routes, setup)
         if self.point.has_own_next_hops:
-            yield from changes.next_hop_life(routes)
+            yield from changes.next_hop_life(routes, self.rig.engine.link_kind)
         if setup.expiring:
             yield from changes.expiring(routes, setup)
         if setup.extra_rules:
@@ -145,8 +150,15 @@ class Job:
         return {"count": count, "loopback": loopback, "source": source}
 
     def _flow(self, function: Function) -> Settings:
-        flow = topology.flow(self.routes.family, self._setup, function.level == INPUT)
+        flow = topology.flow(self.routes.family, self._setup, function.forwards)
         return {"function": function.name, **flow}
+
+    def _settings(self, function: Function, sampling: Settings) -> Settings:
+        """Packets come in larger batches than lookups, so they get fewer."""
+        if function.level == PACKET and "batch" not in sampling:
+            count = -(-int(sampling["count"]) * _SMALLEST_BATCH // _PACKET_BATCH)
+            sampling = sampling | {"batch": _PACKET_BATCH, "count": max(count, self._setup.readers)}
+        return self._flow(function) | sampling
 
     def _sampling(
         self, pattern: patterns.Pattern | None, timed_destinations: int
@@ -192,7 +204,7 @@ class Job:
                 )
             else:
                 lookups += [
-                    Lookup(function, p, f, self._flow(function) | s, n) for p, f, s, n in usable
+                    Lookup(function, p, f, self._settings(function, s), n) for p, f, s, n in usable
                 ]
         return lookups
 
@@ -229,6 +241,7 @@ class Job:
                 self._expected[destinations],
                 out / f"{name}.answers",
                 beside_writer=bool(self._setup.churn) and name != "cover",
+                by_mac=name != "cover" and self.lookups[int(name)].function.level == PACKET,
             )
             for name, destinations in lists.items()
         }

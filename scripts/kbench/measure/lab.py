@@ -75,7 +75,13 @@ def measure(
         if not seat:
             load.stop()
         readings = _readings(job, out, status)
-        answers, of_answers = job.check_answers(out, readings["lookups"], readings["operations"])
+        try:
+            answers, of_answers = job.check_answers(
+                out, readings["lookups"], readings["operations"]
+            )
+        except LabError as error:
+            drops = f". The kernel counted {readings['drops']}" * bool(readings["drops"])
+            raise LabError(error.cause + drops, error.remedy) from error
         lookups = list(zip(job.lookups, readings["lookups"], strict=True))
         taken = Taken(point, lookups, readings, out)
         found = [instrument.read(taken) for instrument in rig.instruments]

@@ -10,7 +10,7 @@ from typing import Any
 from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
-from kbench.instruments.module import FUNCTIONS
+from kbench.instruments import bpf, module
 from kbench.measure import limits
 from kbench.readers import read
 from kbench.readers.collector import Table
@@ -22,7 +22,9 @@ from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC,
 from kbench.scenarios.patterns import Pattern
 from kbench.scenarios.point import Point
 from kbench.scenarios.setup import Setup
-from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_size
+from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse_size
+
+FUNCTIONS = (*module.FUNCTIONS, *bpf.FUNCTIONS)
 
 _EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
 
@@ -112,10 +114,12 @@ class _Planner:
     def _sizes(self, of: Scenario, table: Table | None) -> list[int]:
         whole = len(table.routes[of.family.name]) if table else catalogue.whole_size(of)
         if words := _words(self._options.sizes):
-            sizes = {parse_size(str(whole) if word.lower() == ALL else word) for word in words}
-            if table and max(sizes) > whole:
+            shares = {parse_share(word, whole) for word in words if word.endswith("%")}
+            words = [str(whole) if w.lower() == ALL else w for w in words if not w.endswith("%")]
+            sizes = set(map(parse_size, words))
+            if table and max(sizes, default=0) > whole:
                 raise _too_few(table, of, max(sizes))
-            return sorted(sizes)
+            return sorted(sizes | shares)
         named = {ALL: whole, "article": of.article_size}
         own = {named[s] if isinstance(s, str) else s for s in of.sizes if s != SUITE}
         if table and max(own, default=0) > whole:
@@ -153,8 +157,8 @@ class _Planner:
             return [functions.default(FUNCTIONS, of.family, setup, picks_path=ecmp)]
         if not (asked := functions.chosen(FUNCTIONS, words, of.family)):
             self._leave_out(f"--function names none for {of.family.title}", "Add its own.")
-        if not all(function.reaches(setup) for function in asked):
-            self._leave_out("the output path cannot enter a VRF by iif", "Use --function input.")
+        for obstacle in filter(None, (function.obstacle(setup) for function in asked)):
+            self._leave_out(*obstacle)
         return [function for function in asked if function.reaches(setup)]
 
     def _cases(self, of: Scenario) -> Iterator[Params]:
@@ -186,8 +190,9 @@ class _Planner:
             sizes = self._sizes(of, table)
             for density in self._densities(of):
                 for size in sizes:
+                    own = table and catalogue.grown(table, of, size, self._options.seed)
                     for case, asked in timed:
-                        yield Point(of, size, density, table, case, asked, drawn, samples, cpus)
+                        yield Point(of, size, density, own, case, asked, drawn, samples, cpus)
 
     def _measurable(self, points: Iterator[Point]) -> list[Point]:
         kept = {}

@@ -29,11 +29,11 @@ def repair(routes: RouteSet, setup: Setup) -> bytes | Bytes:
     return next_hops.deletion(1)
 
 
-def next_hop_life(routes: RouteSet) -> _Files:
+def next_hop_life(routes: RouteSet, link_kind: str) -> _Files:
     """An object for each route, all on one link."""
     numbers = _FIRST_NEXT_HOP + np.arange(len(routes))
     made, deleted = next_hops.many(routes.family, numbers, _NEXT_HOP_LINK)
-    yield "next-hop-link", b"".join(topology.spare_link_messages(_NEXT_HOP_LINK))
+    yield "next-hop-link", b"".join(topology.spare_link_messages(_NEXT_HOP_LINK, link_kind))
     yield "next-hops", made
     yield "next-hop-flush", deleted
     table = {"table": NEXT_HOP_TABLE}

@@ -22,6 +22,11 @@ def pool(family: Family, setup: Setup = PLAIN) -> Bytes:
     return addresses.numbered(family.parse(network), numbers, family.bits)
 
 
+def macs(found: Bytes) -> Bytes:
+    """Each ends as its gateway's address does."""
+    return np.column_stack([np.tile(np.array([2, 0], np.uint8), (len(found), 1)), found[:, -4:]])
+
+
 def next_hops(routes: RouteSet, setup: Setup = PLAIN, decoy: bool = False) -> Indices:
     """By a hash of each prefix, so that a wrong route shows as a wrong gateway.
 

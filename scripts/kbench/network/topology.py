@@ -1,6 +1,6 @@
 """The messages that build what routes need around them: links, neighbours, VRFs and rules.
 
-Every route leaves by one dummy link. No link keeps an address, so a tree holds its set alone.
+Every route leaves by one link. No link keeps an address, so a tree holds its set alone.
 """
 
 from typing import Any
@@ -30,19 +30,23 @@ def _up(name: str, **fields: Any) -> list[bytes]:
 
 def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
     """The first message makes the link."""
-    peer = {"peer": f"{LINK}p"} if kind == "veth" else {}
-    messages = [encode("link", "add", ifname=LINK, kind=kind, index=index, **peer)]
-    messages += [message for end in (LINK, *peer.values()) for message in _up(end)]
+    messages = [*_link(LINK, kind, index=index), *_up(LINK)]
     # The first address creates the local table, which any router has, and without which the
     # kernel takes every IPv4 gateway for a broadcast address. The table outlives the address.
     address = {"index": index, "address": "169.254.1.1", "prefixlen": 32}
     return messages + [encode("addr", command, **address) for command in ("add", "del")]
 
 
-def spare_link_messages(index: int) -> list[bytes]:
+def _link(name: str, kind: str, **fields: Any) -> list[bytes]:
+    """The first message makes it."""
+    peer = {"peer": f"{name}p"} if kind == "veth" else {}
+    messages = [encode("link", "add", ifname=name, kind=kind, **fields, **peer)]
+    return messages + [message for end in peer.values() for message in _up(end)]
+
+
+def spare_link_messages(index: int, kind: str = "dummy") -> list[bytes]:
     """A further link, which will go down."""
-    name = f"spare{index}"
-    return [encode("link", "add", ifname=name, kind="dummy", index=index), *_up(name)]
+    return [*_link(f"spare{index}", kind, index=index), *_up(f"spare{index}")]
 
 
 def link_down(index: int) -> bytes:
@@ -56,11 +60,10 @@ def neighbour_messages(
     marks = netlink.markers(1, family.width)
     facts = {"ifindex": index, "family": family.af, "state": NUD_PERMANENT, "flags": NTF_ROUTER}
     (dst,) = family.texts(marks)
-    template = encode("neigh", "add", dst=dst, lladdr="02:00:00:00:00:01", **facts)
+    (mac,), pool = ~netlink.markers(1, 6), gateways.pool(family, setup)
+    template = encode("neigh", "add", dst=dst, lladdr=mac.tobytes().hex(":"), **facts)
     # A namespace that takes a second set has them already.
-    messages = netlink.copies(
-        template, list(marks), [gateways.pool(family, setup)], netlink.REPLACE
-    )
+    messages = netlink.copies(template, [*marks, mac], [pool, gateways.macs(pool)], netlink.REPLACE)
     return [row.tobytes() for row in messages]
 
 
@@ -74,7 +77,7 @@ def _entrance(table: int) -> str:
     return f"in{table}"
 
 
-def entrance_messages(setup: Setup, for_main: bool) -> list[bytes]:
+def entrance_messages(setup: Setup, for_main: bool, kind: str = "dummy") -> list[bytes]:
     messages = []
     for table in [*setup.vrf_tables, *[MAIN_TABLE] * for_main]:
         master = {}
@@ -82,7 +85,7 @@ def entrance_messages(setup: Setup, for_main: bool) -> list[bytes]:
             master = {"master": _FIRST_VRF_INDEX + table}
             vrf = {"ifname": f"vrf{table}", "index": master["master"], "vrf_table": table}
             messages += [encode("link", "add", kind="vrf", **vrf), *_up(f"vrf{table}")]
-        messages.append(encode("link", "add", ifname=_entrance(table), kind="dummy"))
+        messages += _link(_entrance(table), kind)
         messages += _up(_entrance(table), **master)
     return messages
 

@@ -8,6 +8,7 @@ from kbench.results.rows import Row
 from kbench.versions import version_order
 
 LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}
+OTHER_LEVELS = {"bpf": "BPF helper", "packet": "whole packet"}
 
 REPAIRS = {
     "replace": "the daemon replaces every route",

@@ -38,7 +38,8 @@ def function_table(pair: Pair, names: Names) -> tuple[str, list[list[str]]]:
         return "", []
     where = "; ".join(dict.fromkeys(names.point(one.row, *_keys(pair)) for one in shown))
     which = f"{len(shown)} of the {len(largest)}" if largest[len(shown) :] else "the"
-    largest_change = f"each by its largest change in one lookup ({where})"
+    each = " or ".join(dict.fromkeys(one.row.metric.partition("_")[0] for one in shown))
+    largest_change = f"each by its largest change in one {each} ({where})"
     return f"These are {which} functions that changed, {largest_change}:", lines
 
 

@@ -58,7 +58,7 @@ def _cell(row: Row | None, scale: figures.Scale) -> str:
         return f"over {scale(row.over)}"
     if not row or row.value is None:
         return "unavailable" if row and row.metric == metrics.LOOKUP else "n/a" * bool(row)
-    if row.interval and row.metric == metrics.LOOKUP:
+    if row.interval and row.metric in metrics.MEDIANS:
         return f"{scale(row.value)} [{', '.join(map(scale, row.interval))}]"
     return scale(row.value)
 
@@ -120,7 +120,9 @@ def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
     """Plain route sets share their tables, and a scenario with keys has its own."""
     keyed = {row.scenario for row in rows if row.params.without("density") or row.is_users}
     for own in grouped(rows, lambda row: row.scenario * (row.scenario in keyed)).values():
-        lookups = by([r for r in own if r.function and r.metric != "control"], *LOOKUP)
+        calls = [row for row in own if row.function and row.metric != "control"]
+        lookups = by([row for row in calls if row.level != metrics.PACKET], *LOOKUP)
+        packets = by([row for row in calls if row.level == metrics.PACKET], *LOOKUP)
         points = by([row for row in own if not row.function], *POINT)
-        for found in filter(None, (lookups, points)):
+        for found in filter(None, (lookups, packets, points)):
             yield from _laid_out([(_keys(line[0]), line) for line in found.values()], cpus, width)

@@ -118,9 +118,9 @@ def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
     keys = [key for case in pair.cases or () for key in case]
     shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and gate.covers(c))]
     # Where only the instructions moved, the estimate would say the same again.
-    moved = {change.row.metric for change in shown}
+    moved = {metrics.of_lookup(change.row.metric) for change in shown}
     if "lookup_mean" in moved and moved.isdisjoint(metrics.COUNTERS):
-        shown = [c for c in shown if c.row.metric != metrics.ESTIMATE or gate.covers(c)]
+        shown = [c for c in shown if not c.row.metric.endswith("_estimate") or gate.covers(c)]
     # An operation's misses and atomics mostly follow its instructions.
     shown = [c for c in shown if gate.covers(c) or not _follows(c, pair)]
     same = [change for change in pair.changes if change.verdict == SAME]

@@ -45,7 +45,8 @@ def controls(*points: Record) -> list[Control]:
 
 def _controls_off(run: Run, point: Record) -> bool:
     if len(found := sorted(controls(point))) != 2:
-        return not run.manifest.machine.emulated
+        had_module = bool(point.tsc_khz) or set(run.manifest.levels.values()) != {"bpf"}
+        return had_module and not run.manifest.machine.emulated
     if not run.manifest.engine.timed:
         return any(abs(read - length) > _CONTROL_COUNT_TOLERANCE for length, read in found)
     short, long = (control.read for control in found)

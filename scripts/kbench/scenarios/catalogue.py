@@ -2,12 +2,15 @@
 
 import functools
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kbench import operations, paths
 from kbench.errors import InputError, unknown
+from kbench.readers.collector import Table
 from kbench.records import Params
 from kbench.routes import model
 from kbench.routes.addresses import FAMILIES, Family
@@ -155,6 +158,19 @@ def excerpt(table: RouteSet, size: int, seed: int) -> RouteSet:
     if size == len(table):
         return table
     return table[generator(seed, "excerpt").permutation(len(table))[:size]].distinct()
+
+
+def grown(table: Table, of: Scenario, size: int, seed: int) -> Table:
+    """If it has fewer than `size` routes: with more from the model, and a name that says so."""
+    own = table.routes[of.family.name]
+    if size <= len(own):
+        return table
+    modelled = model.table(of.family, size, seed, of.article_size)
+    new = modelled[np.isin(modelled.keys(), own.keys(), invert=True)]
+    routes = (own + excerpt(new, size - len(own), seed)).distinct()
+    return replace(
+        table, name=f"{table.name}+grown", routes=table.routes | {of.family.name: routes}
+    )
 
 
 def whole_size(of: Scenario) -> int:

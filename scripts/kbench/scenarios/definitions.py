@@ -167,7 +167,7 @@ _KEYS: dict[str, _Check] = {
     "pattern": _each(_TEXT),
     "scan_range": _each(_TEXT),
     "function": _each(_TEXT),
-    "operation": _each(_choice([metrics.LOOKUP, *operations.TABLE])),
+    "operation": _each(_choice([metrics.LOOKUP, metrics.PACKET, *operations.TABLE])),
     "time_limit": _number(1, 86_400),
     "samples": _number(1, 1_000_000),
     **_SETUP_KEYS,

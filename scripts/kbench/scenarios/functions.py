@@ -10,7 +10,7 @@ from kbench.scenarios.setup import Setup
 from kbench.scenarios.sizes import ALL
 
 LEVELS = TABLE, OUTPUT, INPUT = ("table", "output", "input")
-CONTROL = "control"
+PACKET, BPF, CONTROL = "packet", "bpf", "control"
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,23 @@ class Function:
     def is_the_articles(self) -> bool:
         return self.name in USUAL_LEVELS
 
+    @property
+    def forwards(self) -> bool:
+        """Whether it is asked about a packet that came in by a link."""
+        return self.level in (INPUT, PACKET, BPF)
+
+    def obstacle(self, setup: Setup) -> tuple[str, str] | None:
+        """Why it cannot measure this, and the remedy."""
+        if setup.in_vrf and self.level == OUTPUT:
+            return "the output path cannot enter a VRF by iif", "Use --function input."
+        if self.level == PACKET and setup.churn is not None:
+            return "under churn, packets would be dropped", "Use --function input."
+        if self.level == BPF and (setup.readers or setup.churn is not None):
+            return f"{self.name}() is timed on one CPU", "Use --function input."
+        return None
+
     def reaches(self, setup: Setup) -> bool:
-        """The output path overwrites iif, by which a packet finds its VRF."""
-        return not (setup.in_vrf and self.level == OUTPUT)
+        return not self.obstacle(setup)
 
 
 def default(
@@ -33,7 +47,8 @@ def default(
 ) -> Function:
     """The articles' own, or else the lowest level above it that can show the scenario."""
     own = sorted(
-        (f for f in offered if f.family == family.name), key=lambda f: LEVELS.index(f.level)
+        (f for f in offered if f.family == family.name and f.level in LEVELS),
+        key=lambda f: LEVELS.index(f.level),
     )
     start = next(n for n, function in enumerate(own) if function.is_the_articles)
     return next(
@@ -42,12 +57,13 @@ def default(
 
 
 def chosen(offered: Sequence[Function], words: Sequence[str], family: Family) -> list[Function]:
-    """A word is a function of either family, a level, a control or `all`."""
-    known = [*(function.name for function in offered), *LEVELS, ALL]
+    """A word is a function of either family, a level, a control, or `all` for LEVELS."""
+    known = [*(function.name for function in offered), *LEVELS, PACKET, BPF, ALL]
     found: list[Function] = []
     for word in words:
         if (name := word.lower()) not in known:
             raise unknown("function", word, known)
-        found += [f for f in offered if f.family == family.name and name in (f.name, f.level, ALL)]
+        own = (f for f in offered if f.family == family.name)
+        found += [f for f in own if name in (f.name, f.level, ALL * (f.level in LEVELS))]
         found += [f for f in offered if f.level == CONTROL and name == f.name]
     return list(dict.fromkeys(found))

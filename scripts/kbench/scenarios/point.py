@@ -12,7 +12,7 @@ from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue
 from kbench.scenarios.catalogue import SYNTHETIC, Scenario
-from kbench.scenarios.functions import CONTROL, Function
+from kbench.scenarios.functions import CONTROL, PACKET, Function
 from kbench.scenarios.patterns import Pattern, forwardable
 from kbench.scenarios.setup import Setup
 
@@ -60,6 +60,10 @@ class Point:
             for one in operations.TABLE.values()
             if (self.case.get(one.key) if one.key else one.name in named)
         ]
+
+    @property
+    def sends_packets(self) -> bool:
+        return any(function.level == PACKET for function in self.functions)
 
     @property
     def has_own_next_hops(self) -> bool:

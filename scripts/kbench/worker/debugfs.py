@@ -20,6 +20,8 @@ def measured(file: FileIO) -> Figures:
     figures = _key_values(os.pread(file.fileno(), 1 << 14, 0))
     if "median" not in figures:
         raise Failure(f"the module did not measure: {figures.get('error', 'out of memory')}")
+    if figures["function"].startswith("netif_") and (lost := int(figures["discarded"])):
+        raise Failure(f"in {lost:,} batches, a packet was dropped or left by another gateway")
     return figures
 
 
@@ -101,3 +103,23 @@ class Folder:
         """A file that keeps these settings, from the first time that it is `measured`."""
         self._set(settings, destinations)
         return (self._path / "slices").open("rb", buffering=0)
+
+
+class Absent(Folder):
+    """For a kernel that has not loaded the module."""
+
+    def reset(self) -> None:
+        pass
+
+    def unavailable(self) -> dict[str, str]:
+        return {}
+
+    def tree(self, table: int) -> dict[str, str]:
+        return {}
+
+    @contextmanager
+    def sampling_rtnl(self) -> Iterator[Figures]:
+        yield {}
+
+    def namespaces(self) -> int:
+        raise Failure("only kbench's module can tell when a namespace has gone")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kbench.worker import HEARTBEAT, ORDERS, Failure, debugfs, netlink, procfs
+from kbench.worker import HEARTBEAT, ORDERS, Failure, bpf_lookup, debugfs, netlink, procfs
 from kbench.worker.listeners import Listeners
 from kbench.worker.protocol import Figures, Memory, Orders
 from kbench.worker.sysctls import Sysctls
@@ -51,7 +51,8 @@ class Lab:
         if len(self.cpus) < wanted:
             raise Failure(f"the lab has {len(self.cpus)} of the {wanted} CPUs that it needs")
         os.sched_setaffinity(0, self.cpus[:1])
-        self.module = debugfs.Folder(self.family, self.cpus)
+        folder = debugfs.Folder if self.orders["module"] else debugfs.Absent
+        self.module = folder(self.family, self.cpus)
         sysctls = Sysctls(self.orders["sysctls"], self.orders["shared"])
         enter_namespace()
         self.route_limit = procfs.route_limit()
@@ -114,6 +115,9 @@ class Lab:
 
     def cover(self, destinations: bytes) -> bytes:
         """The answers for an address of every route."""
+        if not self.orders["module"]:
+            with bpf_lookup.Probe(self.family, self.orders["cover"], self.beat) as probe:
+                return probe.answer(bpf_lookup.packed(self.family, destinations))
         self.module.run(self.orders["cover"], destinations)
         return self.module.read("answers")
 

@@ -1,9 +1,11 @@
 """A point's lookups, as one operation. The module reads its own clock."""
 
+import functools
 import math
-from io import FileIO
+from collections.abc import Callable
+from contextlib import ExitStack
 
-from kbench.worker import churn, debugfs
+from kbench.worker import Failure, bpf, bpf_lookup, churn, debugfs, procfs
 from kbench.worker.operations import Clock, Operation
 from kbench.worker.protocol import Figures, LookupOrder
 
@@ -37,23 +39,41 @@ class Lookups(Operation[list[Figures]]):
     def prepare(self) -> None:
         lab, unavailable = self.lab, self.lab.module.unavailable()
         self._found: dict[int, Figures] = {}
-        self._files: dict[int, FileIO] = {}
+        self._samplers: dict[int, Callable[[], Figures]] = {}
         self._turns: list[tuple[float, int]] = []
+        self._open = ExitStack()
         for number, order in enumerate(lab.orders["lookups"]):
-            if reason := unavailable.get(str(order["settings"]["function"])):
-                self._found[number] = {"unavailable": reason}
+            function = str(order["settings"]["function"])
+            try:
+                if reason := unavailable.get(function):
+                    raise bpf.Unsupported(reason)
+                if function == bpf_lookup.FUNCTION:
+                    self._prepare_probe(number, order)
+                elif order["slices"]:
+                    self._prepare_slices(number, order)
+            except bpf.Unsupported as error:
+                self._found[number] = {"unavailable": str(error)}
                 continue
             count = order["slices"] or 1
             self._turns += [((n + 0.5) / count, number) for n in range(count)]
-            if order["slices"]:
-                lab.beat()
-                destinations = lab.input(order["destinations"])
-                self._files[number] = lab.module.slices(order["settings"], destinations)
-                self._found[number] = debugfs.measured(self._files[number])
-                self._keep_answers(number)
 
-    def _keep_answers(self, number: int) -> None:
-        (self.lab.out / f"{number}.answers").write_bytes(self.lab.module.read("answers"))
+    def _prepare_probe(self, number: int, order: LookupOrder) -> None:
+        lab = self.lab
+        probe = self._open.enter_context(bpf_lookup.Probe(lab.family, order["settings"], lab.beat))
+        addresses = bpf_lookup.packed(lab.family, lab.input(order["destinations"]))
+        self._keep_answers(number, probe.prepare(addresses))
+        self._samplers[number] = probe.measure
+
+    def _prepare_slices(self, number: int, order: LookupOrder) -> None:
+        lab = self.lab
+        lab.beat()
+        file = lab.module.slices(order["settings"], lab.input(order["destinations"]))
+        self._samplers[number] = functools.partial(debugfs.measured, self._open.enter_context(file))
+        self._found[number] = self._samplers[number]()
+        self._keep_answers(number, lab.module.read("answers"))
+
+    def _keep_answers(self, number: int, answers: bytes) -> None:
+        (self.lab.out / f"{number}.answers").write_bytes(answers)
 
     def _whole(self, order: LookupOrder) -> Figures:
         lab, settings = self.lab, order["settings"]
@@ -65,19 +85,29 @@ class Lookups(Operation[list[Figures]]):
         return figures | reached
 
     def do(self, clock: Clock) -> list[Figures]:
-        slices: dict[int, list[Figures]] = {number: [] for number in self._files}
+        orders = self.lab.orders["lookups"]
+        slices: dict[int, list[Figures]] = {number: [] for number in self._samplers}
         for done, number in sorted(self._turns):
             self.lab.beat()
             self.lab.turns.give_way(done)
             if number in slices:
-                slices[number].append(debugfs.measured(self._files[number]))
+                slices[number].append(self._samplers[number]())
             else:
-                self._found[number] = self._whole(self.lab.orders["lookups"][number])
-                self._keep_answers(number)
-        self._found |= {n: _merged(self._found[n], own) for n, own in slices.items()}
+                self._found[number] = self._whole(orders[number])
+                self._keep_answers(number, self.lab.module.read("answers"))
+        for number, own in slices.items():
+            first = self._found.get(number, own[0])
+            self._found[number] = _merged(first, own) if orders[number]["slices"] else first
         return [self._found[number] for number in sorted(self._found)]
 
     def check(self) -> None:
         """The answers are checked outside the lab."""
-        for file in self._files.values():
-            file.close()
+        self._open.close()
+
+    def perform(self, clock: Clock) -> list[Figures]:
+        try:
+            return super().perform(clock)
+        except Failure as error:
+            if not (drops := procfs.drops()):
+                raise
+            raise Failure(f"{error}. The kernel counted {drops}") from error

@@ -31,6 +31,7 @@ from kbench.worker.protocol import Complaint, Cost, Figures, Memory, Readings
 
 _MOST_WAITS = 5
 _LATEST_FREE_S = 6
+_NO_TSC = {"unit": "ns", "tsc_khz": "0"}
 # What an instrument can ask to have copied out of the lab, while the table is whole.
 _LISTINGS: dict[str, Callable[[Lab], str]] = {
     TREE: Lab.tree,
@@ -101,10 +102,10 @@ def _hand_in(lab: Lab, readings: Readings) -> None:
 def _measure(lab: Lab, watch: alarms.Watch) -> None:
     orders, module, clock = lab.orders, lab.module, lab.clock
     lab.turns.next_stage()
-    medians = controls.medians(module)
+    medians = controls.medians(module) if orders["module"] else {}
     scaling = controls.scaling(module, len(lab.cpus)) if orders["scaling"] else []
     lab.turns.next_stage()
-    tsc = module.run({"function": "chain_256", "count": 1})
+    tsc = module.run({"function": "chain_256", "count": 1}) if orders["module"] else _NO_TSC
     insertion, shape, memory = _load(lab, clock)
     lookups = Lookups(lab).perform(clock)
     if orders["exceptions"]:
@@ -120,6 +121,7 @@ def _measure(lab: Lab, watch: alarms.Watch) -> None:
         "cmdline": Path("/proc/cmdline").read_text().strip(),
         "memory": memory,
         "shape": shape,
+        "drops": procfs.drops(),
         "max_size": [limit, procfs.limited_entries()] if limit else [],
         "lookups": lookups,
         "operations": {"insert": insertion},

@@ -11,6 +11,7 @@ from kbench.worker.protocol import Memory
 
 _NET = Path("/proc/thread-self/net")
 _MAX_SIZE = Path("/proc/sys/net/ipv6/route/max_size")
+_DROP = re.compile(r"^Ip.*(NoRoutes|Errors|Discards|Truncated|TooBig|Fails)|ReversePathFilter")
 _SLABS = Path("/sys/kernel/slab")
 _TRIE_FIELDS = {
     "depth_avg": "Aver depth",
@@ -66,6 +67,23 @@ def exception_count() -> int:
 def check_count(family: str, before: int, sent: int, table: int = MAIN_TABLE) -> None:
     if (added := route_count(family, table) - before) != sent:
         raise Failure(f"the kernel holds {added:,} of the {sent:,} {family} routes that it should")
+
+
+def ipv6_nodes() -> int:
+    """Of all its tables."""
+    return _ipv6_statistic(0)
+
+
+def drops() -> str:
+    """This namespace's counters of dropped packets, where they are not zero."""
+    counters = []
+    for name in ("snmp", "netstat"):
+        lines = [line.split() for line in (_NET / name).read_text().splitlines()]
+        for (group, *names), (_, *counts) in zip(lines[::2], lines[1::2], strict=False):
+            counters += [(group[:-1] + n, count) for n, count in zip(names, counts, strict=False)]
+    if (_NET / "snmp6").exists():
+        counters += re.findall(r"(\w+)\s+(\d+)", (_NET / "snmp6").read_text())
+    return ", ".join(f"{name} {n}" for name, n in counters if _DROP.search(name) and int(n))
 
 
 def limited_entries() -> int:

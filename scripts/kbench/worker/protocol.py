@@ -36,6 +36,7 @@ class Orders(TypedDict):
     operations: list[str]  # done after the lookups
     limited: list[str]  # those of them at which the lab may be ended
     counted: bool  # by an emulator, so no other thread may run in the middle of a send
+    module: bool  # whether the lab has it
     shared: bool  # other programs run in the lab's kernel
     sysctls: dict[str, str]
     listeners: int
@@ -71,6 +72,7 @@ class Readings(TypedDict):
     cmdline: str
     memory: dict[str, Memory]  # when empty, inserted and looked_up
     shape: Figures
+    drops: str  # the kernel's counts of the packets that it dropped
     max_size: list[int]  # of IPv6: the kernel's own limit, and what counts against it
     lookups: list[Figures]
     operations: dict[str, Cost]

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Whole packets, for both families. They are made before the timed region, and
+ * leave by a link of type "kbench", which hands them back to be checked after it.
+ */
+
+#include <linux/etherdevice.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/module.h>
+#include <linux/udp.h>
+#include <net/ip.h>
+#include <net/rtnetlink.h>
+
+#include "clock.h"
+
+#define TTL	64
+
+/* Where this CPU's batch gathers its packets, or NULL. */
+static DEFINE_PER_CPU(struct sk_buff_head *, caught);
+
+static netdev_tx_t link_xmit(struct sk_buff *packet, struct net_device *dev)
+{
+	struct sk_buff_head *queue = this_cpu_read(caught);
+
+	if (queue)
+		__skb_queue_tail(queue, packet);
+	else
+		dev_consume_skb_any(packet);
+	return NETDEV_TX_OK;
+}
+
+static u16 link_select_queue(struct net_device *dev, struct sk_buff *packet,
+			     struct net_device *sb_dev)
+{
+	return raw_smp_processor_id() % dev->real_num_tx_queues;
+}
+
+static const struct net_device_ops link_ops = {
+	.ndo_start_xmit = link_xmit,
+	.ndo_select_queue = link_select_queue,
+	.ndo_set_mac_address = eth_mac_addr,
+};
+
+/* As a network card with a queue for each CPU, and no qdisc. */
+static void link_setup(struct net_device *dev)
+{
+	ether_setup(dev);
+	eth_hw_addr_random(dev);
+	dev->netdev_ops = &link_ops;
+	dev->needs_free_netdev = true;
+	dev->flags &= ~IFF_MULTICAST;
+	dev->priv_flags |= IFF_NO_QUEUE;
+}
+
+static unsigned int link_queues(void)
+{
+	return nr_cpu_ids;
+}
+
+static struct rtnl_link_ops link_kind = {
+	.kind = KBUILD_MODNAME,
+	.setup = link_setup,
+	.get_num_tx_queues = link_queues,
+};
+
+int kb_link_register(void)
+{
+	return rtnl_link_register(&link_kind);
+}
+
+void kb_link_unregister(void)
+{
+	rtnl_link_unregister(&link_kind);
+}
+
+u32 kb_hop(const u8 *mac)
+{
+	u32 hop;
+
+	memcpy(&hop, mac + ETH_ALEN - sizeof(hop), sizeof(hop));
+	return hop;
+}
+
+static bool is_ipv4(const struct sk_buff *packet)
+{
+	return packet->protocol == htons(ETH_P_IP);
+}
+
+static struct udphdr *udp_of(const struct sk_buff *packet)
+{
+	return (struct udphdr *)skb_tail_pointer(packet) - 1;
+}
+
+/* As a driver leaves it. No router reads the UDP checksum, so that holds its number. */
+static struct sk_buff *make(const struct sk_buff *model, const u8 *dst, u16 number)
+{
+	struct sk_buff *packet = netdev_alloc_skb_ip_align(model->dev, ETH_HLEN + model->len);
+	struct ethhdr *frame;
+
+	if (!packet)
+		return NULL;
+	frame = skb_put_zero(packet, ETH_HLEN);
+	memcpy(frame->h_dest, model->dev->dev_addr, ETH_ALEN);
+	frame->h_proto = model->protocol;
+	skb_put_data(packet, model->data, model->len);
+	packet->protocol = eth_type_trans(packet, model->dev);
+	packet->mark = model->mark;
+	skb_reset_network_header(packet);
+	udp_of(packet)->check = (__force __sum16)number;
+	if (is_ipv4(packet)) {
+		memcpy(&ip_hdr(packet)->daddr, dst, sizeof(__be32));
+		ip_hdr(packet)->ttl = TTL;
+		ip_send_check(ip_hdr(packet));
+	} else {
+		memcpy(&ipv6_hdr(packet)->daddr, dst, sizeof(struct in6_addr));
+		ipv6_hdr(packet)->hop_limit = TTL;
+	}
+	return packet;
+}
+
+/* Its length tells it from an ICMP error, or from whatever else the kernel sent meanwhile. */
+static bool was_forwarded(const struct sk_buff *packet, const struct sk_buff *model)
+{
+	if (packet->protocol != model->protocol || packet->len != ETH_HLEN + model->len ||
+	    skb_is_nonlinear(packet))
+		return false;
+	if (!is_ipv4(packet))
+		return ipv6_hdr(packet)->hop_limit == TTL - 1;
+	return ip_hdr(packet)->ttl == TTL - 1 && !ip_fast_csum(ip_hdr(packet), ip_hdr(packet)->ihl);
+}
+
+/* Counts the packets that left as they should, and gives the last one's MAC address. */
+static void account(struct sk_buff_head *queue, const struct sk_buff *model,
+		    struct kb_batch *batch, u8 *mac)
+{
+	struct sk_buff *packet;
+
+	batch->hits = 0;
+	while ((packet = __skb_dequeue(queue))) {
+		if (was_forwarded(packet, model)) {
+			u16 number = (__force u16)udp_of(packet)->check;
+
+			memcpy(mac, packet->data, ETH_ALEN);
+			batch->hits += number < batch->size &&
+				       (!batch->hops || batch->hops[number] == kb_hop(mac));
+		}
+		dev_consume_skb_any(packet);
+	}
+}
+
+static __always_inline u64 forward(const struct kb_flow *flow, struct kb_batch *batch, bool listed,
+				   u8 *mac)
+{
+	size_t addr_len = is_ipv4(flow->packet) ? sizeof(__be32) : sizeof(struct in6_addr);
+	const bool dependent = batch->dependent;
+	struct sk_buff *packet, *next;
+	struct sk_buff_head queue;
+	LIST_HEAD(packets);
+	u64 start, ticks;
+	u32 i;
+
+	for (i = 0; i < batch->size; i++) {
+		packet = make(flow->packet, batch->dst + i * addr_len, i);
+		if (packet)
+			list_add_tail(&packet->list, &packets);
+	}
+	__skb_queue_head_init(&queue);
+	this_cpu_write(caught, &queue);
+
+	start = kb_start();
+	if (listed) {
+		netif_receive_skb_list(&packets);
+	} else {
+		list_for_each_entry_safe(packet, next, &packets, list) {
+			skb_list_del_init(packet);
+			netif_receive_skb(packet);
+			if (dependent)
+				asm volatile("lfence");
+		}
+	}
+	ticks = kb_stop() - start;
+
+	this_cpu_write(caught, NULL);
+	account(&queue, flow->packet, batch, mac);
+	return ticks;
+}
+
+static u64 time_packets(const struct kb_flow *flow, struct kb_batch *batch)
+{
+	u8 mac[ETH_ALEN];
+
+	return forward(flow, batch, false, mac);
+}
+
+static u64 time_list(const struct kb_flow *flow, struct kb_batch *batch)
+{
+	u8 mac[ETH_ALEN];
+
+	return forward(flow, batch, true, mac);
+}
+
+/* In the gateway's place it gives the MAC address that the packet went to. */
+static void answer_packet(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)
+{
+	struct kb_batch batch = { .dst = dst, .size = 1 };
+
+	forward(flow, &batch, false, answer->gateway);
+	answer->hit = batch.hits == 1;
+	answer->prefix_len = KB_PREFIX_UNKNOWN;
+}
+
+const struct kb_function kb_receive = {
+	.name = "netif_receive_skb",
+	.level = KB_PACKET,
+	.time = time_packets,
+	.answer = answer_packet,
+};
+
+const struct kb_function kb_receive_list = {
+	.name = "netif_receive_skb_list",
+	.level = KB_PACKET,
+	.time = time_list,
+	.answer = answer_packet,
+};
