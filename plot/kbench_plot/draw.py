@@ -15,6 +15,7 @@ from kbench_plot import (
     history,
     levels,
     life,
+    packets,
     rules,
     sizes,
     sweeps,
@@ -28,6 +29,7 @@ from kbench_plot.graph import Drawing
 # Each takes one kernel's rows, and draws what it finds there. A new graph is added here.
 _OF_SCENARIOS: list[Callable[[Dataset], Iterator[Drawing]]] = [
     levels.graphs,
+    packets.graphs,
     rules.graphs,
     sweeps.graphs,
     life.graphs,

@@ -35,7 +35,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         return str(row.scenario.removeprefix(f"{row.family}-"))
 
     subject = subjects.lookup(dataset.unit)
-    medians = [r for r in dataset.rows if r.metric == "lookup" and r.level != "control"]
+    medians = [r for r in dataset.rows if r.metric == "lookup" and r.level in captions.LEVELS]
     sets = grouped(medians, lambda row: (stem(row), row.table, row.pattern))
     for (name, table, pattern), rows in sets.items():
         one_family = by(rows, "family").values()

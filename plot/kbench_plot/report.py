@@ -11,7 +11,7 @@ from kbench.present import captions, figures, findings, totals
 from kbench.present.tables import Column, Table
 from kbench.records import Manifest
 from kbench.results.rows import LOOKUP, POINT, Row, by, columns
-from kbench_plot import answer, claims, data, draw
+from kbench_plot import answer, claims, data, draw, sizing
 from kbench_plot.data import Dataset, Run
 from kbench_plot.graph import Diagram, Drawing
 
@@ -91,8 +91,10 @@ def _machine(manifest: Manifest) -> str:
     return ", ".join(facts) + "."
 
 
-def page(runs: list[Run], listings: list[Listing], warnings: list[str], cpus: int) -> str:
-    datasets = data.datasets(runs)
+def page(
+    runs: list[Run], listings: list[Listing], warnings: list[str], router: sizing.Router
+) -> str:
+    datasets, cpus = data.datasets(runs), router.cores
     engines = len({dataset.engine for dataset in datasets})
     sections: dict[str, list[dict[str, Any]]] = {}
     for dataset, drawing in draw.drawings(runs):
@@ -106,6 +108,7 @@ def page(runs: list[Run], listings: list[Listing], warnings: list[str], cpus: in
     )
     return str(
         template.render(
+            sizing=sizing.page(datasets[0], router),
             cards=list(answer.cards(datasets[0], cpus)),
             totals=[
                 s

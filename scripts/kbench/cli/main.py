@@ -8,7 +8,7 @@ import traceback
 import typer
 
 from kbench import process, ui
-from kbench.cli import pictures, results, routes, run, streams, surveys, system, verdict
+from kbench.cli import live, pictures, results, routes, run, streams, surveys, system, verdict
 from kbench.errors import KbenchError, LabError
 
 _INTERRUPTED = 130
@@ -31,7 +31,7 @@ def _app() -> typer.Typer:
     for command in (
         *(run.run, results.show, results.plot, results.report, verdict.compare, verdict.bisect),
         *(surveys.history, surveys.variants, pictures.profile, pictures.tree),
-        *(run.shell, system.doctor),
+        *(live.live, run.shell, system.doctor),
     ):
         app.command()(command)
     tables = _group("Read, list, fetch or inject routes.")

@@ -14,7 +14,7 @@ Scenarios = Annotated[
     Argument(
         metavar="[SCENARIO]...",
         help="ipv4-full, ipv4-32, ipv6-full, ipv6-48, ipv6-128; ipv4-rules, ipv6-rules, vrf, "
-        "ipv6-source, ipv6-pmtu, levels, nexthops, life, cores, churn; failover, nexthop-life, "
+        "ipv6-source, ipv6-pmtu, levels, forwarding, nexthops, life, cores, churn; failover, nexthop-life, "
         "namespaces, tables, expiry, listeners, ipv4-sync-mem; or FILE.toml. "
         "Default: the suite's.",
         show_default=False,
@@ -52,7 +52,7 @@ Sizes = Annotated[
     Option(
         "--sizes",
         metavar="N,...|all",
-        help="Numbers of routes; all is the whole table.",
+        help="Numbers of routes; all is the whole table, and 130% grows it with the model.",
         show_default=False,
     ),
 ]
@@ -79,7 +79,8 @@ Functions = Annotated[
     Option(
         "--function",
         metavar="NAME,...",
-        help="A level (table, output, input), all, a kernel function's name, or a control.",
+        help="A level (table, output, input), all three, packet, bpf, "
+        "a kernel function's name, or a control.",
         show_default=False,
     ),
 ]

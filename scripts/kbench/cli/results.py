@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from kbench import packages, paths, ui
 from kbench.cli import options
-from kbench.errors import LabError
+from kbench.errors import InputError, LabError
 
 if TYPE_CHECKING:
     from kbench.results.store import Run
@@ -119,20 +119,32 @@ def plot(
         print(path)
 
 
-def report(folders: options.Folders) -> None:
+def report(
+    folders: options.Folders,
+    cores: Annotated[int, Option(metavar="N", min=1, help="Your router's cores.")] = ROUTER_CPUS,
+    rate: Annotated[str, Option("--rate", metavar="RATE", help="Its line rate.")] = "10G",
+    packet_size: Annotated[
+        int, Option(metavar="BYTES", min=64, max=65535, help="Its frames' mean size.")
+    ] = 64,
+) -> None:
     """Write the first DIR/report.html: the answer, the graphs and the method, in one file."""
     from kbench.present import captions, show, tables
     from kbench.results import checks
     from kbench.results.rows import by
-    from kbench_plot import report
+    from kbench_plot import report, sizing
 
+    router = sizing.Router.parse(cores, rate, packet_size)
     runs = [load(folder) for folder in folders]
+    timed = runs[0].manifest.engine.timed and any(checks.values_of(runs[0], "packet"))
+    if (rate, packet_size) != ("10G", 64) and not timed:
+        cause = f"--rate and --packet-size need timed packets, and {folders[0]} has none"
+        raise InputError(cause, "Measure `forwarding`, or --function packet, on uml, kvm or host.")
     plotted = list(map(_for_plotting, runs))
     listed = [
         report.Listing(
             f"{run.folder.resolve().name}, {label}",
-            list(tables.tables(rows, ROUTER_CPUS, _REPORT_COLUMNS)),
-            [captions.engine(run.manifest), *show.footnotes(run, ROUTER_CPUS)],
+            list(tables.tables(rows, cores, _REPORT_COLUMNS)),
+            [captions.engine(run.manifest), *show.footnotes(run, cores)],
         )
         for run, summed in zip(runs, plotted, strict=True)
         for label, rows in by(summed.rows, "kernel").items()
@@ -144,6 +156,6 @@ def report(folders: options.Folders) -> None:
     ]
     target = folders[0] / "report.html"
     with paths.staged(target) as partial:
-        page = report.page(plotted, listed, warnings, ROUTER_CPUS)
+        page = report.page(plotted, listed, warnings, router)
         partial.write_text(page, "utf-8", errors="replace")
     print(target)

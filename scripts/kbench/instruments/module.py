@@ -1,6 +1,5 @@
 """The kernel module as an instrument. Its TSC gives times, or under `icount` instructions."""
 
-import functools
 import re
 import statistics
 from abc import abstractmethod
@@ -65,8 +64,10 @@ class Meter(Instrument):
     def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
         yield from ()
 
-    def _lookup(self, lookup: Lookup, figures: Figures) -> Iterator[Value]:
-        value = functools.partial(lookup.value, unit=self.unit)
+    def of_lookup(self, lookup: Lookup, figures: Figures) -> Iterator[Value]:
+        def value(name: str, figure: float | None, **facts: object) -> Value:
+            return lookup.value(name, figure, self.unit, **facts)
+
         if "unavailable" in figures:
             yield value("lookup", None, reason=figures["unavailable"])
             yield from (value(name, None) for name in _ALWAYS.values())
@@ -92,7 +93,7 @@ class Meter(Instrument):
     def _values(self, taken: Taken) -> Iterator[Value]:
         readings = taken.readings
         for lookup, figures in taken.lookups:
-            yield from self._lookup(lookup, figures)
+            yield from self.of_lookup(lookup, figures)
         yield from _routing_shares(taken)
         for function, medians in readings["controls"].items():
             median = statistics.median(map(float, medians))
@@ -142,7 +143,7 @@ class NoTimer(Timer):
 
     def _values(self, taken: Taken) -> Iterator[Value]:
         for lookup, _ in taken.lookups:
-            yield from self._lookup(lookup, {"unavailable": _EMULATED})
+            yield from self.of_lookup(lookup, {"unavailable": _EMULATED})
 
 
 class Counter(Meter):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -22,7 +23,7 @@ from kbench.measure.boots import Boots
 from kbench.measure.plan import Plan
 from kbench.measure.rig import Rig
 from kbench.paths import digest
-from kbench.records import Manifest, Mode, TableFacts, Variant
+from kbench.records import EngineFacts, Manifest, Mode, TableFacts, Variant
 from kbench.results import store
 from kbench.versions import version_order
 
@@ -102,18 +103,29 @@ def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]
     return kernels
 
 
+def begun(engine: EngineFacts, cpu: int, seed: int, **more: Any) -> Manifest:
+    """The manifest of a run that starts now, on this machine."""
+    facts: dict[str, Any] = {"kind": Mode.RUN.value, "module": "", "plan": "", "kernels": []} | more
+    return Manifest(
+        kbench=metadata.version("kbench"),
+        command=shlex.join(["kbench", *sys.argv[1:]]),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        route_sets={},
+        engine=engine,
+        machine=machine.describe(cpu),
+        seed=seed,
+        **facts,
+    )
+
+
 def _manifest(request: Request) -> Manifest:
     """With no kernel yet. Its `plan` is a digest of all that a run must share to resume it."""
     plan = request.plan
-    facts = Manifest(
-        kbench=metadata.version("kbench"),
-        command="",
-        started="",
-        route_sets={},
+    facts = begun(
+        request.rig.facts,
+        cpus.first(request.cpu),
+        plan.seed,
         kind=request.variant.name if request.variant else request.mode.value,
-        engine=request.rig.facts,
-        machine=machine.describe(cpus.first(request.cpu)),
-        seed=plan.seed,
         module=kbuild.module_digest(),
         tables=[
             TableFacts(t.name, t.format, t.origin, **{n: r.digest() for n, r in t.routes.items()})
@@ -125,27 +137,21 @@ def _manifest(request: Request) -> Manifest:
         own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
         operations={p.scenario.name: p.scenario.about for p in plan.points if p.scenario.about},
         variant=request.variant or msgspec.UNSET,
-        plan="",
-        kernels=[],
     )
     asked = [
         [(spec.name, spec.changes) for spec in request.specs],
         [(p.place, p.functions, [one.name for one in p.patterns], p.samples) for p in plan.points],
         [(p.scenario.generator, p.scenario.scan_range) for p in plan.points if p.scenario.file],
     ]
-    return msgspec.structs.replace(
-        facts,
-        command=shlex.join(["kbench", *sys.argv[1:]]),
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        plan=digest(repr(facts), repr(asked)),
-    )
+    timeless = msgspec.structs.replace(facts, command="", started="")
+    return msgspec.structs.replace(facts, plan=digest(repr(timeless), repr(asked)))
 
 
 def _in_kernel_tree(folder: Path) -> bool:
     return any(map(sources.is_kernel_tree, [folder.resolve(), *folder.resolve().parents]))
 
 
-def _home() -> Path:
+def home() -> Path:
     """Results must not litter a kernel tree, whose next snapshot would then differ."""
     return paths.cache("runs") if _in_kernel_tree(Path()) else Path("results")
 
@@ -154,7 +160,7 @@ def require_ready(request: Request) -> Manifest:
     """Raise for any bad input that the plan could not see. Nothing is built yet."""
     manifest = _manifest(request)
     request.rig.engine.check_settings()
-    store.require_resumable(request.output or store.new_folder(_home(), manifest), manifest)
+    store.require_resumable(request.output or store.new_folder(home(), manifest), manifest)
     return manifest
 
 
@@ -167,8 +173,8 @@ def measure(request: Request) -> Outcome:
     manifest = msgspec.structs.replace(manifest, kernels=[one.describe() for one in kernels])
 
     # The steps of a bisection look alike, and are of different commits.
-    unfinished = request.mode is not Mode.BISECT and store.unfinished(_home(), manifest)
-    folder = request.output or unfinished or store.new_folder(_home(), manifest)
+    unfinished = request.mode is not Mode.BISECT and store.unfinished(home(), manifest)
+    folder = request.output or unfinished or store.new_folder(home(), manifest)
     with store.writer(folder, manifest) as run:
         if _in_kernel_tree(folder):
             (folder / ".gitignore").write_text("*\n")

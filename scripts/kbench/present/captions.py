@@ -9,6 +9,10 @@ from kbench.versions import version_order
 
 LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}
 OTHER_LEVELS = {"bpf": "BPF helper", "packet": "whole packet"}
+HANDOVERS = {
+    "netif_receive_skb": "packets one by one",
+    "netif_receive_skb_list": "packets in lists",
+}
 
 REPAIRS = {
     "replace": "the daemon replaces every route",

@@ -73,5 +73,11 @@ def _listeners(rows: list[Row]) -> Iterator[str]:
             )
 
 
+def _tries(rows: list[Row]) -> Iterator[str]:
+    """A table that kbench did not load has no other figure for its memory."""
+    for row in pick(rows, metric="trie_size") if not pick(rows, metric="memory") else ():
+        yield f"The IPv4 trie takes {captions.mib(row.figure)}, by /proc/net/fib_triestat."
+
+
 def sentences(rows: list[Row]) -> list[str]:
-    return [*_failovers(rows), *_listeners(rows), *steep(rows)]
+    return [*_failovers(rows), *_listeners(rows), *steep(rows), *_tries(rows)]

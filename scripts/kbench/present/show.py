@@ -67,15 +67,26 @@ def as_json(run: Run) -> None:
 def footnotes(run: Run, cpus: int) -> list[str]:
     engine = run.manifest.engine
     boots = max(point.boot for point in run.points) + 1
+    repeatable = engine.timed and any(point.answers_checked for point in run.points)
     spread = f"Brackets hold its 95% interval over {boots} boots."
     if boots < summary.MIN_BOOTS:
-        spread = f"--repeat {summary.MIN_BOOTS} or more gives it an interval." * engine.timed
+        spread = f"--repeat {summary.MIN_BOOTS} or more gives it an interval." * repeatable
     notes = [
         f"lookup is the median{', in instructions (insns)' * (not engine.timed)}. {spread} "
         "MAD is the spread between batches, and not an error.",
-        f"memory is read after the insertion. The figure for {cpus} CPUs is a projection, for when "
-        "each has used every route.",
     ]
+    if any(checks.values_of(run, "memory")):
+        notes.append(
+            f"memory is read after the insertion. The figure for {cpus} CPUs is a projection, for "
+            "when each has used every route."
+        )
+    if any(checks.values_of(run, "route_slabs")):
+        notes.append(
+            "slabs is the caches that hold this family's trees, for the whole machine, and is less "
+            "than all that routes cost. It is n/a where the kernel merges them with others."
+        )
+    if any(checks.values_of(run, metrics.PACKET)):
+        notes.append("packet is the median from the receive path to the link, with no driver.")
     if any(checks.values_of(run, metrics.ESTIMATE)):
         notes.append("Atomics, misses and transfers are for one lookup, in a model of a CPU.")
     for length, read in by(checks.controls(*run.points), "length").items():
@@ -85,7 +96,8 @@ def footnotes(run: Run, cpus: int) -> list[str]:
     for count, values in by(scalings, "cpus").items():
         median = statistics.median(value.value or 0 for value in values)
         notes.append(f"On {count} CPUs a control did {median:.2f} times the work of one.")
-    notes.append(f"{sum(point.answers_checked for point in run.points):,} answers were checked.")
+    if checked := sum(point.answers_checked for point in run.points):
+        notes.append(f"{checked:,} answers were checked.")
     if any(point.stacks for point in run.points) and engine.timed:
         notes.append("These times are of a kernel with frame pointers, while perf sampled it.")
     return notes

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kbench import paths, ui
-from kbench.errors import unknown
+from kbench.errors import InputError, unknown
 from kbench.readers import traces
 from kbench.routes import addresses, lpm
 from kbench.routes.addresses import IPV6, Bytes, Family, Indices
@@ -150,6 +150,14 @@ def pattern(text: str) -> Pattern:
     if text.lower() not in _PATTERNS:
         raise unknown("pattern", text, [*_PATTERNS, "trace:FILE"])
     return _PATTERNS[text.lower()]
+
+
+def several(words: list[str]) -> list[Pattern]:
+    """Of which no two have one name."""
+    found = [pattern(word) for word in dict.fromkeys(filter(None, map(str.strip, words)))]
+    if len({one.name for one in found}) != max(len(found), 1):
+        raise InputError("each pattern needs a name of its own", "Name one or more, each once.")
+    return found
 
 
 def beside(text: str, scenario: Scenario) -> str:

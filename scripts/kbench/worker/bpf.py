@@ -115,6 +115,12 @@ def load(program: Program) -> int:
     )
 
 
+def require_support() -> None:
+    (nothing := Program()).do(MOVE, R0, 0)
+    nothing.exit()
+    os.close(load(nothing))
+
+
 def run(fd: int, data: bytes, times: int = 1) -> bytes:
     """The program takes `data` for its packet, and each run finds it as the last left it."""
     packet = ctypes.create_string_buffer(data, len(data))

@@ -29,6 +29,10 @@ _MODULES_BATCH = 32  # which a count of samples is meant for
 _PARAMS, _IFINDEX, _SOURCE, _DESTINATION, _KEY, _HITS, _START = -64, -56, -48, -32, -72, -80, -88
 
 
+class NothingToTime(Failure):
+    pass
+
+
 def packed(family: str, texts: bytes) -> bytes:
     return b"".join([socket.inet_pton(_AF[family], one) for one in texts.decode().split()])
 
@@ -171,12 +175,12 @@ class Probe(ExitStack):
 
     def prepare(self, addresses: bytes) -> bytes:
         """Keeps either the hits or the misses for timing, and returns the answers."""
-        answers, width = self.answer(addresses), self._width
+        answers, width = addresses and self.answer(addresses), self._width
         hits, self._wanted = answers[16::_ANSWER], int(not self._settings.get("time_misses"))
         self._counts = {"hits": str(hits.count(1)), "misses": str(hits.count(0))}
         each = (addresses[start : start + width] for start in range(0, len(addresses), width))
         if not (kept := b"".join(compress(each, map(self._wanted.__eq__, hits)))):
-            raise Failure(f"{'no' if self._wanted else 'every'} destination has a route")
+            raise NothingToTime(f"{'no' if self._wanted else 'every'} destination has a route")
         batches, self._batches = self._upload(kept)
         self._real, self._empty = (
             self._owned(bpf.load(self._timer(batches, r))) for r in (True, False)
@@ -213,7 +217,7 @@ class Probe(ExitStack):
             (ns - overhead) / BATCH for ns, hits in samples if hits == self._wanted * BATCH
         )
         if not costs:
-            raise Failure("the routes changed during the run: run it again")
+            raise NothingToTime("the routes changed during the run: run it again")
         median = statistics.median(costs)
         return self._counts | {
             "median": f"{median:.3f}",

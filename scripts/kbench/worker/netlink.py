@@ -104,9 +104,13 @@ def batches(messages: list[str]) -> list[bytearray]:
 
 
 def dump(
-    kind: int, body: bytes, beat: Callable[[], None], clock: Callable[[], float] = float
+    kind: int,
+    body: bytes,
+    beat: Callable[[], None],
+    clock: Callable[[], float] = float,
+    take: Callable[[memoryview], None] = lambda _: None,
 ) -> tuple[int, float]:
-    """How many messages came, and the time spent in asking and receiving."""
+    """How many messages came, and the time spent in asking and receiving. `take` gets them."""
     request = struct.pack("=IHHI4x", 16 + len(body), kind, _DUMP_FLAGS, _DUMP_SEQUENCE) + body
     buffer, found = bytearray(1 << 16), 0
     with connect() as sock:
@@ -124,6 +128,7 @@ def dump(
             spent += clock() - started
             raise_any_error(buffer[:size])
             found += buffer.count(header, 0, size)
+            take(memoryview(buffer)[:size])
             if buffer.startswith(_DONE, size - 20) and not any(buffer[size - 4 : size]):
                 return found - 1, spent
             beat()

@@ -163,6 +163,17 @@ def memory(family: str) -> Memory:
     }
 
 
+def route_slabs(family: str) -> int | None:
+    """In bytes, as they stand. A cache that is merged with another has no line of its own."""
+    try:
+        lines = map(str.split, Path("/proc/slabinfo").read_text().splitlines()[2:])
+    except OSError:
+        return None
+    own = [int(f[-2]) * int(f[5]) for f in lines if f[0] in ROUTE_CACHES[family]]
+    whole = len(own) == 2 and not any(map(_merged, ROUTE_CACHES[family]))
+    return sum(own) * os.sysconf("SC_PAGE_SIZE") if whole else None
+
+
 def possible_cpus() -> int:
     """Per-CPU memory is set aside for each of these, online or not."""
     return int(re.findall(r"\d+", Path("/sys/devices/system/cpu/possible").read_text())[-1]) + 1

@@ -1,0 +1,44 @@
+"""What a whole packet costs, beside the lookup that routes it."""
+
+from collections.abc import Iterator
+
+from kbench.present import captions
+from kbench.results.rows import Row, by, grouped, pick
+from kbench_plot import bars, curves
+from kbench_plot.bars import Bar
+from kbench_plot.data import Dataset
+from kbench_plot.graph import Graph
+
+_NOTE = (
+    "A packet goes from the receive path to the outgoing link, with no driver and no firewall. "
+    "The figure is the median."
+)
+
+
+def _heading(row: Row) -> str:
+    words = [captions.family(row.family), f"{row.routes:,} routes", *captions.settings(row)]
+    return ", ".join(words)
+
+
+def _bar(row: Row) -> Bar:
+    name = captions.HANDOVERS.get(row.function, "the lookup alone")
+    rate = f"{1e3 / row.figure:.2f} Mpps" if row.level == "packet" and row.unit == "ns" else ""
+    return Bar(name, row, curves.colour(f"{row.family}-full"), rate)
+
+
+def graphs(dataset: Dataset) -> Iterator[Graph]:
+    rows = [
+        *pick(dataset.rows, metric="packet"),
+        *pick(dataset.rows, metric="lookup", level="input"),
+    ]
+    for (scenario, table, pattern), own in by(rows, "scenario", "table", "pattern").items():
+        if pick(own, metric="packet"):
+            timed = dataset.unit == "ns"
+            yield bars.graph(
+                dataset,
+                "forwarding" if scenario == "forwarding" else f"forwarding-{scenario}",
+                f"{'Time' if timed else 'Instructions'} to forward a packet",
+                f"{_NOTE} Scenario: {scenario}, {table}. Destinations: {pattern}.",
+                {words: list(map(_bar, same)) for words, same in grouped(own, _heading).items()},
+                "Time per packet (ns)" if timed else "Instructions per packet",
+            )

@@ -1,0 +1,201 @@
+"""The page that answers a network engineer: one table, with a column for each case of a router."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from kbench.errors import InputError
+from kbench.present import captions, figures, totals
+from kbench.present.figures import listed
+from kbench.results.rows import Row, by, largest, pick
+from kbench_plot.data import Dataset
+
+_PREAMBLE_AND_GAP = 20  # bytes
+_MOST_CASES = 6
+_RATES = {"m": 1e-3, "g": 1, "t": 1e3, "": 1}
+
+_Case = dict[str, list[Row]]  # by family
+
+
+@dataclass(frozen=True)
+class Router:
+    cores: int
+    gigabits: float
+    packet_bytes: int
+
+    @classmethod
+    def parse(cls, cores: int, rate: str, packet_bytes: int) -> "Router":
+        found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([mgt]?)(?:b(?:it)?(?:/s|ps)?)?", rate.lower())
+        if not found or not float(found[1]):
+            raise InputError(f"--rate {rate} is not a line rate", "Write 25G, 2.5G or 100M.")
+        return cls(cores, float(found[1]) * _RATES[found[2]], packet_bytes)
+
+    @property
+    def packets(self) -> float:
+        """In a second, at its line rate."""
+        return self.gigabits * 1e9 / 8 / (self.packet_bytes + _PREAMBLE_AND_GAP)
+
+    def cores_for(self, packet_ns: float) -> int:
+        return math.ceil(self.packets * packet_ns / 1e9)
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    values: list[float | None]  # for each case
+    cells: list[str]
+    ranked: bool = True  # whether it may be named as the largest difference
+
+
+@dataclass(frozen=True)
+class Page:
+    question: str
+    answer: list[str]
+    headings: list[str]
+    lines: list[Line]
+    assumptions: list[str]
+
+
+def _packet(point: list[Row]) -> Row | None:
+    """In lists where that was measured, since drivers hand packets over so."""
+    found = pick(point, metric="packet", unit="ns")
+    first = pick(found, pattern=found[0].pattern) if found else []
+    return max(first, key=lambda row: row.function.endswith("_list"), default=None)
+
+
+def _rate(row: Row) -> str:
+    spread = (
+        f" ({1e3 / row.interval[1]:.2f} to {1e3 / row.interval[0]:.2f})" if row.interval else ""
+    )
+    return f"{1e3 / row.figure:.2f}{spread}"
+
+
+def _of_packets(cases: list[_Case], router: Router) -> Iterator[Line]:
+    for family in sorted({family for case in cases for family in case}):
+        rows, title = [_packet(case.get(family, [])) for case in cases], captions.family(family)
+        yield Line(
+            f"Million {title} packets a second, for each core",
+            [row and 1e3 / row.figure for row in rows],
+            [_rate(row) if row else "not measured" for row in rows],
+        )
+        cores = [row and router.cores_for(row.figure) for row in rows]
+        yield Line(
+            f"Cores needed if all traffic is {title}",
+            list(cores),
+            [f"{count:,}" if count else "not measured" for count in cores],
+            ranked=False,
+        )
+
+
+def _summed(
+    name: str, cases: list[_Case], unit: str, of: Callable[[list[Row]], float | None]
+) -> Line:
+    """Over the families."""
+    parts = [list(map(of, case.values())) for case in cases]
+    values = [None if None in own else sum(filter(None, own)) for own in parts]
+    write = captions.mib if unit == "bytes" else lambda value: figures.amount(value, unit)
+    return Line(name, values, ["not measured" if v is None else write(v) for v in values])
+
+
+def _figure(metric: str) -> Callable[[list[Row]], float | None]:
+    return lambda point: next((row.figure for row in pick(point, metric=metric)), None)
+
+
+def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
+    def need(case: _Case) -> int:
+        return max(router.cores_for(row.figure) for row in map(_packet, case.values()) if row)
+
+    needs = list(map(need, cases))
+    enough = [heading for heading, n in zip(headings, needs, strict=True) if n <= router.cores]
+    if len(enough) == len(cases):
+        return (
+            f"{router.cores} cores may be enough: routing and forwarding alone need {max(needs)}."
+        )
+    if enough:
+        return f"{router.cores} cores may be enough only in these cases: {'; '.join(enough)}."
+    return f"{router.cores} cores are not enough: routing and forwarding alone need {min(needs):,}."
+
+
+def _largest_difference(lines: list[Line], headings: list[str]) -> Iterator[str]:
+    def sides(line: Line) -> list[tuple[float, int]]:
+        return sorted((value, n) for n, value in enumerate(line.values) if value)
+
+    ranked = [line for line in lines if line.ranked and sides(line)[1:]]
+    if line := max(ranked, key=lambda one: sides(one)[-1][0] / sides(one)[0][0], default=None):
+        (low, least), *_, (high, most) = sides(line)
+        yield (
+            f"The largest difference is a factor of {high / low:,.1f}, in “{line.name}”: "
+            f"{line.cells[most]} ({headings[most]}) against {line.cells[least]} ({headings[least]})."
+        )
+
+
+def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Iterator[str]:
+    points = list(cases[0].values())
+    first, packet = points[0][0], next(filter(None, map(_packet, points)))
+    sizes = [f"{own[0].routes:,} {captions.family(own[0].family)}" for own in points]
+    yield f"The table has {listed(sizes)} routes ({first.table})."
+    if words := [w for key in shared for w in captions.settings(first, *set(first.params) - {key})]:
+        yield f"Every case has {listed(words)}."
+    if first.params.get("rules"):
+        yield "A packet is tried against every rule, and only the last one matches."
+    if first.params.get("vrfs"):
+        routes = min(int(first.params.get("vrf_routes", 1000)), first.routes)
+        where = "lies in the last VRF" if first.params.get("in_vrf") else "is the main one"
+        yield f"The table {where}. Each other VRF has {routes:,} routes of each family."
+    if "repair" in first.params:
+        yield (
+            "There are two upstreams, and one fails. Recovery is the kernel's work for all "
+            "families, and holds neither the noticing of the failure nor a daemon's own work."
+        )
+    elif "gateways" not in first.params:
+        yield "The routes are spread over 64 gateways."
+    locality = ", which have no locality; real traffic is kinder" * (packet.pattern == "random")
+    yield (
+        f"The kernel gets its {captions.HANDOVERS[packet.function]}, with {packet.pattern} "
+        f"destinations{locality}. Cores are taken to scale perfectly."
+    )
+    yield "Loading is that of this table alone, from ready-made netlink messages."
+    yield (
+        f"Brackets hold a 95% interval, over {packet.boots} boots."
+        if packet.interval
+        else ("These times have no interval: --repeat 3 gives them one.")
+    )
+    yield dataset.only([row for point in points for row in point]).caption
+
+
+def page(dataset: Dataset, router: Router) -> Page | None:
+    """For the last kernel of the first run, if packets were timed there."""
+    rows = [row for row in dataset.rows if row.manifest is dataset.manifest]
+    rows = largest(pick(rows, kernel=rows[-1].kernel))
+    found = [by(own, "family") for own in by(rows, "scenario", "table", "params").values()]
+    if not (cases := [case for case in found if any(map(_packet, case.values()))]):
+        return None
+    more, cases = len(cases[_MOST_CASES:]), cases[:_MOST_CASES]
+    firsts = [next(iter(case.values()))[0] for case in cases]
+    shared = [k for k, v in firsts[0].params.items() if all(r.params.get(k) == v for r in firsts)]
+    names = [name for name in ("scenario", "table") if len(by(firsts, name)) > 1]
+    headings = [
+        ", ".join([*(getattr(row, name) for name in names), *captions.settings(row, *shared)])
+        or row.scenario
+        for row in firsts
+    ]
+    on_all = f"Memory once {router.cores} cores have used every route (projected)"
+    lines = [
+        *_of_packets(cases, router),
+        _summed("Memory once loaded", cases, "bytes", _figure("memory")),
+        _summed(on_all, cases, "bytes", lambda point: totals.on_cpus(point, router.cores)),
+        _summed("Time to load, at the least", cases, "s", _figure("insert")),
+        _summed("Time to recover from a lost upstream", cases, "s", _figure("failover")),
+    ]
+    question = (
+        f"{router.cores} cores, and {router.gigabits:g} Gbit/s of {router.packet_bytes}-byte "
+        f"packets, which is {router.packets / 1e6:,.2f} million a second"
+    )
+    answer = [
+        _verdict(cases, headings, router),
+        *_largest_difference(lines, headings),
+        "No driver and no firewall is in the packet rate, so it is a ceiling.",
+        *[f"The graphs show {more} more cases."] * bool(more),
+    ]
+    return Page(question, answer, headings, lines, list(_assumptions(dataset, cases, shared)))

@@ -1,0 +1,44 @@
+"""The command that measures the running kernel's own table."""
+
+from typing import Annotated
+
+from typer import Option
+
+from kbench import ui
+from kbench.cli import options, results
+
+
+def live(
+    netns: Annotated[
+        str, Option(metavar="NAME", help="A namespace of `ip netns`.", show_default=False)
+    ] = "",
+    iif: Annotated[
+        str,
+        Option(
+            metavar="LINK",
+            help="The link that packets would come in by. Default: the first that forwards.",
+            show_default=False,
+        ),
+    ] = "",
+    patterns: options.Patterns = "random,zipf,scan,repeat,dependent,miss",
+    form: Annotated[
+        results.Format, Option("--format", case_sensitive=False)
+    ] = results.Format.TABLE,
+    time_limit: Annotated[
+        int, Option(metavar="SECONDS", min=1, help="Stop measuring after this long.")
+    ] = 50,
+    seed: options.Seed = options.SEED,
+    output: options.Output = None,
+    cpu: options.Cpu = None,
+) -> None:
+    """Time lookups in the table that the running kernel holds now. It needs root.
+
+    It loads no module, sends no packet, and changes no route, link, neighbour or sysctl.
+    """
+    from kbench.measure import live
+    from kbench.scenarios.patterns import several
+
+    asked = live.Request(several(patterns.split(",")), netns, iif, time_limit, seed, cpu, output)
+    folder = live.measure(asked)
+    results.show(folder, form)
+    ui.say(f"Results: {folder}")
