@@ -64,3 +64,11 @@ FLUSH_ONCE = [
 SHARED_BUCKETS = [
     ("net/ipv4/fib_semantics.c", "net_hash_mix(dev_net(dev)) ^ dev->ifindex;", "dev->ifindex;")
 ]
+# 02b24941619f: each packet of a list gets a lookup of its own again.
+NO_HINTS = [
+    (
+        "net/ipv4/ip_input.c",
+        "\tif (ip_can_use_hint(skb, iph, hint)) {",
+        "\tif (0 && ip_can_use_hint(skb, iph, hint)) {",
+    )
+]

@@ -1,4 +1,4 @@
-"""Planted and real patches to the operations on a table, judged by the built-in scenarios."""
+"""Planted and real patches to forwarding and to the operations on a table, judged by the built-in scenarios."""
 
 import json
 import time
@@ -78,6 +78,24 @@ def test_a_real_patch_gets_its_verdict(tmp_path, scenario, before, after, metric
     folder = run(tmp_path, scenario, *specs)
     print(f"{time.monotonic() - started:.0f} s")
     assert verdicts(folder, status=0)[metric] == {verdict}
+
+
+@pytest.mark.slow
+def test_instructions_planted_in_forwarding_are_a_packets_and_no_lookups(tmp_path):
+    spec = planted.patch(tmp_path / "planted", (planted.IP_FORWARD, planted.nops(40)))
+    folder = run(tmp_path, "forwarding", "label=base", spec, "--function", "packet,input,bpf")
+    assert verdicts(folder, status=1).keys() - {"packet_estimate"} == {"packet", "packet_mean"}
+    for function in ("netif_receive_skb", "netif_receive_skb_list"):
+        of = {"function": function, "family": "ipv4"}
+        before, after = (value(folder, "packet", kernel=k, **of) for k in ("base", "planted"))
+        assert after - before == pytest.approx(40, abs=0.5)
+
+
+@pytest.mark.slow
+def test_route_hints_speed_up_lists_of_packets_to_one_address(tmp_path):
+    spec = planted.edited(tmp_path / "no-hints", *real_patches.NO_HINTS)
+    folder = run(tmp_path, "forwarding", spec, "label=6.12", "--pattern", "repeat")
+    assert verdicts(folder, status=0)["packet"] == {"faster"}
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ class Router:
     @classmethod
     def parse(cls, cores: int, rate: str, packet_bytes: int) -> "Router":
         found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([mgt]?)(?:b(?:it)?(?:/s|ps)?)?", rate.lower())
-        if not found or not float(found[1]):
+        if not found or not float(found[1]) or re.search("B(/s|ps)", rate):  # bytes, perhaps
             raise InputError(f"--rate {rate} is not a line rate", "Write 25G, 2.5G or 100M.")
         return cls(cores, float(found[1]) * _RATES[found[2]], packet_bytes)
 
@@ -76,10 +76,10 @@ def _of_packets(cases: list[_Case], router: Router) -> Iterator[Line]:
         rows, title = [_packet(case.get(family, [])) for case in cases], captions.family(family)
         yield Line(
             f"Million {title} packets a second, for each core",
-            [row and 1e3 / row.figure for row in rows],
+            [1e3 / row.figure if row else None for row in rows],
             [_rate(row) if row else "not measured" for row in rows],
         )
-        cores = [row and router.cores_for(row.figure) for row in rows]
+        cores = [router.cores_for(row.figure) if row else None for row in rows]
         yield Line(
             f"Cores needed if all traffic is {title}",
             list(cores),
@@ -109,12 +109,10 @@ def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
     needs = list(map(need, cases))
     enough = [heading for heading, n in zip(headings, needs, strict=True) if n <= router.cores]
     if len(enough) == len(cases):
-        return (
-            f"{router.cores} cores may be enough: routing and forwarding alone need {max(needs)}."
-        )
+        return f"{router.cores} cores may be enough: forwarding alone needs {max(needs)}."
     if enough:
         return f"{router.cores} cores may be enough only in these cases: {'; '.join(enough)}."
-    return f"{router.cores} cores are not enough: routing and forwarding alone need {min(needs):,}."
+    return f"{router.cores} cores are not enough: forwarding alone needs {min(needs):,}."
 
 
 def _largest_difference(lines: list[Line], headings: list[str]) -> Iterator[str]:

@@ -14,8 +14,8 @@ Scenarios = Annotated[
     Argument(
         metavar="[SCENARIO]...",
         help="ipv4-full, ipv4-32, ipv6-full, ipv6-48, ipv6-128; ipv4-rules, ipv6-rules, vrf, "
-        "ipv6-source, ipv6-pmtu, levels, forwarding, nexthops, life, cores, churn; failover, nexthop-life, "
-        "namespaces, tables, expiry, listeners, ipv4-sync-mem; or FILE.toml. "
+        "ipv6-source, ipv6-pmtu, levels, forwarding, nexthops, life, cores, churn; failover, "
+        "nexthop-life, namespaces, tables, expiry, listeners, ipv4-sync-mem; or FILE.toml. "
         "Default: the suite's.",
         show_default=False,
     ),

@@ -26,6 +26,7 @@ from kbench.scenarios import catalogue, patterns
 from kbench.scenarios.patterns import Pattern
 from kbench.worker import MAIN_TABLE, Failure, bpf_lookup, lab, procfs
 from kbench.worker import bpf as system
+from kbench.worker.protocol import Settings
 
 SCENARIO = "live"
 
@@ -97,8 +98,8 @@ def _lookups(request: Request, routes: RouteSet, iif: str, pace: _Pace) -> Itera
     for pattern in request.patterns:
         pace()
         drawn = patterns.forwardable(family, pattern.destinations(routes, scenario, request.seed))
-        settings = {"iif": iif, "count": _SAMPLES, **pattern.settings}
-        lookup = Lookup(function, pattern.name, "", settings)  # type: ignore[arg-type]
+        settings: Settings = {"iif": iif, "count": _SAMPLES, **pattern.settings}
+        lookup = Lookup(function, pattern.name, "", settings)
         try:
             with bpf_lookup.Probe(family.name, lookup.settings, pace) as probe:
                 probe.prepare(drawn.tobytes())
@@ -131,7 +132,8 @@ def _records(request: Request, kernel: str, cpu: int) -> Iterator[tuple[Record, 
     """With the digest of its routes. Out of time, it keeps the figures that it has."""
     pace = _Pace(request.limit_s)
     for family, iif in _measurable(request).items():
-        routes, values = RouteSet.empty(family), []
+        routes = RouteSet.empty(family)
+        values: list[Value] = []
         (load := machine.Load([cpu])).start()
         try:
             if len(routes := held.routes(family, pace)):

@@ -53,7 +53,9 @@ class Rig:
     @property
     def instruments(self) -> list[Instrument]:
         models = [model.Model(self.whole_stacks)] * self.modelled
-        return [self.meter, *models, Shape(), Memory(), *self.extras]
+        # Only the module can wait for RCU to free what an insertion left behind.
+        memory = [Memory()] * self.engine.has_module
+        return [self.meter, *models, Shape(), *memory, *self.extras]
 
     @property
     def facts(self) -> EngineFacts:

@@ -122,6 +122,8 @@ class Lab:
         return self.module.read("answers")
 
     def memory(self) -> Memory:
+        if not self.orders["module"]:
+            return {"slabs": {}, "free_at_hand": 0, "merged": [], "meminfo": {}}
         self.beat()
         self.module.reset()
         return procfs.memory(self.family)

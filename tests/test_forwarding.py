@@ -1,0 +1,168 @@
+"""Whole packets and bpf_fib_lookup(), in real kernels."""
+
+import json
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from kbench.engines.uml import Uml
+from kbench.errors import LabError
+from kbench.measure.job import Job
+from kbench.routes import lpm
+from support import (
+    command,
+    figures,
+    first_job,
+    kbench,
+    lab,
+    measured,
+    rows,
+    run_scenario,
+    svg_texts,
+    value,
+)
+
+pytestmark = pytest.mark.usefixtures("uml")
+
+PATTERNS = ["scan", "random", "zipf", "repeat", "dependent", "miss"]
+BY_HAND = """
+    sysctl -q net.ipv4.ip_forward=1
+    ip link add sink up type kbench
+    ip addr add 192.0.2.1/24 dev sink
+    ip addr add 198.51.100.2/24 dev out1
+    ip neigh add 192.0.2.2 dev sink lladdr 02:00:00:00:00:2a
+    ip route add 10.0.0.0/8 via 192.0.2.2
+    cd $K/ipv4
+    echo netif_receive_skb >function; echo out1 >iif; echo 198.51.100.1 >src
+    echo 10.0.0.1 >destinations; echo 64 >batch
+"""
+
+
+def test_every_pattern_is_forwarded_and_looked_up_in_both_families(tmp_path):
+    text = f'sizes = 300\npattern = {PATTERNS}\nfunction = ["packet", "input", "bpf"]'
+    folder = run_scenario(tmp_path, text, "--plot")
+    assert sum(float(row["value"]) > 0 for row in rows(folder, metric="packet")) == 2 * 2 * 6
+    assert len(rows(folder, metric="lookup", function="bpf_fib_lookup")) == 2 * 6
+    assert len(rows(folder, metric="packet_routing_share")) == 2 * 6
+    assert "packets in lists" in svg_texts(folder / "plots/forwarding-mine.svg")
+
+
+def test_packets_and_the_helper_pass_rules_vrfs_and_ecmp(tmp_path):
+    cases = [
+        "{rules = 3}",
+        "{vrfs = 2, vrf_routes = 50, in_vrf = true}",
+        '{vrfs = 2, vrf_routes = 50, in_vrf = true, vrf_by = "iif"}',
+        "{paths = 4}",
+        "{paths = 4, objects = true}",
+    ]
+    text = f'sizes = 200\nfunction = ["packet", "bpf"]\ncase = [{", ".join(cases)}]'
+    folder = run_scenario(tmp_path, text)
+    assert len(rows(folder, metric="packet")) == 2 * 2 * len(cases)
+    assert [row["value"] for row in rows(folder, metric="paths_reached")] == ["4"] * 2 * 2 * 3
+
+
+def test_readers_forward_packets_and_the_plugin_counts_them(x86, tmp_path):
+    text = 'family = "ipv4"\nsizes = 100\nreaders = 2\nfunction = "netif_receive_skb"'
+    (tmp_path / "mine.toml").write_text(text)
+    kbench("run", tmp_path / "mine.toml", "--engine", "icount", "-o", tmp_path / "run")
+    module, plugin = (value(tmp_path / "run", f"packet_{one}") for one in ("mean", "instructions"))
+    assert plugin == pytest.approx(module, rel=0.01)
+    assert value(tmp_path / "run", "packet_atomics") >= 1  # the lock of its queue
+
+
+@pytest.mark.parametrize("maker", ["hosts_in_four_subnets", "hosts_of_one_vendor"])
+@pytest.mark.parametrize("function", ["packet", "bpf"])
+def test_a_route_removed_unseen_fails_the_point(uml, tmp_path, maker, function):
+    text = f'generator = "{maker}"\nsizes = 100\nsamples = 100\nfunction = "{function}"'
+    job = first_job(tmp_path, text, Uml())
+    routes, orders = tmp_path / "routes", json.loads((tmp_path / "job.json").read_text())
+    routes.write_bytes(routes.read_bytes()[routes.stat().st_size // 100 :])
+    (tmp_path / "job.json").write_text(json.dumps(orders | {"entries": 99}))
+    cover = job._expected["cover"].found  # which the module's own lookup would fail first
+    cover[cover == 0] = lpm.MISS
+    reason = r".*The kernel counted Ip\w+ [1-9]" * (function == "packet")
+    with pytest.raises(LabError, match=rf"should find \S+ via .* found no route{reason}"):
+        measured(job, uml)
+
+
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+def test_the_module_and_the_helper_agree_on_every_answer(uml, tmp_path, monkeypatch, family):
+    found, check = [], Job.check_answers
+
+    def keep(job, out, *more):
+        found.extend(np.fromfile(out / f"{n}.answers", np.uint8).reshape(-1, 18) for n in range(4))
+        return check(job, out, *more)
+
+    monkeypatch.setattr(Job, "check_answers", keep)
+    text = f'family = "{family}"\nsizes = 5000\nsamples = 100\nfunction = ["table", "bpf"]\n'
+    measured(first_job(tmp_path, f'{text}pattern = ["random", "miss"]', Uml()), uml)
+    hits, misses, helpers_hits, helpers_misses = found
+    assert len(hits) > 90_000
+    assert np.array_equal(hits[:, :17], helpers_hits[:, :17])
+    assert np.array_equal(misses[:, 16], helpers_misses[:, 16])
+
+
+def test_by_hand_a_packet_that_is_dropped_or_goes_elsewhere_is_not_timed():
+    out = lab(f"""{BY_HAND}
+        echo 10 >count
+        step right; cat run; od -An -tx1 -N6 answers
+        python3 -c '
+import os, subprocess
+fd = os.open("slices", os.O_RDONLY)
+os.pread(fd, 9999, 0)
+subprocess.run("ip neigh change 192.0.2.2 dev sink lladdr 02:00:00:00:00:2b".split())
+print("@@elsewhere\\n" + os.pread(fd, 9999, 0).decode())'
+        step dropped; ip route replace blackhole 10.0.0.0/8; cat run
+        step unloaded; cd /; rmmod kbench; ip link show sink
+    """)
+    assert figures(out["right"])["samples"] == "10"
+    assert "02 00 00 00 00 2a" in out["right"]
+    assert "median" not in figures(out["elsewhere"])
+    assert "changed during the run" in out["elsewhere"]
+    assert "no packet left by a link of type kbench" in out["dropped"]
+    assert "does not exist" in out["unloaded"]
+    assert not re.search("WARNING|BUG", out["log"])
+
+
+@pytest.mark.slow
+def test_the_kernels_pktgen_forwards_at_a_like_cost(uml, tmp_path):
+    """It prints both for the manual. pktgen's time also holds making and freeing each packet."""
+    source = uml.headers / "source/net/core/pktgen.c"
+    shutil.copy(source, tmp_path)
+    (tmp_path / "Kbuild").write_text("obj-m := pktgen.o\n")
+    command("make", "-C", uml.headers, f"M={tmp_path}", "ARCH=um", "modules")
+    (module := uml.module.with_name("pktgen.ko")).write_bytes((tmp_path / "pktgen.ko").read_bytes())
+    try:
+        out = lab(f"""{BY_HAND}
+            echo 30000 >count; insmod {module}
+            P=/proc/net/pktgen
+            echo "add_device out1" >$P/kpktgend_0
+            for line in "xmit_mode netif_receive" "count 2000000" "pkt_size 60" "dst 10.0.0.1" \
+                    "src_min 198.51.100.1" "src_max 198.51.100.1" "flag !SHARED" "flag NO_TIMESTAMP" \
+                    "dst_mac $(ip -br link show out1 | awk '{{print $3}}')"; do
+                echo "$line" >$P/out1
+            done
+            for round in 1 2 3 4 5; do
+                step kbench$round; cat run
+                step pktgen$round; echo start >$P/pgctrl; cat $P/out1
+            done
+            step forwarded; grep Ip: /proc/net/snmp | tail -1 | cut -d' ' -f7
+        """)
+    finally:
+        module.unlink()
+    for n in range(1, 6):
+        theirs = 1e9 / int(re.search(r"(\d+)pps", out[f"pktgen{n}"])[1])
+        print(f"kbench {figures(out[f'kbench{n}'])['mean']} ns, pktgen {theirs:.1f} ns")
+    assert int(out["forwarded"]) > 5 * (2_000_000 + 30_000 * 64)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the host engine needs root")
+def test_the_host_engine_times_the_helper_with_no_module(tmp_path):
+    options = ["--engine", "host", "--function", "bpf", "--sizes", "300"]
+    kbench("run", "ipv4-full", "ipv6-full", *options, "-o", tmp_path)
+    found = rows(tmp_path, metric="lookup", function="bpf_fib_lookup", engine="host", unit="ns")
+    assert [float(row["value"]) > 0 for row in found] == [True, True]
+    assert not rows(tmp_path, metric="memory")

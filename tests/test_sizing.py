@@ -1,0 +1,66 @@
+"""The report's first page, for the manual's router, and tables that are grown."""
+
+import html
+import re
+
+import pytest
+
+from kbench.errors import InputError
+from kbench.measure import plan
+from kbench.scenarios.catalogue import DEFAULT_SEED
+from kbench_plot.sizing import Router
+from support import ROOT, kbench, value
+
+
+def test_the_manuals_router_is_answered_from_its_own_figures(uml, tmp_path):
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/router.md").read_text(), re.S)[1]
+    (tmp_path / "router.toml").write_text(text)
+    run = tmp_path / "run"
+    kbench("run", tmp_path / "router.toml", "--engine", "uml", "--sizes", "2000", "-o", run)
+    kbench("report", run, "--cores", 16, "--rate", "25G")
+    page = html.unescape((run / "report.html").read_text())
+    page = re.search(r'<section id="sizing">(.*?)</section>', page, re.S)[1]
+    table = {
+        cells[0]: cells[1:]
+        for cells in (re.findall(r"<td>([^<\n]*)", line) or [""] for line in page.split("<tr>"))
+    }
+    case = "repair=group rules=20 vrf_routes=2000 vrfs=4"
+    ns = value(run, "packet", family="ipv6", function="netif_receive_skb_list", params=case)
+    assert table["Million IPv6 packets a second, for each core"][0] == f"{1e3 / ns:.2f}"
+    assert int(table["Cores needed if all traffic is IPv6"][0]) == -(-ns * 25 // (84 * 8))
+    assert "not measured" not in page
+    for words in ("37.20 million a second", "it is a ceiling", "Each other VRF has 2,000 routes"):
+        assert words in page
+    assert re.search(r"The largest difference is a factor of \d", page)
+
+
+@pytest.mark.parametrize(
+    ("rate", "gigabits"), [("25G", 25), ("25", 25), ("2.5 Gbit/s", 2.5), ("100mbps", 0.1)]
+)
+def test_a_line_rate_is_read_as_people_type_it(rate, gigabits):
+    assert Router.parse(1, rate, 64).gigabits == pytest.approx(gigabits)
+
+
+@pytest.mark.parametrize("rate", ["0", "fast", "25,5G", "3 GB/s"])
+def test_what_is_no_line_rate_is_refused(rate):
+    with pytest.raises(InputError, match="not a line rate"):
+        Router.parse(1, rate, 64)
+
+
+def test_a_rate_is_refused_for_a_run_with_no_packets():
+    done = kbench("report", ROOT / "tests/runs/full", "--rate", "25G", status=2)
+    assert "need timed packets" in done.stderr
+
+
+def test_a_grown_table_keeps_the_users_routes_and_says_that_it_is_grown(tmp_path):
+    (file := tmp_path / "mine.txt").write_text("".join(f"10.{n}.0.0/16\n" for n in range(200)))
+    asked = plan.Options(["ipv4-full"], routes=[str(file)], sizes="50%,all,130%")
+    half, whole, grown = plan.plan(asked, "quick").points
+    assert [(p.place.table, p.size) for p in (half, whole, grown)] == [
+        ("mine.txt", 100),
+        ("mine.txt", 200),
+        ("mine.txt+grown", 260),
+    ]
+    own, larger = (set("".join(p.routes(DEFAULT_SEED).text()).split()) for p in (whole, grown))
+    assert own < larger
+    assert len(larger) == 260
