@@ -52,6 +52,19 @@ def _assert_silent(out):
     assert not ALARMS.search(out["log"]), out["log"]
 
 
+def test_packets_a_failover_and_namespaces_raise_no_alarm(kernel, tmp_path):
+    """The worker fails a point in which the kernel logs one."""
+    text = (
+        'sizes = 200\nsamples = 200\nfunction = ["packet", "bpf"]\npattern = ["random", "miss"]\n'
+    )
+    for number, keys in enumerate(['repair = "link_down"', "namespaces = 3"]):
+        for family in ("ipv4", "ipv6"):
+            (folder := tmp_path / f"{number}-{family}").mkdir()
+            point = first_point(folder, f'{text}family = "{family}"\n{keys}')
+            values = measured(Job(point, DEFAULT_SEED, Rig(Uml()), folder), kernel).values
+            assert sum(one.metric == "packet" for one in values) == 4
+
+
 def test_100_000_random_operations_leave_all_three_silent(kernel, capfd):
     out = _stress(kernel, 100_000, capfd)
 

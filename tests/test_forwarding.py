@@ -141,8 +141,8 @@ def test_the_kernels_pktgen_forwards_at_a_like_cost(uml, tmp_path):
             P=/proc/net/pktgen
             echo "add_device out1" >$P/kpktgend_0
             for line in "xmit_mode netif_receive" "count 2000000" "pkt_size 60" "dst 10.0.0.1" \
-                    "src_min 198.51.100.1" "src_max 198.51.100.1" "flag !SHARED" "flag NO_TIMESTAMP" \
-                    "dst_mac $(ip -br link show out1 | awk '{{print $3}}')"; do
+                    "src_min 198.51.100.1" "src_max 198.51.100.1" "flag !SHARED" \
+                    "flag NO_TIMESTAMP" "dst_mac $(ip -br link show out1 | awk '{{print $3}}')"; do
                 echo "$line" >$P/out1
             done
             for round in 1 2 3 4 5; do

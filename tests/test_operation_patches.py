@@ -1,4 +1,4 @@
-"""Planted and real patches to forwarding and to the operations on a table, judged by the built-in scenarios."""
+"""Planted and real patches to forwarding and to operations, judged by the built-in scenarios."""
 
 import json
 import time

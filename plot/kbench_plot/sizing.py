@@ -124,7 +124,8 @@ def _largest_difference(lines: list[Line], headings: list[str]) -> Iterator[str]
         (low, least), *_, (high, most) = sides(line)
         yield (
             f"The largest difference is a factor of {high / low:,.1f}, in “{line.name}”: "
-            f"{line.cells[most]} ({headings[most]}) against {line.cells[least]} ({headings[least]})."
+            f"{line.cells[most]} ({headings[most]}) against "
+            f"{line.cells[least]} ({headings[least]})."
         )
 
 

@@ -17,6 +17,14 @@ from pathlib import Path
 PROCESSES = 4
 ROOT = Path("/sys/kernel/debug/kbench")
 FORWARD = Path("/proc/sys/net/ipv4/ip_forward")
+FORWARD6 = Path("/proc/sys/net/ipv6/conf/all/forwarding")
+SINK = """link add sink up type kbench
+addr add 192.0.2.1/24 dev sink
+neigh add 192.0.2.2 dev sink lladdr 02:00:00:00:00:02
+neigh add fe80::2 dev sink lladdr 02:00:00:00:00:02
+route add 10.0.0.64/26 via 192.0.2.2
+route add 2001:db8::40/122 via fe80::2 dev sink
+"""
 PREFIXES = {"ipv4": "10.0.0.", "ipv6": "2001:db8::"}
 SLOW = ("chain_512", "chase_256k", "chase_16m")
 JUNK = [b"", b"\n", b"\0", b"-1", b"0x", b"9" * 30, b"\xff" * 70, b"::", b"1.2.3", b"a" * 5000]
@@ -75,7 +83,8 @@ def make_small(family):
 def new_namespace():
     assert ctypes.CDLL(None).unshare(0x40000000) == 0
     FORWARD.write_text("1")
-    script = "link add out1 up type dummy\nroute add 10.0.0.0/26 dev out1\n"
+    FORWARD6.write_text("1")
+    script = "link add out1 up type dummy\nroute add 10.0.0.0/26 dev out1\n" + SINK
     subprocess.run(
         ["ip", "-batch", "-"],
         input=f"{script}route add 2001:db8::/122 dev out1\n".encode(),

@@ -12,7 +12,7 @@ from kbench.worker import Failure
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _SYS_BPF = 321
 _MAP_CREATE, _MAP_UPDATE, _PROG_LOAD, _TEST_RUN = 0, 2, 5, 10
-_ARRAY, _XDP, _ANY_ALIGNMENT = 2, 6, 2
+_ARRAY, _TC, _ANY_ALIGNMENT = 2, 3, 2
 _NAME = b"kbench"
 _SIZES = {1: 0x10, 4: 0x00, 8: 0x18}
 ADD, SUB, AND, SHIFT_RIGHT, MOVE = 0x00, 0x10, 0x50, 0x70, 0xB0
@@ -108,10 +108,10 @@ def array(values: bytes, size: int) -> int:
 
 
 def load(program: Program) -> int:
-    """As an XDP program, which is attached to nothing."""
+    """For tc, and attached to nothing. Each run of an XDP program would patch the kernel's code."""
     code, licence = map(ctypes.create_string_buffer, (bytes(program), b"GPL"))
     return _call(
-        _PROG_LOAD, "=IIQQ20xI16s", _XDP, len(code) // 8, code, licence, _ANY_ALIGNMENT, _NAME
+        _PROG_LOAD, "=IIQQ20xI16s", _TC, len(code) // 8, code, licence, _ANY_ALIGNMENT, _NAME
     )
 
 

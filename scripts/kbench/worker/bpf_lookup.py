@@ -20,10 +20,13 @@ FUNCTION = "bpf_fib_lookup"
 BATCH = 128  # User-mode Linux's clock moves in steps of 256 ns
 
 _AF = {"ipv4": socket.AF_INET, "ipv6": socket.AF_INET6}
-_MAP_LOOKUP, _KTIME, _FIB_LOOKUP, _XDP_DROP = 1, 5, 69, 1
-_FOUND = 1 << 0 | 1 << 7  # of its results: success, and a route whose neighbour is not known
+_MAP_LOOKUP, _KTIME, _FIB_LOOKUP, _DROP = 1, 5, 69, 2
+_DATA, _DATA_END = 76, 80  # in struct __sk_buff
+# Of its results: success, an unknown neighbour, and a notebook that is larger than the MTU.
+_FOUND = 1 << 0 | 1 << 7 | 1 << 8
 _HEAD, _SAMPLE, _ANSWER = struct.Struct("=III4x"), struct.Struct("=II"), 18
 _SAMPLES_A_CALL = 16  # so that one system call stays within a few milliseconds
+_PACKET_BYTES = 64
 _MODULES_BATCH = 32  # which a count of samples is meant for
 # On the stack: struct bpf_fib_lookup with its fields, and the program's variables.
 _PARAMS, _IFINDEX, _SOURCE, _DESTINATION, _KEY, _HITS, _START = -64, -56, -48, -32, -72, -80, -88
@@ -40,8 +43,8 @@ def packed(family: str, texts: bytes) -> bytes:
 def _start(code: bpf.Program, batches: int, size: int) -> None:
     """Leaves the context in R9, the packet in R6, the batch in R7, and 0 in R8."""
     code.do(MOVE, R9, R1)
-    code.load(4, R6, R9, 0)
-    code.load(4, R2, R9, 4)
+    code.load(4, R6, R9, _DATA)
+    code.load(4, R2, R9, _DATA_END)
     code.point(R3, R6, size)
     code.jump(bpf.IF_ABOVE, R3, R2, "end")
     code.load(4, R1, R6, 0)
@@ -56,7 +59,7 @@ def _start(code: bpf.Program, batches: int, size: int) -> None:
 
 def _end(code: bpf.Program) -> bpf.Program:
     code.label("end")
-    code.do(MOVE, R0, _XDP_DROP)
+    code.do(MOVE, R0, _DROP)
     code.exit()
     return code
 
@@ -91,6 +94,7 @@ class Probe(ExitStack):
         for offset in range(_PARAMS, 0, 8):
             code.store(8, STACK, offset, 0)
         code.store(4, STACK, _PARAMS, self._af | socket.IPPROTO_UDP << 8)
+        code.store(4, STACK, _PARAMS + 4, _PACKET_BYTES << 16)  # so it checks the MTU, as for XDP
         code.store(4, STACK, _IFINDEX, self._ifindex)
         for number, (word,) in enumerate(struct.iter_unpack("=i", self._source)):
             code.store(4, STACK, _SOURCE + 4 * number, word)
@@ -155,7 +159,7 @@ class Probe(ExitStack):
         code.store(4, R6, 8, R2)
         code.do(AND, R1, (_SAMPLES_A_CALL - 1) * _SAMPLE.size)
         code.do(ADD, R6, R1)
-        code.load(4, R2, R9, 4)
+        code.load(4, R2, R9, _DATA_END)
         code.point(R3, R6, _HEAD.size + _SAMPLE.size)
         code.jump(bpf.IF_ABOVE, R3, R2, "end")
         code.load(8, R1, STACK, _HITS)
