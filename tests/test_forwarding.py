@@ -10,6 +10,8 @@ import pytest
 
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
+from kbench.kernel.build import Build
+from kbench.kernel.spec import Spec
 from kbench.measure.job import Job
 from kbench.routes import lpm
 from support import (
@@ -128,8 +130,9 @@ print("@@elsewhere\\n" + os.pread(fd, 9999, 0).decode())'
 
 
 @pytest.mark.slow
-def test_the_kernels_pktgen_forwards_at_a_like_cost(uml, tmp_path):
-    """It prints both for the manual. pktgen's time also holds making and freeing each packet."""
+def test_the_kernels_pktgen_is_forwarded_by_the_same_path(tmp_path):
+    """It prints the times for the manual. pktgen's time also holds making and freeing each packet."""
+    uml = Build(Spec(), "um").kernel(with_headers=True)
     source = uml.headers / "source/net/core/pktgen.c"
     shutil.copy(source, tmp_path)
     (tmp_path / "Kbuild").write_text("obj-m := pktgen.o\n")
@@ -137,7 +140,7 @@ def test_the_kernels_pktgen_forwards_at_a_like_cost(uml, tmp_path):
     (module := uml.module.with_name("pktgen.ko")).write_bytes((tmp_path / "pktgen.ko").read_bytes())
     try:
         out = lab(f"""{BY_HAND}
-            echo 30000 >count; insmod {module}
+            echo 30000 >count; echo 1 >readers; insmod {module}
             P=/proc/net/pktgen
             echo "add_device out1" >$P/kpktgend_0
             for line in "xmit_mode netif_receive" "count 2000000" "pkt_size 60" "dst 10.0.0.1" \
@@ -155,7 +158,8 @@ def test_the_kernels_pktgen_forwards_at_a_like_cost(uml, tmp_path):
         module.unlink()
     for n in range(1, 6):
         theirs = 1e9 / int(re.search(r"(\d+)pps", out[f"pktgen{n}"])[1])
-        print(f"kbench {figures(out[f'kbench{n}'])['mean']} ns, pktgen {theirs:.1f} ns")
+        ours = figures(out[f"kbench{n}"])
+        print(f"packet {ours['mean']}, in all {1e9 / int(ours['rate']):.1f}, pktgen {theirs:.1f} ns")
     assert int(out["forwarded"]) > 5 * (2_000_000 + 30_000 * 64)
 
 
