@@ -159,7 +159,9 @@ def test_the_kernels_pktgen_is_forwarded_by_the_same_path(tmp_path):
     for n in range(1, 6):
         theirs = 1e9 / int(re.search(r"(\d+)pps", out[f"pktgen{n}"])[1])
         ours = figures(out[f"kbench{n}"])
-        print(f"packet {ours['mean']}, in all {1e9 / int(ours['rate']):.1f}, pktgen {theirs:.1f} ns")
+        print(
+            f"packet {ours['mean']}, in all {1e9 / int(ours['rate']):.1f}, pktgen {theirs:.1f} ns"
+        )
     assert int(out["forwarded"]) > 5 * (2_000_000 + 30_000 * 64)
 
 

@@ -29,7 +29,7 @@ def test_the_manuals_router_is_answered_from_its_own_figures(uml, tmp_path):
     assert table["Million IPv6 packets a second, for each core"][0] == f"{1e3 / ns:.2f}"
     assert int(table["Cores needed if all traffic is IPv6"][0]) == -(-ns * 25 // (84 * 8))
     assert "not measured" not in page
-    for words in ("37.20 million a second", "it is a ceiling", "Each other VRF has 2,000 routes"):
+    for words in ("37.20 million a second", "it is a ceiling", "Each VRF has 2,000 routes"):
         assert words in page
     assert re.search(r"The largest difference is a factor of \d", page)
 

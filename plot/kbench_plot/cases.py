@@ -28,7 +28,7 @@ def _groups(
 
 def _of_cases(dataset: Dataset, subject: subjects.Subject, rows: list[Row], suffix: str) -> Graph:
     """What all the cases share is said once, in the note."""
-    shared = [k for k, v in rows[0].params.items() if all(r.params.get(k) == v for r in rows)]
+    shared = captions.shared_keys(rows)
     one_set = len(by(rows, "scenario", "table")) == 1
 
     def name(row: Row) -> str:

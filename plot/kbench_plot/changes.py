@@ -18,7 +18,9 @@ _COUNTED = "The count is the kernel's alone, with the work that it defers."
 
 
 def _names(row: Row, key: str) -> list[str]:
-    return [row.scenario, f"{row.table} routes", *captions.settings(row, key)]
+    routes = f"{row.routes:,} " * (key != operations.ROUTES) + f"{row.table} routes"
+    way = [captions.REPAIRS[str(row.params["repair"])]] if "repair" in row.params else []
+    return [row.scenario, routes, *way, *captions.settings(row, key, "repair")]
 
 
 def _remark(curve: growth.Curve) -> str:
@@ -57,7 +59,13 @@ def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
         line = lines.line(curve, list(map(growth.size, rows)), rows, scale)
         drawn.append(replace(line, label=label or operation.name, remark=_remark(one)))
     panel = lines.Panel(axis, drawn, may_be_logarithmic=True)
-    graph = lines.graph(dataset, name, title, f"{note} {_SLOPE}", panel)
+    graph = lines.graph(
+        dataset,
+        name,
+        title,
+        f"{note} {_SLOPE * any(one.exponent is not None for one in found)}",
+        panel,
+    )
     style.log_scale(graph.figure.axes[0], "x")
     graph.figure.axes[0].set_xlabel(operation.noun.capitalize())
     return graph

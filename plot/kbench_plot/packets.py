@@ -1,5 +1,6 @@
 """What a whole packet costs, beside the lookup that routes it."""
 
+import functools
 from collections.abc import Iterator
 
 from kbench.present import captions
@@ -15,8 +16,12 @@ _NOTE = (
 )
 
 
-def _heading(row: Row) -> str:
-    words = [captions.family(row.family), f"{row.routes:,} routes", *captions.settings(row)]
+def _heading(shared: list[str], row: Row) -> str:
+    words = [
+        captions.family(row.family),
+        f"{row.routes:,} routes",
+        *captions.settings(row, *shared),
+    ]
     return ", ".join(words)
 
 
@@ -33,12 +38,14 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     ]
     for (scenario, table, pattern), own in by(rows, "scenario", "table", "pattern").items():
         if pick(own, metric="packet"):
-            timed = dataset.unit == "ns"
+            timed, shared = dataset.unit == "ns", captions.shared_keys(own)
+            same = captions.settings(own[0], *set(own[0].params) - set(shared))
+            groups = grouped(own, functools.partial(_heading, shared))
             yield bars.graph(
                 dataset,
                 "forwarding" if scenario == "forwarding" else f"forwarding-{scenario}",
                 f"{'Time' if timed else 'Instructions'} to forward a packet",
-                f"{_NOTE} Scenario: {scenario}, {table}. Destinations: {pattern}.",
-                {words: list(map(_bar, same)) for words, same in grouped(own, _heading).items()},
+                f"{_NOTE} Scenario: {', '.join([scenario, table, *same])}. Destinations: {pattern}.",
+                {words: list(map(_bar, group)) for words, group in groups.items()},
                 "Time per packet (ns)" if timed else "Instructions per packet",
             )

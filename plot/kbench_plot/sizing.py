@@ -103,16 +103,17 @@ def _figure(metric: str) -> Callable[[list[Row]], float | None]:
 
 
 def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
-    def need(case: _Case) -> int:
-        return max(router.cores_for(row.figure) for row in map(_packet, case.values()) if row)
-
-    needs = list(map(need, cases))
-    enough = [heading for heading, n in zip(headings, needs, strict=True) if n <= router.cores]
-    if len(enough) == len(cases):
-        return f"{router.cores} cores may be enough: forwarding alone needs {max(needs)}."
-    if enough:
-        return f"{router.cores} cores may be enough only in these cases: {'; '.join(enough)}."
-    return f"{router.cores} cores are not enough: forwarding alone needs {min(needs):,}."
+    needs = [
+        {row.family: router.cores_for(row.figure) for row in map(_packet, case.values()) if row}
+        for case in cases
+    ]
+    best = min(needs, key=lambda need: max(need.values()))
+    counts = listed([f"{count:,} for {captions.family(name)}" for name, count in best.items()])
+    enough = [h for h, n in zip(headings, needs, strict=True) if max(n.values()) <= router.cores]
+    verb = "may be enough" if enough else "are not enough"
+    which = f" only with {'; or '.join(enough)}" * (0 < len(enough) < len(cases))
+    start = "At best, forwarding" if cases[1:] else "Forwarding"
+    return f"{router.cores} cores {verb}{which}. {start} alone needs {counts}."
 
 
 def _largest_difference(lines: list[Line], headings: list[str]) -> Iterator[str]:
@@ -134,14 +135,20 @@ def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Ite
     first, packet = points[0][0], next(filter(None, map(_packet, points)))
     sizes = [f"{own[0].routes:,} {captions.family(own[0].family)}" for own in points]
     yield f"The table has {listed(sizes)} routes ({first.table})."
-    if words := [w for key in shared for w in captions.settings(first, *set(first.params) - {key})]:
+    told = set(first.params) - set(shared) | {"rules", "vrfs", "vrf_routes", "in_vrf"}
+    if words := captions.settings(first, *told):
         yield f"Every case has {listed(words)}."
-    if first.params.get("rules"):
-        yield "A packet is tried against every rule, and only the last one matches."
-    if first.params.get("vrfs"):
+    if "rules" in shared and first.params["rules"]:
+        yield f"A packet is tried against {first.params['rules']:,} rules, and the last one matches."
+    if any(next(iter(case.values()))[0].params.get("vrfs") for case in cases):
         routes = min(int(first.params.get("vrf_routes", 1000)), first.routes)
+        count = f"There are {first.params['vrfs']:,} VRFs. " if "vrfs" in shared else ""
+        each = "Each other VRF" if first.params.get("in_vrf") else "Each VRF"
+        varies = "vrf_routes" in set(first.params) - set(shared)
         where = "lies in the last VRF" if first.params.get("in_vrf") else "is the main one"
-        yield f"The table {where}. Each other VRF has {routes:,} routes of each family."
+        yield f"{count}The table {where}." + f" {each} has {routes:,} routes of each family." * (
+            not varies
+        )
     if "repair" in first.params:
         yield (
             "There are two upstreams, and one fails. Recovery is the kernel's work for all "
@@ -172,7 +179,7 @@ def page(dataset: Dataset, router: Router) -> Page | None:
         return None
     more, cases = len(cases[_MOST_CASES:]), cases[:_MOST_CASES]
     firsts = [next(iter(case.values()))[0] for case in cases]
-    shared = [k for k, v in firsts[0].params.items() if all(r.params.get(k) == v for r in firsts)]
+    shared = captions.shared_keys(firsts)
     names = [name for name in ("scenario", "table") if len(by(firsts, name)) > 1]
     headings = [
         ", ".join([*(getattr(row, name) for name in names), *captions.settings(row, *shared)])

@@ -1,7 +1,7 @@
 """The words that say what a figure is of."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kbench.records import USUAL_LEVELS, KernelFacts, Manifest, Place, word
 from kbench.results.rows import Row
@@ -23,7 +23,11 @@ REPAIRS = {
 }
 
 _SETTINGS = {
-    **{f"repair {key}": words for key, words in REPAIRS.items()},
+    "repair replace": "one inline upstream",
+    "repair link_down": "inline ECMP",
+    "repair object": "one next-hop object",
+    "repair group": "a next-hop group",
+    "repair resilient_group": "a resilient group",
     "objects no": "inline next hops",
     "objects yes": "next-hop objects",
     "vrf_by iif": "iif rules",
@@ -53,6 +57,11 @@ def settings(row: Place, *but: str) -> list[str]:
     return [
         _SETTINGS.get(one, one if "." in one.split()[0] else one.replace("_", " ")) for one in words
     ]
+
+
+def shared_keys(rows: Sequence[Place]) -> list[str]:
+    """Those of their params that have one value in all of them."""
+    return [k for k, v in rows[0].params.items() if all(row.params.get(k) == v for row in rows)]
 
 
 def route_set(row: Place) -> str:

@@ -40,16 +40,15 @@ class Curve:
         rows = self.fitted
         if not rows or size(rows[-1]) < _LEAST_SPAN * size(rows[0]):
             return None
+        if rows[-1].unit == metrics.SECONDS and rows[-1].least < _LEAST_SECONDS:
+            return None
         sizes, costs = np.log([(size(row), row.least) for row in rows]).T
         return float(np.polyfit(sizes, costs, 1)[0])
 
     @property
     def is_steep(self) -> bool:
-        if (exponent := self.exponent) is None:
-            return False
-        if (last := self.fitted[-1]).unit == metrics.SECONDS:
-            return exponent >= _STEEP_TIME and last.least >= _LEAST_SECONDS
-        return exponent >= _STEEP_COUNT
+        timed = self.rows[0].unit == metrics.SECONDS
+        return (self.exponent or 0) >= (_STEEP_TIME if timed else _STEEP_COUNT)
 
 
 def curves(rows: list[Row]) -> Iterator[Curve]:
