@@ -131,7 +131,7 @@ print("@@elsewhere\\n" + os.pread(fd, 9999, 0).decode())'
 
 @pytest.mark.slow
 def test_the_kernels_pktgen_is_forwarded_by_the_same_path(tmp_path):
-    """It prints the times for the manual. pktgen's time also holds making and freeing each packet."""
+    """It prints the times for the manual. pktgen's also holds making and freeing each packet."""
     uml = Build(Spec(), "um").kernel(with_headers=True)
     source = uml.headers / "source/net/core/pktgen.c"
     shutil.copy(source, tmp_path)
@@ -144,7 +144,8 @@ def test_the_kernels_pktgen_is_forwarded_by_the_same_path(tmp_path):
             P=/proc/net/pktgen
             echo "add_device out1" >$P/kpktgend_0
             for line in "xmit_mode netif_receive" "count 2000000" "pkt_size 60" "dst 10.0.0.1" \
-                    "src_min 198.51.100.1" "src_max 198.51.100.1" "flag !SHARED" \
+                    "src_min 198.51.100.1" "src_max 198.51.100.1" \
+                    "flag !SHARED" \
                     "flag NO_TIMESTAMP" "dst_mac $(ip -br link show out1 | awk '{{print $3}}')"; do
                 echo "$line" >$P/out1
             done

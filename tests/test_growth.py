@@ -83,6 +83,8 @@ def test_a_lifted_max_size_is_told_where_it_mattered(used, warned):
         ("sysctl.fib_sync_mem = 1", "not the whole name of a setting under net"),
         ('sysctl."net.ipv4/../../kernel.panic" = 1', "not the whole name"),
         ('sysctl."net.ipv4.fib_sync_mem" = "1M"', "'1M' is not allowed"),
+        ('operation = "replace"\ngateways = 1', "to another gateway"),
+        ('operation = "delete"\nrepair = "group"', "takes the place of replace and delete"),
         ("sysctl = 3", "not allowed"),
     ],
 )

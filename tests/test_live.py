@@ -11,7 +11,7 @@ import uuid
 import pytest
 
 from kbench import process
-from support import KBENCH, command, kbench, rows, value
+from support import KBENCH, command, kbench, lab, rows, value
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 
@@ -102,6 +102,15 @@ def test_routes_that_change_under_it_are_no_error(router, tmp_path):
         kbench("live", "--netns", router, "--pattern", "random", "-o", tmp_path / "run")
     subprocess.run(["ip", "-n", router, "route", "flush", "1.0.0.0/25"], check=True)
     assert len(rows(tmp_path / "run", metric="lookup")) == 2
+
+
+def test_a_link_in_a_vrf_is_refused(uml):
+    """This machine's kernel may have no VRFs, and a lab's has."""
+    out = lab(f"""
+        ip link add red type vrf table 7; ip link set out1 master red
+        step refused; {KBENCH} live --iif out1 -o /tmp/run
+    """)
+    assert "out1 is in a VRF" in out["refused"]
 
 
 def test_what_is_lacking_is_named(router, tmp_path):

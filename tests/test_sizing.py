@@ -5,9 +5,11 @@ import re
 
 import pytest
 
+import invented
 from kbench.errors import InputError
 from kbench.measure import plan
 from kbench.scenarios.catalogue import DEFAULT_SEED
+from kbench_plot import data, sizing
 from kbench_plot.sizing import Router
 from support import ROOT, kbench, value
 
@@ -32,6 +34,30 @@ def test_the_manuals_router_is_answered_from_its_own_figures(uml, tmp_path):
     for words in ("37.20 million a second", "it is a ceiling", "Each VRF has 2,000 routes"):
         assert words in page
     assert re.search(r"The largest difference is a factor of \d", page)
+
+
+def test_a_case_past_its_limit_or_without_a_family_does_not_look_better():
+    cases = [("ipv4", "group"), ("ipv6", "group"), ("ipv4", "replace"), ("ipv6", "replace")]
+    cases = iter([*cases, ("ipv4", "object")])
+
+    def edit(point):
+        family, repair = next(cases)
+        point.update(family=family, routes=10, params=f"repair={repair}")
+        seconds = {"over": 60} if (family, repair) == ("ipv6", "replace") else {}
+        of = {"function": "netif_receive_skb", "pattern": "random"}
+        point["values"] += [
+            invented.value("packet", 10 if repair == "object" else 1000, "ns", **of),
+            invented.value("failover", None if seconds else 1, "s", **seconds),
+        ]
+
+    (dataset,) = data.datasets([invented.plottable(invented.run({"a": [[9]] * 5}, edit=edit))])
+    made = sizing.page(dataset, Router(4, 10, 64))
+    assert dict(zip(made.headings, made.lines[-1].cells, strict=True)) == {
+        "a next-hop group": "2.00 s",
+        "one next-hop object": "not measured",
+        "one inline upstream": "over 61.00 s",
+    }
+    assert made.answer[0].startswith("4 cores are not enough")
 
 
 @pytest.mark.parametrize(

@@ -40,12 +40,13 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         if pick(own, metric="packet"):
             timed, shared = dataset.unit == "ns", captions.shared_keys(own)
             same = captions.settings(own[0], *set(own[0].params) - set(shared))
+            which = ", ".join([scenario, table, *same])
             groups = grouped(own, functools.partial(_heading, shared))
             yield bars.graph(
                 dataset,
                 "forwarding" if scenario == "forwarding" else f"forwarding-{scenario}",
                 f"{'Time' if timed else 'Instructions'} to forward a packet",
-                f"{_NOTE} Scenario: {', '.join([scenario, table, *same])}. Destinations: {pattern}.",
+                f"{_NOTE} Scenario: {which}. Destinations: {pattern}.",
                 {words: list(map(_bar, group)) for words, group in groups.items()},
                 "Time per packet (ns)" if timed else "Instructions per packet",
             )

@@ -91,15 +91,25 @@ def _of_packets(cases: list[_Case], router: Router) -> Iterator[Line]:
 def _summed(
     name: str, cases: list[_Case], unit: str, of: Callable[[list[Row]], float | None]
 ) -> Line:
-    """Over the families."""
-    parts = [list(map(of, case.values())) for case in cases]
+    """Over the families, so a case that lacks one has no figure."""
+    families = {family for case in cases for family in case}
+    parts = [[of(case.get(family, [])) for family in families] for case in cases]
     values = [None if None in own else sum(filter(None, own)) for own in parts]
     write = captions.mib if unit == "bytes" else lambda value: figures.amount(value, unit)
     return Line(name, values, ["not measured" if v is None else write(v) for v in values])
 
 
 def _figure(metric: str) -> Callable[[list[Row]], float | None]:
-    return lambda point: next((row.figure for row in pick(point, metric=metric)), None)
+    """Or the limit that it passed."""
+    return lambda point: next((r.least or None for r in point if r.metric == metric), None)
+
+
+def _recovery(cases: list[_Case]) -> Line:
+    line = _summed("Time to recover from a lost upstream", cases, "s", _figure("failover"))
+    for number, case in enumerate(cases):
+        if line.values[number] and any(row.over for point in case.values() for row in point):
+            line.cells[number] = f"over {line.cells[number]}"
+    return line
 
 
 def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
@@ -107,9 +117,14 @@ def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
         {row.family: router.cores_for(row.figure) for row in map(_packet, case.values()) if row}
         for case in cases
     ]
-    best = min(needs, key=lambda need: max(need.values()))
+    families = max(map(len, needs))
+    best = min(needs, key=lambda need: (-len(need), max(need.values())))
     counts = listed([f"{count:,} for {captions.family(name)}" for name, count in best.items()])
-    enough = [h for h, n in zip(headings, needs, strict=True) if max(n.values()) <= router.cores]
+    enough = [
+        heading
+        for heading, need in zip(headings, needs, strict=True)
+        if len(need) == families and max(need.values()) <= router.cores
+    ]
     verb = "may be enough" if enough else "are not enough"
     which = f" only with {'; or '.join(enough)}" * (0 < len(enough) < len(cases))
     start = "At best, forwarding" if cases[1:] else "Forwarding"
@@ -139,7 +154,7 @@ def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Ite
     if words := captions.settings(first, *told):
         yield f"Every case has {listed(words)}."
     if "rules" in shared and first.params["rules"]:
-        yield f"A packet is tried against {first.params['rules']:,} rules, and the last one matches."
+        yield f"A packet is tried against {first.params['rules']:,} rules, and the last matches."
     if any(next(iter(case.values()))[0].params.get("vrfs") for case in cases):
         routes = min(int(first.params.get("vrf_routes", 1000)), first.routes)
         count = f"There are {first.params['vrfs']:,} VRFs. " if "vrfs" in shared else ""
@@ -173,7 +188,9 @@ def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Ite
 def page(dataset: Dataset, router: Router) -> Page | None:
     """For the last kernel of the first run, if packets were timed there."""
     rows = [row for row in dataset.rows if row.manifest is dataset.manifest]
-    rows = largest(pick(rows, kernel=rows[-1].kernel))
+    rows = [row for row in rows if row.kernel == rows[-1].kernel]
+    biggest = {row.place for row in largest(rows)}
+    rows = [row for row in rows if row.place in biggest]
     found = [by(own, "family") for own in by(rows, "scenario", "table", "params").values()]
     if not (cases := [case for case in found if any(map(_packet, case.values()))]):
         return None
@@ -192,7 +209,7 @@ def page(dataset: Dataset, router: Router) -> Page | None:
         _summed("Memory once loaded", cases, "bytes", _figure("memory")),
         _summed(on_all, cases, "bytes", lambda point: totals.on_cpus(point, router.cores)),
         _summed("Time to load, at the least", cases, "s", _figure("insert")),
-        _summed("Time to recover from a lost upstream", cases, "s", _figure("failover")),
+        _recovery(cases),
     ]
     question = (
         f"{router.cores} cores, and {router.gigabits:g} Gbit/s of {router.packet_bytes}-byte "

@@ -154,7 +154,7 @@ _OF_LOOKUPS = [
 ]
 TABLE = [
     *_OF_LOOKUPS,
-    *map(_for_packets, _OF_LOOKUPS),
+    *(_for_packets(metric) for metric in _OF_LOOKUPS if metric.unit != RATE),
     Metric("packet_routing_share", "%", "The forwarding lookup's cost, over a single packet's.",
            heading="routing"),
     Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),

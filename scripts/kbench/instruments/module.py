@@ -84,7 +84,7 @@ class Meter(Instrument):
         medians = [median for key, median in figures.items() if re.fullmatch(r"cpu\d+", key)]
         for number, median in enumerate(medians, 1):
             yield value(f"lookup_reader_{number}", float(median))
-        if "rate" in figures:
+        if "rate" in figures and lookup.function.level != PACKET:  # there it holds making them
             yield value("lookup_rate", int(figures["rate"]))
         for key, name in _UNDER_CHURN.items() if "churn_rate" in figures else ():
             if self.measures(metrics.find(name)):
@@ -127,8 +127,12 @@ class Timer(Meter):
             yield metrics.value(f"{name}_system", round(system_s, 3) if enough else None)
         if samples := cost["rtnl"]:
             taken, held = int(samples["samples"]), int(samples["held"])
-            share = round(cost["total"] * held / taken, 7) if taken >= _LEAST_RTNL_SAMPLES else None
-            yield metrics.value(f"{name}_rtnl", share, samples=taken)
+            # The samples also span the pauses in which listeners read, which `total` leaves out.
+            seconds = min(float(samples["seconds"]) * held / max(taken, 1), cost["total"])
+            enough = taken >= _LEAST_RTNL_SAMPLES
+            yield metrics.value(
+                f"{name}_rtnl", round(seconds, 7) if enough else None, samples=taken
+            )
         for number, tenth in enumerate(cost["tenths"] * (point.size >= _LEAST_FOR_TENTHS), 1):
             yield metrics.value(f"{name}_tenth_{number}", round(tenth, 6))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kbench import cpus
+from kbench import cpus, operations
 from kbench.engines.base import LEAST_MEMORY_MIB
 from kbench.errors import InputError
 from kbench.records import Params
@@ -86,6 +86,15 @@ def _expiring_refusal(point: Point) -> InputError | None:
     return InputError(cause, "Lower it, or ask for a larger size.")
 
 
+def _operations_refusal(point: Point) -> InputError | None:
+    named = point.scenario.operation
+    if point.setup.repair and {operations.REPLACE, operations.DELETE}.intersection(named):
+        return InputError("a failover takes the place of replace and delete", "Drop them.")
+    if operations.REPLACE in named and point.setup.gateways == 1:
+        return InputError("replace moves each route to another gateway", "Give it two or more.")
+    return None
+
+
 def _routes_refusal(point: Point, seed: int) -> InputError | None:
     """A few routes of a table may all be of those that the stack answers for itself."""
     if name := point.scenario.generator:
@@ -109,6 +118,7 @@ def refusal(point: Point, seed: int) -> InputError | None:
         _memory_refusal(point)
         or _copies_refusal(point)
         or _expiring_refusal(point)
+        or _operations_refusal(point)
         or _routes_refusal(point, seed)
         or _exceptions_refusal(point, seed)
     )

@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -82,10 +81,10 @@ def _enter(name: str) -> None:
         lab.enter_namespace(file.fileno())
 
 
-def _entrance(family: Family, iif: str) -> str:
-    """A link that forwards, since the kernel answers for no other. Loopback is in no VRF."""
+def _entrance(family: Family, names: list[str]) -> str:
+    """The first that forwards, since the kernel answers for no other."""
     folder = Path("/proc/sys/net", family.name, "conf")
-    for name in [iif] if iif else [name for _, name in sorted(socket.if_nameindex())]:
+    for name in names:
         if (file := folder / name / "forwarding").exists() and int(file.read_text()):
             return name
     return ""
@@ -98,7 +97,8 @@ def _lookups(request: Request, routes: RouteSet, iif: str, pace: _Pace) -> Itera
     for pattern in request.patterns:
         pace()
         drawn = patterns.forwardable(family, pattern.destinations(routes, scenario, request.seed))
-        settings: Settings = {"iif": iif, "count": _SAMPLES, **pattern.settings}
+        whole = 0 if pattern.shuffled else -(-len(drawn) // bpf_lookup.MODULES_BATCH)
+        settings: Settings = {"iif": iif, "count": max(_SAMPLES, whole), **pattern.settings}
         lookup = Lookup(function, pattern.name, "", settings)
         try:
             with bpf_lookup.Probe(family.name, lookup.settings, pace) as probe:
@@ -116,9 +116,14 @@ def _of_the_table(family: Family) -> Iterator[Value]:
 
 def _measurable(request: Request) -> dict[Family, str]:
     """Each family's entrance."""
-    if request.iif and request.iif not in (name for _, name in socket.if_nameindex()):
+    links = held.links()
+    if request.iif and request.iif not in links:
         raise InputError(f"there is no link {request.iif!r} here", "`ip link` lists them.")
-    found = {family: _entrance(family, request.iif) for family in FAMILIES.values()}
+    if links.get(request.iif):
+        cause = f"{request.iif} is in a VRF, and only the main table is measured"
+        raise InputError(cause, "Name a link outside any VRF.")
+    names = [request.iif] if request.iif else [name for name, vrf in links.items() if not vrf]
+    found = {family: _entrance(family, names) for family in FAMILIES.values()}
     where = f"on {request.iif}" if request.iif else "on every link"
     if not any(found.values()):
         cause = f"forwarding is off {where}, and bpf_fib_lookup() answers only for a router"
@@ -182,6 +187,7 @@ def measure(request: Request) -> Path:
     folder = request.output or store.new_folder(session.home(), manifest)
     store.require_resumable(folder, manifest)
     os.sched_setaffinity(0, [cpu])
+    Path("/proc/self/oom_score_adj").write_text("1000")  # so that no routing daemon goes first
     with _explained():
         system.require_support()
         if request.netns:

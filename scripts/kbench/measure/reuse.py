@@ -24,7 +24,7 @@ def _file(job: Job, kernel: Kernel) -> Path:
     """Named for all that a count depends on."""
     inputs = (paths.digest(file.read_bytes()) for file in sorted(job.folder.iterdir()))
     boot = kernel.key, kernel.append, kernel.module.read_bytes(), str(job.memory_mib)
-    asked = repr(job.point.place), job.rig.identity, sys.version
+    asked = repr((job.point.place, job.point.scenario.time_limit)), job.rig.identity, sys.version
     return paths.cache("counts", kernel.key, paths.digest(_own_source(), *boot, *asked, *inputs))
 
 

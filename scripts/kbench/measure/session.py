@@ -141,7 +141,7 @@ def _manifest(request: Request) -> Manifest:
     asked = [
         [(spec.name, spec.changes) for spec in request.specs],
         [(p.place, p.functions, [one.name for one in p.patterns], p.samples) for p in plan.points],
-        [(p.scenario.generator, p.scenario.scan_range) for p in plan.points if p.scenario.file],
+        [(s.generator, s.scan_range, s.time_limit) for p in plan.points if (s := p.scenario).file],
     ]
     timeless = msgspec.structs.replace(facts, command="", started="")
     return msgspec.structs.replace(facts, plan=digest(repr(timeless), repr(asked)))

@@ -12,7 +12,7 @@ from kbench.worker import FIRST_OWN_TABLE, NEXT_HOP_TABLE
 
 _Files = Iterator[tuple[str, bytes | Bytes]]
 
-_NEXT_HOP_LINK, _FIRST_NEXT_HOP = 1002, 100_000
+_NEXT_HOP_LINK, _FIRST_NEXT_HOP = 20_002, 100_000
 _FIRST_EXTRA_MARK, _EXTRA_PRIORITY = 100_000, 2000
 _STANDBY_METRIC, _AN_HOUR = 2048, 3600  # the set's own routes have 1024
 

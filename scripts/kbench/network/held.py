@@ -1,9 +1,10 @@
-"""Reading the routes that the calling thread's namespace holds."""
+"""Reading the links and routes that the calling thread's namespace holds."""
 
 import struct
 from collections.abc import Callable
 
 import numpy as np
+from pyroute2 import IPRoute
 
 from kbench.routes.addresses import Family
 from kbench.routes.routeset import RouteSet
@@ -12,6 +13,14 @@ from kbench.worker import MAIN_TABLE, netlink
 _RTM_NEWROUTE, _RTM_GETROUTE, _RTA_DST, _RTN_UNICAST = 24, 26, 1, 1
 # Of nlmsghdr and rtmsg: length, type, prefix length, table and the route's type.
 _HEAD, _ATTRIBUTE = struct.Struct("=IH11xB2xB2xB4x"), struct.Struct("=HH")
+
+
+def links() -> dict[str, bool]:
+    """In order, each with whether its packets are routed by a VRF's table."""
+    with IPRoute() as route:
+        found = sorted(route.get_links(), key=lambda link: link["index"])
+    vrfs = {one["index"] for one in found if one.get(("linkinfo", "kind")) == "vrf"}
+    return {one.get("ifname"): bool(vrfs & {one["index"], one.get("master")}) for one in found}
 
 
 def routes(family: Family, pause: Callable[[], None]) -> RouteSet:

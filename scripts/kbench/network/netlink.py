@@ -20,7 +20,7 @@ from kbench.routes.routeset import RouteSet
 from kbench.scenarios.setup import PLAIN, Setup
 from kbench.worker import MAIN_TABLE
 
-LINK_INDEX, FAILING_INDEX = 1000, 1001
+LINK_INDEX, FAILING_INDEX = 1000, 20_001
 # No ACK, since a thousand of those overflow the socket; errors come all the same.
 CREATE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL
 REPLACE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_REPLACE

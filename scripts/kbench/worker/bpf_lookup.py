@@ -27,7 +27,7 @@ _FOUND = 1 << 0 | 1 << 7 | 1 << 8
 _HEAD, _SAMPLE, _ANSWER = struct.Struct("=III4x"), struct.Struct("=II"), 18
 _SAMPLES_A_CALL = 16  # so that one system call stays within a few milliseconds
 _PACKET_BYTES = 64
-_MODULES_BATCH = 32  # which a count of samples is meant for
+MODULES_BATCH = 32  # which a count of samples is meant for
 # On the stack: struct bpf_fib_lookup with its fields, and the program's variables.
 _PARAMS, _IFINDEX, _SOURCE, _DESTINATION, _KEY, _HITS, _START = -64, -56, -48, -32, -72, -80, -88
 
@@ -211,7 +211,7 @@ class Probe(ExitStack):
         else:
             warm = int(settings.get("rewarm", 0)) // BATCH or self._batches
             self._take(self._real, start - warm, warm)
-            count = -(-int(settings["count"]) * _MODULES_BATCH // BATCH)
+            count = -(-int(settings["count"]) * MODULES_BATCH // BATCH)
             samples, self._next = self._take(self._real, start, count), start + count
         overhead = statistics.median(
             ns for ns, _ in self._take(self._empty, start, _SAMPLES_A_CALL)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
@@ -64,7 +65,9 @@ class Folder:
         """What is yielded is filled on the way out."""
         samples: Figures = {}
         with (self._path / "rtnl").open("rb", buffering=0) as file:
+            started = time.monotonic()
             yield samples
+            samples["seconds"] = str(time.monotonic() - started)
             samples |= _key_values(file.read(256))
 
     def namespaces(self) -> int:

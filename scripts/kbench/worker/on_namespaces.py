@@ -10,7 +10,8 @@ from kbench.worker.operations import Clock, OnTheTable, cost, require
 from kbench.worker.protocol import Cost
 
 _RTM_GETRULE = 34
-_FIRST_FD = 500  # theirs are in one row, so that one system call closes them all
+# Theirs are in one row, so that one system call closes them all. Each slab cache has one below it.
+_FIRST_FD = 2048
 
 
 def _open_namespace() -> int:
