@@ -20,7 +20,7 @@ from kbench.routes import lpm
 from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.routeset import generator
 from kbench.scenarios import catalogue, functions, patterns
-from kbench.scenarios.functions import CONTROL, PACKET, Function
+from kbench.scenarios.functions import BPF, CONTROL, PACKET, Function
 from kbench.scenarios.point import Point
 from kbench.scenarios.setup import sysctls
 from kbench.worker import ORDERS
@@ -68,7 +68,9 @@ class Job:
         kind = self.rig.engine.link_kind
         outgoing = _PACKET_LINK if self.point.sends_packets else kind
         links = topology.link_messages(kind=outgoing)
-        neighbours = topology.neighbour_messages(family, setup=setup)
+        finds_one = any(function.level in (PACKET, BPF) for function in self.point.functions)
+        neighbours = topology.spreading_messages(family) if finds_one else []
+        neighbours += topology.neighbour_messages(family, setup=setup)
         links += topology.entrance_messages(setup, self._forwards and not setup.in_vrf, kind)
         if setup.repair:
             links += topology.spare_link_messages(netlink.FAILING_INDEX, outgoing)

@@ -12,12 +12,14 @@ from kbench.network.netlink import LINK_INDEX, encode
 from kbench.routes.addresses import IPV6, Family
 from kbench.scenarios.setup import PLAIN, Setup
 from kbench.worker import MAIN_TABLE
+from kbench.worker import netlink as wire
 
 LINK = "kbench0"
 
 _NO_LINK_LOCAL = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]})]}
 _LOOPBACK_INDEX, _FIRST_VRF_INDEX = 1, 10_000
 _RULE_PRIORITY, _VRF_RULE_PRIORITY = 100, 1000  # equals keep the order that they came in
+_SPREADING_NEIGHBOURS = 260
 _IPV4_SOURCE = "198.51.100.1"
 
 
@@ -65,6 +67,16 @@ def neighbour_messages(
     # A namespace that takes a second set has them already.
     messages = netlink.copies(template, [*marks, mac], [pool, gateways.macs(pool)], netlink.REPLACE)
     return [row.tobytes() for row in messages]
+
+
+def spreading_messages(family: Family) -> list[bytes]:
+    """Neighbours that come and go, so that their hash table grows past 256 buckets.
+
+    Its seed is random, but addresses that differ only in their last byte then never share a
+    bucket. A packet's count is so the same in every boot.
+    """
+    added = neighbour_messages(family, setup=Setup(gateways=_SPREADING_NEIGHBOURS))
+    return added + [bytes(wire.withdrawals(message)) for message in added]
 
 
 def loopback_messages() -> list[bytes]:

@@ -86,7 +86,7 @@ def count(messages: Messages) -> int:
 
 
 def withdrawals(messages: bytes) -> bytearray:
-    """The same routes or rules, with the next type and only NLM_F_REQUEST, on little-endian x86."""
+    """The same messages, with the next type and only NLM_F_REQUEST, on little-endian x86."""
     total, size, changed = count(messages), _size(messages), bytearray(messages)
     changed[4::size], changed[7::size] = bytes(t + 1 for t in messages[4:5]) * total, bytes(total)
     return changed
