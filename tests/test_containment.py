@@ -1,9 +1,11 @@
 """A lab is kept apart from the machine, and nothing of it outlives kbench."""
 
+import fcntl
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -102,3 +104,22 @@ def test_what_an_earlier_run_left_is_cleared_away_and_a_live_runs_folder_is_not(
             os.utime(folder, (0, 0))
         with paths.scratch(tmp_path) as new:
             assert set(tmp_path.iterdir()) == {live, others, new}
+
+
+def test_a_scratch_folder_is_locked_though_a_sweep_held_it_first(tmp_path, monkeypatch):
+    make = paths.tempfile.mkdtemp
+
+    def while_swept(**options):
+        handle = os.open(name := make(**options), os.O_RDONLY)
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        threading.Timer(0.1, os.close, [handle]).start()
+        return name
+
+    with monkeypatch.context() as patch:
+        patch.setattr(paths.tempfile, "mkdtemp", while_swept)
+        folder = (living := paths.scratch(tmp_path)).__enter__()
+    time.sleep(0.2)
+    os.utime(folder, (0, 0))
+    with paths.scratch(tmp_path):
+        assert folder.exists()
+    living.__exit__(None, None, None)

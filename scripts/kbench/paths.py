@@ -42,18 +42,18 @@ def typed(text: str) -> Path:
 def _sweep(parent: Path, prefix: str) -> None:
     """Remove what a kbench left that went down with its janitor. One that lives holds a lock."""
     for folder in parent.glob(f"{prefix}*"):
-        with suppress(OSError), _held(folder):
+        with suppress(OSError), _held(folder, fcntl.LOCK_NB):
             facts = folder.lstat()
             if facts.st_uid == os.geteuid() and time.time() - facts.st_mtime > _UNLOCKED_S:
                 shutil.rmtree(folder)
 
 
 @contextmanager
-def _held(folder: Path) -> Iterator[None]:
+def _held(folder: Path, flags: int = 0) -> Iterator[None]:
     """Some network file systems lock no folder, and there nothing is swept."""
     handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(handle, fcntl.LOCK_EX | flags)
         yield
     finally:
         os.close(handle)
@@ -68,7 +68,7 @@ def scratch(parent: Path | None = None, prefix: str = "kbench-scratch-") -> Iter
     with ExitStack() as stack:
         stack.enter_context(janitor.undoing("rm", "-rf", str(folder)))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        with suppress(OSError):
+        with suppress(OSError):  # it waits, since another's sweep may be looking at the new folder
             stack.enter_context(_held(folder))
         yield folder
 
