@@ -52,8 +52,10 @@ def _assert_silent(out):
     assert not ALARMS.search(out["log"]), out["log"]
 
 
-def test_packets_a_failover_and_namespaces_raise_no_alarm(kernel, tmp_path):
+def test_packets_a_failover_and_namespaces_raise_no_alarm(kernel, tmp_path, monkeypatch):
     """The worker fails a point in which the kernel logs one."""
+    # KASAN empties its quarantine only in an allocation that may sleep, which no packet's may.
+    monkeypatch.setattr(Job, "memory_mib", 3072)
     text = (
         'sizes = 200\nsamples = 200\nfunction = ["packet", "bpf"]\npattern = ["random", "miss"]\n'
     )
@@ -118,10 +120,10 @@ class _CheckedSmp(Icount):
     kernel_args = ("no_timer_check", "tsc=reliable")
     verdicts = None
 
-    def run(self, boot):
+    def run(self, boot, poll):
         script = in_steps(f"{shlex.join(boot.command)} || exit\n{VERDICTS}")
         command = ["/bin/bash", "-c", f"exec >{boot.folder}/verdicts\n{script}"]
-        status = super().run(replace(boot, command=command, memory_mib=2048))
+        status = super().run(replace(boot, command=command, memory_mib=2048), poll)
         self.verdicts = steps((boot.folder / "verdicts").read_text())
         return status
 

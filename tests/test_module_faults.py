@@ -17,17 +17,19 @@ dsts() {
     for cache in rtable ip6_dst_cache; do echo 1 >/sys/kernel/slab/$cache/shrink; done
     awk '/^(rtable|ip6_dst_cache) / { print $1, $2 }' /proc/slabinfo
 }
-echo 1 >/proc/sys/net/ipv4/ip_forward
+echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
 step before; dsts
-ip link add eth0 up type dummy; ip route add 10.0.0.0/8 dev eth0; ip route add 2001::/16 dev eth0
+ip link add eth0 up type kbench; ip route add 10.0.0.0/8 dev eth0; ip route add 2001::/16 dev eth0
+for host in 10.0.0.1 2001::1; do ip neigh add $host dev eth0 lladdr 02:00:00:00:00:01; done
 step runs
 for family in ipv4 ipv6; do
     cd $K/$family
     for function in $(grep -v chain functions); do
         echo 1 >reset; echo 10 >count; echo $function >function
         case $family in ipv4) echo 10.0.0.1;; *) echo 2001::1;; esac >destinations
-        case $function in *input*) echo out1 >iif;; esac
-        case $function in *noref) echo 192.0.2.1 >src;; esac
+        case $function in *input*|netif*) echo out1 >iif;; esac
+        case $family$function in *noref|ipv4netif*) echo 192.0.2.1 >src;; esac
+        case $family$function in ipv6netif*) echo 3000::1 >src;; esac
         grep hits= run
     done
 done
@@ -53,7 +55,7 @@ def faulty(tmp_path_factory):
 def _leaked(kernel, capfd):
     assert shell.run(Uml(), kernel, ["bash", "-c", in_steps(DSTS)], 256) == 0
     out = steps(capfd.readouterr().out)
-    assert out["runs"].split() == ["hits=1"] * 6
+    assert out["runs"].split() == ["hits=1"] * 10
     before, after = (dict(map(str.split, out[n].splitlines())) for n in ("before", "after"))
     return {cache for cache in before if int(after[cache]) > int(before[cache])}
 
