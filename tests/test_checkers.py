@@ -18,6 +18,7 @@ from kbench.kernel import spec
 from kbench.kernel.build import Build
 from kbench.measure.job import Job
 from kbench.measure.rig import Rig
+from kbench.scenarios import patterns
 from kbench.scenarios.catalogue import DEFAULT_SEED
 from support import ALARMS, ROOT, first_point, in_steps, measured, steps
 
@@ -55,7 +56,7 @@ def _assert_silent(out):
 def test_packets_a_failover_and_namespaces_raise_no_alarm(kernel, tmp_path, monkeypatch):
     """The worker fails a point in which the kernel logs one."""
     # KASAN empties its quarantine only in an allocation that may sleep, which no packet's may.
-    monkeypatch.setattr(Job, "memory_mib", 3072)
+    monkeypatch.setattr(patterns, "MIN_DESTINATIONS", 2000)
     text = (
         'sizes = 200\nsamples = 200\nfunction = ["packet", "bpf"]\npattern = ["random", "miss"]\n'
     )
