@@ -20,6 +20,7 @@
 
 #define KERNEL_CODE	0xffffffff80000000
 #define MAX_INSN_BYTES	16
+#define PAGE_BYTES	4096
 #define PROGRESS_STEP	10000000
 
 enum ending { GOES_ON, CALLS, RETURNS };
@@ -29,6 +30,7 @@ struct block {
 	int instructions;
 	int atomics;
 	enum ending ending;
+	uint64_t at_edge;	/* its last instruction, if that may run into the next page */
 	bool listed;
 };
 
@@ -42,6 +44,7 @@ struct mark {
 static struct cpu {
 	struct place *place;	/* NULL outside a timed region */
 	enum ending ending;	/* of the block there */
+	uint64_t at_edge;
 	struct place *caller;	/* in an operation, of the next block */
 } cpus[MAX_CPUS];
 
@@ -110,6 +113,7 @@ static void enter(struct cpu *cpu, struct place *caller, struct block *block)
 	cpu->place = stacks_place(caller, block->address);
 	cpu->place->visits++;
 	cpu->ending = block->ending;
+	cpu->at_edge = block->at_edge;
 }
 
 static void report_progress(void)
@@ -126,6 +130,11 @@ static void on_block(unsigned int number, void *data)
 	struct block *block = data;
 	struct place *caller;
 
+	/* QEMU 7.2 gives such an instruction a block of its own, and lists it in the last too. */
+	if (cpu->place && cpu->at_edge == block->address) {
+		cpu->place->counts[phase][INSTRUCTIONS]--;
+		cpu->ending = GOES_ON;
+	}
 	if (in_operation) {
 		caller = cpu->caller;
 		executed += block->instructions;
@@ -253,6 +262,9 @@ static void on_translation(uint64_t id, struct qemu_block *translated)
 		struct qemu_insn *insn = qemu_plugin_tb_get_insn(translated, i);
 		enum kb_mark which;
 
+		if (armed && i && i == count - 1 && -address % PAGE_BYTES < MAX_INSN_BYTES)
+			block->at_edge = address;
+		address += qemu_plugin_insn_size(insn);
 		read_insn(insn, bytes);
 		which = mark_in(bytes);
 		if (armed ? which != KB_MARKS : which == KB_MARK_BEGIN || which == KB_MARK_OPEN) {
