@@ -156,9 +156,9 @@ def test_one_lab_of_the_first_party_that_does_not_boot_costs_only_its_point(
     """Its kernel is told to run an init that does not exist."""
     run, boots = Uml.run, itertools.count()
 
-    def first_broken(engine, boot):
+    def first_broken(engine, boot, poll):
         broken = replace(boot, kernel=replace(uml, append="rdinit=/none init=/none"))
-        return run(engine, boot if next(boots) else broken)
+        return run(engine, boot if next(boots) else broken, poll)
 
     monkeypatch.setattr(Uml, "run", first_broken)
     planned = plan.plan(plan.Options(["ipv4-32"], sizes="1,2", densities="1"), "quick")
