@@ -13,6 +13,7 @@ from kbench.worker import FIRST_OWN_TABLE, NEXT_HOP_TABLE
 _Files = Iterator[tuple[str, bytes | Bytes]]
 
 _NEXT_HOP_LINK, _FIRST_NEXT_HOP = 20_002, 100_000
+_MOST_ROUTED = 100_000  # next hops. IPv4 takes many minutes to put routes over a million
 _FIRST_EXTRA_MARK, _EXTRA_PRIORITY = 100_000, 2000
 _STANDBY_METRIC, _AN_HOUR = 2048, 3600  # the set's own routes have 1024
 
@@ -36,8 +37,11 @@ def next_hop_life(routes: RouteSet, link_kind: str) -> _Files:
     yield "next-hop-link", b"".join(topology.spare_link_messages(_NEXT_HOP_LINK, link_kind))
     yield "next-hops", made
     yield "next-hop-flush", deleted
-    table = {"table": NEXT_HOP_TABLE}
-    yield "next-hop-routes", netlink.via(routes, numbers - 1, Setup(objects=True), 0, table)
+    table, some = {"table": NEXT_HOP_TABLE}, slice(_MOST_ROUTED)
+    yield (
+        "next-hop-routes",
+        netlink.via(routes[some], numbers[some] - 1, Setup(objects=True), 0, table),
+    )
     yield "next-hop-link-down", topology.link_down(_NEXT_HOP_LINK)
 
 

@@ -71,15 +71,15 @@ class Flush(_OnNextHops):
 
 
 class LinkDown(_OnNextHops):
-    """Each has a route over it, which goes with it."""
+    """The routes over them go with them."""
 
     name = "nexthop_link_down"
 
     def prepare(self) -> None:
         super().prepare()
         self._down = self.lab.input("next-hop-link-down")
-        self.send(self.lab.input("next-hop-routes"))
-        self.require_routes(NEXT_HOP_TABLE, netlink.count(self._messages), "over the next hops")
+        self.send(routes := self.lab.input("next-hop-routes"))
+        self.require_routes(NEXT_HOP_TABLE, netlink.count(routes), "over the next hops")
 
     def do(self, clock: Clock) -> Cost:
         return self.sending(clock, self._down)
