@@ -64,7 +64,7 @@ def _pair(
         (earlier[figure][0], row)
         for figure, (row, *twins) in later.items()
         if not twins and len(earlier.get(figure, ())) == 1
-        if all(one.value is not None or one.over for one in (earlier[figure][0], row))
+        if earlier[figure][0].is_result and row.is_result
     ]
     matched = by([row for _, row in both], *key)
     alone = [rows[0] for figure, rows in (earlier | later).items() if figure not in matched]

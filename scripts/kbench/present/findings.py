@@ -37,7 +37,7 @@ def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
     """The costs of an operation at the largest size, of the cases that differ in `key` alone."""
     costs = [r for r in rows if r.metric in operations.TABLE[name].costs and key in r.params]
     sets = grouped(
-        (row for row in costs if row.value is not None or row.over),
+        (row for row in costs if row.is_result),
         lambda r: (r.kernel, r.scenario, r.family, r.table, r.params.without(key)),
     )
     return [[r for r in own if r.routes == max(o.routes for o in own)] for own in sets.values()]

@@ -71,9 +71,7 @@ def _figure_columns(lines: list[_Line], cpus: int) -> Iterator[Column]:
         if name.endswith("_waits") and not any(row.value for row in rows if row):
             continue
         unit = next(row.unit for row in rows if row)
-        scale = figures.scale(
-            [row.least for row in rows if row and (row.value is not None or row.over)], unit
-        )
+        scale = figures.scale([row.least for row in rows if row and row.is_result], unit)
         heading = present[name].column.replace("N", "".join(re.findall(r"\d+", name)))
         yield Column(f"{heading}\n{scale.unit}".strip(), [_cell(row, scale) for row in rows])
     if "memory" in present:

@@ -54,7 +54,7 @@ class Curve:
 def curves(rows: list[Row]) -> Iterator[Curve]:
     """Of times and of instructions."""
     for one in operations.TABLE.values():
-        own = [r for r in rows if r.metric in one.costs and (r.value is not None or r.over)]
+        own = [r for r in rows if r.metric in one.costs and r.is_result]
         same = grouped(own, functools.partial(_but_size, one.sized_by))
         yield from (Curve(one, sorted(found, key=size)) for found in same.values())
 

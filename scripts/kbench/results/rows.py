@@ -38,6 +38,11 @@ class Row(Place, frozen=True, kw_only=True, eq=False):
         return next((one.over for _, one in self.readings if one.over), None)
 
     @property
+    def is_result(self) -> bool:
+        """Whether it has a value, or a limit that was passed in its place."""
+        return self.value is not None or bool(self.over)
+
+    @property
     def least(self) -> Number:
         """Its value, or the limit that every boot passed, or else the lowest that one read."""
         return self.value if self.value is not None else min(self.values, default=self.over or 0)
