@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from kbench import metrics
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
+from kbench.measure.rig import Rig
 from kbench.network import changes, netlink
 from kbench.scenarios.setup import REPAIRS
 from support import first_job, kbench, measured, rows, run_scenario, svg_texts, value
@@ -171,3 +173,8 @@ def test_listeners_cost_an_insertion_instructions(x86, tmp_path):
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json").stdout)
     (change,) = (one for one in found["all_changes"] if one["metric"] == "insert_instructions")
     assert 100 < change["difference"] / 500 / 2 < 2000
+
+
+def test_a_timed_rig_offers_the_counts_that_it_takes_and_no_others():
+    names = "paths_reached", "nodes", "insert_rcu_waits", "lookup_l1_misses"
+    assert [Rig(Uml()).measures(metrics.find(name)) for name in names] == [True, True, False, False]

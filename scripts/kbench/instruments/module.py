@@ -61,6 +61,10 @@ class Meter(Instrument):
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
         """The module's settings, for a list that takes `one_pass` samples to go through."""
 
+    def measures(self, metric: metrics.Metric) -> bool:
+        """The paths that were reached come from its answers."""
+        return super().measures(metric) or metric.name == "paths_reached"
+
     def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
         yield from ()
 
