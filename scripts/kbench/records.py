@@ -114,6 +114,8 @@ class Value(Struct, frozen=True, omit_defaults=True):
     slice_medians: list[float] | None = None  # in the order that they were taken
     hits: int | None = None
     misses: int | None = None
+    destinations: int | None = None  # that the pattern drew
+    timed: int | None = None  # how many of them the figure is of
     reason: str = ""  # why it is unavailable
     over: Number | None = None  # the limit that an operation passed, which left it with no value
     meminfo: int | None = None  # what /proc/meminfo says of a memory total

@@ -16,6 +16,7 @@ from kbench.scenarios.catalogue import Scenario
 
 # Long enough that no branch predictor learns a small table's list by heart.
 MIN_DESTINATIONS = 100_000
+_LEAST_DISTINCT = 100
 _REPEATED_ADDRESSES, _REPEATS = 128, 1024
 _SPECIAL = {
     "ipv4": [("0.0.0.0", 32), ("127.0.0.0", 8), ("224.0.0.0", 4), ("255.255.255.255", 32)],
@@ -99,6 +100,21 @@ def forwardable(family: Family, found: Bytes) -> Bytes:
         family, np.array(list(map(family.parse, starts))), np.array(lengths, np.uint8)
     )
     return found[np.flatnonzero(lpm.match(special, found) == lpm.MISS)]
+
+
+def too_few(timed: Bytes, drawn: int) -> str:
+    """Return why the `timed` ones of `drawn` destinations give no figure, or "" if they give one.
+
+    A few addresses stay in the caches, so they cannot stand for a list that is mostly others.
+    """
+    if not len(timed):
+        return f"none of its {drawn:,} destinations can be timed"
+    if 2 * len(timed) >= drawn or len(np.unique(addresses.keys(timed))) >= _LEAST_DISTINCT:
+        return ""
+    return (
+        f"only {len(timed):,} of its {drawn:,} destinations can be timed, "
+        f"and a figure needs half of them, or {_LEAST_DISTINCT} different addresses"
+    )
 
 
 def cover(routes: RouteSet, seed: int) -> Bytes:
