@@ -23,6 +23,10 @@ class Unsupported(Failure):
     """This kernel, or this user, cannot run the program."""
 
 
+class Forbidden(Unsupported):
+    """This process lacks the right to use BPF."""
+
+
 class Register(int):
     pass
 
@@ -91,14 +95,20 @@ def _call(command: int, layout: str, *fields: int | bytes | ctypes.Array[ctypes.
     if (code := ctypes.get_errno()) == errno.ENOSYS:
         raise Unsupported("this kernel was built without CONFIG_BPF_SYSCALL")
     if code == errno.EPERM:
-        raise Unsupported("loading a BPF program needs root, or CAP_BPF and CAP_NET_ADMIN")
+        raise Forbidden("loading a BPF program needs root, or CAP_BPF and CAP_NET_ADMIN")
     raise Failure(f"the kernel refused command {command} of bpf(): {os.strerror(code)}")
+
+
+def _raise_memlock_limit() -> None:
+    """Before Linux 5.11, maps and programs count as locked memory, and EPERM says it ran out."""
+    for limit in (resource.getrlimit(resource.RLIMIT_MEMLOCK)[1], resource.RLIM_INFINITY):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
 
 
 def array(values: bytes, size: int) -> int:
     """A map of these values, each of `size` bytes. It lasts until its descriptor is closed."""
-    with suppress(ValueError, OSError):  # before 5.11, a map counts as locked memory
-        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
+    _raise_memlock_limit()
     fd = _call(_MAP_CREATE, "=IIII12x16s", _ARRAY, 4, size, len(values) // size, _NAME)
     key, value = ctypes.create_string_buffer(4), ctypes.create_string_buffer(size)
     for number in range(len(values) // size):
@@ -109,6 +119,7 @@ def array(values: bytes, size: int) -> int:
 
 def load(program: Program) -> int:
     """For tc, and attached to nothing. Each run of an XDP program would patch the kernel's code."""
+    _raise_memlock_limit()
     code, licence = map(ctypes.create_string_buffer, (bytes(program), b"GPL"))
     return _call(
         _PROG_LOAD, "=IIQQ20xI16s", _TC, len(code) // 8, code, licence, _ANY_ALIGNMENT, _NAME
