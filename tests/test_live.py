@@ -1,16 +1,26 @@
 """`kbench live`, on this machine's own kernel, in a namespace that the test makes."""
 
 import ctypes
+import json
 import os
 import signal
 import struct
 import subprocess
+import sys
 import time
 import uuid
+from contextlib import contextmanager
 
+import numpy as np
 import pytest
+from pyroute2 import netns
 
+from benchmarks import live_dump
 from kbench import process
+from kbench.network import dump, held, rules
+from kbench.results import store
+from kbench.routes.addresses import FAMILIES, IPV6
+from kbench.worker.bpf_lookup import Probe
 from support import KBENCH, command, kbench, lab, rows, value
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
@@ -128,6 +138,243 @@ def test_what_is_lacking_is_named(router, tmp_path):
         "live",
     )
     powerless = "setpriv", "--bounding-set=-bpf,-sys_admin,-net_admin,-perfmon"
-    assert "needs root" in refusal(*powerless, KBENCH, "live", "--netns", router)
+    said = refusal(*powerless, KBENCH, "live", "--netns", router)
+    assert "needs root" in said
+    assert "sudo" not in said
     assert "no network namespace" in refusal(KBENCH, "live", "--netns", "../x", status=2)
     assert "no link" in refusal(KBENCH, "live", "--netns", router, "--iif", "x", status=2)
+
+
+LINKS = """
+link set lo up
+link add wan up type veth peer name far
+link set far up
+addr add 192.0.2.1/24 dev wan
+addr add 2001:db8:ffff::1/64 dev wan nodad
+"""
+GATEWAYS = {"ipv4": "192.0.2.2", "ipv6": "2001:db8:ffff::2"}
+both_families = pytest.mark.parametrize("family", FAMILIES)
+
+
+def prefix(family, number):
+    return f"10.0.{number}.0/24" if family == "ipv4" else f"2001:db8:{number}::/48"
+
+
+def routes(family, words, numbers=range(40)):
+    """`words` has {} for each prefix, and VIA for the gateway."""
+    words = words.replace("VIA", f"via {GATEWAYS[family]} dev wan")
+    return [f"route add {words.format(prefix(family, number))}" for number in numbers]
+
+
+@pytest.fixture
+def small(family):
+    """Gives a function that makes a router of lines for `ip`. It forwards only this family."""
+    name = f"kbench-{uuid.uuid4().hex[:8]}"
+
+    def make(*lines):
+        command("ip", "-n", name, "-batch", "-", feed=LINKS)
+        command("ip", f"-{family[-1]}", "-n", name, "-batch", "-", feed="\n".join(lines))
+        states = (f"{key}={int(family in key)}" for key in FORWARDING)
+        inside(name, "sysctl", *states)
+        while "state UP" not in inside(name, "ip", "link", "show", "wan"):
+            time.sleep(0.05)
+        return name
+
+    command("ip", "netns", "add", name)
+    yield make
+    command("ip", "netns", "delete", name)
+
+
+@contextmanager
+def entered(name):
+    netns.pushns(name)
+    try:
+        yield
+    finally:
+        netns.popns()
+
+
+def live(name, folder, *options, pattern="random", status=0):
+    """Returns what it printed, its one record, and that record's lookups by pattern."""
+    done = kbench(
+        "live", "--netns", name, "--pattern", pattern, *options, "-o", folder, status=status
+    )
+    (record,) = store.read(folder).points
+    lookups = {value.pattern: value for value in record.values if value.metric == "lookup"}
+    return " ".join((done.stdout + done.stderr).split()), record, lookups
+
+
+def connected(family):
+    """How many routes the links bring: IPv6 has the link-local one too."""
+    return 1 + (family == "ipv6")
+
+
+@both_families
+def test_lookups_enter_by_a_real_link_and_meet_its_rules(small, family, tmp_path):
+    name = small(
+        *routes(family, "{} VIA table 1000"),
+        *routes(family, "default VIA table 10", [0]),
+        "rule add iif lo lookup 10",
+        "rule add iif wan lookup 1000",
+    )
+    said, record, lookups = live(name, tmp_path / "wan")
+    assert "iif wan, lookup 1000+main" in said
+    assert record.routes == 40 + connected(family)
+    assert lookups["random"].tables["1000"] > 30 * lookups["random"].tables["main"]
+    assert "not timed: 1 in tables that did not answer" in said
+    assert "iif far, lookup main" in live(name, tmp_path / "far", "--iif", "far")[0]
+
+
+@both_families
+def test_a_table_that_a_rule_hides_gives_the_times_no_label(small, family, tmp_path):
+    name = small(
+        *routes(family, "{} VIA"),
+        *routes(family, "default VIA table 100", [0]),
+        "rule add lookup 100",
+    )
+    _, record, lookups = live(name, tmp_path)
+    assert (str(record.params), record.routes) == ("iif=wan lookup=100", 1)
+    assert lookups["random"].tables == {"100": lookups["random"].timed}
+    assert record.routes_left_out == {"in tables that did not answer": 40 + connected(family)}
+    assert all(value.value < 5 for value in record.values if value.metric == "nodes")
+
+
+@both_families
+def test_routes_that_encapsulate_are_timed(small, family, tmp_path):
+    name = small(*routes(family, "{} encap ip id 7 dst 192.0.2.9 dev wan"))
+    random = live(name, tmp_path)[2]["random"]
+    assert random.timed > 0.97 * random.destinations > 90_000
+
+
+@pytest.mark.parametrize(
+    ("family", "words", "reason"),
+    [
+        ("ipv4", "unreachable {}", "40 of type blackhole"),
+        ("ipv6", "blackhole {}", "40 of type blackhole"),
+        ("ipv4", "{} tos 0x10 VIA", "40 dead, or only for some sources or TOS"),
+        ("ipv6", "{} from 2001:db8:aa00::/56 VIA", "40 dead, or only for some sources"),
+    ],
+)
+def test_routes_that_cannot_be_timed_are_counted(small, family, words, reason, tmp_path):
+    said, record, lookups = live(small(*routes(family, words)), tmp_path)
+    assert f"routes were not timed: {reason}" in said
+    assert record.routes == 40 + connected(family)
+    share = lookups["random"].timed / lookups["random"].destinations
+    assert share == pytest.approx(1 / record.routes, rel=0.05)
+
+
+@pytest.mark.parametrize("family", ["ipv4"])
+def test_a_run_with_no_time_fails(small, family, tmp_path):
+    strays = "".join(f"11.0.{n // 256}.{n % 256}\n" for n in range(1000))
+    (trace := tmp_path / "trace.txt").write_text(f"10.0.0.1\n{strays}")
+    name = small(*routes(family, "{} VIA"))
+    said, _, lookups = live(name, tmp_path / "run", pattern=f"trace:{trace}", status=3)
+    (lookup,) = lookups.values()
+    assert (lookup.value, lookup.timed, lookup.destinations) == (None, 1, 1001)
+    assert "no lookup was timed" in said
+    inside(name, "ip", "rule", "add", "blackhole")
+    done = kbench("live", "--netns", name, "-o", tmp_path / "none", status=3)
+    assert "no table answers a lookup by wan" in done.stderr
+
+
+@pytest.mark.parametrize("family", ["ipv4"])
+def test_a_run_that_its_limit_cuts_is_not_complete(small, family, tmp_path):
+    traces = [tmp_path / f"{number}.txt" for number in range(200)]
+    for trace in traces:
+        trace.write_text("10.0.0.1\n")
+    name, pattern = small(*routes(family, "{} VIA")), ",".join(f"trace:{t}" for t in traces)
+    said, _, lookups = live(name, tmp_path / "run", "--time-limit", 1, pattern=pattern, status=3)
+    assert "Raise --time-limit" in said
+    assert not store.read(tmp_path / "run").complete
+    assert lookups["trace:0.txt"].value > 0
+    assert "time limit" in lookups["trace:199.txt"].reason
+
+
+@both_families
+@pytest.mark.parametrize(
+    "policy",
+    [
+        ["to {2} lookup 7", "not to {3} lookup 8"],
+        ["fwmark 1 lookup 7", "not fwmark 1 lookup 8"],
+        ["oif wan lookup 7", "iif far lookup 7", "iif wan lookup 8"],
+        ["to {1} goto 103", "to {2} prohibit", "lookup 7", "nop", "lookup 8"],
+        ["dport 53 lookup 7", "ipproto tcp lookup 7", "tos 0x10 lookup 7", "ipproto udp lookup 8"],
+        ["uidrange 5-9 lookup 7", "from {5} lookup 7", "l3mdev", "fwmark 0/1 lookup 8"],
+        ["lookup 8 suppress_prefixlength 0", "lookup 7"],
+        ["lookup 9", "lookup 7"],
+    ],
+    ids=" / ".join,
+)
+def test_the_table_that_is_named_is_the_one_that_answers_the_helper(small, family, policy):
+    """Each table has a gateway of its own, which the helper's answer gives."""
+    of, prefixes = FAMILIES[family], [prefix(family, number) for number in range(8)]
+    gateways = {table: GATEWAYS[family][:-1] + str(table) for table in (7, 8, 9, 254)}
+    held_by = {7: prefixes[:4], 8: [*prefixes[1:3], "default"], 9: prefixes[:2], 254: prefixes[:6]}
+    name = small(
+        *(f"route add {p} via {gateways[t]} table {t}" for t in held_by for p in held_by[t]),
+        f"route add throw {prefixes[2]} table 9",
+        f"route add blackhole {prefixes[3]} table 9",
+        *(f"rule add pref {n} {rule.format(*prefixes)}" for n, rule in enumerate(policy, 100)),
+    )
+    destinations = np.array([of.parse(text.partition("/")[0]) for text in prefixes])
+    with entered(name), Probe(family, {"iif": "wan"}, tuple) as probe:
+        read = rules.read(of, "wan", tuple), held.tables(of, tuple)
+        answers = np.frombuffer(probe.answer(destinations.tobytes()), np.uint8).reshape(-1, 18)
+    tables, kinds = rules.follow(*read, destinations, tuple)
+    known = tables != rules.UNKNOWN
+    named = [
+        gateways[t] if k == held.Kind.FORWARDS else ""
+        for t, k in zip(tables, kinds, strict=True)
+        if t != rules.UNKNOWN
+    ]
+    found = zip(of.texts(answers[known, : of.width]), answers[known, 16], strict=True)
+    assert named == [gateway * int(hit) for gateway, hit in found]
+    assert known.sum() >= (8 if family == "ipv4" else 2)
+
+
+@pytest.fixture(scope="module")
+def full_view():
+    with live_dump.router(240_000) as name:
+        yield name
+
+
+def test_a_quiet_ipv6_table_is_read_whole(full_view):
+    with entered(full_view):
+        assert len(held.tables(IPV6, tuple)[254].routes) == 240_000
+
+
+def test_a_changing_ipv6_table_does_not_hold_its_updater_up(full_view):
+    done = live_dump.trial(full_view, rate=200)
+    assert done.held_up <= 1
+    assert done.status == 3
+    assert "--routes FILE" in done.errors
+
+
+def test_a_dump_ends_at_a_slow_call_that_it_did_not_foresee(full_view, monkeypatch):
+    """A route comes before each call once most of the table is read."""
+    calls = []
+
+    def update():
+        calls.append(None)
+        if len(calls) >= 600:
+            for verb in ("add", "delete"):
+                command("ip", "route", verb, "blackhole", "100::/64")
+
+    monkeypatch.setattr(dump, "_WALKED_AGAIN_BYTES", 1 << 40)
+    monkeypatch.setattr(dump, "SLOW_CALL_S", dump.SLOW_CALL_S / 4)
+    with entered(full_view), pytest.raises(dump.Busy, match="one call"):
+        dump.routes(IPV6, update)
+    assert len(calls) <= 600
+
+
+def test_the_limit_on_locked_memory_is_raised_before_the_first_program_is_loaded():
+    script = """
+import json, resource
+from kbench.worker import bpf
+resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]))
+call = bpf._call
+bpf._call = lambda *a: print(json.dumps(resource.getrlimit(resource.RLIMIT_MEMLOCK))) or call(*a)
+bpf.require_support()
+"""
+    soft, hard = json.loads(command(sys.executable, "-c", script).stdout)
+    assert soft == hard != 0

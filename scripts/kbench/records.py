@@ -116,6 +116,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     misses: int | None = None
     destinations: int | None = None  # that the pattern drew
     timed: int | None = None  # how many of them the figure is of
+    tables: dict[str, int] | None = None  # in a live run, how many of those each table answered
     reason: str = ""  # why it is unavailable
     over: Number | None = None  # the limit that an operation passed, which left it with no value
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
@@ -143,6 +144,7 @@ class Record(Place, frozen=True, kw_only=True, omit_defaults=True):
     tree: str | None = None
     stacks: dict[str, Stacks] | None = None  # for each function
     reused: bool = False  # the boot was an earlier run's
+    routes_left_out: dict[str, int] | None = None  # that a live run cannot time, by the reason
     values: list[Value]
 
     @property

@@ -17,8 +17,8 @@ def live(
         str,
         Option(
             metavar="LINK",
-            help="The link by which packets would come in. The default is the first link that "
-            "forwards and is in no VRF.",
+            help="The link by which packets would come in. The default is the first that is up "
+            "and forwards, preferably with an address, and is neither lo nor in a bridge or VRF.",
             show_default=False,
         ),
     ] = "",
@@ -27,7 +27,7 @@ def live(
         results.Format, Option("--format", case_sensitive=False)
     ] = results.Format.TABLE,
     time_limit: Annotated[
-        int, Option(metavar="SECONDS", min=1, help="Stop measuring after this long.")
+        int, Option(metavar="SECONDS", min=1, help="Stop after this long, with status 3.")
     ] = 50,
     seed: options.Seed = options.SEED,
     output: options.Output = None,
@@ -41,6 +41,8 @@ def live(
     from kbench.scenarios.patterns import several
 
     asked = live.Request(several(patterns.split(",")), netns, iif, time_limit, seed, cpu, output)
-    folder = live.measure(asked)
+    folder, failure = live.measure(asked)
     results.show(folder, form)
     ui.say(f"Results: {folder}")
+    if failure:
+        raise failure

@@ -3,11 +3,16 @@
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from kbench import cpus, metrics, packages, ui
 from kbench.errors import InputError, LabError
@@ -16,10 +21,11 @@ from kbench.instruments.base import Lookup
 from kbench.instruments.module import Timer
 from kbench.kernel.running import Running
 from kbench.measure import machine, session
-from kbench.network import held
+from kbench.network import dump, held, rules
+from kbench.network.held import Kind
 from kbench.records import NS, EngineFacts, Params, Record, Value
 from kbench.results import store
-from kbench.routes.addresses import FAMILIES, IPV4, Family
+from kbench.routes.addresses import FAMILIES, IPV4, IPV6, Bytes, Family
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue, patterns
 from kbench.scenarios.patterns import Pattern
@@ -32,6 +38,13 @@ SCENARIO = "live"
 _SAMPLES = 8000  # as the module counts them
 _SLICE_S, _REST_S = 0.005, 0.001
 _NAMESPACES = Path("/run/netns")
+_TABLE_NAMES = {MAIN_TABLE: "main", rules.LOCAL_TABLE: "local"}
+_LEFT_OUT = {
+    Kind.FORWARDS: "",
+    Kind.REJECTS: "of type blackhole, unreachable or prohibit",
+    Kind.THROWS: "of type throw",
+    Kind.NEVER_MATCHES: "dead, or only for some sources or TOS values",
+}
 
 
 @dataclass(frozen=True)
@@ -69,8 +82,14 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except Failure as error:
-        lacks_privilege = os.geteuid() or "root" in str(error)
-        remedy = "Run it with sudo." if lacks_privilege else "Use `kbench run --routes` instead."
+        remedy = "Use `kbench run --routes` instead."
+        if os.geteuid():
+            remedy = "Run it with sudo."
+        elif isinstance(error, system.Forbidden):
+            remedy = (
+                "This root lacks them, as in a container: run it on the machine itself. "
+                "Before Linux 5.11 it also needs `ulimit -l unlimited`."
+            )
         raise LabError(str(error), remedy) from error
 
 
@@ -81,50 +100,26 @@ def _enter(name: str) -> None:
         lab.enter_namespace(file.fileno())
 
 
-def _entrance(family: Family, names: list[str]) -> str:
-    """The first that forwards, since the kernel answers for no other."""
+def _entrance(family: Family, links: list[held.Link]) -> str:
+    """Choose a link that forwards, since the kernel answers for no other."""
     folder = Path("/proc/sys/net", family.name, "conf")
-    for name in names:
-        if (file := folder / name / "forwarding").exists() and int(file.read_text()):
-            return name
+    for link in sorted(links, key=lambda link: family.af not in link.addressed):
+        if (file := folder / link.name / "forwarding").exists() and int(file.read_text()):
+            return link.name
     return ""
 
 
-def _lookups(request: Request, routes: RouteSet, iif: str, pace: _Pace) -> Iterator[Value]:
-    family = routes.family
-    (scenario,) = catalogue.named(f"{family.name}-full")
-    (function,) = (one for one in bpf.FUNCTIONS if one.family == family.name)
-    for pattern in request.patterns:
-        pace()
-        drawn = patterns.forwardable(family, pattern.destinations(routes, scenario, request.seed))
-        whole = 0 if pattern.shuffled else -(-len(drawn) // bpf_lookup.MODULES_BATCH)
-        settings: Settings = {"iif": iif, "count": max(_SAMPLES, whole), **pattern.settings}
-        lookup = Lookup(function, pattern.name, "", settings)
-        try:
-            with bpf_lookup.Probe(family.name, lookup.settings, pace) as probe:
-                probe.prepare(drawn.tobytes())
-                yield from Timer().of_lookup(lookup, probe.measure())
-        except bpf_lookup.NothingToTime as error:
-            ui.warn(f"{family.title}: no figure for {pattern.name}: {error}")
-
-
-def _of_the_table(family: Family) -> Iterator[Value]:
-    nodes = {"nodes": str(procfs.ipv6_nodes())} if family is not IPV4 else {}
-    yield from shape.values(nodes or procfs.ipv4_shape(MAIN_TABLE))
-    yield metrics.value("route_slabs", procfs.route_slabs(family.name))
-
-
-def _measurable(request: Request) -> dict[Family, str]:
-    """Each family's entrance."""
-    links = held.links()
+def _entrances(request: Request) -> dict[Family, str]:
+    """Return the link by which the lookups enter, for each family that is forwarded."""
+    links = {link.name: link for link in held.links()}
     if request.iif and request.iif not in links:
         raise InputError(f"there is no link {request.iif!r} here", "`ip link` lists them.")
-    if links.get(request.iif):
-        cause = f"{request.iif} is in a VRF, and only the main table is measured"
+    if request.iif and links[request.iif].in_vrf:
+        cause = f"{request.iif} is in a VRF, and no VRF is measured"
         raise InputError(cause, "Name a link outside any VRF.")
-    names = [request.iif] if request.iif else [name for name, vrf in links.items() if not vrf]
-    found = {family: _entrance(family, names) for family in FAMILIES.values()}
-    where = f"on {request.iif}" if request.iif else "on every link"
+    usable = [links[request.iif]] if request.iif else [k for k in links.values() if k.receives]
+    found = {family: _entrance(family, usable) for family in FAMILIES.values()}
+    where = f"on {request.iif}" if request.iif else "on every link that can receive packets"
     if not any(found.values()):
         cause = f"forwarding is off {where}, and bpf_fib_lookup() answers only for a router"
         raise LabError(cause, "kbench changes nothing: run it on a router, or name one's --netns.")
@@ -133,43 +128,164 @@ def _measurable(request: Request) -> dict[Family, str]:
     return {family: iif for family, iif in found.items() if iif}
 
 
-def _records(request: Request, kernel: str, cpu: int) -> Iterator[tuple[Record, str]]:
-    """With the digest of its routes. Out of time, it keeps the figures that it has."""
-    pace = _Pace(request.limit_s)
-    for family, iif in _measurable(request).items():
-        routes = RouteSet.empty(family)
-        values: list[Value] = []
-        (load := machine.Load([cpu])).start()
+def _name(table: int) -> str:
+    return _TABLE_NAMES.get(table, str(table))
+
+
+class _Router:
+    """One family's rules and tables, as lookups that enter by `iif` meet them."""
+
+    def __init__(self, family: Family, iif: str, seed: int, pace: _Pace) -> None:
+        self.family, self.iif, self._seed, self._pace = family, iif, seed, pace
+        self._rules, self._tables = rules.read(family, iif, pace), held.tables(family, pace)
+        self.answering = self._answering()
+        self.size = sum(len(table.routes) for table in self.answering.values())
+
+    def _answering(self) -> dict[int, held.Table]:
+        """Return the tables that answer for an address in some route or in some rule."""
+        tried = {r.table: self._tables[r.table] for r in self._rules if r.table in self._tables}
+        sets = [*(table.routes for table in tried.values()), *(r.to for r in self._rules if r.to)]
+        cover = patterns.cover(sum(sets, RouteSet.empty(self.family)), self._seed)
+        tables, kinds = self._follow(patterns.forwardable(self.family, cover))
+        numbers = np.unique(tables[kinds != Kind.DELIVERS])
+        return {number: table for number, table in tried.items() if number in numbers}
+
+    def _follow(self, destinations: Bytes) -> tuple[NDArray[np.int64], Bytes]:
+        return rules.follow(self._rules, self._tables, destinations, self._pace)
+
+    def routes(self) -> RouteSet:
+        sets = (table.routes for table in self.answering.values())
+        return sum(sets, RouteSet.empty(self.family)).distinct()
+
+    def left_out(self) -> dict[str, int]:
+        """Count the routes that no lookup can be timed in, but for the machine's own addresses."""
+        counts: Counter[str] = Counter()
+        for number, table in self._tables.items():
+            for kind, reason in _LEFT_OUT.items():
+                if number not in self.answering and kind != Kind.NEVER_MATCHES:
+                    counts["in tables that did not answer"] += int(np.sum(table.kinds == kind))
+                elif reason:
+                    counts[reason] += int(np.sum(table.kinds == kind))
+        return dict(+counts)
+
+    def shape(self) -> Iterator[Value]:
+        """Yield the tree's statistics only where they are those of the routes that are named."""
+        if self.family is IPV4 and len(self.answering) == 1:
+            yield from shape.values(procfs.ipv4_shape(*self.answering))
+        if self.family is IPV6 and self._tables.keys() <= {*self.answering, rules.LOCAL_TABLE}:
+            yield from shape.values({"nodes": str(procfs.ipv6_nodes())})
+        yield metrics.value("route_slabs", procfs.route_slabs(self.family.name))
+
+    def time(self, pattern: Pattern, routes: RouteSet) -> list[Value]:
+        """Time those destinations for which the kernel's answer is the one that the tables give."""
+        self._pace()
+        (scenario,) = catalogue.named(f"{self.family.name}-full")
+        drawn = pattern.destinations(routes, scenario, self._seed)
+        wants_routes = "time_misses" not in pattern.settings
+        timed = patterns.forwardable(self.family, drawn)
+        tables, kinds = self._follow(timed)
+        whole = 0 if pattern.shuffled else -(-len(timed) // bpf_lookup.MODULES_BATCH)
+        settings: Settings = {"iif": self.iif, "count": max(_SAMPLES, whole), **pattern.settings}
+        lookup = self.lookup(pattern)
+        with bpf_lookup.Probe(self.family.name, settings, self._pace) as probe:
+            kept = np.frombuffer(probe.finds(timed.tobytes()), np.uint8) == wants_routes
+            kept &= kinds == (Kind.FORWARDS if wants_routes else Kind.REJECTS)
+            kept &= tables != rules.UNKNOWN
+            counts = {"destinations": len(drawn), "timed": int(kept.sum())}
+            try:
+                if not len(drawn) and not wants_routes:
+                    raise bpf_lookup.NothingToTime("every address has a route")
+                if reason := patterns.too_few(timed[kept], len(drawn)):
+                    raise bpf_lookup.NothingToTime(reason)
+                probe.prepare(timed[kept].tobytes())
+                median, *others = Timer().of_lookup(lookup, probe.measure())
+            except bpf_lookup.NothingToTime as error:
+                return [self.unavailable(pattern, str(error), **counts)]
+        answered = Counter(map(_name, tables[kept & (tables != rules.NO_TABLE)].tolist()))
+        return [replace(median, tables=dict(answered) or None, **counts), *others]
+
+    def lookup(self, pattern: Pattern) -> Lookup:
+        (function,) = (f for f in bpf.FUNCTIONS if f.family == self.family.name)
+        return Lookup(function, pattern.name, "", {})
+
+    def unavailable(self, pattern: Pattern, reason: str, **counts: int) -> Value:
+        reason = f"{self.family.title}, {pattern.name}: {reason}"
+        return self.lookup(pattern).value("lookup", None, NS, reason=reason, **counts)
+
+
+class _Measurement:
+    """Collects the records of both families, and the reasons why any figure is missing."""
+
+    def __init__(self, request: Request, kernel: str, cpu: int) -> None:
+        self._request, self._kernel, self._cpu = request, kernel, cpu
+        self._pace = _Pace(request.limit_s)
+        self.records: list[tuple[Record, str]] = []  # each with the digest of its routes
+        self.cut: LabError | None = None
+
+    def take(self) -> None:
+        for family, iif in _entrances(self._request).items():
+            try:
+                router = _Router(family, iif, self._request.seed, self._pace)
+                if router.answering:
+                    self._add(router)
+                else:
+                    ui.say(f"Leaving out {family.title}: no table answers a lookup by {iif}.")
+            except _OutOfTime:
+                cause = f"the limit of {self._request.limit_s} s cut {family.title} short"
+                self.cut = LabError(cause, "Raise --time-limit, or name fewer patterns.")
+                return
+            except dump.Busy as error:
+                self.cut = LabError(
+                    f"kbench stopped reading the {family.title} table, so as not to hold up "
+                    f"its updates: {error}",
+                    "Run it again when the table is quiet. Or save the routes from your routing "
+                    "daemon, and time a copy of them in this kernel with `kbench run "
+                    f"{family.name}-full --engine host --function bpf --routes FILE`.",
+                )
+
+    def _add(self, router: _Router) -> None:
+        """Add the family's record. Out of time, it keeps the figures that it has."""
+        netns, routes, values = self._request.netns, router.routes(), list(router.shape())
+        waiting = list(self._request.patterns)
+        (load := machine.Load([self._cpu])).start()
         try:
-            if len(routes := held.routes(family, pace)):
-                values += _of_the_table(family)
-                for value in _lookups(request, routes, iif, pace):
-                    values.append(value)
-        except _OutOfTime:
-            ui.warn(
-                f"{family.title} is cut short at {request.limit_s} s, which --time-limit raises"
-            )
-        load.stop()
-        if values:
+            while waiting:
+                values += router.time(waiting[0], routes)
+                del waiting[0]
+        finally:
+            load.stop()
+            values += [router.unavailable(left, "the time limit came first") for left in waiting]
+            tables = "+".join(map(_name, router.answering))
             record = Record(
                 scenario=SCENARIO,
-                family=family.name,
-                table=f"netns {request.netns}" if request.netns else "this machine's",
-                routes=len(routes),
-                params=Params(),
-                kernel=kernel,
+                family=router.family.name,
+                table=f"netns {netns}" if netns else "this machine's",
+                routes=router.size,
+                params=Params.parse(f"iif={router.iif} lookup={tables}"),
+                kernel=self._kernel,
                 boot=0,
                 sitting=SCENARIO,
                 time=datetime.now(UTC).isoformat(timespec="seconds"),
                 answers_checked=0,
                 load=load.shares(),
+                routes_left_out=router.left_out() or None,
                 values=values,
             )
-            yield record, routes.digest()
+            self.records.append((record, routes.digest()))
+
+    def failure(self) -> LabError | None:
+        """Return why the run is cut short, or has no time at all."""
+        lookups = [v for record, _ in self.records for v in record.values if v.metric == "lookup"]
+        if self.cut or any(value.value is not None for value in lookups):
+            return self.cut
+        return LabError("no lookup was timed", "Name another --iif, --pattern or --netns.")
 
 
-def measure(request: Request) -> Path:
-    """Returns the run's folder. This process stays on one CPU, and in the namespace."""
+def measure(request: Request) -> tuple[Path, LabError | None]:
+    """Return the run's folder, and the failure to raise once that is shown.
+
+    This process stays on one CPU, and in the namespace.
+    """
     if reason := packages.unsupported():
         raise LabError(reason, packages.ELSEWHERE)
     if cpus.emulated():
@@ -192,11 +308,11 @@ def measure(request: Request) -> Path:
         system.require_support()
         if request.netns:
             _enter(request.netns)
-        found = list(_records(request, kernel.label, cpu))
-    if not found:
-        raise LabError("no route of the main table was measured", "Name another --netns.")
+        (taken := _Measurement(request, kernel.label, cpu)).take()
+    if (failure := taken.failure()) and not taken.records:
+        raise failure
     with store.writer(folder, manifest) as run:
-        for record, digest in found:
+        for record, digest in taken.records:
             run.append(record, digest, "")
-        run.finish({}, True, {})
-    return folder
+        run.finish({}, not taken.cut, {})
+    return folder, failure

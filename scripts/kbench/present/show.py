@@ -6,12 +6,14 @@ import json
 import statistics
 import sys
 import textwrap
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from kbench import metrics
 from kbench.present import captions, findings, tables, totals
+from kbench.records import Record
 from kbench.results import checks, summary
 from kbench.results.rows import Row, by
 from kbench.results.store import Run
@@ -64,6 +66,17 @@ def as_json(run: Run) -> None:
     )
 
 
+def _live_notes(point: Record) -> Iterator[str]:
+    family = captions.family(point.family)
+    if point.routes_left_out:
+        counts = ", and ".join(f"{n:,} {why}" for why, n in point.routes_left_out.items())
+        yield f"These {family} routes were not timed: {counts}."
+    for value in point.values:
+        if value.tables and "+" in str(point.params.get("lookup")):
+            counts = ", ".join(f"{name} for {n:,}" for name, n in value.tables.items())
+            yield f"Under {value.pattern}, these {family} tables answered: {counts} destinations."
+
+
 def footnotes(run: Run, cpus: int) -> list[str]:
     engine = run.manifest.engine
     boots = max(point.boot for point in run.points) + 1
@@ -77,6 +90,7 @@ def footnotes(run: Run, cpus: int) -> list[str]:
         "median absolute deviation, is the spread between batches of lookups within a boot, and "
         "is not an error bar.",
     ]
+    notes += [note for point in run.points for note in _live_notes(point)]
     if any(checks.values_of(run, "memory")):
         notes.append(
             f"The memory is read after the routes are inserted. The memory on {cpus} CPUs is an "

@@ -1,7 +1,7 @@
 """Timing bpf_fib_lookup() from a BPF program, in the caller's network namespace.
 
-The program's packet is its notebook. It starts with three words: the batch to look up next, the
-number of batches, and the samples taken. The samples or the answers follow.
+The program keeps its state in the packet's data, which starts with three words: the batch to look
+up next, the number of batches, and the samples taken. The samples or the answers follow.
 """
 
 import os
@@ -22,8 +22,8 @@ BATCH = 128  # User-mode Linux's clock moves in steps of 256 ns
 _AF = {"ipv4": socket.AF_INET, "ipv6": socket.AF_INET6}
 _MAP_LOOKUP, _KTIME, _FIB_LOOKUP, _DROP = 1, 5, 69, 2
 _DATA, _DATA_END = 76, 80  # in struct __sk_buff
-# Of its results: success, an unknown neighbour, and a notebook that is larger than the MTU.
-_FOUND = 1 << 0 | 1 << 7 | 1 << 8
+# Of its results: success, a route that encapsulates, an unknown neighbour, and too low an MTU.
+_FOUND = 1 << 0 | 1 << 6 | 1 << 7 | 1 << 8
 _HEAD, _SAMPLE, _ANSWER = struct.Struct("=III4x"), struct.Struct("=II"), 18
 _SAMPLES_A_CALL = 16  # so that one system call stays within a few milliseconds
 _PACKET_BYTES = 64
@@ -176,6 +176,10 @@ class Probe(ExitStack):
             if not number % _SAMPLES_A_CALL:
                 self._pause()
         return b"".join(parts)[: len(addresses) // self._width * _ANSWER]
+
+    def finds(self, addresses: bytes) -> bytes:
+        """Return a byte for each address: 1 if a route forwards it, and otherwise 0."""
+        return addresses and self.answer(addresses)[16::_ANSWER]
 
     def prepare(self, addresses: bytes) -> bytes:
         """Keeps either the hits or the misses for timing, and returns the answers."""
