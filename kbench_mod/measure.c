@@ -228,16 +228,12 @@ static u32 auto_batch(void)
 	return clamp_t(u32, roundup_pow_of_two(kb_clock.step_ticks), MIN_AUTO_BATCH, KB_MAX_BATCH);
 }
 
-static int measure(struct kb_run *run)
+static int sample(struct kb_run *run)
 {
 	struct kb_sampler sampler;
 	int err;
 
-	kb_printf(run->out, "function=%s\n", run->settings->function->name);
-	if (!kb_clock.unit)
-		return kb_refuse(run, -EOPNOTSUPP,
-				 "the CPU is emulated, so no time is real: use KVM or -icount shift=0");
-	err = prepare_flow(run) ?: kb_sampler_init(&sampler, run);
+	err = kb_sampler_init(&sampler, run);
 	if (err)
 		return err;
 	if (run->settings->function->answer)
@@ -251,6 +247,24 @@ static int measure(struct kb_run *run)
 	if (err == -ENODEV)
 		return kb_refuse(run, err, "iif went away during the run: run it again");
 	return err ?: print_figures(run);
+}
+
+static int measure(struct kb_run *run)
+{
+	bool sends = run->settings->function->level == KB_PACKET;
+	int err;
+
+	kb_printf(run->out, "function=%s\n", run->settings->function->name);
+	if (!kb_clock.unit)
+		return kb_refuse(run, -EOPNOTSUPP,
+				 "the CPU is emulated, so no time is real: use KVM or -icount shift=0");
+	err = prepare_flow(run) ?: sends ? kb_confine(run) : 0;
+	if (err)
+		return err;
+	err = sample(run);
+	if (sends)
+		kb_release();
+	return err;
 }
 
 /* The settings are copied, all but their list, so that several series can take turns. */

@@ -2,6 +2,7 @@
 /*
  * Whole packets, for both families. They are made before the timed region, and
  * leave by a link of type "kbench", which hands them back to be checked after it.
+ * No other link may be up meanwhile.
  */
 
 #include <linux/etherdevice.h>
@@ -13,6 +14,7 @@
 #include <net/rtnetlink.h>
 
 #include "clock.h"
+#include "run.h"
 
 #define TTL	64
 
@@ -42,7 +44,10 @@ static const struct net_device_ops link_ops = {
 	.ndo_set_mac_address = eth_mac_addr,
 };
 
-/* As a network card with a queue for each CPU, and no qdisc. */
+/*
+ * As a network card with a queue for each CPU, and no qdisc. With ARP, a packet
+ * could wait for its neighbour, and cause an ICMP error after the run has ended.
+ */
 static void link_setup(struct net_device *dev)
 {
 	ether_setup(dev);
@@ -50,6 +55,7 @@ static void link_setup(struct net_device *dev)
 	dev->netdev_ops = &link_ops;
 	dev->needs_free_netdev = true;
 	dev->flags &= ~IFF_MULTICAST;
+	dev->flags |= IFF_NOARP;
 	dev->priv_flags |= IFF_NO_QUEUE;
 }
 
@@ -72,6 +78,68 @@ int kb_link_register(void)
 void kb_link_unregister(void)
 {
 	rtnl_link_unregister(&link_kind);
+}
+
+/* The namespace whose run forwards packets, under kb_lock. */
+static struct net *confined;
+
+/* The loopback and a VRF only hand a packet back to the same namespace. */
+static bool leads_out(const struct net_device *dev)
+{
+	return dev->netdev_ops != &link_ops && !(dev->flags & IFF_LOOPBACK) &&
+	       !netif_is_l3_master(dev);
+}
+
+static int keep_down(struct notifier_block *block, unsigned long event, void *info)
+{
+	struct net_device *dev = netdev_notifier_info_to_dev(info);
+
+	if (event != NETDEV_PRE_UP || !net_eq(dev_net(dev), confined) || !leads_out(dev))
+		return NOTIFY_DONE;
+	NL_SET_ERR_MSG_MOD(netdev_notifier_info_to_extack(info),
+			   "packets are being timed in this namespace: wait for the run to end");
+	return notifier_from_errno(-EBUSY);
+}
+
+static struct notifier_block link_guard = { .notifier_call = keep_down };
+
+/**
+ * kb_confine() - let no packet out of the run's namespace until kb_release()
+ * @run: a run of whole packets, which is refused if a link that leads out is up
+ *
+ * Routes, rules and filters can change at any time, and the kernel answers some
+ * packets with others. None of them can use a link that is down.
+ *
+ * Return: 0, or an error, after which there is nothing to release.
+ */
+int kb_confine(struct kb_run *run)
+{
+	struct net_device *dev;
+	int err;
+
+	confined = run->flow.net;
+	/* This takes the RTNL lock, so no link is halfway up when it returns. */
+	err = register_netdevice_notifier(&link_guard);
+	if (err)
+		return err;
+	rcu_read_lock();
+	for_each_netdev_rcu(confined, dev) {
+		if (dev->flags & IFF_UP && leads_out(dev)) {
+			err = kb_refuse(run, -EPERM,
+					"packets could leave by %s: use a namespace in which only links of type kbench are up",
+					dev->name);
+			break;
+		}
+	}
+	rcu_read_unlock();
+	if (err)
+		kb_release();
+	return err;
+}
+
+void kb_release(void)
+{
+	unregister_netdevice_notifier(&link_guard);
 }
 
 static bool is_ipv4(const struct sk_buff *packet)

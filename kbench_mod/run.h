@@ -51,6 +51,10 @@ int kb_next_batch(struct kb_sampler *sampler, u32 *hits, s64 *ticks);
 int kb_warm_up(struct kb_sampler *sampler, u32 count);
 int kb_take_samples(struct kb_sampler *sampler, u32 count);
 
+/* packets.c */
+int kb_confine(struct kb_run *run);
+void kb_release(void);
+
 /* readers.c */
 int kb_sample_in_parallel(struct kb_run *run);
 

@@ -31,14 +31,16 @@ pytestmark = pytest.mark.usefixtures("uml")
 
 PATTERNS = ["scan", "random", "zipf", "repeat", "dependent", "miss"]
 BY_HAND = """
-    sysctl -q net.ipv4.ip_forward=1
+    sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
+    for n in 1 2 3 4; do ip link set out$n down; done
+    ip link add entry up type kbench
     ip link add sink up type kbench
     ip addr add 192.0.2.1/24 dev sink
-    ip addr add 198.51.100.2/24 dev out1
+    ip addr add 198.51.100.2/24 dev entry
     ip neigh add 192.0.2.2 dev sink lladdr 02:00:00:00:00:2a
     ip route add 10.0.0.0/8 via 192.0.2.2
     cd $K/ipv4
-    echo netif_receive_skb >function; echo out1 >iif; echo 198.51.100.1 >src
+    echo netif_receive_skb >function; echo entry >iif; echo 198.51.100.1 >src
     echo 10.0.0.1 >destinations; echo 64 >batch
 """
 
@@ -129,6 +131,90 @@ print("@@elsewhere\\n" + os.pread(fd, 9999, 0).decode())'
     assert not re.search("WARNING|BUG", out["log"])
 
 
+# For each family: a source, a destination behind the sink, any other, and a gateway.
+ADDRESSES = {
+    "ipv4": ("203.0.113.1", "10.0.0.1", "11.0.0.1", "198.18.0.2"),
+    "ipv6": ("3000::1", "2001:db8::1", "2001:db9::1", "fe80::2"),
+}
+
+
+def with_a_foreign_link(family):
+    """The dummy link out1 is down. `sent` prints how many packets it was given."""
+    source, inner, outer, _ = ADDRESSES[family]
+    return f"""{BY_HAND}
+        ip neigh add fe80::9 dev sink lladdr 02:00:00:00:00:2a
+        ip route add 2001:db8::/32 via fe80::9 dev sink
+        ip addr add 2001:db8:f::1/64 dev entry nodad
+        ip link set out1 addrgenmode none; ip addr add 198.18.0.1/24 dev out1
+        sent() {{ awk '/out1:/ {{ print $11 }}' /proc/net/dev; }}
+        cd $K/{family}
+        echo netif_receive_skb >function; echo entry >iif; echo {source} >src
+        echo {inner} {outer} >destinations; echo 10 >count; echo 64 >batch
+    """
+
+
+@pytest.mark.parametrize("family", ADDRESSES)
+def test_nothing_is_sent_by_a_link_that_is_not_the_modules(family):
+    source, _, outer, gateway = ADDRESSES[family]
+    cases = {
+        "forwarded": f"ip route add {outer} via {gateway} dev out1",
+        "error": f"ip route add {source} dev out1; ip route replace unreachable {outer}",
+        "redirect": f"ip route replace {outer} via {gateway} dev out1; echo out1 >iif",
+        "solicited": "ip link set out1 arp on; echo entry >iif",
+        "listed": "ip link set out1 arp off; echo netif_receive_skb_list >function",
+    }
+    out = lab(
+        f"{with_a_foreign_link(family)}\nip link set out1 up; sleep 2; step before; sent\n"
+        + "".join(
+            f"step {n}; {change}; cat run; step {n}-sent; sent\n" for n, change in cases.items()
+        )
+        + "step down; ip link set out1 down; cat run"
+    )
+    assert {name: out[f"{name}-sent"] for name in cases} == dict.fromkeys(cases, out["before"])
+    assert all("packets could leave by out1" in out[name] for name in cases)
+    assert figures(out["down"])["samples"] == "10"
+    assert not re.search("WARNING|BUG", out["log"])
+
+
+@pytest.mark.parametrize("family", ADDRESSES)
+def test_no_other_link_comes_up_during_a_run_or_between_its_slices(family):
+    _, inner, _, gateway = ADDRESSES[family]
+    divert = f"ip link set out1 up && ip route add {inner} via {gateway} dev out1"
+    out = lab(f"""{with_a_foreign_link(family)}
+        step before; sent; echo 1000000 >count; echo 1024 >batch
+        cat run >/dev/null & sleep 1
+        step during; {divert}; sleep 0.2
+        step sent; sent
+        step others; ip link add more up type kbench && unshare -n ip link add x up type dummy
+        step killed; kill -9 $!; wait; echo 10 >count
+        python3 -c '
+import os
+fd = os.open("slices", os.O_RDONLY)
+os.pread(fd, 9999, 0)
+os.system("{divert}")
+print("@@between\\n" + os.pread(fd, 9999, 0).decode())'
+    """)
+    assert out["sent"] == out["before"]
+    assert "packets are being timed in this namespace" in out["during"]
+    assert not out["others"]
+    assert "packets could leave by out1" in out["between"]
+
+
+@pytest.mark.parametrize("family", ADDRESSES)
+def test_no_packet_stays_behind_to_cause_an_error_after_the_run(family):
+    """One that waited for its neighbour would be answered with ICMP three seconds later."""
+    source, _, outer, _ = ADDRESSES[family]
+    out = lab(f"""{with_a_foreign_link(family)}
+        ip route add {outer} dev sink; ip route add {source} dev entry
+        step run; cat run
+        ip link set out1 up; ip route replace {source} dev out1
+        sleep 4
+        step errors; nstat -asz IcmpOutDestUnreachs Icmp6OutDestUnreachs | awk '/^I/ {{ print $2 }}'
+    """)
+    assert figures(out["run"])["samples"] == "10"
+    assert out["errors"].split() == ["0", "0"]
+
+
 @pytest.mark.slow
 def test_the_kernels_pktgen_is_forwarded_by_the_same_path(tmp_path):
     """It prints the times for the manual. pktgen's also holds making and freeing each packet."""
@@ -142,16 +228,16 @@ def test_the_kernels_pktgen_is_forwarded_by_the_same_path(tmp_path):
         out = lab(f"""{BY_HAND}
             echo 30000 >count; echo 1 >readers; insmod {module}
             P=/proc/net/pktgen
-            echo "add_device out1" >$P/kpktgend_0
+            echo "add_device entry" >$P/kpktgend_0
             for line in "xmit_mode netif_receive" "count 2000000" "pkt_size 60" "dst 10.0.0.1" \
                     "src_min 198.51.100.1" "src_max 198.51.100.1" \
                     "flag !SHARED" \
-                    "flag NO_TIMESTAMP" "dst_mac $(ip -br link show out1 | awk '{{print $3}}')"; do
-                echo "$line" >$P/out1
+                    "flag NO_TIMESTAMP" "dst_mac $(ip -br link show entry | awk '{{print $3}}')"; do
+                echo "$line" >$P/entry
             done
             for round in 1 2 3 4 5; do
                 step kbench$round; cat run
-                step pktgen$round; echo start >$P/pgctrl; cat $P/out1
+                step pktgen$round; echo start >$P/pgctrl; cat $P/entry
             done
             step forwarded; grep Ip: /proc/net/snmp | tail -1 | cut -d' ' -f7
         """)

@@ -18,6 +18,8 @@ dsts() {
     awk '/^(rtable|ip6_dst_cache) / { print $1, $2 }' /proc/slabinfo
 }
 echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
+for n in 1 2 3 4; do ip link set out$n down; done
+ip link add entry up type kbench
 step before; dsts
 ip link add eth0 up type kbench; ip route add 10.0.0.0/8 dev eth0; ip route add 2001::/16 dev eth0
 for host in 10.0.0.1 2001::1; do ip neigh add $host dev eth0 lladdr 02:00:00:00:00:01; done
@@ -27,7 +29,7 @@ for family in ipv4 ipv6; do
     for function in $(grep -v chain functions); do
         echo 1 >reset; echo 10 >count; echo $function >function
         case $family in ipv4) echo 10.0.0.1;; *) echo 2001::1;; esac >destinations
-        case $function in *input*|netif*) echo out1 >iif;; esac
+        case $function in *input*|netif*) echo entry >iif;; esac
         case $family$function in *noref|ipv4netif*) echo 192.0.2.1 >src;; esac
         case $family$function in ipv6netif*) echo 3000::1 >src;; esac
         grep hits= run

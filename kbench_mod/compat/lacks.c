@@ -8,7 +8,7 @@
 #include <linux/in.h>
 #include <linux/module.h>
 
-#include "../kbench.h"
+#include "../run.h"
 
 #define NO_PACKETS	"kbench's link needs the way of picking a queue that came in 5.2"
 
@@ -97,6 +97,15 @@ int kb_link_register(void)
 }
 
 void kb_link_unregister(void)
+{
+}
+
+int kb_confine(struct kb_run *run)
+{
+	return -EOPNOTSUPP;
+}
+
+void kb_release(void)
 {
 }
 #endif

@@ -84,7 +84,7 @@ def new_namespace():
     assert ctypes.CDLL(None).unshare(0x40000000) == 0
     FORWARD.write_text("1")
     FORWARD6.write_text("1")
-    script = "link add out1 up type dummy\nroute add 10.0.0.0/26 dev out1\n" + SINK
+    script = "link add out1 up type kbench\nroute add 10.0.0.0/26 dev out1\n" + SINK
     subprocess.run(
         ["ip", "-batch", "-"],
         input=f"{script}route add 2001:db8::/122 dev out1\n".encode(),
