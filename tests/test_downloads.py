@@ -13,7 +13,7 @@ import pytest
 from benchmarks import mrt_writer
 from kbench.errors import InputError, LabError
 from kbench.kernel import apt, kernel_org, sources
-from kbench.readers import fetch
+from kbench.readers import fetch, read
 from support import kbench, web_server
 
 DUMP = gzip.compress(mrt_writer.peer_table() + mrt_writer.rib(ipaddress.ip_network("10.0.0.0/8")))
@@ -124,4 +124,37 @@ def test_a_bad_transfer_leaves_nothing_in_the_cache(own_cache, monkeypatch, page
     with web_server({DUMP_PATH: page}) as url:
         monkeypatch.setenv("KBENCH_RIS_MIRROR", url)
         assert cause in kbench("routes", "fetch", SOURCE, status=status).stderr
+    assert _files(own_cache) == []
+
+
+def _month(folder, *names):
+    index = "".join(f'<a href="{name}">{name}</a> 01-Apr-2005 00:00\n' for name in names)
+    return {f"{folder}/": index.encode()} | {f"{folder}/{name}": DUMP for name in names}
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("routeviews@2005-03-01", "route-views2-rib.20050301.0031.bz2"),
+        ("routeviews@2005-03-01T02:00", "route-views2-rib.20050301.0232.bz2"),
+        ("ris@2002-07-22T16:00", "rrc00-bview.20020722.2337.gz"),
+    ],
+)
+def test_a_dump_that_is_not_on_the_hour_is_found_in_the_index(own_cache, monkeypatch, source, name):
+    pages = _month("/bgpdata/2005.03/RIBS", "rib.20050301.0232.bz2", "rib.20050301.0031.bz2")
+    pages |= _month("/rrc00/2002.07", "updates.20020722.1605.gz", "bview.20020722.2337.gz")
+    with web_server(pages) as url:
+        monkeypatch.setenv("KBENCH_ROUTEVIEWS_MIRROR", url)
+        monkeypatch.setenv("KBENCH_RIS_MIRROR", url)
+        path = fetch.fetch(source)
+    assert path.name == name
+    assert read.table(str(path)).origin.endswith(name.rpartition("-")[2])
+
+
+def test_a_gap_in_the_archive_names_the_nearest_dump(own_cache, monkeypatch):
+    pages = _month("/bgpdata/2005.03/RIBS", "rib.20050301.0031.bz2", "rib.20050312.0940.bz2")
+    with web_server(pages) as url:
+        monkeypatch.setenv("KBENCH_ROUTEVIEWS_MIRROR", url)
+        done = kbench("routes", "fetch", "routeviews@2005-03-10", status=3)
+    assert "The nearest is @2005-03-12T09:40." in done.stderr
     assert _files(own_cache) == []

@@ -1,5 +1,6 @@
 """Downloads into the cache, whole or not at all."""
 
+from http import HTTPStatus
 from pathlib import Path
 
 import pooch
@@ -8,6 +9,10 @@ from kbench import paths, ui
 from kbench.errors import LabError
 
 _TIMEOUT_S = 60
+
+
+class NotFound(LabError):
+    """The server answered that it has no such file."""
 
 
 class _Bar:
@@ -37,6 +42,8 @@ def fetch(url: str, target: Path, remedy: str, sha256: str | None = None) -> Non
         try:
             downloader(url, str(partial), None)
         except OSError as error:  # the base of all that requests raises
-            raise LabError(f"cannot download {url}: {error}", remedy) from error
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            kind = NotFound if status == HTTPStatus.NOT_FOUND else LabError
+            raise kind(f"cannot download {url}: {error}", remedy) from error
         if sha256 and (found := pooch.file_hash(str(partial))) != sha256:
             raise LabError(f"{url} has the SHA-256 checksum {found}, not {sha256}", remedy)

@@ -9,11 +9,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from kbench import download, paths, ui
-from kbench.errors import InputError
+from kbench.errors import InputError, LabError
 from kbench.readers import read
 
 # A dump takes a while to appear, so "current" is the last one due this long ago.
 _PUBLISHING_DELAY = timedelta(hours=2)
+# Early dumps were made at the usual interval, but not on the hour.
+_LATEST_START = timedelta(hours=8)
+_STAMP = re.compile(r"\d{8}\.\d{4}(?=\.\w+$)")
+_REMEDY = "Check the collector and the date: RIS dumps every 8 hours, RouteViews every 2 (UTC)."
 _USAGE = "Write ris or routeviews, then any :COLLECTOR and @DATE, as in ris:rrc01@2026-05-11T08:00."
 
 
@@ -72,17 +76,43 @@ def locate(source: str, now: datetime) -> tuple[str, str]:
     return f"{site}/{path.removeprefix('route-views2/')}", f"{collector}-{Path(path).name}"
 
 
+def _next_in_index(url: str) -> str:
+    """The time stamp of the dump that follows an absent one, from its month's index."""
+    folder, _, name = url.rpartition("/")
+    with paths.scratch() as scratch:
+        download.fetch(f"{folder}/", scratch / "index", _REMEDY)
+        index = (scratch / "index").read_text(errors="replace")
+    kind, day, time, suffix = name.split(".")
+    listed = sorted(set(re.findall(rf"\b{kind}\.(\d{{8}}\.\d{{4}})\.{suffix}\b", index)))
+    asked = datetime.fromisoformat(f"{day}T{time}")
+    moments = {datetime.fromisoformat(stamp.replace(".", "T")): stamp for stamp in listed}
+    for moment, stamp in moments.items():
+        if asked < moment < asked + _LATEST_START:
+            return str(stamp)
+    nearest = min(moments, key=lambda moment: abs(moment - asked), default=None)
+    remedy = f"The nearest is @{nearest:%Y-%m-%dT%H:%M}." if nearest else _REMEDY
+    raise LabError(f"{folder}/ lists no dump at {asked:%Y-%m-%dT%H:%M} or soon after", remedy)
+
+
 def fetch(source: str) -> Path:
-    """Only a file that reads as a whole table enters the cache, with its origin beside it."""
+    """The dump of that time, or else the next one."""
     now = datetime.now(UTC)
     url, name = locate(source, now)
+    try:
+        return _cached(url, name, now)
+    except download.NotFound:
+        stamp = _next_in_index(url)
+    return _cached(_STAMP.sub(stamp, url), _STAMP.sub(stamp, name), now)
+
+
+def _cached(url: str, name: str, now: datetime) -> Path:
+    """Only a file that reads as a whole table enters the cache, with its origin beside it."""
     target = paths.cache("tables", name)
     if target.exists():
         ui.say(f"Already fetched: {url}")
         return target
-    remedy = "Check the collector and the date: RIS dumps every 8 hours, RouteViews every 2 (UTC)."
     with paths.staged(target) as partial:
-        download.fetch(url, partial, remedy)
+        download.fetch(url, partial, _REMEDY)
         table = read.table(str(partial), shown_as=url)
         with partial.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
