@@ -101,6 +101,15 @@ def _routers(header, line):
     return "show-route", _headed(header, line)
 
 
+def _junos(networks):
+    count = len(networks)
+    return _headed(
+        f"inet.0: {count} destinations, {2 * count} routes ({count} active)\n"
+        "A V Destination  P Prf Metric 1 Next hop\n",
+        lambda n: f"* ? {n!s:<18} B 170  100   >{_via(n)}\n  ?{'':20}B 170  100   >{_via(n)}",
+    )(networks)
+
+
 _BGP_HEADER = """\
 BGP table version is 7, local router ID is 192.0.2.9
 Status codes: s suppressed, * valid, > best, i - internal
@@ -175,6 +184,22 @@ WRITERS = {
         lambda n: f"B>* {n} [20/0] via {_via(n)}, e0, weight 1, 00:10:00\n  *{'':22}via {_via(n)}",
     ),
     "frr, no legend": _routers("", lambda n: f"O[1]>* {n} is directly connected, e0, 00:10:00"),
+    "sonic": _routers(
+        "Codes: K - kernel route, B - BGP\n",
+        lambda n: (
+            f"B>*{n} [20/0] via {_via(n)}, Ethernet4, 1d02h\n  *{'':20}via {_via(n)}\n"
+            f"K *{n} [210/0] via {_via(n)}, eth0, 1d02h"
+        ),
+    ),
+    "sonic, queued": _routers("", lambda n: f"B>q{n} [20/0] via {_via(n)}, Ethernet4, 1d02h"),
+    "ip -o route": (
+        "ip-route",
+        _lines(lambda n: f"{n} " + f"\\\tnexthop via {_via(n)} dev e0 weight 1 " * 2),
+    ),
+    "bird static": (
+        "bird-static",
+        _lines(lambda n: f"protocol static {{\n\troute {n}\n\t\tvia {_via(n)};  # ::/1\n}}"),
+    ),
     "edgeos": _routers(
         'IP Route Table for VRF "default"\n', lambda n: f"S    *> {n} [1/0] via {_via(n)}, eth0"
     ),
@@ -194,10 +219,7 @@ WRITERS = {
         "Prefix               Next Hop             Interface\n",
         lambda n: f"{n!s:<20} {_via(n):<20} Vlan1\n{'':21}{_via(n):<20} Vlan2",
     ),
-    "junos terse": _routers(
-        "inet.0: 2 destinations, 2 routes (2 active)\nA V Destination  P Prf Metric 1 Next hop\n",
-        lambda n: f"* ? {n!s:<18} B 170  100   >{_via(n)}\n  ?{'':20}B 170  100   >{_via(n)}",
-    ),
+    "junos terse": ("show-route", _junos),
     "mikrotik": _routers(
         " #      DST-ADDRESS        PREF-SRC        GATEWAY            DISTANCE\n",
         lambda n: f"12 ADb  ;;; to 192.0.2.9\n        {n!s:<34} {_via(n):<20} 20",

@@ -172,6 +172,20 @@ def test_mrt_with_big_generic_and_useless_records_in_two_tables(load):
     assert "red, blue" in table.warnings[0]
 
 
+@pytest.mark.parametrize("shortfall", [0, 4], ids=["true length", "RIS in 2000"])
+def test_each_entry_of_a_table_dump_record_is_read(load, shortfall):
+    def record(nets, shortfall):
+        body = bytes(4) + b"".join(mrt.table_dump(net)[16:] for net in nets)
+        return struct.pack(">IHHI", 0, 12, 1, len(body) - shortfall) + body
+
+    content = record(SAMPLE[:3], shortfall) + record(SAMPLE[3:4], shortfall)
+    assert prefixes(load(content)) == set(SAMPLE[:4])
+    with pytest.raises(InputError, match="cut short"):
+        load(content[:-1])
+    with pytest.raises(InputError, match="length does not fit"):
+        load(record(SAMPLE[:3], 3))
+
+
 @given(networks, st.data())
 def test_an_mrt_file_cut_inside_a_record_is_refused(load, written, data):
     last = mrt.rib(written[0])
@@ -237,7 +251,21 @@ def test_compression_is_seen_through_and_a_cut_is_not(load, compress):
         ("network,asn\n10.0.0.0,24\n", "line 2: no column gives the prefix length"),
         ("asn,prefix\n1,10.0.0.0/8\n2,10.1.0/16\n", "line 3: this looks like a route"),
         ('prefix,name\n10.0.0.0/8,"a\n11.0.0.0/8,b\n', "cut or malformed"),
-        ("ip route 10.0.0.0/8 null0\nip route 11.0.0.0/8 null0\n", "line 2: there is a prefix"),
+        ("ip route 10.0.0.0/8 null0\nip route 11.0.0.0/8 null0\n", "line 1: there is a prefix"),
+        ("Inside 12.0.0.0/8\n10.0.0.0/8\n11.0.0.0/8\n", "line 1: there is a prefix"),
+        ("10.0.0.0/8\n10.1.0.0/2", "line 2: it seems to be cut short"),
+        ("10.0.0.0/8\n10.1.0.0", "line 2: it seems to be cut short"),
+        ("10.0.0.0/8 dev a\nblackhole 2001:db8::/3", "line 2: it seems to be cut short"),
+        *(
+            (f"{heading}\nCodes: S - static\nS 10.0.0.0/8\nS 11.0.0.0/8\n", "headings count 3")
+            for heading in (
+                "IPv6 Routing Table - default - 3 entries",
+                "inet.0: 3 destinations, 4 routes",
+                "    Destinations : 3    Routes : 4",
+            )
+        ),
+        ("route 10.0.0.0/8 blackhole;\nroute 10.1.0/24 blackhole;\n", "line 2: this is no route"),
+        ("route 10.0.0.0/8 blackhole;\nroute 10.1.0.0 blackhole;\n", "line 2: this is no route"),
         ("10.0.0.0/8 dev a\nblackhole 10.0.0/8\n", "line 2: this looks like a route"),
         ("*> 10.0.0.0/8 192.0.2.1 0 i\n --More-- \n", "line 2: a pager"),
         ("*> 10.0.0.0/8 192.0.2.1 0 i\n*> 10.1.0.0  192.0.2.1 0 i\n", "line 2: .* classful"),
@@ -337,16 +365,8 @@ def test_too_many_prefixes_are_refused(load, monkeypatch):
         ('{"10.0.0.0/8":[{"table":254}],"11.0.0.0/8":[{"table":7}]}', "default, table 7"),
         ("vrf,prefix\na,10.0.0.0/8\nb,11.0.0.0/8\n", "a, b"),
         ("*> 10.0.0.0/8 ::1\n*> 11.0.0.0/8 ::1\nDisplayed  3 routes\n", "counts 3 routes"),
-        *(
-            (f"{heading}\nCodes: S - static\nS 10.0.0.0/8\nS 11.0.0.0/8\n", "headings count 3")
-            for heading in (
-                "IPv6 Routing Table - default - 3 entries",
-                "inet.0: 3 destinations, 4 routes",
-                "    Destinations : 3    Routes : 4",
-            )
-        ),
         ("10.0.0.0/8\n11.0.0.0/8", "last line has no end"),
-        ("Inside 12.0.0.0/8\n10.0.0.0/8\n11.0.0.0/8\n", "line 1 was taken for a title"),
+        ('{"vrfs":{"a":{"routes":{"10.0.0.0/8":{}}},"b":{"routes":{"11.0.0.0/8":{}}}}}', "a, b"),
     ],
 )
 def test_warnings(load, content, warning):
@@ -377,6 +397,14 @@ def test_warnings(load, content, warning):
         (
             "Codes: S - static\nS*  0.0.0.0 0.0.0.0 [1/0]\nS   10.0.0.0 255.0.0.0\n",
             "0.0.0.0/0 10.0.0.0/8",
+        ),
+        ("prefix,source,comment\n10.0.0.0/8,11.0.0.0/8,was 12.0.0.0/8\n", "10.0.0.0/8"),
+        ("inet.0: 2 destinations, 2 routes (1 active, 1 hidden)\n* 10.0.0.0/8 S 5\n", "10.0.0.0/8"),
+        (
+            "router id 192.0.2.1;\nprotocol static { route 10.0.0.0/8 drop; route ::/0 drop; }\n"
+            "/* route 11.0.0.0/8 drop;\nroute 12.0.0.0/8 drop; */ route 13.0.0.0/8 drop;\n"
+            "route 14.0.0.0/8 max 24 as 64496;\n",
+            "10.0.0.0/8 ::/0 13.0.0.0/8",
         ),
         ("6 10.0.0.0/8 proto 4\n2 10.0.0.1 dev a\n", "10.0.0.0/8"),
         ("network,length\n10.0.0.0,8.0\n", "10.0.0.0/8"),
@@ -409,11 +437,11 @@ def test_info_counts_what_it_merged_masked_and_skipped():
     assert "No such file" in kbench("routes", "info", "absent", status=2).stderr
 
 
-@pytest.mark.parametrize("folder", ["samples", "samples/routers"])
+@pytest.mark.parametrize("folder", ["samples", "samples/routers", "samples/lists"])
 def test_the_shared_samples(shared, folder):
     with (shared / folder / "expected.tsv").open() as file:
         expected = list(csv.DictReader(file, delimiter="\t"))
-    assert len(expected) > 20
+    assert len(expected) > (15 if folder == "samples/lists" else 20)
     for row in expected:
         try:
             table = read.table(str(shared / folder / row["file"]))

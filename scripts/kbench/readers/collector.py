@@ -23,6 +23,11 @@ class Unreadable(Exception):
         self.cause = cause
         self.remedy = remedy
         self.where = where
+        self.extractor = ""  # a shell filter that makes a list of the file's text
+
+
+class UnknownLayout(Unreadable):
+    """A text that may be whole and right, in a layout that no reader knows."""
 
 
 @dataclass

@@ -1,8 +1,8 @@
-"""What routing daemons and bgpdump print: BIRD's `show route`, `show ip bgp`, `bgpdump -m`."""
+"""BIRD's `show route` and static routes, `show ip bgp`, and `bgpdump -m`."""
 
 import re
 
-from kbench.readers.lines import ADDRESS, IPV4, Lines
+from kbench.readers.lines import ADDRESS, IPV4, PREFIX, Lines
 
 BIRD_SIGNATURE = re.compile(
     r"^bird \S+ ready"
@@ -31,6 +31,31 @@ def read_bird(lines: Lines) -> None:
             lines.pass_over(line)
         elif "/" in line.split(maxsplit=1)[0]:  # the rest are attributes and further paths
             lines.refuse_if_route_like(line.strip())
+
+
+BIRD_STATIC_SIGNATURE = re.compile(
+    rf"(?:^|[{{;])[ \t]*route[ \t]+{ADDRESS}/\d+\s[^;]{{0,500}};", re.MULTILINE
+)
+_BIRD_STATIC = re.compile(r"\s*route\s+([^\s/]*)/?(\S*)(?:\s+from\s+\S+)?(\s+max\b)?", re.I)
+_BIRD_COMMENT = re.compile(r"#.*|/\*.*?(?:\*/|(?P<open>$))")
+
+
+def read_bird_static(lines: Lines) -> None:
+    """The `route` statements of a configuration. Any other prefix in it is refused."""
+    in_comment = False
+    for line in lines:
+        text = "/*" * in_comment + line
+        in_comment = any(found["open"] is not None for found in _BIRD_COMMENT.finditer(text))
+        for statement in re.split(r"[;{}]", _BIRD_COMMENT.sub(" ", text)):
+            route = _BIRD_STATIC.match(statement)
+            if PREFIX.search(statement, route.end() if route else 0):
+                raise lines.unknown_layout("this prefix is not that of a static route")
+            if route and route[3]:
+                lines.found.skip("ROAs")
+            elif route and route[1].lower() != "limit":
+                lines.add(route[1], route[2])
+            elif statement.strip():
+                lines.pass_over(statement, understood=True)
 
 
 # Status flags may touch the prefix, and some are hex digits: the fewest that leave an address.

@@ -16,9 +16,9 @@ _KNOWN = [
     ),
     (r"^[ \t]*<(?:rpc-reply|route-information)", "Junos' XML", "Save `show route terse` instead."),
     (
-        r"^[ \t]*destination +(?:gateway|next hop) +flag",
-        "the output of `route -6` or of a BSD's `netstat -r`",
-        "Save `ip -6 route` instead, or on OpenBSD `bgpctl show fib`.",
+        r"^[ \t]*destination +next hop +flag",
+        "the output of `route -6`",
+        "Save `ip -6 route` instead.",
     ),
     (r"^iface\s+destination\s+gateway", "/proc/net/route", _IP_ROUTE),
     (
@@ -75,10 +75,23 @@ _KNOWN = [
     ),
 ]
 _SIGNATURES = [(re.compile(text, re.MULTILINE), what, remedy) for text, what, remedy in _KNOWN]
+_NETSTAT = re.compile(r"^[ \t]*destination +gateway +flag", re.MULTILINE)
+# The first column, with no zone, and with `default` as a prefix of its section's family.
+_NETSTAT_COLUMN = (
+    """awk '/^Internet/ {six = /6/} $1 == "default" {$1 = six ? "::/0" : "0.0.0.0/0"} """
+    """{sub(/%[^\\/]*/, "", $1)} $1 ~ /^[0-9]|:.*:/ {print $1}'"""
+)
 
 
 def refuse(head: str) -> None:
     """`head` is the start of a file, in lower case."""
+    if _NETSTAT.search(head):
+        error = Unreadable(
+            "it is the output of a BSD's `netstat -r`",
+            "Save `netstat -rn`. This command prints its destinations as a list:",
+        )
+        error.extractor = _NETSTAT_COLUMN
+        raise error
     for signature, what, remedy in _SIGNATURES:
         if found := signature.search(head):
             line = head.count("\n", 0, found.start()) + 1

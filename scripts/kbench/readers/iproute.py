@@ -1,4 +1,4 @@
-"""`ip route` and `ip -6 route`, plain or with -d and -N; and what their JSON shares with them."""
+"""`ip route` and `ip -6 route`, plain or with -d, -N and -o; and what their JSON shares."""
 
 import re
 
@@ -16,13 +16,14 @@ _KEYWORDS = "via|dev|proto|nhid|metric|scope|table|from|tos|encap|src|nexthop"
 
 SIGNATURE = re.compile(
     rf"^[ \t]*(?:(?:{_TYPES}) +{_DESTINATION}"
-    rf"|(?:(?:{_NUMBERS}) )?{_DESTINATION} +(?:{_KEYWORDS}) )",
+    rf"|(?:(?:{_NUMBERS}) )?{_DESTINATION} +(?:\\\s+)?(?:{_KEYWORDS}) )",
     re.MULTILINE,
 )
 _ROUTE = re.compile(
     rf"\s*(?:({_TYPES}|{_NUMBERS})\s+)?{_DESTINATION}(?:\s+((?:{_KEYWORDS})\b.*)|\s*$)"
 )
 _CONTINUATION = re.compile(r"\s*(?:nexthop|nh_info|cache)\b")
+_FURTHER_PREFIX = re.compile(rf"(?<!\bfrom)(?<!\bsrc)(?<!\bdst) {ADDRESS}/\d")
 _TABLE = re.compile(r"\btable (\S+)")
 _SIGN_OF_IPV4 = re.compile(rf"via inet6|(?<![:\d]){IPV4}")
 _SIGN_OF_IPV6 = re.compile(r"\bpref (?:low|medium|high)|(?:via|from|src) [0-9a-f]*:")
@@ -68,9 +69,12 @@ class Routes:
 
 def read(lines: Lines) -> None:
     routes = Routes(lines.found)
-    for line in map(str.lower, lines):
+    for text in lines:
+        line = text.lower().replace("\\", " ")  # -o puts a backslash for each line break
         # An address that has neither a length, nor a type's name, nor details is no route.
         if (route := _ROUTE.match(line)) and (route[4] or route[3] or (route[1] or "").isalpha()):
+            if "/" in (route[4] or "") and _FURTHER_PREFIX.search(route[4]):
+                raise lines.unknown_layout("the line holds more than one route")
             try:
                 routes.add(route[1] or "", route[2], route[3], route[4] or "")
             except ValueError as error:

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from kbench.readers import iproute
-from kbench.readers.collector import Collector, Unreadable
+from kbench.readers.collector import Collector, UnknownLayout, Unreadable
 from kbench.readers.json_stream import Pieces
-from kbench.readers.lines import FORMATS, Lines
+from kbench.readers.lines import FORMATS, PREFIX, Lines
 
 _PREFIX_KEY = re.compile(r"(?:\d+\.[\w.]*|[0-9a-f]*:[\w:.]*)/\d+(?: from \S+)?")
 # Keys beside a "dst" that show iproute2's JSON of something else than routes.
@@ -59,6 +59,8 @@ class _Visitor:
             self._found.name_table(vrf if table == 254 or vrf != "default" else f"table {table}")
         elif above[-2:-1] == ("routedistinguishers",):
             self._found.name_table(above[-1])
+        elif above[:1] == ("vrfs",) and above[1:]:  # Arista's
+            self._found.name_table(above[1])
         elif len(above) == 1 and not _HOLD_ROUTES.fullmatch(above[0]):
             self._found.name_table(above[0])
         # A source-specific route may be keyed by its source.
@@ -75,6 +77,7 @@ class _Visitor:
             self._ip_route(value)
         elif isinstance(value, dict) and "cidr" in value:
             self._add(value["cidr"], "bgp.tools-json")
+            self.visit(path, {key: inner for key, inner in value.items() if key != "cidr"})
         elif isinstance(value, dict):
             for key, inner in value.items():
                 self.visit((*path, key), inner)
@@ -83,11 +86,11 @@ class _Visitor:
                 self.visit(path, inner)
         elif path[-1:] == _ORIGINATED_DEFAULT:
             self._add(value, "frr-json")
-        elif isinstance(value, str) and _PREFIX_KEY.fullmatch(value):
-            raise Unreadable(
+        elif isinstance(value, str) and (_PREFIX_KEY.fullmatch(value) or PREFIX.match(value)):
+            raise UnknownLayout(
                 f"the JSON has the prefix {value} under {'.'.join(path) or 'no key'!r}, "
                 "where no known format keeps one",
-                f"Extract one prefix a line, with jq for one; {FORMATS}.",
+                f"Give one prefix a line; {FORMATS}.",
             )
 
 

@@ -1,10 +1,11 @@
 """What the line formats share: reading lines, and judging those that hold no route."""
 
+import ipaddress
 import re
 from collections.abc import Iterator
 from typing import IO
 
-from kbench.readers.collector import Collector, Unreadable
+from kbench.readers.collector import Collector, UnknownLayout, Unreadable
 
 MAX_LINE = 256 << 10  # characters
 
@@ -31,6 +32,9 @@ _GAVE_UP = re.compile(
     r"|connection (?:closed by server|reset by)",
     re.IGNORECASE,
 )
+_WHOLE_PREFIX = re.compile(rf"{ADDRESS}/\d+(?![\w./])", re.IGNORECASE)
+_ENDS_IN_LENGTH = re.compile(rf"(?:^|\s)({ADDRESS})[/\t](\d{{1,2}})$", re.IGNORECASE)
+_HOST_AFTER_PREFIX = re.compile(rf"^{ADDRESS}/\d.*\n{ADDRESS}\Z", re.IGNORECASE | re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,40}m")
 _COMMENT = re.compile(r"[#;!]|//")
 _PROMPT = re.compile(r"(?:\[[^\]]{1,80}\]|[\w@:~/.()-]{0,80} ?)[#$>%](?:\s|$|[a-z])", re.IGNORECASE)
@@ -51,12 +55,23 @@ _FOOTER = re.compile(
 )
 FORMATS = "docs/routes.md lists the formats"
 NO_ROUTE = "lines with no route (titles, headings, legends)"
-PREFIX_TITLES = "titles that name a prefix"
 
 
 def as_seen(text: str) -> str:
     """Without a terminal's colours, or the no-break spaces of text copied from a web page."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
+
+
+def _ends_inside_a_prefix(text: str) -> bool:
+    """Whether a text with no final newline ends as a cut leaves it: with a length short or none."""
+    tail = text[-500:]
+    if not (end := _ENDS_IN_LENGTH.search(tail)):
+        return bool(_HOST_AFTER_PREFIX.search(tail))
+    try:
+        ipaddress.ip_network(f"{end[1]}/{end[2]}")
+    except ValueError:
+        return True
+    return False
 
 
 class Lines:
@@ -79,6 +94,12 @@ class Lines:
                 where = f"line {self.number + chunk.count(chr(10), 0, -1) + 1}"
                 raise Unreadable(cause, "Put one route on each line.", where)
             if not chunk.endswith("\n"):
+                if _ends_inside_a_prefix(as_seen(chunk)):
+                    raise Unreadable(
+                        f"it seems to be cut short, inside a prefix: {last[-80:]!r}",
+                        "Save it again. If it is whole, end its last line with a newline.",
+                        f"line {self.number + chunk.count(chr(10)) + 1}",
+                    )
                 if (end := as_seen(last).strip()) and not _PROMPT.match(end):
                     warning = "its last line has no end: check that the file was not cut"
                     self.found.table.warnings.append(warning)
@@ -103,17 +124,20 @@ class Lines:
     def refusal(self, cause: str, remedy: str = "Correct or remove the line.") -> Unreadable:
         return Unreadable(f"{cause}: {self._line.strip()[:80]!r}", remedy, f"line {self.number}")
 
+    def unknown_layout(self, cause: str, remedy: str = "") -> UnknownLayout:
+        error = self.refusal(cause, remedy or f"Give one prefix a line; {FORMATS}.")
+        return UnknownLayout(error.cause, error.remedy, error.where)
+
     def add(self, address: str, length: str | None) -> None:
         try:
             self.found.add_text(address, length)
         except ValueError as error:
             raise self.refusal(f"this is no route, since {error}") from None
 
-    def check_total(self, declared: int, counter: str = "") -> None:
-        """A router's own count. Only a warning, since the user may have filtered the output."""
+    def check_total(self, declared: int) -> None:
+        """A router's count below its routes. The output reached its end, so it was filtered."""
         if declared > self.found.entries:
-            counter = counter or f"line {self.number} counts"
-            warning = f"{counter} {declared:,} routes, and {self.found.entries:,}"
+            warning = f"line {self.number} counts {declared:,} routes, and {self.found.entries:,}"
             self.found.table.warnings.append(f"{warning} were read: check that none was lost")
 
     def check_footers(self) -> None:
@@ -124,7 +148,8 @@ class Lines:
         if not distinct <= self._footers <= self.found.entries:
             raise Unreadable(
                 f"its footer counts {self._footers:,} routes, and {self.found.entries:,} were read",
-                "Save it again, whole. If you filtered it yourself, remove the footer.",
+                "Save it again, whole. If you filtered it, or the footer sums something else, "
+                "remove the footer.",
                 f"line {self._footer_line}",
             )
 
@@ -133,7 +158,7 @@ class Lines:
         others = self.found.table.skipped[NO_ROUTE]
         if self.found.entries and others > 2 * self.found.entries + _LONGEST_TITLE:
             cause = f"it is no table: {others:,} of its lines are text, and few hold a prefix"
-            raise Unreadable(cause, f"Save the table alone; {FORMATS}.")
+            raise UnknownLayout(cause, f"Save the table alone; {FORMATS}.")
 
     def refuse_host_bits(self, column: str) -> None:
         """For lengths that only their place makes lengths. A metric would not fit its address."""
@@ -146,7 +171,10 @@ class Lines:
 
     def refuse_if_route_like(self, text: str) -> None:
         if _STARTS_LIKE_A_ROUTE.match(text):
-            raise self.refusal("this looks like a route but is none")
+            cause = "this looks like a route but is none"
+            if _WHOLE_PREFIX.match(text):
+                raise self.unknown_layout(cause)
+            raise self.refusal(cause)
 
     def _note_heading(self, text: str) -> bool:
         if table := _TABLE.match(text):
@@ -165,7 +193,7 @@ class Lines:
             self._titles += 1
             if self.found.entries or found[1:] or self._titles > 1:
                 remedy = f"Save the table alone, with its headings; {FORMATS}."
-                raise self.refusal("this line holds an address, and is no route", remedy)
+                raise self.unknown_layout("this line holds an address, and is no route", remedy)
 
     def pass_over(self, line: str, understood: bool = False) -> None:
         """A line that the format has no use for: skipped, unless a route may be lost with it.
@@ -192,13 +220,7 @@ class Lines:
             return self.found.skip(NO_ROUTE)
         self.refuse_if_route_like(text)
         if PREFIX.search(text):
-            # One title may name a prefix. More such lines are routes in an unknown layout.
-            if self.found.entries or self.found.table.skipped[PREFIX_TITLES]:
-                remedy = f"Remove the line, or give one prefix a line; {FORMATS}."
-                raise self.refusal("there is a prefix where this format has none", remedy)
-            self.found.table.warnings.append(
-                f"line {self.number} was taken for a title: {text[:80]!r}"
-            )
-            return self.found.skip(PREFIX_TITLES)
+            remedy = f"If the line is no route, put # before it; {FORMATS}."
+            raise self.unknown_layout("there is a prefix where this format has none", remedy)
         self._refuse_addresses(text)
         return self.found.skip(NO_ROUTE)

@@ -6,7 +6,7 @@ Any text that no other reader claims ends up here, so its lines must be alike.
 import re
 
 from kbench.readers.collector import Unreadable
-from kbench.readers.lines import ADDRESS, FORMATS, NO_ROUTE, PREFIX, PREFIX_TITLES, Lines
+from kbench.readers.lines import ADDRESS, FORMATS, NO_ROUTE, PREFIX, Lines
 
 _ROUTE = re.compile(
     rf"""(\s*)["']?({ADDRESS})
@@ -44,7 +44,7 @@ class _Likeness:
         remedy = (
             f"Give one ADDRESS/LENGTH a line, or a router's output with its headings; {FORMATS}."
         )
-        return self._lines.refusal(f"this is no list of prefixes, since {cause}", remedy)
+        return self._lines.unknown_layout(f"this is no list of prefixes, since {cause}", remedy)
 
     def takes(self, kind: str, indent: int = 0) -> bool:
         """Whether lines of this look have been seen, and so are known to fit."""
@@ -99,7 +99,7 @@ def _pass_over(lines: Lines, line: str, likeness: _Likeness) -> None:
     skipped = lines.found.table.skipped
     before = skipped[NO_ROUTE]
     lines.pass_over(line)
-    if skipped[PREFIX_TITLES] or (lines.found.entries and skipped[NO_ROUTE] > before):
+    if lines.found.entries and skipped[NO_ROUTE] > before:
         line = line.expandtabs()
         likeness.add(_TEXT, len(line) - len(line.lstrip()))
 
@@ -134,7 +134,7 @@ def read(lines: Lines) -> None:
                 raise lines.refusal("either of two columns could be the netmask")
             if "/" in rest and PREFIX.search(rest.partition("#")[0]):
                 remedy = "Put each prefix on a line of its own, or name the column in a CSV header."
-                raise lines.refusal("the line holds more than one prefix", remedy)
+                raise lines.unknown_layout("the line holds more than one prefix", remedy)
             # Most lines look like the one before.
             if (look := (indent, not length, apart and "." in apart, rest[:1] in "#;")) != last:
                 last = look

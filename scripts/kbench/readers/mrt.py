@@ -18,6 +18,7 @@ _UNICAST = {2: IPV4, 4: IPV6, 8: IPV4, 10: IPV6}
 _MULTICAST = (3, 5, 9, 11)
 _GENERIC_NLRI_AT = {6: 7, 12: 11}  # after the sequence number, AFI, SAFI and any path id
 _MIN_RIB_ENTRY = 8
+_RIS_2000_SHORTFALL = 4  # RIS once left the view and sequence numbers out of a record's length
 
 _AGAIN = "Download it again."
 _A_DUMP = "Give a table dump, whose name starts with bview or rib."
@@ -45,20 +46,32 @@ def _check_kind(kind: int, subtype: int) -> None:
 
 
 class _Reader:
-    def __init__(self, found: Collector) -> None:
+    def __init__(self, file: IO[bytes], found: Collector) -> None:
+        self._file = file
         self._found = found
+        self.offset = 0
         self._peer_tables = 0
         self._view = b""
 
     def table_dump(self, subtype: int, body: bytes) -> None:
         family = _AFI[subtype]
-        # View and sequence numbers, prefix, length, status, time, peer, AS, attributes' length.
-        if len(body) < 14 + 2 * family.width or body[4 + family.width] > family.bits:
-            raise _damaged("a TABLE_DUMP record holds no prefix")
         if body[:2] != self._view:
             self._view = body[:2]
             self._found.name_table(f"view {int.from_bytes(self._view)}")
-        self._found.add(family, body[4 : 5 + family.width])
+        at = 4  # after the view and sequence numbers
+        while at == 4 or at < len(body):
+            # An entry has a prefix, its length, status, time, peer, AS, and the attributes' length.
+            attributes = at + 10 + 2 * family.width
+            if len(body) < attributes or body[at + family.width] > family.bits:
+                raise _damaged("an entry of a TABLE_DUMP record holds no prefix")
+            self._found.add(family, body[at : at + family.width + 1])
+            at = attributes + int.from_bytes(body[attributes - 2 : attributes])
+        if beyond := at - len(body):
+            if beyond != _RIS_2000_SHORTFALL:
+                raise _damaged("a TABLE_DUMP record's length does not fit its entries")
+            if len(self._file.read(beyond)) < beyond:
+                raise Unreadable("it is cut short, inside a record", _AGAIN)
+            self.offset += beyond
 
     def table_dump_v2(self, subtype: int, body: bytes) -> None:
         family, at = _UNICAST.get(subtype), 4
@@ -90,10 +103,9 @@ class _Reader:
 
 
 def read(file: IO[bytes], found: Collector) -> None:
-    reader = _Reader(found)
+    reader = _Reader(file, found)
     handlers = {_TABLE_DUMP: reader.table_dump, _TABLE_DUMP_V2: reader.table_dump_v2}
     checked = None
-    offset = 0
     try:
         while header := file.read(_HEADER.size):
             if len(header) < _HEADER.size:
@@ -108,7 +120,7 @@ def read(file: IO[bytes], found: Collector) -> None:
             if len(body) < length:
                 raise Unreadable("it is cut short, inside a record", _AGAIN)
             handlers[kind](subtype, body)
-            offset += _HEADER.size + length
+            reader.offset += _HEADER.size + length
     except Unreadable as error:
-        error.where = error.where or f"offset {offset}"
+        error.where = error.where or f"offset {reader.offset}"
         raise

@@ -21,11 +21,15 @@ from kbench.readers import (
     spreadsheet,
     stream,
 )
-from kbench.readers.collector import Collector, Table, Unreadable
-from kbench.readers.lines import ADDRESS, FORMATS, Lines, as_seen
+from kbench.readers.collector import Collector, Table, UnknownLayout, Unreadable
+from kbench.readers.lines import ADDRESS, FORMATS, PREFIX, Lines, as_seen
 
 _HEAD_BYTES = 128 << 10
 _Reader = Callable[[Lines], None]
+_GREP_PREFIXES = (
+    r"grep -Eaio '([0-9]+(\.[0-9]+){3}|(\b[0-9a-f]{1,3}|[0-9a-f]{4}|:):[0-9a-f:.]*)"
+    r"/[0-9]+(\.[0-9]+)*'"
+)
 
 
 def _signature(pattern: str) -> re.Pattern[str]:
@@ -38,6 +42,7 @@ _FORMATS: list[tuple[re.Pattern[str], str, _Reader]] = [
     (_signature(f"^{json_stream.START.pattern}"), "json", json_tables.read),
     (daemons.BGPDUMP_SIGNATURE, "bgpdump", daemons.read_bgpdump),
     (daemons.BIRD_SIGNATURE, "bird", daemons.read_bird),
+    (daemons.BIRD_STATIC_SIGNATURE, "bird-static", daemons.read_bird_static),
     (daemons.BGP_HEADING, "show-ip-bgp", daemons.read_show_ip_bgp),
     (show_route.HEADING, "show-route", show_route.read),
     (daemons.BGP_LINE, "show-ip-bgp", daemons.read_show_ip_bgp),
@@ -61,28 +66,45 @@ def _text_format(head: str) -> tuple[str, _Reader]:
     return next((name for name, sign in _LISTS.items() if sign.search(head)), "list"), lists.read
 
 
+def _read_text(text: str, lines: Lines) -> None:
+    """`text` is the head of the file."""
+    lines.found.table.format, reader = _text_format(text.lower())
+    try:
+        reader(lines)
+        lines.check_footers()
+        if not lines.found.entries:
+            first = text.strip().partition("\n")[0][:80]
+            cause = f"it holds no route: its first line is {first!r}"
+            raise UnknownLayout(cause, f"Check what was saved; {FORMATS}.")
+    except UnknownLayout as error:
+        if PREFIX.search(text):
+            error.remedy += (
+                " This command prints each ADDRESS/LENGTH in the file, and no other route, "
+                "as a list that kbench reads:"
+            )
+            error.extractor = _GREP_PREFIXES
+        raise
+
+
 def _read(file: io.BufferedReader, found: Collector) -> None:
     head = file.peek(_HEAD_BYTES)
     if not head:
         raise Unreadable("it is empty", "Save or download it again.", "offset 0")
     if b"\0" not in head[:4096]:
         text = as_seen(stream.decoded(io.BytesIO(head)).read())
-        found.table.format, reader = _text_format(text.lower())
-        reader(lines := Lines(stream.decoded(file), found))
-        lines.check_footers()
-        holds = f"its first line is {text.strip().partition(chr(10))[0][:80]!r}"
+        _read_text(text, Lines(stream.decoded(file), found))
     elif mrt.recognises(head):
         found.table.format = "mrt"
         mrt.read(file, found)
-        holds = "it is MRT, with no unicast prefix"
+        if not found.entries:
+            cause = "it holds no route: it is MRT, with no unicast prefix"
+            raise Unreadable(cause, f"Check what was saved; {FORMATS}.")
     else:
         raise Unreadable(
             "it is neither MRT nor UTF-8 text",
             f"Save UTF-16 text as UTF-8 and a workbook as CSV, and unpack an archive; {FORMATS}.",
             "offset 0",
         )
-    if not found.entries:
-        raise Unreadable(f"it holds no route: {holds}", f"Check what was saved; {FORMATS}.")
 
 
 def origin_file(path: Path) -> Path:

@@ -7,12 +7,15 @@ next hops, stands to its right or on lines that leave its column blank.
 import re
 from collections import Counter
 
+from kbench.readers.collector import Unreadable
 from kbench.readers.lines import ADDRESS, ANY_ADDRESS, IPV4, Lines
 
 # Such as "O*E2", "B E", "S>*", "*> N-?", "O[1]>*", or a row's number. No small word is one.
 _WORDS = "via|to|from|is|for|of|in|at|on|and|not|nh|src|dst|sid|tag|hop|next|peer|id|ip"
 _WORDS += "|route|add|del|delete|set|no|deny|permit|seq"
 _FLAG = rf"(?!(?:{_WORDS})\s)[\w*>+?=#%&~^\[\]-]{{1,7}}+[ \t]++"
+# SONiC leaves no space after its last flags, as in "B>*10.0.0.0/8".
+_TOUCHING = rf"(?:[a-z]?>?[*>qr](?={ADDRESS}/))?"
 _DESTINATION = (
     rf"(default(?=\s+\S)|{ADDRESS})(?:/(\d+)|[ ]((?:255|254|252|248|240|224|192|128|0)\.[\d.]+))?"
 )
@@ -26,12 +29,14 @@ HEADING = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 LINE = re.compile(
-    rf"^[ \t]*(?:{_FLAG}){{1,4}}{ADDRESS}/\d+ +(?:\[\d+/\d+\]|is directly connected|via )"
+    rf"^[ \t]*(?:(?:{_FLAG}){{1,4}}|[a-z][ >][*qr]){ADDRESS}/\d+ +"
+    r"(?:\[\d+/\d+\]|is directly connected|via )"
     rf"|^{ADDRESS}/\d+, (?:ubest|vrf )",
     re.MULTILINE,
 )
 _ROUTE = re.compile(
-    rf"([ \t]*)((?:{_FLAG}){{0,5}}?){_DESTINATION}(?=[\s,*+\[]|$)(.*)", re.IGNORECASE
+    rf"([ \t]*)((?:{_FLAG}){{0,5}}?{_TOUCHING}){_DESTINATION}(?=[\s,*+\[]|$)(.*)",
+    re.IGNORECASE,
 )
 _KEYED = re.compile(rf"(?<!\S)dst-address=({ADDRESS})/(\d+)(?!\S)", re.IGNORECASE)  # MikroTik's
 _GENMASK = re.compile(rf"\s*(default|{IPV4})\s+\S+\s+({IPV4})\s", re.IGNORECASE)  # route -n
@@ -48,6 +53,7 @@ _COUNT = re.compile(
     r"\s*(?:ipv6 routing table - (?:\S+ - )?(\d{1,9}) entries"
     r"|(?:\S+\.)?inet6?\.\d+: (\d{1,9}) destinations|destinations : (\d{1,9})\b)"
 )
+_HIDDEN = re.compile(r"(\d{1,9}) hidden\)")  # Junos counts these too, and does not print them
 _COMMENT = re.compile(r";;;.*")
 
 
@@ -165,6 +171,7 @@ class _Reader:
             self._subnets.forget()
         if count := _COUNT.match(lowered):
             self.declared += int(next(filter(None, count.groups())))
+            self.declared -= sum(map(int, _HIDDEN.findall(lowered)))
         if self._has_genmask and _NAMED.match(line):
             remedy = "Save `route -n` or `ip route`, which print addresses."
             raise self._lines.refusal("this route has a name in place of its address", remedy)
@@ -193,4 +200,8 @@ def read(lines: Lines) -> None:
     for line in lines:
         reader.take(line)
     reader.settle_defaults()
-    lines.check_total(reader.declared, "its headings count")
+    if reader.declared > lines.found.entries:
+        raise Unreadable(
+            f"its headings count {reader.declared:,} routes, and {lines.found.entries:,} were read",
+            "Save it again, whole. If you filtered it, remove the headings that count routes.",
+        )

@@ -13,6 +13,7 @@ _PREFIX_TITLE = re.compile(
 )
 _LENGTH_TITLE = re.compile(r"(prefix|pfx|p|mask|cidr)?(len(gth)?|bits)|(net|subnet|gen)?mask")
 _OTHER_ADDRESS_TITLE = re.compile(r"nexthop|gateway|gw|via|peer\w*|source|src")
+_REMARK_TITLE = re.compile(r"comments?|desc(ription)?|notes?|remarks?|parent|aggregate")
 _LENGTH = re.compile(r"/?\d+(\.0)?")
 _TABLE_TITLE = re.compile(r"(vrf|table)(name)?")
 
@@ -48,7 +49,7 @@ class _Columns:
     length: int | None
     table: int | None
     guessed: bool  # no header names the length
-    rivals: list[int]  # empty in the first row, and might hold prefixes further down
+    others: list[int]  # whose titles say that a prefix in them is no route
 
 
 def _find_columns(lines: Lines, header: list[str], row: list[str]) -> _Columns:
@@ -64,7 +65,7 @@ def _find_columns(lines: Lines, header: list[str], row: list[str]) -> _Columns:
     candidates = named or with_length or [i for i in others if not row[i].startswith("255.")]
     if len(candidates) != 1:
         remedy = "Give it a header in which one column, and only one, is called prefix."
-        raise lines.refusal("several columns could hold the prefixes", remedy)
+        raise lines.unknown_layout("several columns could hold the prefixes", remedy)
     prefix = candidates[0]
     # In "network,prefix", the second is the length.
     numbers = [i for i in titled(re.compile("prefix|cidr")) if _LENGTH.fullmatch(row[i])]
@@ -76,9 +77,8 @@ def _find_columns(lines: Lines, header: list[str], row: list[str]) -> _Columns:
             remedy = "Write prefixes as ADDRESS/LENGTH, or call a column length or netmask."
             raise lines.refusal("no column gives the prefix length", remedy)
         length = prefix + 1
-    empty = [i for i, text in enumerate(row) if not text]
-    rivals = [i for i in empty if not named or i in titled(_PREFIX_TITLE)]
-    return _Columns(prefix, length, next(iter(titled(_TABLE_TITLE)), None), guessed, rivals)
+    no_routes = titled(_OTHER_ADDRESS_TITLE) + titled(_REMARK_TITLE) if named else []
+    return _Columns(prefix, length, next(iter(titled(_TABLE_TITLE)), None), guessed, no_routes)
 
 
 def _rows(lines: Lines, mark: str) -> Iterator[list[str]]:
@@ -102,10 +102,12 @@ def _take(lines: Lines, columns: _Columns, row: list[str]) -> None:
         goes_on = not cells.get(columns.prefix) and not any(map(PREFIX.search, row))
         lines.pass_over(" ".join(row), understood=goes_on)  # with a further next hop
         return
-    if any(PREFIX.match(cells.get(column, "")) for column in columns.rivals):
-        raise lines.refusal("several columns hold prefixes", "Put them all in one column.")
+    rest = (text for i, text in cells.items() if i != columns.prefix and i not in columns.others)
+    if any("/" in text and PREFIX.search(text) for text in rest):
+        remedy = "Keep the routes in a column called prefix, and call the other one comment."
+        raise lines.unknown_layout("several columns hold prefixes", remedy)
     if not route[2] and columns.length is None:
-        raise lines.refusal("the prefix has no length")
+        raise lines.refusal("the prefix has no length", "Write a host as ADDRESS/32 or /128.")
     lines.add(route[1], route[2] or cells.get(columns.length or 0, "").lstrip("/"))
     if columns.table is not None:
         lines.found.name_table(cells.get(columns.table) or "default")

@@ -1,9 +1,11 @@
 """A file's bytes, decompressed by content, with a guard against cuts and bombs."""
 
 import io
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import IO, Any
 
 from xopen import xopen
@@ -16,6 +18,7 @@ MAX_EXPANSION = 500
 _FREE_BYTES = 16 << 20  # a small file may expand by any factor
 _SIP_BYTES = 128 << 10
 _AGAIN = "Download or copy it again."
+_PACKERS = {b"\x1f\x8b": "gzip", b"BZ": "bzip2", b"\xfd7": "xz", b"\x28\xb5": "zstd"}
 
 
 class _Counted(io.RawIOBase):
@@ -69,6 +72,15 @@ class _Guarded(_Counted):
         return Unreadable(cause, remedy, f"offset {self._source.count}")
 
 
+def _extraction(extractor: str, file: Path | None, magic: bytes) -> str:
+    """A command line that filters a file. It writes no file, so it can replace none."""
+    stages = [f"{_PACKERS[magic]} -dc"] if magic in _PACKERS else []
+    stages.append(extractor)
+    if file:
+        stages[0] += f" < {shlex.quote(str(file))}"
+    return " | ".join(stages)
+
+
 @contextmanager
 def opened(path: str, peek_bytes: int, shown_as: str = "") -> Iterator[io.BufferedReader]:
     """`-` is standard input. A first peek() gives `peek_bytes`, or the whole file.
@@ -78,11 +90,17 @@ def opened(path: str, peek_bytes: int, shown_as: str = "") -> Iterator[io.Buffer
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else paths.typed(path).open("rb") as file:
             source = _Counted(file)
-            with xopen(_Sipped(source), "rb", threads=0) as plain:
+            packed = _Sipped(source)
+            magic = packed.peek(2)[:2]
+            with xopen(packed, "rb", threads=0) as plain:
                 yield io.BufferedReader(_Guarded(plain, source), peek_bytes)
     except Unreadable as error:
         place = ", ".join(filter(None, [shown_as or path, error.where]))
-        raise InputError(f"{place}: {error.cause}", error.remedy) from error
+        remedy = error.remedy
+        if error.extractor:
+            kept = None if path == "-" or shown_as else paths.typed(path)
+            remedy += f"\n    {_extraction(error.extractor, kept, magic)}"
+        raise InputError(f"{place}: {error.cause}", remedy) from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}", "Name a file that you can read.") from error
 
