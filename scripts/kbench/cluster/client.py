@@ -27,15 +27,38 @@ from kbench.versions import version_order
 _CONNECT_S = 10
 
 
+def _security(address: str) -> distributed.Security:
+    """Dask's TLS settings, checked before they are used."""
+    remedy = (
+        "In Dask's configuration, set ca-file, client.cert and client.key under "
+        "distributed.comm.tls. docs/cluster.md has an example."
+    )
+    try:
+        security = distributed.Security()
+        context = security.get_connection_args("client")["ssl_context"]
+    except (OSError, ValueError) as error:
+        raise InputError(f"Dask's TLS settings cannot be used: {error}", remedy) from error
+    if not context and address.startswith(("tls://", "wss://")):
+        raise InputError(f"{address} needs TLS settings, and Dask has none", remedy)
+    if security.require_encryption and address.startswith(("tcp://", "ws://")):
+        cause = f"Dask's configuration requires encryption, and {address} has none"
+        raise InputError(cause, "Give the scheduler's tls:// address.")
+    return security
+
+
 @contextmanager
 def _connected(address: str) -> Iterator[distributed.Client]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    security = _security(address)
     try:
-        client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
+        client = distributed.Client(
+            address, timeout=_CONNECT_S, set_as_default=False, security=security
+        )
     except (OSError, ValueError) as error:
         raise LabError(
             f"no Dask scheduler answers at {address}: {error}",
-            "Give the address that `dask scheduler` printed, such as tcp://HOST:8786.",
+            "Give the address that `dask scheduler` printed, such as tls://HOST:8786. "
+            "With TLS, the scheduler must also trust this machine's certificate.",
         ) from error
     with client:
         yield client
