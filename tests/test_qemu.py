@@ -69,11 +69,6 @@ def test_under_plain_emulation_the_module_gives_no_figure(x86, tmp_path):
     assert "the CPU is emulated" in (tmp_path / "out").read_text()
 
 
-def test_the_probe_tells_a_working_accelerator_from_none():
-    assert qemu.runs_a_guest("tcg")
-    assert not qemu.runs_a_guest("nonsense")
-
-
 def test_a_missing_or_closed_kvm_device_has_a_remedy(tmp_path, monkeypatch):
     with pytest.raises(LabError) as missing:
         qemu.check_kvm_device(tmp_path / "kvm")

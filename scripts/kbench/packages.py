@@ -32,6 +32,8 @@ def _same(command: str, package: str = "") -> Need:
     return Need(command, *[package or command] * 3)
 
 
+QEMU = "qemu-system-x86_64"
+
 _PYTHON = [Need("import ensurepip", "python3-venv", "python3", "python")]
 _MODULE = [_same("gcc"), _same("make"), _same("insmod", "kmod")]
 _SHELL = [
@@ -45,7 +47,7 @@ _KERNEL = [
     _same("busybox"),
 ]
 _QEMU = [
-    Need("qemu-system-x86_64", "qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86"),
+    Need(QEMU, "qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86"),
     Need("/usr/include/gelf.h", "libelf-dev", "elfutils-libelf-devel", "libelf"),
 ]
 _UML = _MODULE + _SHELL + _KERNEL

@@ -47,6 +47,20 @@ def _tuning() -> Iterator[str]:
             yield f"{folder} has under {gib} GiB free, too little for {use}"
 
 
+def _check_plugin() -> None:
+    from kbench.engines.choose import ENGINES
+    from kbench.instruments.model import Model
+
+    if obstacle := ENGINES["icount"].refuses_plugin(Model().plugin):
+        raise LabError(
+            obstacle,
+            "Put a QEMU with plugins, from 7.2 to 11.1, first on the PATH. Debian's has them. "
+            "To build one in the source from https://www.qemu.org/download, run: ./configure "
+            "--target-list=x86_64-softmmu --enable-plugins --enable-virtfs && make && "
+            'export PATH="$PWD/build:$PATH"',
+        )
+
+
 def _examine(text: str) -> None:
     from kbench.engines.choose import ENGINES
     from kbench.kernel import kconfig, prebuilt, ready, spec
@@ -95,6 +109,8 @@ def doctor(
         ENGINES["icount"].locate(spec.parse(name)).check()
 
     usable = [name for name, engine in ENGINES.items() if _verdict(f"engine {name}", engine.check)]
+    if "icount" in usable:
+        _verdict("icount's counts of cache misses and operations", _check_plugin)
     auto = "kvm" if "kvm" in usable else "uml"
     print(f"--engine auto means {auto}.\n")
     release = platform.release()

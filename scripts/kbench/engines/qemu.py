@@ -14,9 +14,9 @@ from kbench.engines import guest
 from kbench.engines.base import Boot, Parallelism
 from kbench.errors import LabError
 from kbench.kernel.spec import Spec
+from kbench.packages import QEMU
 
-QEMU = "qemu-system-x86_64"
-
+_MACHINE = (QEMU, "-nodefaults", "-machine", "q35", "-display", "none", "-no-reboot")
 _KVM_DEVICE = Path("/dev/kvm")
 _PROBE_LIMIT_S, _EMULATED_PROBE_LIMIT_S = 10, 120
 # With one CPU an SMP kernel would strip its own lock prefixes, but for noreplace-smp.
@@ -35,7 +35,11 @@ def _share(tag: str, folder: Path, *options: str) -> list[str]:
 
 @functools.cache
 def _has_9p() -> bool:
-    return "virtio-9p-pci" in process.output([QEMU, "-device", "help"])
+    try:
+        return "virtio-9p-pci" in process.output([QEMU, "-device", "help"])
+    except subprocess.CalledProcessError as error:
+        remedy = "Install QEMU again, or use --engine uml."
+        raise LabError(f"{QEMU} fails to list its devices", remedy, error.stderr) from error
 
 
 @functools.cache
@@ -62,7 +66,7 @@ class _Qemu(guest.Guest):
         initramfs = self.initramfs(boot, f"{_9P},ro,access=any,cache={cache} root", f"{_9P} lab")
         args = [*_KERNEL_ARGS, *guest.KERNEL_ARGS, *self.kernel_args, boot.kernel.append]
         yield [
-            *(QEMU, "-nodefaults", "-machine", "q35", "-display", "none", "-no-reboot"),
+            *_MACHINE,
             *("-name", "kbench,debug-threads=on", "-m", f"{boot.memory_mib}M"),
             # A kernel without ACPI reads the firmware's MP table, which lists one CPU a socket.
             *("-smp", f"{boot.cpus},sockets={boot.cpus}"),
@@ -130,10 +134,9 @@ class Icount(_Qemu):
 
 
 @functools.cache
-def runs_a_guest(accelerator: str) -> bool:
-    """Boot the firmware alone: it finds no disk and resets, which ends QEMU."""
-    command = [QEMU, "-accel", accelerator, "-nodefaults", "-display", "none"]
-    command += ["-no-reboot", "-boot", "reboot-timeout=0"]
+def runs_a_guest(qemu_args: tuple[str, ...]) -> bool:
+    """Boot the firmware alone in a lab's machine: it finds no disk and resets, which ends QEMU."""
+    command = [*_MACHINE, *qemu_args, "-boot", "reboot-timeout=0"]
     deadline = time.monotonic() + (_EMULATED_PROBE_LIMIT_S if cpus.emulated() else _PROBE_LIMIT_S)
     with process.group(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as qemu:
         return process.wait(qemu, lambda: time.monotonic() < deadline) == 0
@@ -163,5 +166,8 @@ class Kvm(_Qemu):
                 raise LabError("the CPU shows no hardware virtualisation (vmx or svm)", remedy)
             check_kvm_device(_KVM_DEVICE)
         super().check()
-        if not runs_a_guest("kvm"):
-            raise LabError("a test guest did not run under KVM", "Stop any other hypervisor.")
+        if not runs_a_guest(self.qemu_args):
+            raise LabError(
+                f"a test guest did not run under KVM, with {' '.join(self.qemu_args)}",
+                "Stop any other hypervisor, or use --engine uml.",
+            )

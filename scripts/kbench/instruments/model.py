@@ -1,6 +1,7 @@
 """The QEMU plugin as an instrument: what each function of a lookup does in a model of a CPU."""
 
 import functools
+import re
 import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench import metrics, paths, process
+from kbench import metrics, packages, paths, process
 from kbench.errors import LabError
 from kbench.instruments import counts, work
 from kbench.instruments.base import Findings, Instrument, Lookup, Taken
@@ -22,18 +23,26 @@ from kbench.worker import NAMES
 SOURCE = Path(__file__).with_name("plugin")
 
 _DECIMALS = 3
+_V7_SINCE = (11, 0, 50)  # QEMU 11.1, with the snapshots that lead to it
 _Counts = NDArray[np.float64]  # in the order of COUNTERS
 
 
+@functools.cache
+def _defines() -> tuple[str, ...]:
+    """Version 7 of QEMU's plugin interface changed callbacks, which no symbol's name shows."""
+    numbers = re.findall(r"\d+", process.output([packages.QEMU, "--version"]))
+    return ("-DQEMU_PLUGIN_V7",) if tuple(map(int, numbers[:3])) >= _V7_SINCE else ()
+
+
 def compiler_command(target: Path, source: Path = SOURCE) -> list[str | Path]:
-    flags = ["-O2", "-shared", "-fPIC", f"-iquote{paths.MODULE_SOURCE}"]
+    flags = ["-O2", "-shared", "-fPIC", f"-iquote{paths.MODULE_SOURCE}", *_defines()]
     return ["gcc", *flags, "-o", target, *sorted(source.glob("*.c")), "-ldl"]
 
 
 @functools.cache
 def digest() -> str:
     files = [*sorted(SOURCE.glob("*.[ch]")), paths.MODULE_SOURCE / "marks.h"]
-    return paths.digest(*(file.read_bytes() for file in files))
+    return paths.digest(*(file.read_bytes() for file in files), *map(str.encode, _defines()))
 
 
 def library() -> Path:

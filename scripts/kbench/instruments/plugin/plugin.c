@@ -57,13 +57,17 @@ static uint64_t executed, reported;	/* instructions, in this operation */
 static enum phase phase;
 static uint64_t batches[PHASES];
 
-static void watch(uint64_t id);
+static void watch(QEMU_RESET_PARAMS);
 
 /* QEMU reads the version before it calls anything, and refuses one that is too old or new. */
 static void __attribute__((constructor)) choose_version(void)
 {
+#ifdef QEMU_PLUGIN_V7
+	qemu_plugin_version = 7;
+#else
 	qemu_plugin_version = dlsym(RTLD_DEFAULT, "qemu_plugin_register_vcpu_tb_exec_cond_cb") ? 3 :
 			      dlsym(RTLD_DEFAULT, "qemu_plugin_scoreboard_new") ? 2 : 1;
+#endif
 }
 
 static void read_insn(const struct qemu_insn *insn, uint8_t bytes[MAX_INSN_BYTES])
@@ -190,7 +194,7 @@ static void begin(bool operation)
 	in_operation = operation;
 	in_run = !operation;
 	if (!armed)
-		qemu_plugin_reset(plugin, watch);
+		qemu_plugin_reset(plugin, watch, NULL);
 	armed = true;
 }
 
@@ -244,7 +248,7 @@ static void *kept(size_t size)
 	return memory;
 }
 
-static void on_translation(uint64_t id, struct qemu_block *translated)
+static void on_translation(QEMU_TRANSLATION_PARAMS(translated))
 {
 	int i, count = qemu_plugin_tb_n_insns(translated);
 	uint64_t address = qemu_plugin_tb_vaddr(translated);
@@ -282,9 +286,9 @@ static void on_translation(uint64_t id, struct qemu_block *translated)
 	}
 }
 
-static void watch(uint64_t id)
+static void watch(QEMU_RESET_PARAMS)
 {
-	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+	qemu_plugin_register_vcpu_tb_trans_cb(plugin, on_translation, NULL);
 }
 
 static FILE *create(const char *folder, const char *name)
@@ -303,6 +307,6 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 	addresses = create(argv[0] + 4, "addresses");
 	progress = create(argv[0] + 4, "progress");
 	plugin = id;
-	watch(id);
+	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation, NULL);
 	return out && addresses && progress ? 0 : -1;
 }

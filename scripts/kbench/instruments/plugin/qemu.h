@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The part of QEMU's plugin interface that kbench uses, since distributions
- * ship no header for it. But for one call, it is the same from QEMU 7.2 to 10.
+ * ship no header for it. It covers QEMU 7.2 to 11.1.
  */
 #ifndef KBENCH_QEMU_H
 #define KBENCH_QEMU_H
@@ -16,9 +16,20 @@
 struct qemu_block;
 struct qemu_insn;
 
-void qemu_plugin_reset(uint64_t id, void (*done)(uint64_t id));
+/* From version 7, a callback gets data of the plugin's choice, and not the plugin's id. */
+#ifdef QEMU_PLUGIN_V7
+#define QEMU_RESET_PARAMS		void *data
+#define QEMU_TRANSLATION_PARAMS(name)	struct qemu_block *name, void *data
+#else
+#define QEMU_RESET_PARAMS		uint64_t id
+#define QEMU_TRANSLATION_PARAMS(name)	uint64_t id, struct qemu_block *name
+#endif
+
+/* Before version 7 these two have no @data, and x86-64 lets them ignore it. */
+void qemu_plugin_reset(uint64_t id, void (*done)(QEMU_RESET_PARAMS), void *data);
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id,
-					   void (*call)(uint64_t id, struct qemu_block *block));
+					   void (*call)(QEMU_TRANSLATION_PARAMS(block)),
+					   void *data);
 void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_block *block,
 					  void (*call)(unsigned int cpu, void *data),
 					  int registers, void *data);
