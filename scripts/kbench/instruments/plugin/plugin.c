@@ -248,7 +248,7 @@ static void *kept(size_t size)
 	return memory;
 }
 
-static void on_translation(QEMU_TRANSLATION_PARAMS(translated))
+static void on_translation(QEMU_TRANSLATION_PARAMS)
 {
 	int i, count = qemu_plugin_tb_n_insns(translated);
 	uint64_t address = qemu_plugin_tb_vaddr(translated);

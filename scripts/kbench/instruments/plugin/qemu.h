@@ -19,17 +19,16 @@ struct qemu_insn;
 /* From version 7, a callback gets data of the plugin's choice, and not the plugin's id. */
 #ifdef QEMU_PLUGIN_V7
 #define QEMU_RESET_PARAMS		void *data
-#define QEMU_TRANSLATION_PARAMS(name)	struct qemu_block *name, void *data
+#define QEMU_TRANSLATION_PARAMS		struct qemu_block *translated, void *data
 #else
 #define QEMU_RESET_PARAMS		uint64_t id
-#define QEMU_TRANSLATION_PARAMS(name)	uint64_t id, struct qemu_block *name
+#define QEMU_TRANSLATION_PARAMS		uint64_t id, struct qemu_block *translated
 #endif
 
 /* Before version 7 these two have no @data, and x86-64 lets them ignore it. */
 void qemu_plugin_reset(uint64_t id, void (*done)(QEMU_RESET_PARAMS), void *data);
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id,
-					   void (*call)(QEMU_TRANSLATION_PARAMS(block)),
-					   void *data);
+					   void (*call)(QEMU_TRANSLATION_PARAMS), void *data);
 void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_block *block,
 					  void (*call)(unsigned int cpu, void *data),
 					  int registers, void *data);
