@@ -17,6 +17,7 @@ import pytest
 from kbench import cpus, process
 from kbench.engines.base import Parallelism
 from kbench.engines.qemu import Icount
+from kbench.errors import WrongAnswer
 from kbench.measure import plan
 from kbench.measure.job import Job
 from kbench.measure.lab import measure
@@ -92,7 +93,11 @@ def first_job(folder, text, engine, **options):
 
 
 def measured(job, kernel):
-    return measure(job, kernel, cpus.first(None))[0]
+    """Returns the boot's record, or raises the wrong answer that it holds."""
+    record, _ = measure(job, kernel, cpus.first(None))
+    if record.wrong:
+        raise WrongAnswer(record.wrong)
+    return record
 
 
 def svg_texts(file, grouped=False):

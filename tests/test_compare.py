@@ -109,7 +109,7 @@ def test_too_few_boots_or_boots_of_different_sittings_get_no_verdict():
 def test_json_has_each_difference_and_the_threshold_is_checked(tmp_path):
     invented.stored(tmp_path, {"base": [[200], [1000]], "new": [[205], [1001]]}, "icount")
     found = json.loads(kbench("compare", tmp_path, "--format", "json", "--threshold", "3%").stdout)
-    assert [(c["difference"], c["smallest"]) for c in found["changes"]] == [
+    assert [(c["difference"], c["smallest"]) for c in found["changes"] if c["function"]] == [
         (5, 0.03),
         (1, 0.03),
     ]
@@ -118,7 +118,7 @@ def test_json_has_each_difference_and_the_threshold_is_checked(tmp_path):
 
 def test_a_run_with_points_missing_does_not_pass(tmp_path):
     invented.stored(tmp_path, {"a": [[200], [300]], "b": [[200]]}, "icount", complete=False)
-    assert "could hide a regression" in kbench("compare", tmp_path, status=3).stderr
+    assert "could hide a regression" in kbench("compare", tmp_path, status=3).stdout
 
 
 def test_two_runs(tmp_path):
@@ -127,10 +127,10 @@ def test_two_runs(tmp_path):
     a = invented.stored(tmp_path / "a", {"k": [[100] * 6]})
     b = invented.stored(tmp_path / "b", {"k": [[200] * 6]}, **other)
     counted = invented.stored(tmp_path / "c", {"k": [[200]]}, "icount")
-    done = kbench("compare", a, b)
+    done = kbench("compare", a, b, status=3)
     assert "+100.0% no verdict" in done.stdout
     assert "different CPUs" in done.stderr
-    assert "different route sets" in done.stderr
+    assert done.stdout.startswith("Not judged: the runs differ in their routes")
     assert "is in ns and" in kbench("compare", a, counted, status=2).stderr
     assert "only one kernel" in kbench("compare", a, status=2).stderr
 

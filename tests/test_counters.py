@@ -101,7 +101,7 @@ def test_two_boots_agree_on_atomics_exactly_and_on_misses_within_a_percent(twins
 
 def test_a_kernel_against_itself_changes_no_metric_and_no_function(twins):
     found = json.loads(kbench("compare", twins, "--metric", "all", "--format", "json").stdout)
-    assert {change["verdict"] for change in found["all_changes"]} == {"no significant change"}
+    assert {change["verdict"] for change in found["changes"]} == {"no significant change"}
     assert found["functions"] == []
 
 
@@ -148,3 +148,6 @@ def test_a_qemu_with_no_plugins_still_counts_instructions_and_says_what_it_lacks
     assert "counts only instructions here, and no atomics, cache misses" in done.stderr
     assert value(tmp_path / "run", "lookup_mean") > 50
     assert not rows(tmp_path / "run", metric="lookup_l1_misses")
+    said = kbench("compare", tmp_path / "run", tmp_path / "run", status=3).stdout
+    assert said.startswith("Not judged: a side has no figure for insert_instructions")
+    kbench("compare", tmp_path / "run", tmp_path / "run", "--metric", "lookup")

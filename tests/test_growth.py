@@ -57,7 +57,7 @@ def test_a_side_past_its_limit_is_judged_only_against_one_well_within_it(before,
     run = made(lambda label, _: {"a": before, "b": after}[label], "failover", "s", "ab")
     comparison = compare.within(run, 0.01)
     assert {c.verdict for c in comparison.changes if c.row.metric == "failover"} == {verdict}
-    assert Gate(("failover",)).regressed(comparison) == (verdict == "slower")
+    assert Gate(("failover",)).rule(comparison).status == {"faster": 0, "slower": 1}.get(verdict, 3)
     assert "over 60.00" in forms.as_text(comparison, Gate(("failover",)))
 
 

@@ -25,7 +25,7 @@ def verdicts(folder, status):
     print(kbench("compare", folder, status=status).stdout)
     found = json.loads(kbench("compare", folder, "--format", "json", status=status).stdout)
     changed = {}
-    for change in found["all_changes"]:
+    for change in found["changes"]:
         if change["verdict"] != SAME:
             changed.setdefault(change["metric"], set()).add(change["verdict"])
     return changed

@@ -172,7 +172,7 @@ def test_listeners_cost_an_insertion_instructions(x86, tmp_path):
     done = kbench("run", tmp_path / "mine.toml", "--engine", "icount", "-o", tmp_path / "run")
     assert "with no netlink listener" in words(done)
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json").stdout)
-    (change,) = (one for one in found["all_changes"] if one["metric"] == "insert_instructions")
+    (change,) = (one for one in found["changes"] if one["metric"] == "insert_instructions")
     assert 100 < change["difference"] / 500 / 2 < 2000
 
 

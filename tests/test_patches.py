@@ -20,9 +20,7 @@ def judged(folder, scenario, spec, *options, status, size=1000):
         kernels = ["--kernel", "label=base", "--kernel", spec, "--sizes", size]
         kbench("run", scenario, "--engine", "icount", *kernels, "-o", run)
     found = json.loads(kbench("compare", run, *options, "--format", "json", status=status).stdout)
-    changed = {
-        change["metric"]: change for change in found["all_changes"] if change["verdict"] != SAME
-    }
+    changed = {change["metric"]: change for change in found["changes"] if change["verdict"] != SAME}
     changed.pop("lookup_estimate", None)  # it follows from the others
     return changed, kbench("compare", run, *options, status=status).stdout
 
@@ -61,18 +59,18 @@ def test_moving_unrelated_code_changes_no_verdict(tmp_path):
     kernels = ["--kernel", "label=base", "--kernel", spec]
     kbench("run", "--engine", "icount", *kernels, "-o", tmp_path / "run")
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json").stdout)
-    assert {change["verdict"] for change in found["all_changes"]} == {SAME}
+    assert {change["verdict"] for change in found["changes"]} == {SAME}
     assert found["functions"] == []
 
 
 @pytest.mark.slow
 def test_a_larger_fib_alias_is_reported_under_memory(tmp_path):
     spec = planted.patch(tmp_path / "alias", (planted.FIB_ALIAS, "\tu64 planted;\n"))
-    changed, table = judged(tmp_path, "ipv4-full", spec, status=0)
+    changed, table = judged(tmp_path, "ipv4-full", spec, status=1)
     assert changed.keys() == {"memory", "memory_after_lookups", "trie_size"}
     assert changed["memory"]["difference"] == pytest.approx(8 * 1000, rel=0.05)
     assert re.search(r"^ipv4-full memory .* larger$", table, re.M)
-    judged(tmp_path, "ipv4-full", spec, "--metric", "memory", status=1)
+    judged(tmp_path, "ipv4-full", spec, "--metric", "lookup", status=0)
 
 
 @pytest.mark.slow
@@ -101,7 +99,7 @@ def test_added_instructions_are_counted(tmp_path):
         kernels += ["--kernel", planted.patch(tmp_path / label, (place, nops(count)))]
     kbench("run", "ipv4-full", "ipv6-full", "--engine", "icount", *kernels, "-o", tmp_path / "run")
     changes = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
-    found = {(c["kernel"], c["family"]): c for c in changes["changes"]}
+    found = {(c["kernel"], c["family"]): c for c in changes["changes"] if c["metric"] == "lookup"}
     # An IPv6 lookup walks the local table, then the main one.
     added = {("five", "ipv4"): 5, ("fifty", "ipv4"): 50, ("ipv6", "ipv6"): 100}
     assert len(found) == 6
@@ -150,14 +148,25 @@ def test_bisection_names_the_commit(history):
 
 
 @pytest.mark.slow
-def test_a_tree_that_routes_wrongly_stops_a_bisection(history):
+def test_a_tree_that_routes_wrongly_is_bad_in_a_bisection(history):
     tree, commits = history
     file, anchor = tree / IPV4_LOOKUP[0], IPV4_LOOKUP[1]
     file.write_text(
         planted.inserted(file.read_text(), anchor, "\tif (key % 64 == 9)\n\t\treturn 1;\n")
     )
     try:
-        done = kbench("bisect", commits[0], "ipv4-32", cwd=tree, status=128, timeout=3000)
+        done = kbench("bisect", commits[0], "ipv4-32", cwd=tree, status=1, timeout=3000)
     finally:
         git(tree, "checkout", ".")
-    assert "wrong answers" in done.stderr
+    assert done.stdout.startswith("Wrong: ")
+
+
+@pytest.mark.slow
+def test_one_failed_lookup_in_100_000_is_wrong_in_each_of_ten_runs(tmp_path):
+    fault = "\tif (unlikely(!get_random_u32_below(100000)))\n\t\treturn -EAGAIN;\n"
+    spec = planted.patch(tmp_path / "flaky", (IPV4_LOOKUP, fault))
+    run = ["run", "ipv4-full", "--sizes", 1000, "--engine", "icount", "--kernel", "label=base"]
+    for trial in [*range(10), 9]:
+        kbench(*run, "--kernel", spec, "-o", tmp_path / str(trial), status=3)
+        said = kbench("compare", tmp_path / str(trial), status=1).stdout
+        assert said.startswith("Wrong: flaky gave a wrong answer in ipv4-full.")

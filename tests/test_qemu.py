@@ -39,8 +39,8 @@ def test_two_runs_agree(twice, family, tolerance):
 def test_no_emulated_time_is_shown_and_separate_counts_get_a_verdict(twice):
     assert {row["unit"] for row in rows(twice[0])} == {"instructions", "count", "bytes", "points"}
     found = json.loads(kbench("compare", *twice, "--metric", "all", "--format", "json").stdout)
-    assert {change["verdict"] for change in found["all_changes"]} == {"no significant change"}
-    assert {change["metric"] for change in found["all_changes"]} >= {
+    assert {change["verdict"] for change in found["changes"]} == {"no significant change"}
+    assert {change["metric"] for change in found["changes"]} >= {
         *("lookup", "lookup_mean", "memory", "nodes", "depth_max"),
         *("insert_instructions", "dump_instructions", "delete_instructions"),
     }

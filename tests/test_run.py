@@ -92,8 +92,9 @@ def test_awkward_routes_load_whole_and_a_default_leaves_no_miss(wide, tmp_path):
     table = (wide[0] / "=table.txt").read_text() + "0.0.0.0/0\n::/0\n"
     args = ["--routes", "-", "--sizes", "all", "--pattern", "random,miss", "-o", tmp_path]
     done = kbench(*RUN, "ipv4-full", "ipv6-full", *args, feed=table)
-    found = [(r["routes"], r["pattern"]) for r in rows(tmp_path, metric="lookup")]
+    found = [(r["routes"], r["pattern"]) for r in rows(tmp_path, metric="lookup") if r["value"]]
     assert found == [("3006", "random"), ("3003", "random")]
+    assert len(rows(tmp_path, metric="lookup", pattern="miss", value="")) == 2
     assert "no figure for miss" in done.stderr
 
 
@@ -175,7 +176,7 @@ def test_a_kernel_that_joins_late_gets_partners_for_a_verdict(tmp_path):
     (tmp_path / "points.jsonl").write_text("".join(n for n in lines if '"kernel":"a"' in n))
     kbench(*args)
     verdict = kbench("compare", tmp_path, "--format", "json", "--threshold", "1000").stdout
-    assert {change["pairs"] for change in json.loads(verdict)["all_changes"]} == {0, 3}
+    assert {change["pairs"] for change in json.loads(verdict)["changes"]} == {0, 3}
     other = [word.replace("label=b", "append=quiet,label=b") for word in map(str, args)]
     assert "other kernels" in kbench(*other, status=2).stderr
 

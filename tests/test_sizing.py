@@ -33,7 +33,7 @@ def test_the_manuals_router_is_answered_from_its_own_figures(uml, tmp_path):
     assert "not measured" not in page
     for words in ("37.20 million a second", "it is a ceiling", "Each VRF has 2,000 routes"):
         assert words in page
-    assert re.search(r"The largest difference is a factor of \d", page)
+    assert re.search(r"The largest difference that one change makes is a factor of \d", page)
 
 
 def test_a_case_past_its_limit_or_without_a_family_does_not_look_better():
@@ -58,6 +58,28 @@ def test_a_case_past_its_limit_or_without_a_family_does_not_look_better():
         "one inline upstream": "over 61.00 s",
     }
     assert made.answer[0].startswith("4 cores are not enough")
+
+
+def test_a_grown_column_has_its_own_size_and_a_factor_is_of_one_change():
+    cases = iter(
+        [(table, objects) for table in ("mine", "mine+grown") for objects in ("no", "yes")]
+    )
+
+    def edit(point):
+        table, objects = next(cases)
+        grown = table != "mine"
+        point.update(table=table, routes=130 if grown else 100, params=f"objects={objects}")
+        size = (1 << 20) * (3 if grown else 1) * (2 if objects == "no" else 1)
+        point["values"] = [
+            invented.value("packet", 100, "ns", function="netif_receive_skb", pattern="random"),
+            invented.value("memory", size, "bytes"),
+        ]
+
+    (dataset,) = data.datasets([invented.plottable(invented.run({"a": [[9]] * 4}, edit=edit))])
+    made = sizing.page(dataset, Router(4, 10, 64))
+    assert made.lines[0].cells == ["100 IPv4"] * 2 + ["130 IPv4"] * 2
+    assert "mine, with 100 IPv4 routes; mine+grown, with 130 IPv4" in made.assumptions[0]
+    assert "a factor of 3.0" in made.answer[1]
 
 
 @pytest.mark.parametrize(

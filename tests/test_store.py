@@ -21,7 +21,7 @@ TWO = {"a": [[100] * 3, [300] * 3], "b": [[100] * 3, [300] * 3]}
 def test_repeated_lines_are_one_boot(tmp_path):
     """Two copies of one kernel, of which one had a slow boot."""
     manifest, points = invented.documents({"a": [[100]], "b": [[281]]})
-    done = kbench("compare", invented.write(tmp_path, manifest, points * 10))
+    done = kbench("compare", invented.write(tmp_path, manifest, points * 10), status=3)
     assert "no verdict" in done.stdout
     assert "18 repeated lines, which count once" in done.stderr
 
@@ -38,7 +38,7 @@ def test_a_finished_run_that_was_cut_is_not_whole(tmp_path, kept, counted):
 def test_a_run_that_lost_its_last_round_does_not_pass(tmp_path):
     manifest, points = invented.documents(TWO, "icount", records=12)
     invented.write(tmp_path, manifest, [point for point in points if point["boot"] < 2])
-    assert "could hide a regression" in kbench("compare", tmp_path, status=3).stderr
+    assert "could hide a regression" in kbench("compare", tmp_path, status=3).stdout
 
 
 @pytest.mark.parametrize(

@@ -116,8 +116,8 @@ def test_kernels_that_do_not_fit_at_once_each_meet_their_base(uml, tmp_path, mon
     for point in points:
         met.setdefault(point["sitting"], set()).add(point["kernel"])
     assert list(met.values()) == [{"a", "b"}, {"a", "c"}]
-    changes = json.loads(kbench("compare", tmp_path, "--format", "json").stdout)["changes"]
-    assert [change["pairs"] for change in changes] == [1, 1]
+    changes = json.loads(kbench("compare", tmp_path, "--format", "json", status=3).stdout)["changes"]
+    assert [change["pairs"] for change in changes if change["metric"] == "lookup"] == [1, 1]
 
 
 def test_a_series_is_chained_and_points_that_do_not_fit_are_parted_by_family(monkeypatch):

@@ -93,25 +93,14 @@ def test_memory_that_other_programs_share_is_not_judged():
 
 def test_metric_chooses_what_sets_the_exit_status(tmp_path):
     invented.stored(tmp_path, **having("memory", "bytes", memory(10**6), memory(2 * 10**6)))
-    assert re.search(r"ipv4-32 memory .*MiB +\+100.0% larger", kbench("compare", tmp_path).stdout)
+    text = kbench("compare", tmp_path, status=1).stdout
+    assert re.search(r"ipv4-32 memory .*MiB +\+100.0% larger", text)
     kbench("compare", tmp_path, "--metric", "nodes,Lookup")
     for names in ("memory", "all", "nodes, MEMORY"):
         done = kbench("compare", tmp_path, "--metric", names, "--format", "json", status=1)
         assert json.loads(done.stdout)["regression"]
     assert "'memory'" in kbench("compare", tmp_path, "--metric", "memroy", status=2).stderr
-    assert "could be judged" in kbench("compare", tmp_path, "--metric", "dump", status=2).stderr
-
-
-def test_the_mean_and_a_scenarios_own_operation_set_it_by_default():
-    def regressed(*args, names="", **manifest):
-        comparison = compare.within(invented.run(**having(*args, **manifest)), 0.01)
-        return Gate.parse(names).regressed(comparison)
-
-    insertion = "insert_instructions", "instructions", 10**7, 10**8
-    assert regressed("lookup_mean", "instructions", 250, 265)
-    assert not regressed(*insertion)
-    assert regressed(*insertion, names="insert")
-    assert regressed(*insertion, operations={"ipv4-32": ["insert"]})
+    assert "no figure for dump" in kbench("compare", tmp_path, "--metric", "dump", status=3).stdout
 
 
 def test_the_history_reports_the_growth_of_ipv6_memory_and_json_keeps_its_order():
@@ -121,7 +110,9 @@ def test_the_history_reports_the_growth_of_ipv6_memory_and_json_keeps_its_order(
     assert re.search(r"ipv6-full memory +19.70 +29.47 MiB +\+49.6% larger", step)
     assert "ipv4-full memory" not in step
     changes = json.loads(kbench("compare", run, "--format", "json", status=1).stdout)["changes"]
-    assert [change["metric"] for change in changes] == ["lookup"] * 20
+    assert {"lookup", "memory", "nodes"} <= {change["metric"] for change in changes}
+    changes = [change for change in changes if change["metric"] == "lookup"]
+    assert len(changes) == 20
     assert [change["kernel"] for change in changes[::5]] == [
         f"debian:{version}" for version in ("6.1", "6.12", "7.2", "7.3")
     ]
@@ -184,7 +175,7 @@ def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):
     for kernel, size in zip(manifest["kernels"], (0, 64), strict=True):
         kernel["code_sizes"] = {"walk": size}
     invented.write(tmp_path, manifest, points)
-    said = " ".join(kbench("compare", tmp_path, status=1).stdout.split())
+    said = " ".join(kbench("compare", tmp_path).stdout.split())
     assert "+20.0 instructions against -1.00 L2 misses, which is -14.5% in lookup_estimate" in said
     assert "function insns L2 misses code bytes walk +20.0 -1.00 +64 None" in said
     assert "not a time: instructions + 20 x atomics + 10 x L1 misses + 100 x L2 misses" in said
@@ -203,13 +194,13 @@ def test_runs_that_share_only_their_memory_do_not_pass(tmp_path):
 
     first = invented.stored(tmp_path / "a", {"k": [[100]]}, "icount")
     second = invented.stored(tmp_path / "b", {"k": [[200]]}, "icount", edit=other_pattern)
-    assert "no lookup in common" in kbench("compare", first, second, status=2).stderr
+    assert "no figure for lookup" in kbench("compare", first, second, status=3).stdout
     kbench("compare", first, second, "--metric", "memory")
 
 
 def test_a_run_of_one_kernel_sets_its_cases_against_each_other():
     done = kbench("compare", REFERENCE / "full", "--format", "json")
-    entries = [c for c in json.loads(done.stdout)["all_changes"] if c["scenario"] == "nexthops"]
+    entries = [c for c in json.loads(done.stdout)["changes"] if c["scenario"] == "nexthops"]
     sides = {(entry["base_params"], entry["params"]) for entry in entries}
     assert ("gateways=64 objects=no paths=64", "gateways=64 objects=yes paths=64") in sides
     assert all(len(set(base.split()) - set(new.split())) == 1 for base, new in sides)
@@ -253,7 +244,7 @@ def test_one_row_of_the_table_has_a_metric_shown_judged_and_drawn(monkeypatch, c
         run = invented.run(**arguments | {"lookups": {label: [[1], [1]] for label in "ab"}})
         show.as_table(run, 1)
         assert "leaves" in capsys.readouterr().out
-        assert Gate.parse("leaves").regressed(compare.within(run, 0.01))
+        assert Gate.parse("leaves").rule(compare.within(run, 0.01)).status == 1
         captions = {one.name: one.caption for _, one in draw.drawings([invented.plottable(run)])}
         assert captions["ipv4-leaves-b"].startswith(row.meaning)
     finally:

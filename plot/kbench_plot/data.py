@@ -56,7 +56,8 @@ class Dataset:
 
     @property
     def caption(self) -> str:
-        return captions.caption(self.kernels, self.manifests)
+        shares = captions.timed_shares(self.rows)
+        return " ".join([*shares, captions.caption(self.kernels, self.manifests)])
 
     @property
     def points(self) -> list[Record]:

@@ -119,6 +119,8 @@ def save(runs: list[Run], folder: Path, choice: Choice = _AS_USUAL) -> list[Path
         if not wanted or drawing.name in wanted:
             contents = {form: drawing.render(form) for form in choice.forms}
             contents["csv"] = drawing.csv.encode(errors="replace")
+            for form in contents:
+                drawing.require_own(folder / f"{drawing.name}.{form}")
             for form, content in contents.items():
                 with paths.staged(folder / f"{drawing.name}.{form}") as partial:
                     partial.write_bytes(content)

@@ -1,8 +1,10 @@
 """What every drawing is to those who save it or put it in a page."""
 
 import io
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 
 import graphviz
 from matplotlib.figure import Figure
@@ -19,6 +21,14 @@ _METADATA = {
     "pdf": dict.fromkeys(("CreationDate", "Creator", "Producer")),
 }
 FORMS = tuple(_METADATA)
+# How kbench knows a file as its own: by its columns, by its caption, or by having a title and no
+# program's name.
+_OWN = {
+    ".csv": re.compile(rb"kernel,engine,scenario,family,table,routes,(?!params,)"),
+    ".svg": re.compile(rb"(?s).*\bEngine:"),
+    ".png": re.compile(rb"(?s)\x89PNG(?!.*XtSoftware\0).*XtTitle\0"),
+    ".pdf": re.compile(rb"(?s)%PDF(?!.*/Producer).*/Title"),
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,10 @@ class Drawing(ABC):
     @property
     def csv(self) -> str:
         return show.csv_with_params(self.rows)
+
+    def require_own(self, file: Path) -> None:
+        """Raise if writing this file would replace one that kbench did not make."""
+        paths.require_own(file, _OWN[file.suffix].match)
 
     def inline(self) -> str:
         """An svg element without title or caption, which a page sets as text. Call it last."""
@@ -85,6 +99,15 @@ class Diagram(Drawing):
     @property
     def caption(self) -> str:
         return " ".join(self.caption_lines)
+
+    def require_own(self, file: Path) -> None:
+        """Graphviz stores no title, so its pictures are known by the data beside them."""
+        data = file.with_suffix(".csv")
+        if file.suffix not in (".png", ".pdf") or not data.exists():
+            super().require_own(file)
+        else:
+            super().require_own(data)
+            paths.require_own(file, re.compile(rb"\x89PNG|%PDF").match)
 
     def render(self, form: str) -> bytes:
         # Graphviz reads backslashes, <...> and entities in a label; \l ends a line.

@@ -91,6 +91,11 @@ def _machine(manifest: Manifest) -> str:
     return ", ".join(facts) + "."
 
 
+def is_own(content: bytes) -> bool:
+    """Whether a file is a report that kbench wrote."""
+    return b"<title>Route lookups, measured with kbench</title>" in content
+
+
 def page(
     runs: list[Run], listings: list[Listing], warnings: list[str], router: sizing.Router
 ) -> str:

@@ -1,5 +1,6 @@
 """The page that answers a network engineer: one table, with a column for each case of a router."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -107,8 +108,13 @@ def _figure(metric: str) -> Callable[[list[Row]], float | None]:
 def _recovery(cases: list[_Case]) -> Line:
     line = _summed("Time to recover from a lost upstream", cases, "s", _figure("failover"))
     for number, case in enumerate(cases):
-        if line.values[number] and any(row.over for point in case.values() for row in point):
+        rows = [row for point in case.values() for row in point if row.metric == "failover"]
+        if line.values[number] and any(row.over and not row.values for row in rows):
             line.cells[number] = f"over {line.cells[number]}"
+        elif line.values[number] and rows[0].boots > 1:
+            slowest = figures.amount(sum(row.over or max(row.values) for row in rows), "s")
+            over = "over " * any(row.over for row in rows)
+            line.cells[number] += f" ({over}{slowest} in the slowest boots)"
     return line
 
 
@@ -131,25 +137,41 @@ def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
     return f"{router.cores} cores {verb}{which}. {start} alone needs {counts}."
 
 
-def _largest_difference(lines: list[Line], headings: list[str]) -> Iterator[str]:
-    def sides(line: Line) -> list[tuple[float, int]]:
-        return sorted((value, n) for n, value in enumerate(line.values) if value)
+def _differ_in_one(one: Row, other: Row) -> bool:
+    facts = [{"scenario": row.scenario, "table": row.table, **row.params} for row in (one, other)]
+    return sum(facts[0].get(key) != facts[1].get(key) for key in facts[0] | facts[1]) == 1
 
-    ranked = [line for line in lines if line.ranked and sides(line)[1:]]
-    if line := max(ranked, key=lambda one: sides(one)[-1][0] / sides(one)[0][0], default=None):
-        (low, least), *_, (high, most) = sides(line)
+
+def _largest_difference(lines: list[Line], headings: list[str], firsts: list[Row]) -> Iterator[str]:
+    """Only cases that differ in one thing are set against each other."""
+    factors = [
+        (high / low, line, most, least)
+        for line in lines
+        if line.ranked
+        for (most, high), (least, low) in itertools.permutations(enumerate(line.values), 2)
+        if high and low and _differ_in_one(firsts[most], firsts[least])
+    ]
+    if factors:
+        factor, line, most, least = max(factors, key=lambda one: one[0])
         yield (
-            f"The largest difference is a factor of {high / low:,.1f}, in “{line.name}”: "
-            f"{line.cells[most]} ({headings[most]}) against "
+            f"The largest difference that one change makes is a factor of {factor:,.1f}, in "
+            f"“{line.name}”: {line.cells[most]} ({headings[most]}) against "
             f"{line.cells[least]} ({headings[least]})."
         )
+
+
+def _sizes(case: _Case) -> str:
+    return listed([f"{own[0].routes:,} {captions.family(name)}" for name, own in case.items()])
 
 
 def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Iterator[str]:
     points = list(cases[0].values())
     first, packet = points[0][0], next(filter(None, map(_packet, points)))
-    sizes = [f"{own[0].routes:,} {captions.family(own[0].family)}" for own in points]
-    yield f"The table has {listed(sizes)} routes ({first.table})."
+    tables = {(_sizes(case), next(iter(case.values()))[0].table): 0 for case in cases}
+    if len(tables) == 1:
+        yield f"The table has {_sizes(cases[0])} routes ({first.table})."
+    else:
+        yield f"The tables are {'; '.join(f'{name}, with {n} routes' for n, name in tables)}."
     told = set(first.params) - set(shared) | {"rules", "vrfs", "vrf_routes", "in_vrf"}
     if words := captions.settings(first, *told):
         yield f"Every case has {listed(words)}."
@@ -182,7 +204,7 @@ def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Ite
         if packet.interval
         else ("These times have no interval: --repeat 3 gives them one.")
     )
-    yield dataset.only([row for point in points for row in point]).caption
+    yield dataset.only([row for case in cases for point in case.values() for row in point]).caption
 
 
 def page(dataset: Dataset, router: Router) -> Page | None:
@@ -204,11 +226,13 @@ def page(dataset: Dataset, router: Router) -> Page | None:
         for row in firsts
     ]
     on_all = f"Memory once {router.cores} cores have used every route (projected)"
+    sizes = list(map(_sizes, cases))
     lines = [
+        *[Line("Routes", [None] * len(cases), sizes, ranked=False)] * (len(set(sizes)) > 1),
         *_of_packets(cases, router),
         _summed("Memory once loaded", cases, "bytes", _figure("memory")),
         _summed(on_all, cases, "bytes", lambda point: totals.on_cpus(point, router.cores)),
-        _summed("Time to load, at the least", cases, "s", _figure("insert")),
+        _summed("Time for the kernel to load it", cases, "s", _figure("insert")),
         _recovery(cases),
     ]
     question = (
@@ -217,7 +241,7 @@ def page(dataset: Dataset, router: Router) -> Page | None:
     )
     answer = [
         _verdict(cases, headings, router),
-        *_largest_difference(lines, headings),
+        *_largest_difference(lines, headings, firsts),
         "No driver and no firewall is in the packet rate, so it is a ceiling.",
         *[f"The graphs show {more} more cases."] * bool(more),
     ]

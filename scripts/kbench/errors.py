@@ -29,6 +29,16 @@ class LabError(KbenchError):
     """The lab could not be set up, or could not measure."""
 
 
+class WrongAnswer(LabError):
+    """The kernel routed wrongly, or did not do what it was told. This is stored as a result."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            cause, "The kernel routes wrongly, or something else changed the lab's routing."
+        )
+        self.args = (cause,)
+
+
 class DiskFull(KbenchError):
     """No lab or kernel is to blame, and the next would fail too."""
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from kbench import operations
-from kbench.records import INSTRUCTIONS, NS, Number, Value
+from kbench.records import INSTRUCTIONS, NS, WRONG, Number, Value
 
 HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
 COST = ""  # as a unit: ns or instructions, whichever the instrument reads
@@ -26,6 +26,7 @@ COUNTERS = {
 }
 MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # as in the plugin
 MEMORY_TOTALS = ("memory", "memory_after_lookups")
+TIMED_SHARE = "lookup_timed_share"
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ _MISSES = Noise(0.03, 0.05)
 _MEMORY = Noise(amount=2048)
 # Hash tables get random seeds, and the allocator's path depends on when RCU frees.
 _TABLE_COUNT = Noise(0.01, 25_000)
-_TABLE_MISSES = Noise(0.1, 1000)
+_TABLE_MISSES = Noise(0.25, 2000)
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Metric:
     noise: Noise = EXACT
     operation: str = ""  # whose cost it is
     heading: str = ""  # of its column in `show`; the default is the name of a judged metric
+    decides: bool = True  # whether a judged metric sets the exit status without being named
 
     @property
     def column(self) -> str:
@@ -89,7 +91,7 @@ def _on_the_table(operation: operations.Operation) -> list[Metric]:
     name, to = operation.name, f"to {operation.deed}"
 
     def count(suffix: str, meaning: str, noise: Noise, gates: bool = False) -> Metric:
-        return Metric(f"{name}_{suffix}", COUNT, meaning, MORE, noise, name * gates, HIDDEN)
+        return Metric(f"{name}_{suffix}", COUNT, meaning, MORE, noise, name * gates, HIDDEN, gates)
 
     counted = f"The kernel's instructions {to}, with the work that it defers."
     waits = f"The RCU grace periods that the kernel waits for {to}."
@@ -144,6 +146,7 @@ _OF_LOOKUPS = [
            MORE, _MISSES, heading="transfers"),
     Metric(ESTIMATE, "points", "A weighted sum of the model's counts, which is not a time.",
            Way("higher", "lower"), Noise(0.02), heading=HIDDEN),
+    Metric(TIMED_SHARE, "%", "The share of the destinations that each lookup's figure is of."),
     Metric("lookup_p99", COST, "Under churn, the 99th percentile of single lookups.",
            SLOWER, heading="p99"),
     Metric("lookup_p999", COST, "Under churn, the 99.9th percentile of single lookups.",
@@ -157,6 +160,8 @@ TABLE = [
     *(_for_packets(metric) for metric in _OF_LOOKUPS if metric.unit != RATE),
     Metric("packet_routing_share", "%", "The forwarding lookup's cost, over a single packet's.",
            heading="routing"),
+    Metric(WRONG, COUNT, "The kernel gave a wrong answer, so that boot has no figure.",
+           heading="wrong"),
     Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
     Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
            heading="overlooked"),
@@ -167,12 +172,17 @@ TABLE = [
     Metric("share_rest", "%", "The rest of a profile.", heading="rest"),
     Metric("control", COST, "The cost of a chain of instructions whose length is known."),
     Metric("control_scaling", "ratio", "A control's work on all the lab's CPUs, over one CPU's."),
-    Metric("depth_avg", COUNT, "The average depth of the tree.", LARGER, heading="depth"),
-    Metric("depth_max", COUNT, "The greatest depth of the tree.", LARGER, heading="max depth"),
-    Metric("nodes", COUNT, "The internal nodes of the IPv4 trie, or IPv6's fib6_nodes.", LARGER),
-    Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie.", LARGER, heading=HIDDEN),
+    # The tree's shape explains a cost, and is not one.
+    Metric("depth_avg", COUNT, "The average depth of the tree.",
+           LARGER, heading="depth", decides=False),
+    Metric("depth_max", COUNT, "The greatest depth of the tree.",
+           LARGER, heading="max depth", decides=False),
+    Metric("nodes", COUNT, "The internal nodes of the IPv4 trie, or IPv6's fib6_nodes.",
+           LARGER, decides=False),
+    Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie.",
+           LARGER, heading=HIDDEN, decides=False),
     Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
-           LARGER, heading=HIDDEN),
+           LARGER, heading=HIDDEN, decides=False),
     *(metric for one in operations.TABLE.values() for metric in _on_the_table(one)),
     Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
            heading="lock held"),

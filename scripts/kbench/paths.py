@@ -7,14 +7,14 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
 from kbench import janitor
-from kbench.errors import DiskFull
+from kbench.errors import DiskFull, InputError
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the module's source and routes/ inside the package; a checkout has them on top.
@@ -99,6 +99,14 @@ def scratch(parent: Path | None = None, prefix: str = "kbench-scratch-") -> Iter
             stack.enter_context(_held(folder))
         with filling(parent):  # before the folder goes, and frees some room
             yield folder
+
+
+def require_own(file: Path, is_own: Callable[[bytes], object]) -> None:
+    """Raise if `file` exists, unless `is_own` knows its content as kbench's."""
+    if file.is_symlink() or (file.exists() and not (file.is_file() and is_own(file.read_bytes()))):
+        raise InputError(
+            f"{file} is in the way, and kbench did not make it", "Move it, or use another folder."
+        )
 
 
 @contextmanager

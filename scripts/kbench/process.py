@@ -1,9 +1,11 @@
 """Child processes that never outlive the code that started them."""
 
+import functools
 import os
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,8 +16,37 @@ from kbench.errors import KbenchError, LabError
 
 Command = Sequence[str | Path]
 
+_LONGEST_GAP_S = 3  # between two looks at the clock, on a machine that is only busy
+
 # Ctrl-C reaches only the main thread, which sets this for the others.
 interrupted = threading.Event()
+
+
+class _Stopwatch:
+    """Tells the seconds in which this process ran from those in which it stood still."""
+
+    def __init__(self) -> None:
+        self._lock, self._last = threading.Lock(), time.clock_gettime(time.CLOCK_BOOTTIME)
+        self._awake_s = self._paused_s = 0.0
+        threading.Thread(target=self._tick, daemon=True).start()
+
+    def _tick(self) -> None:
+        while True:
+            time.sleep(_LONGEST_GAP_S / 4)
+            self.read()
+
+    def read(self) -> tuple[float, float]:
+        """Return the seconds awake, and those in which the machine was suspended or we stopped."""
+        with self._lock:
+            last, self._last = self._last, time.clock_gettime(time.CLOCK_BOOTTIME)
+            if (gap := self._last - last) > _LONGEST_GAP_S:
+                self._paused_s += gap
+            else:
+                self._awake_s += gap
+            return self._awake_s, self._paused_s
+
+
+stopwatch = functools.cache(_Stopwatch)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ FORMAT = 1
 Unit = Literal["ns", "instructions"]  # of a lookup
 NS: Unit = "ns"
 INSTRUCTIONS: Unit = "instructions"
+WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
 # The functions that the 2017 articles time, which are the defaults, and their levels.
 USUAL_LEVELS = {"fib_lookup": "table", "ip6_route_output_flags": "output"}
 
@@ -117,7 +118,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     destinations: int | None = None  # that the pattern drew
     timed: int | None = None  # how many of them the figure is of
     tables: dict[str, int] | None = None  # in a live run, how many of those each table answered
-    reason: str = ""  # why it is unavailable
+    reason: str = ""  # why it is unavailable, or what was wrong
     over: Number | None = None  # the limit that an operation passed, which left it with no value
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
     slack: int | None = None  # the part of it that lies in pages which are filled by chance
@@ -151,6 +152,11 @@ class Record(Place, frozen=True, kw_only=True, omit_defaults=True):
     def functions(self) -> set[str]:
         """Of the kernel, that a lookup is known to go through."""
         return {name for one in self.values if one.function for name in one.functions or ()}
+
+    @property
+    def wrong(self) -> str:
+        """What the kernel answered wrongly in this boot, or "" if nothing."""
+        return next((one.reason for one in self.values if one.metric == WRONG), "")
 
 
 class EngineFacts(Struct, frozen=True):
@@ -244,6 +250,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     machine: Machine
     seed: int
     module: str
+    fingerprint: dict[str, str] = field(default_factory=dict)  # the version of each tool
     tables: list[TableFacts] = field(default_factory=list)
     patterns: dict[str, str]
     suite: str = ""
@@ -271,6 +278,15 @@ class Manifest(Struct, frozen=True, kw_only=True):
     @property
     def day(self) -> str:
         return self.started[:10]
+
+
+def unlike(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+    """Return a phrase for each tool whose version differs between two fingerprints."""
+    return [
+        f"{name} ({one.get(name, 'unknown')} and {other.get(name, 'unknown')})"
+        for name in {**one, **other}
+        if one.get(name) != other.get(name)
+    ]
 
 
 def encode_params(params: Params) -> str:

@@ -164,6 +164,7 @@ def report(
         for warning in checks.warnings(run)
     ]
     target = folders[0] / "report.html"
+    paths.require_own(target, report.is_own)
     with paths.staged(target) as partial:
         page = report.page(plotted, listed, warnings, router)
         partial.write_text(page, "utf-8", errors="replace")

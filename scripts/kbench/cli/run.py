@@ -34,7 +34,7 @@ def conclude(outcome: "Outcome", plot: bool) -> None:
     """Show whatever was measured, even if some of it failed."""
     from kbench.present import show
 
-    if outcome.has_points:
+    if outcome.points:
         stored = results.load(outcome.folder)
         show.as_table(stored, results.ROUTER_CPUS)
         if plot:

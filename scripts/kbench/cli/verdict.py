@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from kbench import ui
 from kbench.cli import options, results
 from kbench.cli.run import engine_for, measure
-from kbench.errors import InputError, KernelError, LabError
+from kbench.errors import InputError, KernelError
 from kbench.records import Mode
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from kbench.judge.compare import Comparison
     from kbench.judge.gate import Gate
 
-REGRESSION = 1
 SKIP_COMMIT = 125  # to git bisect run
 
 _Engine = Annotated[
@@ -44,9 +43,8 @@ _Metrics = Annotated[
     Option(
         "--metric",
         metavar="NAME,...|all",
-        help="The exit status is 1 if one of these metrics, such as memory or insert, got "
-        "worse. The default is the median and the mean of a lookup or a packet, or the "
-        "operation that a scenario is about.",
+        help="Let only these metrics, such as lookup or memory, set the exit status. The default "
+        "is every cost: lookups, packets, operations, waits for RCU and memory.",
         show_default=False,
     ),
 ]
@@ -75,19 +73,15 @@ def _engine(name: str) -> "Engine":
     return choose.choose(name)
 
 
-def _conclude(comparison: "Comparison", gate: "Gate", form: Format) -> None:
+def _conclude(comparison: "Comparison", gate: "Gate", form: Format) -> int:
+    """Print the verdict, and return its exit status."""
     from kbench.present import forms
 
     for warning in comparison.warnings:
         ui.warn(warning)
     laid_out = {"text": forms.as_text, "markdown": forms.as_markdown, "json": forms.as_json}
     print(laid_out[form](comparison, gate))
-    if gate.regressed(comparison):
-        raise Exit(REGRESSION)
-    if not all(run.complete for run in comparison.runs):
-        cause = "what is missing from the run could hide a regression"
-        raise LabError(cause, "Mend what failed, and run its command again.")
-    gate.require_judged(comparison)
+    return gate.rule(comparison).status
 
 
 def compare(
@@ -125,8 +119,8 @@ def compare(
 ) -> None:
     """Say what changed between the kernels of a run, between two runs, or between a run's cases.
 
-    The exit status is 1 if a metric that --metric names got worse. Otherwise it is 3 if a kernel
-    or a measurement is missing from the run.
+    The exit status is 1 if a cost got worse, or if the new kernel gave a wrong answer. Otherwise
+    it is 3 if something could not be judged, and 0 only if everything was.
     """
     from kbench.judge import compare
     from kbench.judge.gate import Gate
@@ -153,7 +147,7 @@ def compare(
         gate.require_measured(request.rig.measures, chosen.name)
         outcome = measure(request, cluster)
         ui.say(f"Results: {outcome.folder}")
-        if len(specs) - len(outcome.left_out) < 2 or not outcome.has_points:
+        if len(specs) - len(outcome.left_out) < 2 or not outcome.points:
             outcome.require_whole()
         words = [str(outcome.folder)]
     elif any([changes, engine, suite, routes, sizes, patterns, repeat, output, cluster]):
@@ -169,7 +163,7 @@ def compare(
     comparison = (
         compare.between(runs[0], runs[1], least) if runs[1:] else compare.within(runs[0], least)
     )
-    _conclude(comparison, gate, form)
+    raise Exit(_conclude(comparison, gate, form))
 
 
 def bisect(
@@ -187,12 +181,12 @@ def bisect(
 ) -> None:
     """Compare the kernel tree that you are in with the commit GOOD, for `git bisect run`.
 
-    The exit status is 0 if the tree is no worse, 1 if it is worse, and 125 if it does not build
-    or boot. Any other failure, such as a wrong answer to a lookup, gives 128, which stops the
+    The exit status is 0 if the tree is no worse, 1 if it is worse or gives a wrong answer, and 125
+    if it cannot be judged. A failure of GOOD or of this machine gives 128, which stops the
     bisection.
     """
     from kbench.judge import compare
-    from kbench.judge.gate import Gate
+    from kbench.judge.gate import NOT_JUDGED, Gate
     from kbench.kernel import commits
     from kbench.measure import plan, session
     from kbench.measure.rig import Rig
@@ -218,7 +212,9 @@ def bisect(
         ui.report(error)
         raise Exit(SKIP_COMMIT) from error
     outcome = session.measure(request)
-    if set(outcome.left_out) == {specs[1].name} and not outcome.failed_points:
-        raise Exit(SKIP_COMMIT)
-    outcome.require_whole()
-    _conclude(compare.within(results.load(outcome.folder), least), gate, Format.TEXT)
+    good_label = outcome.kernels[0]
+    wrong = (point.kernel for point in outcome.points if point.wrong)
+    if good_label in {*outcome.left_out, *outcome.failed_points, *wrong}:
+        outcome.require_whole()
+    status = _conclude(compare.within(results.load(outcome.folder), least), gate, Format.TEXT)
+    raise Exit(SKIP_COMMIT if status == NOT_JUDGED else status)

@@ -1,16 +1,12 @@
 """What a run keeps on each worker, and the task that the worker is given for each kernel."""
 
-import functools
 import pickle
-import platform
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 from distributed import Reschedule, Worker, WorkerPlugin, get_worker
 
 from kbench import paths, process
@@ -18,8 +14,8 @@ from kbench.cluster import errand
 from kbench.cluster.parcel import Parcel
 from kbench.engines.choose import ENGINES
 from kbench.errors import KbenchError, LabError
-from kbench.kernel import kbuild, sources
-from kbench.measure import reuse
+from kbench.kernel import sources
+from kbench.measure import fingerprint
 
 _START = "from kbench.cluster import errand; errand.main()"
 
@@ -28,23 +24,16 @@ class Unlike(LabError):
     """A worker's counts would not be this machine's."""
 
 
-def _version(ask: Callable[[], str]) -> str:
+def _version(compiler: str) -> str:
     try:
-        return ask().partition("\n")[0]
+        return sources.compiler_version(compiler).partition("\n")[0]
     except (KbenchError, OSError):
         return "none"
 
 
 def tools(engine: str, compilers: list[str]) -> dict[str, str]:
-    """All of this machine that a count depends on."""
-    data = (file.read_bytes() for file in sorted(paths.ROUTES.glob("*.*")))
-    return {
-        "kbench": paths.digest(reuse.own_source(), kbuild.module_digest(), *data),
-        "Python": platform.python_version(),
-        "numpy": np.__version__,
-        "QEMU": _version(ENGINES[engine].version),
-        **{cc: _version(functools.partial(sources.compiler_version, cc)) for cc in compilers},
-    }
+    """Return this machine's fingerprint, with the compilers that it would build with."""
+    return fingerprint.of(ENGINES[engine]) | {cc: _version(cc) for cc in compilers}
 
 
 def require_alike(worker: str, its: dict[str, str], own: dict[str, str]) -> None:

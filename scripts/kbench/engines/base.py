@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -130,18 +129,19 @@ class Engine(ABC):
         """The exit status of the boot's command. `poll` is called while it runs."""
         console = boot.folder / "console.log"
         limit_s = silence_limit_s()
-        started = time.time()
-
-        settled, pid = False, 0
+        heartbeat, (heard_s, _) = boot.folder / HEARTBEAT, process.stopwatch().read()
+        settled, pid, last_beat = False, 0, 0
 
         def alive() -> bool:
-            nonlocal settled
+            nonlocal settled, last_beat, heard_s
             settled = settled or self.settle(boot, pid)
             poll()
             if not boot.heartbeat and (boot.folder / BOOTED).exists():
                 return True
-            beat = boot.folder / HEARTBEAT
-            return time.time() - (beat.stat().st_mtime if beat.exists() else started) < limit_s
+            now, _ = process.stopwatch().read()
+            if heartbeat.exists() and (beat := heartbeat.stat().st_mtime_ns) != last_beat:
+                last_beat, heard_s = beat, now
+            return now - heard_s < limit_s
 
         pin = (
             ["taskset", "--cpu-list", ",".join(map(str, boot.pinned_to))] if boot.pinned_to else []

@@ -23,6 +23,7 @@ class Lookup:
     destinations: str  # the file; empty for a control
     settings: Settings
     slices: int = 0
+    drawn: int = 0  # how many destinations the pattern had, before any was left out
 
     def value(self, name: str, figure: float | None, unit: str = "", **facts: object) -> Value:
         """`name` is that of a lookup's metric, whatever the function handles."""

@@ -1,14 +1,14 @@
 """What is set against what: the kernels of a run, its cases, or two runs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from kbench import metrics
 from kbench.errors import InputError
 from kbench.judge import noise
 from kbench.judge.change import Change
-from kbench.records import KernelFacts, Manifest, Params
+from kbench.records import KernelFacts, Manifest, Params, Record, unlike
 from kbench.results import summary
 from kbench.results.rows import LOOKUP, Row, by, grouped
 from kbench.results.store import Run
@@ -36,6 +36,7 @@ class Comparison:
     pairs: list[Pair]
     threshold: float
     warnings: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)  # between two runs, that bar a verdict
 
     @property
     def manifest(self) -> Manifest:
@@ -48,6 +49,13 @@ class Comparison:
     @property
     def of_cases(self) -> bool:
         return any(pair.cases for pair in self.pairs)
+
+    @property
+    def wrong(self) -> list[Record]:
+        """The boots in which a new kernel gave a wrong answer."""
+        run = self.runs[-1]
+        base = None if self.runs[1:] else run.manifest.kernels[0].label
+        return [point for point in run.wrong if point.kernel != base]
 
 
 def _is_judged(row: Row) -> bool:
@@ -132,36 +140,33 @@ def within(run: Run, threshold: float, rows: list[Row] | None = None) -> Compari
     rows = rows or summary.rows(run)
     of_one = len(run.manifest.kernels) + len(run.manifest.left_out) == 1
     pairs = _case_pairs(run.kernels[0], rows) if of_one else _kernel_pairs(run, rows)
-    if not pairs:
+    if of_one and not any(pair.changes for pair in pairs):
         remedy = "Give `kbench run` two --kernel options, or name a second run."
-        raise InputError(f"{run.folder} has only one kernel{', and one case' * of_one}", remedy)
+        raise InputError(f"{run.folder} has only one kernel, and one case", remedy)
     comparison = Comparison([run], pairs, threshold, list(_kernel_warnings(pairs)))
-    if not comparison.changes:
-        raise InputError(f"no point of {run.folder} has two kernels", "Resume the run.")
     noise.judge(comparison.changes, threshold, separate_runs=False)
     return comparison
 
 
-def _run_warnings(first: Manifest, second: Manifest, changes: list[Change]) -> Iterator[str]:
-    for what, one, other in (
-        ("CPUs", first.machine.cpu, second.machine.cpu),
-        ("engines", first.engine.name, second.engine.name),
-    ):
-        if one != other:
-            yield f"the runs have different {what}: {one} and {other}"
-    if first.module != second.module:
-        yield "the runs used different versions of the module"
-    digests = (
-        (first.route_sets[c.base.point_name], second.route_sets[c.row.point_name]) for c in changes
-    )
-    if any(one != other for one, other in digests):
-        yield "the runs have different route sets"
-    elif (first.seed, first.patterns) != (second.seed, second.patterns):
-        yield "the runs have different seeds or patterns, so their destinations may differ"
+def _differences(first: Manifest, second: Manifest, changes: list[Change]) -> Iterator[str]:
+    """Yield all but the kernel that could explain a change between two runs."""
+    for change in changes:
+        base, new = change.base, change.row
+        if first.route_sets[base.point_name] != second.route_sets[new.point_name]:
+            tables = [f"{row.routes:,} of {row.table}" for row in (base, new)]
+            yield f"their routes ({' and '.join(tables)})"
+        if first.patterns.get(new.pattern) != second.patterns.get(new.pattern):
+            yield f"the destinations of {new.pattern}"
+    sides = [
+        {"their seeds": str(run.seed), "their engines": run.engine.name}
+        | (run.fingerprint if first.fingerprint and second.fingerprint else {"module": run.module})
+        for run in (first, second)
+    ]
+    yield from unlike(*sides)
 
 
 def between(first: Run, second: Run, threshold: float) -> Comparison:
-    """Counts get a verdict. Times do not: the machine may have changed between the runs."""
+    """Counts get a verdict if only the kernels differ. Times never do: the machine drifts."""
     units = [run.manifest.engine.unit for run in (first, second)]
     if units[0] != units[1]:
         cause = f"{first.folder} is in {units[0]} and {second.folder} in {units[1]}"
@@ -171,11 +176,20 @@ def between(first: Run, second: Run, threshold: float) -> Comparison:
     for new in second.kernels:
         base = next((k for k in first.kernels if k.label == new.label), first.kernels[0])
         sides = (base, new), earlier.get(base.label, []), later.get(new.label, [])
-        # A table may have another name in the other run.
-        pairs.append(max(_pair(*sides), _pair(*sides, "table"), key=lambda p: len(p.changes)))
-    if not (changes := [change for pair in pairs for change in pair.changes]):
+        # The other run's table may have another name, and another size.
+        matches = (_pair(*sides, *ignore) for ignore in ((), ("table",), ("table", "routes")))
+        pairs.append(max(matches, key=lambda pair: len(pair.changes)))
+    changes = [change for pair in pairs for change in pair.changes]
+    if not (changes or first.wrong or second.wrong):
         remedy = "Measure the same scenarios, sizes and patterns; `kbench show` prints any run."
         raise InputError("the runs have different route sets, and no point in common", remedy)
-    noise.judge(changes, threshold, separate_runs=True)
-    warnings = [*_run_warnings(first.manifest, second.manifest, changes), *_kernel_warnings(pairs)]
-    return Comparison([first, second], pairs, threshold, warnings)
+    if differences := list(dict.fromkeys(_differences(first.manifest, second.manifest, changes))):
+        pairs = [replace(pair, details=[]) for pair in pairs]
+        for change in changes:
+            change.obstacle = "the runs differ in more than their kernels"
+    else:
+        noise.judge(changes, threshold, separate_runs=True)
+    warnings = list(_kernel_warnings(pairs))
+    if len(cpus := {run.manifest.machine.cpu: 0 for run in (first, second)}) > 1:
+        warnings.append(f"the runs have different CPUs: {' and '.join(cpus)}")
+    return Comparison([first, second], pairs, threshold, warnings, differences)

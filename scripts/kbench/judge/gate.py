@@ -1,15 +1,19 @@
-"""Which metrics set the exit status."""
+"""Which figures set the exit status, and what that status is."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
-from kbench import metrics
+from kbench import metrics, operations
 from kbench.errors import InputError, unknown
 from kbench.judge.change import UNJUDGED, Change
-from kbench.judge.compare import Comparison
+from kbench.judge.compare import Comparison, Pair
 from kbench.metrics import Metric
+from kbench.results.rows import LOOKUP, Row, by
+
+NO_WORSE, WORSE, NOT_JUDGED = 0, 1, 3
 
 _ALL = "all"
+_INSTRUCTIONS = (metrics.LOOKUP, "lookup_mean")
 
 
 def _named(name: str) -> list[Metric]:
@@ -19,9 +23,48 @@ def _named(name: str) -> list[Metric]:
     ]
 
 
+def trade_offs(pair: Pair) -> Iterator[tuple[list[Change], Change]]:
+    """Yield the counts of each lookup that moved in opposite directions, and its estimate."""
+    for own in by(pair.changes, *(f"row.{name}" for name in LOOKUP)).values():
+        named = {metrics.of_lookup(change.row.metric): change for change in own}
+        instructions, others = (
+            [named[name] for name in names if name in named and named[name].changed]
+            for names in (_INSTRUCTIONS, metrics.COUNTERS)
+        )
+        moved = instructions + others
+        if others and len({one.worse for one in moved}) > 1 and metrics.ESTIMATE in named:
+            yield moved, named[metrics.ESTIMATE]
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """The figures that decide, and all that keeps them from being the whole story."""
+
+    deciding: list[Change] = field(default_factory=list)
+    one_sided: list[Row] = field(default_factory=list)  # that would decide, if both sides had them
+    unmeasured: list[str] = field(default_factory=list)  # metrics or operations that were asked for
+    is_wrong: bool = False
+    is_whole: bool = True  # no boot is missing, and the base gave no wrong answer
+
+    @property
+    def worse(self) -> list[Change]:
+        return [change for change in self.deciding if change.worse]
+
+    @property
+    def unjudged(self) -> list[Change]:
+        return [change for change in self.deciding if change.verdict == UNJUDGED]
+
+    @property
+    def status(self) -> int:
+        if self.is_wrong or self.worse:
+            return WORSE
+        gaps = self.unjudged or self.one_sided or self.unmeasured
+        return NOT_JUDGED if gaps or not self.is_whole else NO_WORSE
+
+
 @dataclass(frozen=True)
 class Gate:
-    names: tuple[str, ...] = ()  # with none, the operation that each scenario is about
+    names: tuple[str, ...] = ()  # with none, every cost
 
     @classmethod
     def parse(cls, text: str) -> "Gate":
@@ -31,32 +74,56 @@ class Gate:
                 raise unknown("judged metric", name, [*(m.name for m in metrics.judged()), _ALL])
         return cls(names)
 
-    def covers(self, change: Change) -> bool:
+    def covers(self, row: Row, comparison: Comparison) -> bool:
+        """Whether the figure was asked about. Cases are compared by what their scenario is for."""
+        metric = metrics.find(row.metric)
         if self.names:
-            return any(change.metric in _named(name) for name in self.names)
-        row = change.row
-        about = row.manifest.operations.get(row.scenario, [metrics.LOOKUP])
-        return change.metric.operation in (*about, metrics.PACKET)
+            return any(metric in _named(name) for name in self.names)
+        if comparison.of_cases:
+            about = row.manifest.operations.get(row.scenario, [metrics.LOOKUP])
+            return metric.operation in (*about, metrics.PACKET)
+        return metric.decides
 
-    def regressed(self, comparison: Comparison) -> bool:
+    def _unmeasured(self, comparison: Comparison, rows: list[Row]) -> list[str]:
+        if self.names:
+            present = {metrics.find(row.metric) for row in rows}
+            return [name for name in self.names if present.isdisjoint(_named(name))]
+        found = {(row.scenario, metrics.find(row.metric).operation) for row in rows}
+        wanted = [
+            (scenario, name)
+            for scenario, names in comparison.manifest.operations.items()
+            for name in names
+            if name in operations.TABLE
+        ]
+        absent = [name for scenario, name in wanted if (scenario, name) not in found]
+        return absent if rows else [metrics.LOOKUP]
+
+    def rule(self, comparison: Comparison) -> Ruling:
+        is_whole = all(run.complete and not run.wrong for run in comparison.runs)
+        deciding = [change for change in comparison.changes if self.covers(change.row, comparison)]
+        if comparison.of_cases:
+            return self._of_cases(deciding, is_whole)
+        if not self.names:
+            traded = {id(c) for p in comparison.pairs for moved, _ in trade_offs(p) for c in moved}
+            deciding = [change for change in deciding if id(change) not in traded]
+        alone = [
+            r for pair in comparison.pairs for r in pair.one_sided if self.covers(r, comparison)
+        ]
+        unmeasured = self._unmeasured(comparison, [c.row for c in deciding] + alone)
+        return Ruling(deciding, alone, unmeasured, bool(comparison.wrong), is_whole)
+
+    def _of_cases(self, changes: list[Change], is_whole: bool) -> Ruling:
         """Cases are meant to differ, so they regress only by a metric that was asked for."""
-        if comparison.of_cases and not self.names:
-            return False
-        return any(change.worse and self.covers(change) for change in comparison.changes)
+        judged = [change for change in changes if self.names and change.verdict != UNJUDGED]
+        ruling = Ruling(judged, is_whole=is_whole)
+        for name in self.names if ruling.status == NO_WORSE else ():
+            if not any(change.metric in _named(name) for change in judged):
+                cause = f"--metric {name}: no such figure could be judged in this run"
+                raise InputError(cause, "Name another metric, or measure again.")
+        return ruling
 
     def require_measured(self, measures: Callable[[Metric], bool], engine: str) -> None:
         for name in self.names:
             if not any(map(measures, _named(name))):
                 cause = f"the {engine} engine does not measure {name}"
                 raise InputError(cause, "Name another --metric, or another --engine.")
-
-    def require_judged(self, comparison: Comparison) -> None:
-        """A gate that nothing could have failed must not pass."""
-        if not (self.names or comparison.of_cases or any(map(self.covers, comparison.changes))):
-            cause = "the two sides have no lookup in common, nor another operation that is judged"
-            raise InputError(cause, "Measure the same functions and patterns, or give --metric.")
-        judged = {change.metric for change in comparison.changes if change.verdict != UNJUDGED}
-        for name in self.names:
-            if not judged.intersection(_named(name)):
-                cause = f"--metric {name}: no such figure could be judged in this run"
-                raise InputError(cause, "Name another metric, or measure again.")

@@ -98,11 +98,17 @@ def _holm(changes: list[Change], threshold: float) -> None:
 
 
 def _past_the_limit(change: Change, threshold: float) -> None:
-    """A side that passed the limit in every boot is slower than one that stayed well within it."""
+    """A side that passed the limit in most boots is slower than one that stayed well within it."""
     over, within = sorted((change.base, change.row), key=lambda row: not row.over)
-    if within.over or over.values or max(within.values) > _WELL_WITHIN * over.least:
+    limit = over.over or 0
+    if (
+        within.over
+        or 2 * len(over.values) >= over.boots
+        or max(within.values) > _WELL_WITHIN * limit
+    ):
         change.obstacle = "it passed its limit, which time_limit raises"
     else:
+        change.before, change.after = (row.over or row.figure for row in (change.base, change.row))
         change.decide(True, threshold)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kbench.errors import LabError
+from kbench.errors import WrongAnswer
 from kbench.measure import race
 from kbench.network import gateways
 from kbench.routes import lpm
@@ -20,7 +20,6 @@ _ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.
 _LENGTH_UNKNOWN = 0xFF
 # Beside a writer of IPv6 routes, one answer in so many may be of those that `race` explains.
 _ANSWERS_PER_OVERSIGHT = 1000
-_REMEDY = "The kernel routes wrongly, or something else changed the lab's routes."
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Checker:
         routes, found, answers = self._routes, expected.found, np.fromfile(file, _ANSWER)
         if len(answers) != len(found):
             cause = f"wrong answers: {len(answers):,} came for {len(found):,} lookups"
-            raise LabError(cause, _REMEDY)
+            raise WrongAnswer(cause)
         gateway, length = answers["gateway"][:, : routes.family.width], answers["length"]
         if by_mac:
             known = gateways.numbers(answers["gateway"][:, :6], gateways.macs(self._pool))
@@ -105,8 +104,7 @@ class Checker:
         wanted = "no route" if missing[first] else f"{routes.prefix(route)} via {expected_via}"
         kind = "route" if length[first] == _LENGTH_UNKNOWN else f"/{length[first]}"
         got = f"a {kind} via {via}" if answers["hit"][first] else "no route"
-        raise LabError(
+        raise WrongAnswer(
             f"wrong answers: {len(wrong):,} of {len(found):,}. "
-            f"{address} should find {wanted}, and the kernel found {got}",
-            _REMEDY,
+            f"{address} should find {wanted}, and the kernel found {got}"
         )

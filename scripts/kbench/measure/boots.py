@@ -17,18 +17,20 @@ from kbench.errors import KernelError, LabError
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
 from kbench.measure import lab, machine, reuse
+from kbench.measure.deadline import Paused
 from kbench.measure.job import Job
 from kbench.measure.jobs import Jobs
 from kbench.measure.parties import Parties
 from kbench.measure.plan import Plan
 from kbench.measure.rig import Rig
 from kbench.measure.turns import Seat, Turns
-from kbench.records import Record
+from kbench.records import Record, Value
 from kbench.results import store
 from kbench.scenarios.point import Point
 
 _MOST_PARALLEL = 8  # each emulated lab may take gigabytes
 _ROUNDING_S = 0.01
+_MOST_TRIES = 3  # of a boot that a suspend keeps spoiling
 
 
 def estimate_s(point: Point, rig: Rig) -> float:
@@ -61,6 +63,12 @@ def _all(tasks: Iterable[Callable[[], None]], at_once: int) -> None:
             raise
 
 
+def _figure(lookup: Value) -> str:
+    part = lookup.timed != lookup.destinations
+    share = f" for {lookup.timed:,} of {lookup.destinations:,} destinations" if part else ""
+    return f"{lookup.value:.1f} {lookup.unit}{share}"
+
+
 _Lab = tuple[Point, Kernel]
 
 
@@ -76,6 +84,7 @@ class Boots:
         self._bar = ui.progress()
         self._task = self._bar.add_task("Measuring")
         self._failed_boots: dict[str, KernelError] = {}
+        self._paused = False  # in the party that is being timed
         self.unbootable: dict[str, KernelError] = {}
         self.failed_points: Counter[str] = Counter()
 
@@ -111,9 +120,11 @@ class Boots:
     def _finished(self, point: Point, what: str, record: Record | None) -> None:
         self._done_s += estimate_s(point, self._rig)
         self._bar.update(self._task, completed=self._done_s, total=self._total_s)
-        if record:
+        if record and record.wrong:
+            ui.say(f"{what}: {record.wrong}", "red")
+        elif record:
             lookups = [v for v in record.values if v.metric in metrics.MEDIANS and v.value]
-            figures = ", ".join(f"{v.value:.1f} {v.unit}" for v in lookups)
+            figures = ", ".join(map(_figure, lookups)) or "no lookup was timed"
             figures += ", as counted in an earlier run" * record.reused
             ui.say(f"{what}: {figures}")
 
@@ -152,6 +163,10 @@ class Boots:
         try:
             if kernel.label not in self.unbootable:
                 record, cmdline = self._measure(boot, sitting, job, kernel, seat)
+        except Paused as error:
+            ui.say(f"{what}: {error.cause}")
+            self._paused = True
+            return
         except LabError as error:
             ui.report(LabError(f"{what}: {error.cause}", error.remedy, error.detail))
             with self._lock:
@@ -181,22 +196,34 @@ class Boots:
         work = [estimate_s(point, self._rig) for point in points]
         return Turns(work, usable, machine.Load(cpus.for_lab(cpu)[:most]), seed).seats
 
-    def _party(
-        self, jobs: Jobs, boot: int, number: int, labs: list[_Lab], missing: list[_Lab]
+    def _together(
+        self, jobs: Jobs, boot: int, sitting: str, labs: list[_Lab], seed: object
     ) -> None:
-        if all(kernel.label in self.unbootable for _, kernel in missing):
-            return
-        sitting = f"{self._sitting}-{number}"
-        with jobs.of([point for point, _ in labs]) as own:
+        points = [point for point, _ in labs]
+        with jobs.of(points) as own:
             boots = [
                 functools.partial(self._boot, boot, sitting, own[point], kernel)
                 for point, kernel in labs
             ]
             if self._rig.takes_turns and labs[1:]:
-                seats = self._seats([point for point, _ in labs], (self._plan.seed, boot, number))
-                _all(map(functools.partial, boots, seats), len(labs))
+                _all(map(functools.partial, boots, self._seats(points, seed)), len(labs))
             else:
                 _all(boots, 1)
+
+    def _party(
+        self, jobs: Jobs, boot: int, number: int, labs: list[_Lab], missing: list[_Lab]
+    ) -> None:
+        if all(kernel.label in self.unbootable for _, kernel in missing):
+            return
+        for attempt in range(_MOST_TRIES):
+            self._paused = False
+            sitting = f"{self._sitting}-{number}" + "+" * attempt
+            self._together(jobs, boot, sitting, labs, (self._plan.seed, boot, number))
+            if not self._paused:
+                break
+            labs = labs if self._kernels[1:] else self._missing(boot, labs)
+        else:
+            self.failed_points.update(kernel.label for _, kernel in self._missing(boot, labs))
         self._give_up()
         self._say_time_left()
 

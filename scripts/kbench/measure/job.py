@@ -45,6 +45,7 @@ class Job:
     def __init__(
         self, point: Point, seed: int, rig: Rig, folder: Path, sliced: bool = False
     ) -> None:
+        self.untimed: list[Value] = []  # for the patterns that have too few destinations to time
         self.point, self.rig, self.folder = point, rig, folder
         self.routes = point.routes(seed)
         self._setup, self._seed = point.setup, seed
@@ -95,6 +96,7 @@ class Job:
                 {"destinations": one.destinations, "settings": one.settings, "slices": one.slices}
                 for one in self.lookups
             ],
+            "extra_lookups": 0 if meter.noisy else self.point.extra_lookups,
             "operations": later,
             "limited": [name for name in later if operations.TABLE[name].limited],
             "counted": not meter.noisy,
@@ -187,16 +189,25 @@ class Job:
         real = [function for function in point.functions if function.level != CONTROL]
         for number, pattern in enumerate(point.patterns if real else ()):
             name = f"destinations-{number}"
-            self._write_destinations(
-                name, pattern.destinations(self.routes, point.scenario, self._seed)
-            )
-            wants_misses = "time_misses" in pattern.settings
-            if timed := int(((self._expected[name].found == lpm.MISS) == wants_misses).sum()):
-                usable.append((pattern.name, name, *self._sampling(pattern, timed)))
+            drawn = pattern.drawn(self.routes, point.scenario, self._seed)
+            self._write_destinations(name, patterns.unicast(self.routes.family, drawn))
+            expected, wants_misses = self._expected[name], "time_misses" in pattern.settings
+            timed = expected.destinations[(expected.found == lpm.MISS) == wants_misses]
+            if reason := patterns.too_few(timed, len(drawn)):
+                facts = {"destinations": len(drawn), "timed": len(timed)}
+                self.untimed += [
+                    Lookup(function, pattern.name, "", {}).value(
+                        metrics.LOOKUP,
+                        None,
+                        self.rig.meter.unit,
+                        reason=f"no figure for {pattern.name}, since {reason}",
+                        **facts,
+                    )
+                    for function in real
+                ]
             else:
-                which = "every address tried" if wants_misses else "no destination"
-                ui.warn(
-                    f"{point.place.point_name}: no figure for {pattern.name}: {which} has a route"
+                usable.append(
+                    (pattern.name, name, *self._sampling(pattern, len(timed)), len(drawn))
                 )
         lookups = []
         for function in point.functions:
@@ -207,7 +218,8 @@ class Job:
                 )
             else:
                 lookups += [
-                    Lookup(function, p, f, self._settings(function, s), n) for p, f, s, n in usable
+                    Lookup(function, label, file, self._settings(function, sampling), count, total)
+                    for label, file, sampling, count, total in usable
                 ]
         return lookups
 

@@ -11,14 +11,14 @@ import msgspec
 
 from kbench import cpus, metrics, operations, paths, process
 from kbench.engines.base import Boot
-from kbench.errors import LabError
+from kbench.errors import LabError, WrongAnswer
 from kbench.instruments.base import Instrument, Pictures, Taken
 from kbench.kernel.image import Kernel
 from kbench.measure import machine
 from kbench.measure.deadline import Deadline, Overdue
 from kbench.measure.job import Job
 from kbench.measure.turns import Seat
-from kbench.records import Load, Record, Value
+from kbench.records import WRONG, Load, Record, Value
 from kbench.worker import COMPLAINT, READINGS
 from kbench.worker.protocol import Complaint, Readings
 
@@ -39,6 +39,8 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
     cause = complaint["error"]
     if complaint["lacking"]:
         raise _Lacking(cause)
+    if complaint["wrong"]:
+        raise WrongAnswer(cause)
     if complaint["route"] is not None:
         cause = f"the kernel refused {job.routes.prefix(complaint['route'])}: {cause}"
     raise LabError(cause, "", console)
@@ -68,11 +70,14 @@ def measure(
 ) -> tuple[Record, str]:
     """The record, and the command line that the kernel had."""
     facts: dict[str, Any] = {"kernel": kernel.label, "boot": boot, "sitting": sitting}
+    found: dict[str, Any]
+    found, cmdline = {"answers_checked": 0, "load": Load(0, 0)}, ""
     try:
         found, cmdline = _measure(job, kernel, cpu, seat)
     except _Lacking as lacking:
-        values = _unavailable(job, str(lacking))
-        found, cmdline = {"answers_checked": 0, "load": Load(0, 0), "values": values}, ""
+        found["values"] = _unavailable(job, str(lacking))
+    except WrongAnswer as wrong:
+        found["values"] = [metrics.value(WRONG, 1, reason=wrong.cause)]
     now = datetime.now(UTC).isoformat(timespec="seconds")
     return Record(**job.point.place.place_fields, **facts, time=now, **found), cmdline
 
@@ -102,14 +107,15 @@ def _measure(job: Job, kernel: Kernel, cpu: int, seat: Seat | None) -> tuple[dic
             status = rig.engine.run(request, deadline.poll)
         if not seat:
             load.stop()
+        deadline.require_unbroken()
         readings = _readings(job, out, status)
         try:
             answers, of_answers = job.check_answers(
                 out, readings["lookups"], readings["operations"], readings["lacks"]
             )
-        except LabError as error:
+        except WrongAnswer as error:
             drops = f". The kernel counted {readings['drops']}" * bool(readings["drops"])
-            raise LabError(error.cause + drops, error.remedy) from error
+            raise WrongAnswer(error.cause + drops) from error
         lookups = list(zip(job.lookups, readings["lookups"], strict=True))
         taken = Taken(point, lookups, readings, out)
         try:
@@ -124,7 +130,12 @@ def _measure(job: Job, kernel: Kernel, cpu: int, seat: Seat | None) -> tuple[dic
         "answers_checked": answers,
         "load": load.shares(),
         "tsc_khz": int(readings["clock"]["tsc_khz"]),
-        "values": [v for one in found for v in one.values] + of_answers + deadline.values(readings),
+        "values": [
+            *(value for one in found for value in one.values),
+            *of_answers,
+            *job.untimed,
+            *deadline.values(readings),
+        ],
         **pictures,
     }
     return fields, " ".join(arg for arg in readings["cmdline"].split() if str(out) not in arg)

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse
 
 FUNCTIONS = (*module.FUNCTIONS, *bpf.FUNCTIONS)
 
+# For each family of a counted run. A fault in 1 of 100,000 lookups passes once in 22,000 runs.
+_CHECKED_LOOKUPS = 1_000_000
 _EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
 
 
@@ -237,6 +240,13 @@ def plan(
     points = [point for halves in chosen.values() for point in planner.points([*halves.values()])]
     if not points:
         raise InputError("nothing is left to measure", "See what was left out, above.")
+    counts = Counter(point.scenario.family.name for point in points)
+    # Each point already looks every destination up twice.
+    own = 2 * patterns.MIN_DESTINATIONS
+    points = [
+        replace(p, extra_lookups=max(_CHECKED_LOOKUPS // counts[p.scenario.family.name] - own, 0))
+        for p in points
+    ]
     tables = {id(point.table): point.table for point in points if point.table}
     suite = planner.suite
     return Plan(

@@ -40,11 +40,6 @@ class Rig:
         return self.meter.noisy and not (self.engine.shared or self.extras)
 
     @property
-    def identity(self) -> str:
-        """What a count depends on, beside the kernel, the job and kbench's own source."""
-        return repr((self.engine.version(), self.modelled, self.whole_stacks))
-
-    @property
     def meter(self) -> Meter:
         if self.engine.counts_instructions:
             return Counter()

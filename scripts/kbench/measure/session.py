@@ -19,12 +19,12 @@ from kbench.errors import DiskFull, InputError, KbenchError, KernelError, LabErr
 from kbench.kernel import cache, kbuild, sources
 from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
-from kbench.measure import machine
+from kbench.measure import fingerprint, machine
 from kbench.measure.boots import Boots
 from kbench.measure.plan import Plan
 from kbench.measure.rig import Rig
 from kbench.paths import digest
-from kbench.records import EngineFacts, Manifest, Mode, TableFacts, Variant
+from kbench.records import EngineFacts, Manifest, Mode, Record, TableFacts, Variant
 from kbench.results import store
 from kbench.versions import version_order
 
@@ -53,13 +53,19 @@ class Outcome:
     folder: Path
     left_out: dict[str, KbenchError]  # kernels, by label
     failed_points: Counter[str]  # by kernel
-
-    @property
-    def has_points(self) -> bool:
-        return (self.folder / store.POINTS).stat().st_size > 0
+    kernels: list[str]  # labels, in order
+    points: list[Record]
 
     def require_whole(self) -> None:
-        """Raise if anything that was asked for is missing."""
+        """Raise if anything that was asked for is wrong or missing."""
+        if wrong := next((point for point in self.points if point.wrong), None):
+            raise LabError(
+                f"{wrong.kernel} gave a wrong answer in {wrong.point_name}",
+                f"That is stored in {self.folder}, and running again does not remove it.",
+            )
+        lookups = [one for point in self.points for one in point.values if one.timed is not None]
+        if lookups and all(one.value is None for one in lookups):
+            raise LabError(lookups[0].reason, "Use destinations that suit the table.")
         missing = [f"kernel {label}" for label in self.left_out]
         missing += [f"{n} of the points of {label}" for label, n in self.failed_points.items()]
         if missing:
@@ -129,6 +135,7 @@ def _manifest(request: Request) -> Manifest:
         plan.seed,
         kind=request.variant.name if request.variant else request.mode.value,
         module=kbuild.module_digest(),
+        fingerprint=fingerprint.of(request.rig.engine),
         tables=[
             TableFacts(t.name, t.format, t.origin, **{n: r.digest() for n, r in t.routes.items()})
             for t in plan.tables
@@ -145,7 +152,7 @@ def _manifest(request: Request) -> Manifest:
         [(p.place, p.functions, [one.name for one in p.patterns], p.samples) for p in plan.points],
         [(s.generator, s.scan_range, s.time_limit) for p in plan.points if (s := p.scenario).file],
     ]
-    timeless = msgspec.structs.replace(facts, command="", started="")
+    timeless = msgspec.structs.replace(facts, command="", started="", module="", fingerprint={})
     return msgspec.structs.replace(facts, plan=digest(repr(timeless), repr(asked)))
 
 
@@ -172,8 +179,9 @@ def opened(request: Request, manifest: Manifest) -> Iterator[store.Writer]:
     # The steps of a bisection look alike, and are of different commits.
     unfinished = request.mode is not Mode.BISECT and store.unfinished(home(), manifest)
     folder = request.output or unfinished or store.new_folder(home(), manifest)
+    is_new = not any(folder.glob("*"))
     with store.writer(folder, manifest) as run:
-        if _in_kernel_tree(folder):
+        if is_new and _in_kernel_tree(folder):
             (folder / ".gitignore").write_text("*\n")
         try:
             with paths.filling(folder):
@@ -191,7 +199,8 @@ def finished(
 ) -> Outcome:
     causes = {label: error.cause for label, error in left_out.items()}
     run.finish(causes, not (failed_points or left_out), code_sizes)
-    return Outcome(run.folder, left_out, failed_points)
+    labels = [kernel.label for kernel in run.manifest.kernels]
+    return Outcome(run.folder, left_out, failed_points, labels, run.points)
 
 
 def measure(request: Request) -> Outcome:

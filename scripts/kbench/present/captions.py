@@ -1,10 +1,11 @@
 """The words that say what a figure is of."""
 
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kbench.records import USUAL_LEVELS, KernelFacts, Manifest, Place, word
-from kbench.results.rows import Row
+from kbench.results.rows import Row, by
 from kbench.versions import version_order
 
 LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}
@@ -80,6 +81,20 @@ def lookup(row: Row) -> str:
     """The pattern, and any function but the usual one."""
     usual = row.function in USUAL_LEVELS
     return printable(", ".join(filter(None, ["" if usual else row.function, row.pattern])))
+
+
+def timed_shares(rows: Iterable[Row]) -> Iterator[str]:
+    """Yield a sentence for each pattern of which only some destinations were timed."""
+    for pattern, own in by((row for row in rows if row.timed_part), "pattern").items():
+        least = min(own, key=lambda row: row.timed_share)
+        timed, drawn = least.timed_part or (1, 1)
+        # Rounded down, so that nearly all never reads as all.
+        percent = math.floor(1000 * timed / drawn) / 10 or float(f"{100 * timed / drawn:.1g}")
+        where = f" at the least, in {route_set(least)}" * (len(by(own, "timed_part")) > 1)
+        yield printable(
+            f"Only {percent:g}% of the destinations of {pattern} were timed{where}: "
+            f"{timed:,} of {drawn:,}."
+        )
 
 
 def _compiler(text: str) -> str:

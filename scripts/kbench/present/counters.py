@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from kbench import metrics
-from kbench.judge import functions
+from kbench.judge import functions, gate
 from kbench.judge.compare import Pair
 from kbench.present import figures
 from kbench.present.figures import listed
 from kbench.present.names import Names
-from kbench.results.rows import LOOKUP, by
+from kbench.records import INSTRUCTIONS
+from kbench.results.rows import by
 
 HEADINGS = (
     "function",
@@ -44,20 +45,23 @@ def function_table(pair: Pair, names: Names) -> tuple[str, list[list[str]]]:
 
 
 def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
-    """A sentence for each lookup whose instructions and other counts went opposite ways."""
-    for own in by(pair.changes, *(f"row.{name}" for name in LOOKUP)).values():
-        found = {change.row.metric: change for change in own}
-        mean, estimate = found.get("lookup_mean"), found.get(metrics.ESTIMATE)
-        if not (mean and mean.changed and estimate):
-            continue
-        against = [c for n, c in found.items() if n in metrics.COUNTERS and c.changed]
-        if against := [change for change in against if change.worse != mean.worse]:
-            counts = listed([f"{c.difference:+.2f} {c.metric.heading}" for c in against])
-            yield (
-                f"A trade-off in {names.point(mean.row, *_keys(pair))}: {mean.difference:+.1f} "
-                f"instructions against {counts}, which is {figures.percent(estimate.change)} in "
-                f"{metrics.ESTIMATE}."
-            )
+    """A sentence for each lookup whose counts went opposite ways, so that the estimate decides."""
+    for moved, estimate in gate.trade_offs(pair):
+        # The mean stands for the instructions, where it moved as well as the median.
+        amounts = {
+            change.worse: f"{change.difference:+.1f} instructions"
+            for change in moved
+            if change.row.unit == INSTRUCTIONS
+        }
+        sides: dict[bool, list[str]] = {worse: [text] for worse, text in amounts.items()}
+        for change in (one for one in moved if one.row.unit != INSTRUCTIONS):
+            text = f"{change.difference:+.2f} {change.metric.heading}"
+            sides.setdefault(change.worse, []).append(text)
+        yield (
+            f"A trade-off in {names.point(estimate.row, *_keys(pair))}: "
+            f"{' against '.join(map(listed, sides.values()))}, which is "
+            f"{figures.percent(estimate.change)} in {estimate.row.metric}."
+        )
 
 
 def operations(pair: Pair, names: Names) -> Iterator[str]:

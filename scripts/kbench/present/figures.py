@@ -48,10 +48,19 @@ def amount(value: float, unit: str) -> str:
     return f"{own(value)} {own.unit}".strip()
 
 
+def _boots_over(row: Row) -> str:
+    return f" in {row.boots - len(row.values)} of {row.boots} boots" * bool(row.values)
+
+
+def over(row: Row, own: Scale) -> str:
+    """Write the limit that an operation passed, without its unit."""
+    return f"over {own(row.over or 0)}{_boots_over(row)}"
+
+
 def cost(row: Row) -> str:
     """With its unit. An operation's may be only that it passed its limit."""
     if row.over:
-        return f"over {amount(row.over, row.unit).replace('.00', '')}"
+        return f"over {amount(row.over, row.unit).replace('.00', '')}{_boots_over(row)}"
     return amount(row.figure, row.unit)
 
 

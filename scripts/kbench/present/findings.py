@@ -46,12 +46,16 @@ def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
 def _failovers(rows: list[Row]) -> Iterator[str]:
     def way(row: Row) -> str:
         held = pick(rows, metric="failover_rtnl", kernel=row.kernel, place=row.place)
-        lock = f" (RTNL held for {figures.cost(held[0])})" if held else ""
-        return f"{figures.cost(row)} when {captions.REPAIRS[str(row.params['repair'])]}{lock}"
+        notes = [f"RTNL held for {figures.cost(one)}" for one in held[:1]]
+        if row.unit == metrics.SECONDS and row.boots > 1 and not row.over:
+            slowest = figures.amount(max(row.values), row.unit)
+            notes.insert(0, f"{slowest} in the slowest of {row.boots} boots")
+        aside = f" ({'; '.join(notes)})" * bool(notes)
+        return f"{figures.cost(row)} when {captions.REPAIRS[str(row.params['repair'])]}{aside}"
 
     for own in _sets(rows, operations.FAILOVER, "repair"):
         first = own[0]
-        verb = "takes at most" if first.unit == metrics.SECONDS else "costs the kernel"
+        verb = "takes" if first.unit == metrics.SECONDS else "costs the kernel"
         yield (
             f"With {first.routes:,} routes ({_where(first, rows, 'repair')}), recovering from a "
             f"lost upstream {verb} {listed([way(r) for r in sorted(own, key=lambda r: r.least)])}."
@@ -80,4 +84,10 @@ def _tries(rows: list[Row]) -> Iterator[str]:
 
 
 def sentences(rows: list[Row]) -> list[str]:
-    return [*_failovers(rows), *_listeners(rows), *steep(rows), *_tries(rows)]
+    return [
+        *captions.timed_shares(rows),
+        *_failovers(rows),
+        *_listeners(rows),
+        *steep(rows),
+        *_tries(rows),
+    ]

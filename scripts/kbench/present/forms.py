@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from kbench import metrics
 from kbench.judge import functions
 from kbench.judge.change import Change
 from kbench.judge.compare import Comparison, Pair
-from kbench.judge.gate import Gate
+from kbench.judge.gate import WORSE, Gate
 from kbench.present import captions, counters, repeat
 from kbench.present.verdict import HEADINGS, not_judged, verdict
 from kbench.results.rows import Row, columns
@@ -52,7 +51,7 @@ def _text_table(headings: tuple[str, ...], lines: list[list[str]]) -> Iterator[s
 
 def as_text(comparison: Comparison, gate: Gate) -> str:
     said = verdict(comparison, gate)
-    blocks, last = [_wrap(said.subject)], ""
+    blocks, last = list(map(_wrap, [*said.opening, said.subject])), ""
     for step in said.steps:
         sides = [("before: ", step.before)] * (step.before != last) + [("after:  ", step.after)]
         blocks.append("\n".join(_wrap(text, side, " " * len(side)) for side, text in sides))
@@ -81,7 +80,7 @@ def _markdown_table(headings: tuple[str, ...], lines: list[list[str]]) -> Iterat
 
 def as_markdown(comparison: Comparison, gate: Gate) -> str:
     said = verdict(comparison, gate)
-    blocks = [_escaped(said.subject)]
+    blocks = list(map(_escaped, [*said.opening, said.subject]))
     for step in said.steps:
         blocks.append(f"- before: {_escaped(step.before)}\n- after: {_escaped(step.after)}")
         blocks += [*_markdown_table(HEADINGS, step.lines), *map(_escaped, step.remarks)]
@@ -102,7 +101,7 @@ def _place(pair: Pair, row: Row) -> dict[str, object]:
     )
 
 
-def _entry(pair: Pair, change: Change) -> dict[str, object]:
+def _entry(pair: Pair, change: Change, decides: bool) -> dict[str, object]:
     return {
         **_place(pair, change.row),
         **({"base_params": str(change.base.params)} if pair.cases else {}),
@@ -110,22 +109,35 @@ def _entry(pair: Pair, change: Change) -> dict[str, object]:
         **columns(change, "before", "after"),
         "change": change.change if math.isfinite(change.change) else None,
         **columns(change, "low", "high", "smallest", "p_value", "pairs", "verdict", "difference"),
+        "decides": decides,
+        **(columns(change.row, "timed_share") if change.row.timed_part else {}),
     }
 
 
 def as_json(comparison: Comparison, gate: Gate) -> str:
-    """`changes` has the medians of lookups alone, so a reader needs no metric in its key."""
+    ruling = gate.rule(comparison)
+    deciding = set(map(id, ruling.deciding))
     kernels = [kernel for pair in comparison.pairs for kernel in (pair.base, pair.new)]
-    entries = [_entry(pair, change) for pair in comparison.pairs for change in pair.changes]
     document = {
+        "conclusion": None if comparison.of_cases else verdict(comparison, gate).opening[0],
+        "status": ruling.status,
+        "wrong": [
+            {"kernel": point.kernel, **point.place_fields, "params": str(point.params)}
+            | {"boot": point.boot, "reason": point.wrong}
+            for run in comparison.runs
+            for point in run.wrong
+        ],
         "engine": comparison.manifest.engine,
         "kernels": [kernel for i, kernel in enumerate(kernels) if kernel not in kernels[:i]],
         "left_out": comparison.manifest.left_out,
         "threshold": comparison.threshold,
-        "regression": gate.regressed(comparison),
+        "regression": ruling.status == WORSE,
         "warnings": comparison.warnings,
-        "changes": [entry for entry in entries if entry["metric"] == metrics.LOOKUP],
-        "all_changes": entries,
+        "changes": [
+            _entry(pair, change, id(change) in deciding)
+            for pair in comparison.pairs
+            for change in pair.changes
+        ],
         "functions": [
             _place(pair, one.row)
             | columns(one, "name", "code_bytes")

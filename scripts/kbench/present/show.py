@@ -31,16 +31,23 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
-def _flat(row: Row) -> dict[str, object]:
-    low, high = row.interval or (row.over and row.least, None)
-    written = {"params": str(row.params), "low": low, "high": high}
-    return {name: written[name] if name in written else getattr(row, name) for name in COLUMNS}
+def _flat(rows: list[Row]) -> Iterator[tuple[Row, dict[str, object]]]:
+    """Yield each row's columns, and after a median of only some destinations, their share."""
+    for row in rows:
+        low, high = row.interval or (row.over and row.least, None)
+        written = {"params": str(row.params), "low": low, "high": high}
+        line = {name: written[name] if name in written else getattr(row, name) for name in COLUMNS}
+        yield row, line
+        if row.timed_part:
+            name = metrics.TIMED_SHARE.replace(metrics.LOOKUP, row.metric)
+            share = {"metric": name, "value": float(f"{100 * row.timed_share:.7g}"), "unit": "%"}
+            yield row, line | share | {"low": None, "high": None}
 
 
 def as_csv(run: Run) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows(map(_as_text, _flat(row).values()) for row in summary.rows(run))
+    writer.writerows(map(_as_text, line.values()) for _, line in _flat(summary.rows(run)))
 
 
 def csv_with_params(rows: list[Row]) -> str:
@@ -50,7 +57,9 @@ def csv_with_params(rows: list[Row]) -> str:
     names = [*COLUMNS[:at], *keys, *COLUMNS[at + 1 :]]
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_as_text, names))
-    writer.writerows([_as_text({**row.params, **_flat(row)}.get(n)) for n in names] for row in rows)
+    writer.writerows(
+        [_as_text({**row.params, **line}.get(n)) for n in names] for row, line in _flat(rows)
+    )
     return text.getvalue()
 
 
@@ -59,7 +68,7 @@ def as_json(run: Run) -> None:
         json.dumps(
             {
                 "manifest": msgspec.to_builtins(run.manifest),
-                "rows": list(map(_flat, summary.rows(run))),
+                "rows": [line for _, line in _flat(summary.rows(run))],
             },
             indent=1,
         )
@@ -149,7 +158,7 @@ def _text(table: tables.Table) -> str:
 
 def as_table(run: Run, cpus: int) -> None:
     rows = summary.rows(run)
-    blocks = []
+    blocks = list(map(_wrapped, checks.wrong_answers(run)))
     for kernel in run.kernels:
         own = [row for row in rows if row.kernel == kernel.label]
         blocks += [_wrapped(captions.kernel(kernel)), *map(_text, tables.tables(own, cpus, WIDTH))]

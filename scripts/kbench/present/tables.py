@@ -55,7 +55,7 @@ def _keys(row: Row) -> dict[str, str]:
 
 def _cell(row: Row | None, scale: figures.Scale) -> str:
     if row and row.over:
-        return f"over {scale(row.over)}"
+        return figures.over(row, scale)
     if not row or row.value is None:
         return "unavailable" if row and row.metric == metrics.LOOKUP else "n/a" * bool(row)
     if row.interval and row.metric in metrics.MEDIANS:

@@ -8,10 +8,11 @@ from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.gate import Gate
-from kbench.present import captions, counters, figures, findings, repeat
+from kbench.present import captions, conclusion, counters, figures, findings, repeat
 from kbench.present.figures import listed
 from kbench.present.names import Names
 from kbench.records import KernelFacts, Mode
+from kbench.results import checks
 from kbench.results.rows import by, grouped
 
 HEADINGS = ("", "before", "after", "", "change", "", "95% interval")
@@ -29,6 +30,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Verdict:
+    opening: list[str]  # the conclusion, and each wrong answer
     subject: str
     steps: list[Step]
     closing: list[str]
@@ -48,20 +50,21 @@ def _subject(comparison: Comparison, names: Names) -> Iterator[str]:
     if not engine.timed:
         yield f"{kbench} counted instructions (insns) in QEMU, with its {engine.name} engine."
     else:
-        pairs = max(change.pairs for change in comparison.changes)
+        pairs = max((change.pairs for change in comparison.changes), default=0)
         boots = f", over {pairs} pairs of boots" * (pairs > 1)
         where = f"its {engine.name} engine on {captions.cpu(manifest)}"
         yield f"{kbench} took these times with {where}{boots}."
     if comparison.of_cases:
         yield f"The kernel is {_kernel(comparison.pairs[0].new)}."
     yield from names.sentences()
+    yield from captions.timed_shares([change.row for change in comparison.changes])
 
 
 def _line(change: Change, name: str) -> list[str]:
     scale = figures.scale([change.before, change.after], change.row.unit)
     bounds = [f"{bound:+.0%}" for bound in (change.low, change.high) if bound is not None]
     sides = (change.base, change.before), (change.row, change.after)
-    cells = [f"over {scale(row.over)}" if row.over else scale(figure) for row, figure in sides]
+    cells = [figures.over(row, scale) if row.over else scale(figure) for row, figure in sides]
     percent = "" if change.base.over or change.row.over else figures.percent(change.change)
     return [name, *cells, scale.unit, percent, change.verdict, " to ".join(bounds)]
 
@@ -117,13 +120,15 @@ def _follows(change: Change, pair: Pair) -> bool:
 def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
     """Times with no verdict are still set side by side, where they are the ones asked about."""
     keys = [key for case in pair.cases or () for key in case]
-    shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and gate.covers(c))]
+    asked = {id(change) for change in pair.changes if gate.covers(change.row, comparison)}
+    shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and id(c) in asked)]
     # Where only the instructions moved, the estimate would say the same again.
     moved = {metrics.of_lookup(change.row.metric) for change in shown}
     if "lookup_mean" in moved and moved.isdisjoint(metrics.COUNTERS):
-        shown = [c for c in shown if not c.row.metric.endswith("_estimate") or gate.covers(c)]
+        named = asked if gate.names else set()
+        shown = [c for c in shown if not c.row.metric.endswith("_estimate") or id(c) in named]
     # An operation's misses and atomics mostly follow its instructions.
-    shown = [c for c in shown if gate.covers(c) or not _follows(c, pair)]
+    shown = [c for c in shown if id(c) in asked or not _follows(c, pair)]
     same = [change for change in pair.changes if change.verdict == SAME]
     sides = [_kernel(pair.base), _kernel(pair.new)]
     before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
@@ -147,6 +152,8 @@ def not_judged(comparison: Comparison) -> list[str]:
     present = {metrics.find(row.metric).operation for row in alone + [c.row for c in changes]}
     if absent := [name for name in (metrics.LOOKUP, *operations.USUAL) if name not in present]:
         found.append(f"{listed(absent)}, which this run did not measure")
+    if not all(run.complete or run.manifest.left_out for run in comparison.runs):
+        found.append("the boots that are missing from the run")
     found += [
         f"{label}, whose own change shows in the next kernel's ({cause})"
         if manifest.mode.stepwise
@@ -183,12 +190,17 @@ def _closing(comparison: Comparison) -> Iterator[str]:
             f"{noise.ALPHA:.0%}."
         )
     kernels = [kernel for pair in comparison.pairs for kernel in (pair.base, pair.new)]
+    kernels = kernels or comparison.manifest.kernels
     yield f"Compiler: {listed([kernel.compiler for kernel in kernels])}."
 
 
 def verdict(comparison: Comparison, gate: Gate) -> Verdict:
     names = Names([row for change in comparison.changes for row in (change.row, change.base)])
+    judged = not comparison.of_cases
+    concluded = conclusion.sentence(gate.rule(comparison), comparison, names) if judged else ""
     return Verdict(
+        [concluded] * judged
+        + [text for run in comparison.runs for text in checks.wrong_answers(run)],
         " ".join(_subject(comparison, names)),
         [_step(pair, comparison, gate, names) for pair in comparison.pairs],
         list(_closing(comparison)),

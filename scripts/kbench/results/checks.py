@@ -10,7 +10,7 @@ import numpy as np
 from kbench import metrics
 from kbench.records import Machine, Record, Value
 from kbench.results import summary
-from kbench.results.rows import pick
+from kbench.results.rows import by, pick
 from kbench.results.store import Run
 
 _CONTROL_RATIO_TOLERANCE = 0.05
@@ -46,7 +46,7 @@ def controls(*points: Record) -> list[Control]:
 
 
 def _controls_off(run: Run, point: Record) -> bool:
-    if all(value.value is None for value in point.values):  # the kernel could not have the point
+    if point.wrong or all(value.value is None for value in point.values):  # it has no figure
         return False
     if len(found := sorted(controls(point))) != 2:
         had_module = bool(point.tsc_khz) or set(run.manifest.levels.values()) != {"bpf"}
@@ -153,14 +153,21 @@ def _unavailable(run: Run) -> Iterator[str]:
                 what = f"{value.function}()" if value.function else value.metric
             else:
                 what = "the cost of an operation on the table"
-            if value.reason:
+            if value.reason and value.value is None:
                 kernels[what, value.reason].add(point.kernel)
     for (what, reason), labels in kernels.items():
         listed = ", ".join(kernel.label for kernel in run.kernels if kernel.label in labels)
         yield f"{what} is unavailable on {listed}: {reason}"
 
 
+def wrong_answers(run: Run) -> Iterator[str]:
+    """Yield a sentence for each point of each kernel that was answered wrongly."""
+    for (kernel, point), (first, *_) in by(run.wrong, "kernel", "point_name").items():
+        yield f"{kernel} is wrong in {point}: {first.wrong}."
+
+
 def warnings(run: Run) -> Iterator[str]:
+    yield from wrong_answers(run)
     if run.repeated_lines:
         yield f"{run.folder} has {run.repeated_lines:,} repeated lines, which count once."
     if not run.complete:

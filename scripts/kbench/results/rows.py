@@ -38,6 +38,22 @@ class Row(Place, frozen=True, kw_only=True, eq=False):
         return next((one.over for _, one in self.readings if one.over), None)
 
     @property
+    def timed_part(self) -> tuple[int, int] | None:
+        """How many destinations a median is of, and of how many, unless it is of them all."""
+        parts = []
+        for _, one in self.readings if self.value is not None else ():
+            if one.timed is not None and one.destinations:
+                parts.append((one.timed, one.destinations))
+            elif one.hits is not None and one.pattern.startswith("trace:"):  # of an earlier release
+                parts.append((one.hits, one.hits + (one.misses or 0)))
+        return min((part for part in parts if part[0] < part[1]), default=None)
+
+    @property
+    def timed_share(self) -> float:
+        timed, drawn = self.timed_part or (1, 1)
+        return timed / drawn
+
+    @property
     def is_result(self) -> bool:
         """Whether it has a value, or a limit that was passed in its place."""
         return self.value is not None or bool(self.over)

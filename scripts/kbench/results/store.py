@@ -21,6 +21,7 @@ from kbench.records import FORMAT, KernelFacts, Manifest, Place, Record
 
 MANIFEST = "manifest.json"
 POINTS = "points.jsonl"
+_LOCK = ".kbench-lock"
 
 _Stored = TypeVar("_Stored")
 
@@ -43,6 +44,11 @@ class Run:
         boots = {(point.kernel, point.place, point.boot) for point in self.points}
         wanted = len(manifest.kernels) * len(manifest.route_sets) * rounds
         return manifest.complete and len(boots) == wanted
+
+    @property
+    def wrong(self) -> list[Record]:
+        """The boots in which a kernel gave a wrong answer."""
+        return [point for point in self.points if point.wrong]
 
     @property
     def kernels(self) -> list[KernelFacts]:
@@ -134,7 +140,7 @@ def read(folder: Path) -> Run:
 
 def _resumes(stored: Manifest, wanted: Manifest) -> bool:
     keys = {kernel.label: kernel.key for kernel in stored.kernels}
-    return stored.plan == wanted.plan and all(
+    return (stored.plan, stored.fingerprint) == (wanted.plan, wanted.fingerprint) and all(
         keys.get(kernel.label, kernel.key) == kernel.key for kernel in wanted.kernels
     )
 
@@ -147,17 +153,22 @@ def require_resumable(folder: Path, wanted: Manifest) -> None:
         raise InputError(
             f"you cannot write in {nearest.absolute()}", "Name another folder with -o."
         )
-    if (folder / MANIFEST).exists() and not _resumes(_manifest(folder), wanted):
+    if not (folder / MANIFEST).exists():
+        paths.require_own(folder / POINTS, lambda content: not content)
+    elif not _resumes(stored := _manifest(folder), wanted):
         cause = f"{folder} holds a run with other kernels, routes, options or machine settings"
+        if tools := records.unlike(stored.fingerprint, wanted.fingerprint):
+            cause = f"the run in {folder} and this one differ in {', '.join(tools)}"
         raise InputError(cause, "Name another folder with -o, or remove this one.")
 
 
 def unfinished(home: Path, wanted: Manifest) -> Path | None:
-    """The newest run of the same plan, if it did not finish."""
+    """The newest run of the same plan, if it did not finish or holds a wrong answer."""
     for folder in sorted((path.parent for path in home.glob(f"*/{MANIFEST}")), reverse=True):
         try:
             if _resumes(_manifest(folder), wanted):
-                return None if _run(folder).complete else folder
+                run = _run(folder)
+                return None if run.complete and not run.wrong else folder
         except InputError:
             continue
     return None
@@ -177,8 +188,7 @@ class Writer:
             kernels = {kernel.label: kernel for kernel in [*manifest.kernels, *stored.kernels]}
             self.manifest = replace(stored, kernels=list(kernels.values()))
         self._done = {(point.kernel, point.place, point.boot) for point in points}
-        self._records = len(points)
-        self._functions = {name for point in points for name in point.functions}
+        self.points = points
         if self._done:
             ui.say(f"Resuming {folder}, which has {len(self._done)} points")
         whole = _whole_lines(folder / POINTS)
@@ -227,28 +237,28 @@ class Writer:
             file.write(encode(record) + b"\n")
             file.flush()
             os.fsync(file.fileno())
-        self._records += 1
-        self._functions |= record.functions
+        self.points.append(record)
         self._done.add((record.kernel, record.place, record.boot))
 
     def finish(
         self, left_out: dict[str, str], complete: bool, code_sizes: dict[str, dict[str, int]]
     ) -> None:
         """`code_sizes` has all the functions of each kernel, by its label, where they are known."""
+        functions = sorted({name for point in self.points for name in point.functions})
         kernels = [
-            replace(one, code_sizes={name: sizes.get(name, 0) for name in sorted(self._functions)})
+            replace(one, code_sizes={name: sizes.get(name, 0) for name in functions})
             if (sizes := code_sizes.get(one.label))
             else one
             for one in self.manifest.kernels
         ]
-        self._save(kernels=kernels, left_out=left_out, complete=complete, records=self._records)
+        self._save(kernels=kernels, left_out=left_out, complete=complete, records=len(self.points))
 
 
 @contextmanager
 def writer(folder: Path, manifest: Manifest) -> Iterator[Writer]:
     """Start a run, or resume the same one."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / _LOCK)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -257,5 +267,5 @@ def writer(folder: Path, manifest: Manifest) -> Iterator[Writer]:
         require_resumable(folder, manifest)
         yield Writer(folder, manifest)
     finally:
-        (folder / ".lock").unlink(missing_ok=True)
+        (folder / _LOCK).unlink(missing_ok=True)
         lock.release()

@@ -17,6 +17,7 @@ from kbench.scenarios.catalogue import Scenario
 # Long enough that no branch predictor learns a small table's list by heart.
 MIN_DESTINATIONS = 100_000
 _LEAST_DISTINCT = 100
+_LARGEST_ALLOCATION = {"ipv4": 8, "ipv6": 12}  # the prefix length that IANA gives a registry
 _REPEATED_ADDRESSES, _REPEATS = 128, 1024
 _SPECIAL = {
     "ipv4": [("0.0.0.0", 32), ("127.0.0.0", 8), ("224.0.0.0", 4), ("255.255.255.255", 32)],
@@ -59,7 +60,12 @@ def _repeat(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
 
 
 def _scan(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
-    """The hits of an even, ascending sweep: each outermost route weighs as its addresses do."""
+    """The hits of an even, ascending sweep: each outermost route weighs as its addresses do.
+
+    A default route, or a part of one, would take the whole sweep, and so is passed over.
+    """
+    if (allocated := routes.lengths >= _LARGEST_ALLOCATION[routes.family.name]).any():
+        routes = routes[allocated]
     starts, ends = addresses.keys(routes.addresses), addresses.keys(routes.last_addresses)
     reach = np.maximum.accumulate(np.searchsorted(starts, ends, "right"))
     chosen = np.r_[True, reach[:-1] <= np.arange(1, len(routes))]
@@ -85,10 +91,12 @@ def _miss(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
     shared = (rng.random(len(near)) * near.lengths).astype(np.uint8)
     stems = RouteSet(routes.family, near.addresses & routes.family.masks[shared], shared)
     found = _inside(stems, rng)
-    return found[np.flatnonzero(lpm.match(routes, found) == lpm.MISS)]
+    misses = found[np.flatnonzero(lpm.match(routes, found) == lpm.MISS)]
+    # With only a few, all that were tried are returned, so that the pattern gets no figure.
+    return misses if len(misses) >= _LEAST_DISTINCT else found
 
 
-def _unicast(family: Family, found: Bytes) -> Bytes:
+def unicast(family: Family, found: Bytes) -> Bytes:
     """The kernel's own local table answers for IPv6 multicast."""
     return found[found[:, 0] != 0xFF] if family is IPV6 else found
 
@@ -107,6 +115,8 @@ def too_few(timed: Bytes, drawn: int) -> str:
 
     A few addresses stay in the caches, so they cannot stand for a list that is mostly others.
     """
+    if not drawn:
+        return "it has no destination of this family"
     if not len(timed):
         return f"none of its {drawn:,} destinations can be timed"
     if 2 * len(timed) >= drawn or len(np.unique(addresses.keys(timed))) >= _LEAST_DISTINCT:
@@ -120,7 +130,7 @@ def too_few(timed: Bytes, drawn: int) -> str:
 def cover(routes: RouteSet, seed: int) -> Bytes:
     """One address in every route. Its order is no pattern's, so it lays out no cache for one."""
     rng = generator(seed, "cover")
-    return _unicast(routes.family, _inside(routes[rng.permutation(len(routes))], rng))
+    return unicast(routes.family, _inside(routes[rng.permutation(len(routes))], rng))
 
 
 @dataclass(frozen=True)
@@ -132,9 +142,11 @@ class Pattern:
     digest: str = ""  # of a trace
     shuffled: bool = True  # any stretch of its destinations is like the whole
 
+    def drawn(self, routes: RouteSet, scenario: Scenario, seed: int) -> Bytes:
+        return self.draw(routes, scenario, generator(seed, self.stream))
+
     def destinations(self, routes: RouteSet, scenario: Scenario, seed: int) -> Bytes:
-        rng = generator(seed, self.stream)
-        return _unicast(routes.family, self.draw(routes, scenario, rng))
+        return unicast(routes.family, self.drawn(routes, scenario, seed))
 
 
 _PATTERNS = {

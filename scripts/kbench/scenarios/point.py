@@ -34,6 +34,7 @@ class Point:
     samples: int
     cpus: int = 1  # of the lab
     settings: dict[str, int] = field(default_factory=dict)  # the module's, over all others
+    extra_lookups: int = 0  # that a counted lab makes, only to catch a fault that is rare
 
     @property
     def setup(self) -> Setup:

@@ -23,5 +23,9 @@ class Failure(Exception):
     """Stops one point; the message is for the user."""
 
 
+class Wrong(Failure):
+    """The kernel routed wrongly, or did not do what it was told."""
+
+
 class Lacking(Failure):
     """The kernel has not got what the point needs, which makes the point unavailable."""

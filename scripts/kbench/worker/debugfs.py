@@ -8,8 +8,11 @@ from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
 
-from kbench.worker import Failure
+from kbench.worker import Failure, Wrong
 from kbench.worker.protocol import Figures, Settings
+
+# A lab is given only destinations that it can time, so these errors are the kernel's.
+_UNLIKE_THE_TABLE = re.compile("(no|every) destination has|no packet left|the routes changed")
 
 
 def _key_values(text: bytes) -> dict[str, str]:
@@ -20,9 +23,21 @@ def measured(file: FileIO) -> Figures:
     """One read only: after a failure's text, the next one gives its errno."""
     figures = _key_values(os.pread(file.fileno(), 1 << 14, 0))
     if "median" not in figures:
-        raise Failure(f"the module did not measure: {figures.get('error', 'out of memory')}")
-    if figures["function"].startswith("netif_") and (lost := int(figures["discarded"])):
-        raise Failure(f"in {lost:,} batches, a packet was dropped or left by another gateway")
+        error = figures.get("error", "out of memory")
+        if _UNLIKE_THE_TABLE.match(error):
+            raise Wrong(f"wrong answers: {error.partition(':')[0]}")
+        raise Failure(f"the module did not measure: {error}")
+    return figures
+
+
+def unspoiled(figures: Figures) -> Figures:
+    """Raise if a batch was discarded, which in a steady table means that a lookup failed."""
+    if lost := int(figures["discarded"]):
+        what = "a lookup did not find what it had found before"
+        if figures.get("function", "").startswith("netif_"):
+            what = "a packet was dropped or left by another gateway"
+        batches = lost + int(figures["samples"])
+        raise Wrong(f"wrong answers: in {lost:,} of {batches:,} batches, {what}")
     return figures
 
 

@@ -139,7 +139,7 @@ class Lab:
         if not self.orders["module"]:
             with bpf_lookup.Probe(self.family, self.orders["cover"], self.beat) as probe:
                 return probe.answer(bpf_lookup.packed(self.family, destinations))
-        self.module.run(self.orders["cover"], destinations)
+        debugfs.unspoiled(self.module.run(self.orders["cover"], destinations))
         return self.module.read("answers")
 
     def forget_clones(self) -> None:

@@ -5,7 +5,7 @@ import os
 import socket
 from contextlib import suppress
 
-from kbench.worker import Failure, netlink
+from kbench.worker import Wrong, netlink
 
 _ADD_MEMBERSHIP, _SO_RCVBUFFORCE, _BUFFER = 1, 33, 1 << 23
 _GROUPS = (1, 7, 8, 11, 19)  # links, and the routes and rules of both families
@@ -39,4 +39,4 @@ class Listeners:
 
     def check(self, sent: int) -> None:
         if (heard := min(self._heard, default=sent)) < sent:
-            raise Failure(f"a listener heard of {heard:,} of the {sent:,} routes")
+            raise Wrong(f"a listener heard of {heard:,} of the {sent:,} routes")

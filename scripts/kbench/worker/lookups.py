@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from kbench.worker import Failure, bpf, bpf_lookup, churn, debugfs, procfs
+from kbench.worker import Failure, Wrong, bpf, bpf_lookup, churn, debugfs, procfs
 from kbench.worker.operations import Clock, Operation
 from kbench.worker.protocol import Figures, LookupOrder
+
+_LARGEST_BATCH = 1024
 
 
 def _typical(values: list[float]) -> float:
@@ -51,6 +53,8 @@ class Lookups(Operation[list[Figures]]):
                     self._prepare_probe(number, order)
                 elif order["slices"]:
                     self._prepare_slices(number, order)
+            except bpf_lookup.NothingToTime as error:
+                raise Wrong(f"wrong answers: {error}") from error
             except bpf.Unsupported as error:
                 self._found[number] = {"unavailable": str(error)}
                 continue
@@ -69,7 +73,7 @@ class Lookups(Operation[list[Figures]]):
         lab.beat()
         file = lab.module.slices(order["settings"], lab.input(order["destinations"]))
         self._samplers[number] = functools.partial(debugfs.measured, self._open.enter_context(file))
-        self._found[number] = self._samplers[number]()
+        self._found[number] = debugfs.unspoiled(self._samplers[number]())
         self._keep_answers(number, lab.module.read("answers"))
 
     def _keep_answers(self, number: int, answers: bytes) -> None:
@@ -79,10 +83,10 @@ class Lookups(Operation[list[Figures]]):
         lab, settings = self.lab, order["settings"]
         destinations = lab.input(order["destinations"])
         if (rate := lab.orders["churn"]) is None:
-            return lab.module.run(settings, destinations)
+            return debugfs.unspoiled(lab.module.run(settings, destinations))
         with churn.writer(lab.input("churned"), rate, lab.cpus[1]) as reached:
             figures = lab.module.run(settings, destinations)
-        return figures | reached
+        return (figures if rate else debugfs.unspoiled(figures)) | reached
 
     def do(self, clock: Clock) -> list[Figures]:
         orders = self.lab.orders["lookups"]
@@ -91,7 +95,7 @@ class Lookups(Operation[list[Figures]]):
             self.lab.beat()
             self.lab.turns.give_way(done)
             if number in slices:
-                slices[number].append(self._samplers[number]())
+                slices[number].append(debugfs.unspoiled(self._samplers[number]()))
             else:
                 self._found[number] = self._whole(orders[number])
                 self._keep_answers(number, self.lab.module.read("answers"))
@@ -101,8 +105,12 @@ class Lookups(Operation[list[Figures]]):
         return [self._found[number] for number in sorted(self._found)]
 
     def check(self) -> None:
-        """The answers are checked outside the lab."""
+        """The answers are checked outside the lab. Further lookups must only find a route."""
+        lab = self.lab
         self._open.close()
+        if batches := lab.orders["extra_lookups"] // _LARGEST_BATCH:
+            settings = lab.orders["cover"] | {"batch": _LARGEST_BATCH, "count": batches}
+            debugfs.unspoiled(lab.module.run(settings, lab.input("cover")))
 
     def perform(self, clock: Clock) -> list[Figures]:
         try:
@@ -110,4 +118,4 @@ class Lookups(Operation[list[Figures]]):
         except Failure as error:
             if not (drops := procfs.drops()):
                 raise
-            raise Failure(f"{error}. The kernel counted {drops}") from error
+            raise type(error)(f"{error}. The kernel counted {drops}") from error

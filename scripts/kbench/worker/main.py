@@ -16,6 +16,7 @@ from kbench.worker import (
     TREE,
     Failure,
     Lacking,
+    Wrong,
     alarms,
     controls,
     netlink,
@@ -144,15 +145,15 @@ def _measure(lab: Lab, watch: alarms.Watch) -> None:
 
 def main() -> None:
     inputs, out = map(Path, sys.argv[1:])
-    complaint: Complaint
     try:
         watch = alarms.Watch()
         _measure(Lab(inputs, out), watch)
-    except netlink.Refused as error:
-        complaint = {"error": error.reason, "route": error.index, "lacking": False}
     except (Failure, OSError, MemoryError) as error:
-        cause, lacking = str(error) or "out of memory", isinstance(error, Lacking)
-        complaint = {"error": cause, "route": None, "lacking": lacking}
-    else:
-        return
-    (out / COMPLAINT).write_text(json.dumps(complaint))
+        refused = error if isinstance(error, netlink.Refused) else None
+        complaint: Complaint = {
+            "error": refused.reason if refused else str(error) or "out of memory",
+            "route": refused.index if refused else None,
+            "lacking": isinstance(error, Lacking),
+            "wrong": isinstance(error, Wrong),
+        }
+        (out / COMPLAINT).write_text(json.dumps(complaint))

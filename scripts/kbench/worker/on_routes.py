@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
-from kbench.worker import FIRST_OWN_TABLE, Failure, children, netlink, procfs
+from kbench.worker import FIRST_OWN_TABLE, Wrong, children, netlink, procfs
 from kbench.worker.operations import Clock, OnTheTable, cost, require
 from kbench.worker.protocol import Cost
 
@@ -126,7 +126,7 @@ class Dump(OnTheTable):
 
     def check(self) -> None:
         if self._routes < (sent := netlink.count(self.lab.routes)):
-            raise Failure(f"the kernel dumped {self._routes:,} of the {sent:,} routes")
+            raise Wrong(f"the kernel dumped {self._routes:,} of the {sent:,} routes")
 
 
 class Replace(_InTenths):

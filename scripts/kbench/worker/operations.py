@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from kbench.worker import RUNNING, Failure, netlink
+from kbench.worker import RUNNING, Failure, Wrong, netlink
 from kbench.worker.lab import Lab
 from kbench.worker.protocol import Cost
 
@@ -21,7 +21,7 @@ def cost(total: float) -> Cost:
 
 def require(found: int, wanted: int, what: str) -> None:
     if found != wanted:
-        raise Failure(f"the kernel holds {found:,} {what}, and should hold {wanted:,}")
+        raise Wrong(f"the kernel holds {found:,} {what}, and should hold {wanted:,}")
 
 
 class Operation(ABC, Generic[_Found]):

@@ -6,7 +6,7 @@ import re
 import time
 from pathlib import Path
 
-from kbench.worker import MAIN_TABLE, Failure
+from kbench.worker import MAIN_TABLE, Wrong
 from kbench.worker.protocol import Memory
 
 _THREAD = Path("/proc/thread-self")  # since 3.17; the worker has only one thread
@@ -68,7 +68,7 @@ def exception_count() -> int:
 
 def check_count(family: str, before: int, sent: int, table: int = MAIN_TABLE) -> None:
     if (added := route_count(family, table) - before) != sent:
-        raise Failure(f"the kernel holds {added:,} of the {sent:,} {family} routes that it should")
+        raise Wrong(f"the kernel holds {added:,} of the {sent:,} {family} routes that it should")
 
 
 def ipv6_nodes() -> int:

@@ -34,6 +34,7 @@ class Orders(TypedDict):
     exceptions: Exceptions | None
     cover: Settings
     lookups: list[LookupOrder]
+    extra_lookups: int  # made only to catch a fault that is rare
     operations: list[str]  # done after the lookups
     limited: list[str]  # those of them at which the lab may be ended
     counted: bool  # by an emulator, so no other thread may run in the middle of a send
@@ -84,3 +85,4 @@ class Complaint(TypedDict):
     error: str
     route: int | None  # the one that the kernel refused
     lacking: bool  # the error is the reason why this kernel cannot have the point
+    wrong: bool  # the error is a wrong answer
