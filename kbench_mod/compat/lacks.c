@@ -16,6 +16,9 @@ static const char *const lacks[] = {
 #ifdef KB_LACKS_NHA_RES_GROUP
 	"resilient_groups=resilient next-hop groups came in 5.13",
 #endif
+#if defined(KB_LACKS_KVFREE_RCU_BARRIER) && defined(CONFIG_SMP)
+	"free_barrier=the kernel does not export kvfree_rcu_barrier()",
+#endif
 #ifdef KB_LACKS_IRQENTRY_ENTER
 	"counts=kbench tells an operation from interrupts by the entry code that came in 5.9",
 #endif

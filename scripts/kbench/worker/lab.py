@@ -26,6 +26,7 @@ from kbench.worker.turns import Turns
 
 _CLONE_NEWNET = 0x40000000
 _GRACE_S = 0.05
+_LATEST_FREE_S = 6  # kfree_rcu() holds a batch back for up to five
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -106,6 +107,11 @@ class Lab:
         time.sleep(_GRACE_S)
         self.module.reset()
 
+    def outwait_frees(self, always: bool = False) -> None:
+        """Sleep until kfree_rcu() has freed all, on a kernel that cannot be told to hurry."""
+        if always or ("free_barrier" in self.lacks and "memory" not in self.lacks):
+            time.sleep(_LATEST_FREE_S)
+
     @contextmanager
     def counting(self) -> Iterator[None]:
         """If so ordered. No other thread runs until this one waits, so every boot is the same."""
@@ -116,6 +122,7 @@ class Lab:
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         self.module.mark_operation(True)
         yield
+        self.outwait_frees()
         self.settle()
         self.module.mark_operation(False)
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))

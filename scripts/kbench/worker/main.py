@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -32,7 +31,6 @@ from kbench.worker.lookups import Lookups
 from kbench.worker.protocol import Complaint, Cost, Figures, Memory, Readings
 
 _MOST_WAITS = 5
-_LATEST_FREE_S = 6
 _NO_TSC = {"unit": "ns", "tsc_khz": "0"}
 # What an instrument can ask to have copied out of the lab, while the table is whole.
 _LISTINGS: dict[str, Callable[[Lab], str]] = {
@@ -49,8 +47,7 @@ _OPERATIONS: list[type[operations.OnTheTable]] = [
 
 def _settled(lab: Lab) -> Memory:
     """Booting leaves frees to be done later, which would be taken off the routes' cost."""
-    if lab.counted:  # where sleeping takes no real time
-        time.sleep(_LATEST_FREE_S)
+    lab.outwait_frees(always=lab.counted)  # where sleeping takes no real time
     now = lab.memory()
     for _ in range(_MOST_WAITS):
         earlier, now = now, lab.memory()
@@ -83,6 +80,7 @@ def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, M
     shape = lab.shape(lab.table)
     if orders["exceptions"]:
         pmtu.make_exceptions(lab.sock, exceptions, orders["exceptions"], lab.beat)
+    lab.outwait_frees()
     memory["inserted"] = lab.memory()
 
     answers = lab.cover(cover)
