@@ -116,7 +116,9 @@ def test_kernels_that_do_not_fit_at_once_each_meet_their_base(uml, tmp_path, mon
     for point in points:
         met.setdefault(point["sitting"], set()).add(point["kernel"])
     assert list(met.values()) == [{"a", "b"}, {"a", "c"}]
-    changes = json.loads(kbench("compare", tmp_path, "--format", "json", status=3).stdout)["changes"]
+    changes = json.loads(kbench("compare", tmp_path, "--format", "json", status=3).stdout)[
+        "changes"
+    ]
     assert [change["pairs"] for change in changes if change["metric"] == "lookup"] == [1, 1]
 
 

@@ -1,5 +1,6 @@
 """One point's heavy work, done outside the lab: messages, destinations, expected answers."""
 
+import functools
 import json
 import sys
 from collections.abc import Container, Iterable, Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kbench import metrics, operations, paths, ui
+from kbench import metrics, operations, paths, process, ui
 from kbench.instruments.base import Lookup
 from kbench.instruments.module import MOST_SAMPLES
 from kbench.measure import limits, slices
@@ -37,6 +38,17 @@ sys.path.append(sys.argv.pop(1))
 from kbench.worker import main
 main.main()
 """
+
+
+@functools.cache
+def _python() -> list[str]:
+    """Return a Python that starts quickly: isolated, with no site-packages, and compiled here."""
+    python = [str(Path(sys.executable).resolve()), "-I", "-S"]
+    python += ["-X", f"pycache_prefix={paths.cache('bytecode')}"]
+    process.output(
+        [*python, "-c", _START_WORKER.removesuffix("main.main()\n"), paths.PACKAGE.parent]
+    )
+    return [*python, "-B"]
 
 
 class Job:
@@ -237,9 +249,14 @@ class Job:
         return limits.lab_bytes(self.point, destinations) >> 20
 
     def command(self, out: Path) -> list[str]:
-        """Isolated and without site-packages, Python starts in a fraction of the time."""
-        python = [str(Path(sys.executable).resolve()), "-I", "-S", "-B", "-c", _START_WORKER]
-        return [*python, str(paths.PACKAGE.parent), str(self.folder), str(out)]
+        return [
+            *_python(),
+            "-c",
+            _START_WORKER,
+            str(paths.PACKAGE.parent),
+            str(self.folder),
+            str(out),
+        ]
 
     def check_answers(
         self,
