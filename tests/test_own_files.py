@@ -80,3 +80,13 @@ def test_an_export_replaces_only_a_list_of_kbench(tmp_path):
     (file := tmp_path / "ipv4-full-synthetic.txt").write_text(f"# {MINE}\n10.0.0.0/8\n")
     kbench("routes", "export", tmp_path, "--size", 1, status=2)
     assert MINE in file.read_text()
+
+
+def test_pruning_spares_the_users_files_in_the_caches_folder(own_cache):
+    mine = ["models/mine.bin", "downloads/linux-notes.txt", "trees/oak", "tables/ris-notes"]
+    own = ["models/ipv4-0123456789abcdef.npz", "downloads/linux-6.12.5.tar.xz"]
+    for name in mine + own:
+        (own_cache / name).parent.mkdir(parents=True, exist_ok=True)
+        (own_cache / name).write_text(MINE)
+    kbench("cache", "prune", "--all")
+    assert [name for name in mine + own if (own_cache / name).exists()] == mine

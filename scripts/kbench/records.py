@@ -116,7 +116,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     hits: int | None = None
     misses: int | None = None
     destinations: int | None = None  # that the pattern drew
-    timed: int | None = None  # how many of them the figure is of
+    measured: int | None = None  # how many of them the figure is of
     tables: dict[str, int] | None = None  # in a live run, how many of those each table answered
     reason: str = ""  # why it is unavailable, or what was wrong
     over: Number | None = None  # the limit that an operation passed, which left it with no value

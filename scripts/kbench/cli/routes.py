@@ -1,6 +1,7 @@
 """`kbench routes`: looking at route sets, fetching them and injecting them."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +17,7 @@ from kbench.routes.addresses import FAMILIES
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue, sizes
 
+_PLAIN_LIST = re.compile(rb"[0-9a-f.:/\n]*")  # as `export` writes it
 _File = Annotated[str, Argument(metavar="FILE", help="A routing table. - means standard input.")]
 _Source = Annotated[str, Argument(metavar="FILE|SCENARIO")]
 _Size = Annotated[
@@ -116,6 +118,7 @@ def export(
         for density in [f"{d:g}" for d in catalogue.named(name)[0].densities] or [""]:
             (routes,) = _sets(name, size, density, seed)
             target = folder / f"{name}{density and '-density-'}{density}-synthetic.txt"
+            paths.require_own(target, _PLAIN_LIST.fullmatch)
             with paths.staged(target) as partial, partial.open("w") as file:
                 file.writelines(routes.text())
             print(target)

@@ -59,6 +59,9 @@ class _Qemu(guest.Guest):
             cause = "this QEMU has no 9p, through which a lab reads this machine's files"
             raise LabError(cause, "Use --engine uml, or another build of QEMU.")
 
+    def version(self) -> str:
+        return _version()
+
     @contextmanager
     def launcher(self, boot: Boot) -> Iterator[list[str]]:
         # Only a user at a terminal changes files while a lab runs.
@@ -109,9 +112,6 @@ class Icount(_Qemu):
     def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:
         readers = min(_MOST_READERS, *map(self._built_for, specs))
         return Parallelism(1, "icount's CPUs take turns", "Use --engine kvm, host or uml.", readers)
-
-    def version(self) -> str:
-        return _version()
 
     def refuses_plugin(self, plugin: Callable[[Path], str]) -> str:
         command = [

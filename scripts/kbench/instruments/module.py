@@ -84,7 +84,7 @@ class Meter(Instrument):
         }
         if lookup.drawn:
             timed = figures["misses" if lookup.settings.get("time_misses") else "hits"]
-            facts |= {"destinations": lookup.drawn, "timed": int(timed)}
+            facts |= {"destinations": lookup.drawn, "measured": int(timed)}
         sliced = list(map(float, figures.get("medians", "").split())) or None
         yield value("lookup", float(figures["median"]), slice_medians=sliced, **facts)
         yield from (value(name, float(figures[key])) for key, name in _ALWAYS.items())

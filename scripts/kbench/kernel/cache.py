@@ -1,6 +1,7 @@
 """What the cache holds, and giving its space back."""
 
 import json
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from kbench import paths, ui
 from kbench.errors import InputError
 from kbench.kernel.image import Kernel
 from kbench.kernel.workspace import Workspace
+
+# Each name that kbench gives holds a digest, or is that of a kernel's download or of a dump.
+_OWN = re.compile(r"[0-9a-f]{16}|^linux-(source-|image-)?\d|^(ris|routeviews)-.*\d{8}")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ class Entry:
 
 
 def _children(folder: str) -> list[Path]:
-    return sorted(paths.cache(folder).glob("[!.]*"))
+    """KBENCH_CACHE may name a folder that also holds the user's files, which must stay."""
+    return sorted(path for path in paths.cache(folder).glob("[!.]*") if _OWN.search(path.name))
 
 
 def kernels() -> Iterator[Entry]:

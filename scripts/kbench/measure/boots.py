@@ -64,8 +64,8 @@ def _all(tasks: Iterable[Callable[[], None]], at_once: int) -> None:
 
 
 def _figure(lookup: Value) -> str:
-    part = lookup.timed != lookup.destinations
-    share = f" for {lookup.timed:,} of {lookup.destinations:,} destinations" if part else ""
+    part = lookup.measured != lookup.destinations
+    share = f" for {lookup.measured:,} of {lookup.destinations:,} destinations" if part else ""
     return f"{lookup.value:.1f} {lookup.unit}{share}"
 
 

@@ -206,7 +206,7 @@ class Job:
             expected, wants_misses = self._expected[name], "time_misses" in pattern.settings
             timed = expected.destinations[(expected.found == lpm.MISS) == wants_misses]
             if reason := patterns.too_few(timed, len(drawn)):
-                facts = {"destinations": len(drawn), "timed": len(timed)}
+                facts = {"destinations": len(drawn), "measured": len(timed)}
                 self.untimed += [
                     Lookup(function, pattern.name, "", {}).value(
                         metrics.LOOKUP,

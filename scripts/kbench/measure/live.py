@@ -191,7 +191,7 @@ class _Router:
             kept = np.frombuffer(probe.finds(timed.tobytes()), np.uint8) == wants_routes
             kept &= kinds == (Kind.FORWARDS if wants_routes else Kind.REJECTS)
             kept &= tables != rules.UNKNOWN
-            counts = {"destinations": len(drawn), "timed": int(kept.sum())}
+            counts = {"destinations": len(drawn), "measured": int(kept.sum())}
             try:
                 if not len(drawn) and not wants_routes:
                     raise bpf_lookup.NothingToTime("every address has a route")

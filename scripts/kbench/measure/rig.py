@@ -19,7 +19,8 @@ def _has_model(engine: Engine) -> bool:
     if obstacle := engine.refuses_plugin(model.Model().plugin):
         ui.warn(
             f"{engine.name} counts only instructions here, and no atomics, cache misses or "
-            f"transfers, nor which function they are in, nor any operation but lookups: {obstacle}"
+            f"transfers, nor which function they are in, nor any operation but lookups: "
+            f"{obstacle}. `kbench doctor` says how to get another QEMU."
         )
     return not obstacle
 

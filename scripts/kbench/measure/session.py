@@ -63,7 +63,7 @@ class Outcome:
                 f"{wrong.kernel} gave a wrong answer in {wrong.point_name}",
                 f"That is stored in {self.folder}, and running again does not remove it.",
             )
-        lookups = [one for point in self.points for one in point.values if one.timed is not None]
+        lookups = [one for point in self.points for one in point.values if one.measured is not None]
         if lookups and all(one.value is None for one in lookups):
             raise LabError(lookups[0].reason, "Use destinations that suit the table.")
         missing = [f"kernel {label}" for label in self.left_out]

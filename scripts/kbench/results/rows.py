@@ -42,8 +42,8 @@ class Row(Place, frozen=True, kw_only=True, eq=False):
         """How many destinations a median is of, and of how many, unless it is of them all."""
         parts = []
         for _, one in self.readings if self.value is not None else ():
-            if one.timed is not None and one.destinations:
-                parts.append((one.timed, one.destinations))
+            if one.measured is not None and one.destinations:
+                parts.append((one.measured, one.destinations))
             elif one.hits is not None and one.pattern.startswith("trace:"):  # of an earlier release
                 parts.append((one.hits, one.hits + (one.misses or 0)))
         return min((part for part in parts if part[0] < part[1]), default=None)

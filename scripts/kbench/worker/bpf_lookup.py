@@ -211,7 +211,10 @@ class Probe(ExitStack):
         settings, start = self._settings, self._next
         if settings.get("modelled"):  # counts: of two passes, one has no tick in a given batch
             passes = (self._take(self._real, 0, self._batches) for _ in range(2))
-            samples = list(map(min, *passes))
+            samples = [
+                (min(ns, again), hits if hits == same else -1)
+                for (ns, hits), (again, same) in zip(*passes, strict=True)
+            ]
         else:
             warm = int(settings.get("rewarm", 0)) // BATCH or self._batches
             self._take(self._real, start - warm, warm)
@@ -235,4 +238,5 @@ class Probe(ExitStack):
             "resolution": f"{1 / BATCH:.3f}",
             "batch": str(BATCH),
             "samples": str(len(costs)),
+            "discarded": str(len(samples) - len(costs)),
         }

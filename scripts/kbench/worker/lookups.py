@@ -53,8 +53,6 @@ class Lookups(Operation[list[Figures]]):
                     self._prepare_probe(number, order)
                 elif order["slices"]:
                     self._prepare_slices(number, order)
-            except bpf_lookup.NothingToTime as error:
-                raise Wrong(f"wrong answers: {error}") from error
             except bpf.Unsupported as error:
                 self._found[number] = {"unavailable": str(error)}
                 continue
@@ -115,6 +113,8 @@ class Lookups(Operation[list[Figures]]):
     def perform(self, clock: Clock) -> list[Figures]:
         try:
             return super().perform(clock)
+        except bpf_lookup.NothingToTime as error:
+            raise Wrong(f"wrong answers: {error}") from error
         except Failure as error:
             if not (drops := procfs.drops()):
                 raise
