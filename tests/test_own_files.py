@@ -85,6 +85,7 @@ def test_an_export_replaces_only_a_list_of_kbench(tmp_path):
 def test_pruning_spares_the_users_files_in_the_caches_folder(own_cache):
     mine = ["models/mine.bin", "downloads/linux-notes.txt", "trees/oak", "tables/ris-notes"]
     own = ["models/ipv4-0123456789abcdef.npz", "downloads/linux-6.12.5.tar.xz"]
+    own += ["tables/rrc00-bview.20260101.0000.gz"]
     for name in mine + own:
         (own_cache / name).parent.mkdir(parents=True, exist_ok=True)
         (own_cache / name).write_text(MINE)

@@ -17,7 +17,7 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.workspace import Workspace
 
 # Each name that kbench gives holds a digest, or is that of a kernel's download or of a dump.
-_OWN = re.compile(r"[0-9a-f]{16}|^linux-(source-|image-)?\d|^(ris|routeviews)-.*\d{8}")
+_OWN = re.compile(r"[0-9a-f]{16}|^linux-(source-|image-)?\d|-(bview|rib)\.\d{8}")
 
 
 @dataclass(frozen=True)
