@@ -4,7 +4,7 @@ PYTHON ?= python3
 ENGINE ?= auto
 VENV := .venv
 KBENCH := $(VENV)/bin/kbench
-PACKAGES := $(PYTHON) -I scripts/kbench/packages.py
+PACKAGES := $(PYTHON) -I scripts/kbench/host/packages.py
 
 # Users' values reach the shell through the environment, so that they stay text.
 export ENGINE KERNEL KERNELS MRT OUT REPEAT ROUTES SIZE SUITE

@@ -19,10 +19,10 @@ import numpy as np
 from pyroute2 import netns
 
 from benchmarks.timing import KBENCH
+from kbench.linux import netlink as wire
 from kbench.network import netlink
 from kbench.routes.addresses import IPV6
 from kbench.routes.routeset import RouteSet
-from kbench.worker import netlink as wire
 
 HELD_UP_S = 0.010
 

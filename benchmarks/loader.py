@@ -11,10 +11,10 @@ from pyroute2 import netns
 
 from benchmarks import timing
 from benchmarks.timing import KBENCH, Cost
+from kbench.linux import netlink as wire
 from kbench.network import gateways, netlink, topology
-from kbench.readers import read
+from kbench.routes.readers import read
 from kbench.routes.routeset import RouteSet
-from kbench.worker import netlink as wire
 
 _NAME = f"kbench-speed-{os.getpid()}"
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import planted
-from kbench import paths
+from kbench.host import paths
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from support import command, git

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from kbench import records
 from kbench.judge import compare
-from kbench.results import store, summary
-from kbench_plot import data
+from kbench.report import datasets
+from kbench.results import records, store, summary
 
 ENGINES = {
     "uml": {"name": "uml", "unit": "ns", "blind_to": "huge pages"},
@@ -77,7 +76,7 @@ def documents(
         "kind": kind, "plan": "p", "seed": 1, "module": "m", "patterns": {}, "complete": True,
         "engine": ENGINES[engine], "machine": MACHINE | {"invariant_tsc": True, "virtual": False},
         "kernels": [_kernel(label, label if releases else "6.12.0") for label in lookups],
-        "route_sets": {_typed(point, records.Place).point_name: "r" for point in points},
+        "route_sets": {_typed(point, records.PointKey).point_name: "r" for point in points},
     }  # fmt: skip
     return facts | manifest, points
 
@@ -110,4 +109,4 @@ def stored(folder, *args, **kwargs):
 def plottable(made):
     rows = summary.rows(made)
     changes = compare.within(made, 0.01, rows).changes if len(made.kernels) > 1 else []
-    return data.Run(made.manifest, rows, changes)
+    return datasets.Run(made.manifest, rows, changes)

@@ -2,7 +2,7 @@
 
 import os
 
-from kbench import cpus
+from kbench.host import cpus
 
 _COMMON = "fpu tsc sse2 avx2 constant_tsc nonstop_tsc"
 

@@ -14,14 +14,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from kbench import cpus, process
 from kbench.engines.base import Parallelism
 from kbench.engines.qemu import Icount
 from kbench.errors import WrongAnswer
-from kbench.measure import plan
-from kbench.measure.job import Job
-from kbench.measure.lab import measure
-from kbench.measure.rig import Rig
+from kbench.host import cpus, process
+from kbench.run import plan
+from kbench.run.harness import Harness
+from kbench.run.job import Job
+from kbench.run.lab import measure
 from kbench.scenarios.catalogue import DEFAULT_SEED
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -37,7 +37,7 @@ class EmulatedSmp(Icount):
     The module refuses to time an emulated CPU, so this one hides what it is. Its times are void.
     """
 
-    counts_instructions = False
+    timed = True
     qemu_args = ("-accel", "tcg,thread=multi", "-cpu", "Haswell-noTSX,check=off,tcg-cpuid=off")
     kernel_args = ("no_timer_check", "tsc=reliable")
 
@@ -89,7 +89,7 @@ def first_point(folder, text, cpus=1, **options):
 
 
 def first_job(folder, text, engine, **options):
-    return Job(first_point(folder, text, **options), DEFAULT_SEED, Rig(engine), folder)
+    return Job(first_point(folder, text, **options), DEFAULT_SEED, Harness(engine), folder)
 
 
 def measured(job, kernel):

@@ -7,13 +7,13 @@ import pytest
 
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
-from kbench.measure import race
-from kbench.measure.answers import Checker, Expected
 from kbench.network import gateways
 from kbench.routes import lpm
 from kbench.routes.addresses import IPV4, IPV6
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios.setup import PLAIN
+from kbench.workloads import ipv6_race
+from kbench.workloads.answers import Checker, Expected
 from support import first_job
 
 UNKNOWN = 0xFF
@@ -85,7 +85,7 @@ def test_anything_else_fails_the_point(tmp_path, family, route, options):
 )
 def test_only_a_fork_that_comes_and_goes_hides_a_route(others, churned, possible):
     routes = _routes(IPV6, ["2001:100::/24", *others])
-    assert race.possible(routes, np.array(churned), routes.addresses[0], 0) == possible
+    assert ipv6_race.possible(routes, np.array(churned), routes.addresses[0], 0) == possible
 
 
 def _job_with_one_raced_answer(folder, churn, file):
@@ -95,7 +95,9 @@ def _job_with_one_raced_answer(folder, churn, file):
         expected = job._expected[destinations]
         found = expected.found.copy()
         for n in np.flatnonzero(~np.isin(found, job._churned)) if name == file else ():
-            if others := race.possible(routes, job._churned, expected.destinations[n], found[n]):
+            if others := ipv6_race.possible(
+                routes, job._churned, expected.destinations[n], found[n]
+            ):
                 found[n] = others.pop()
                 break
         columns = [

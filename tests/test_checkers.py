@@ -15,9 +15,9 @@ from kbench.engines.uml import Uml
 from kbench.errors import LabError
 from kbench.kernel import spec
 from kbench.kernel.build import Build
-from kbench.measure.job import Job
-from kbench.measure.rig import Rig
-from kbench.scenarios import patterns
+from kbench.routes import patterns
+from kbench.run.harness import Harness
+from kbench.run.job import Job
 from kbench.scenarios.catalogue import DEFAULT_SEED
 from support import ALARMS, ROOT, EmulatedSmp, first_point, in_steps, measured, steps
 
@@ -63,7 +63,7 @@ def test_packets_a_failover_and_namespaces_raise_no_alarm(kernel, tmp_path, monk
         for family in ("ipv4", "ipv6"):
             (folder := tmp_path / f"{number}-{family}").mkdir()
             point = first_point(folder, f'{text}family = "{family}"\n{keys}')
-            values = measured(Job(point, DEFAULT_SEED, Rig(Uml()), folder), kernel).values
+            values = measured(Job(point, DEFAULT_SEED, Harness(Uml()), folder), kernel).values
             assert sum(one.metric == "packet" for one in values) == 4
 
 
@@ -134,7 +134,10 @@ def smp():
 def _on_two_cpus(engine, kernel, folder, text):
     point = first_point(folder, f"sizes = 1000\n{text}", cpus=2)
     job = Job(
-        replace(point, settings={"count": 20_000, "batch": 1}), DEFAULT_SEED, Rig(engine), folder
+        replace(point, settings={"count": 20_000, "batch": 1}),
+        DEFAULT_SEED,
+        Harness(engine),
+        folder,
     )
     return measured(job, kernel).values
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import distributed
 import pytest
 
-from kbench import paths, process
-from kbench.cluster import parcel
+from kbench.host import paths, process
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.measure import plan
 from kbench.routes.addresses import IPV6
+from kbench.run import plan
+from kbench.run.cluster import bundle
 from support import as_root_in_own_mounts, kbench, rows
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -71,11 +71,11 @@ def cluster(tmp_path):
 
 def test_a_plan_and_its_files_arrive_as_they_left(tmp_path):
     (file := tmp_path / "mine.toml").write_text('family = "ipv6"\nsizes = [10]\n')
-    box, planned = parcel.Parcel(), plan.plan(plan.Options([str(file)]), "quick")
+    box, planned = bundle.Bundle(), plan.plan(plan.Options([str(file)]), "quick")
     packed = box.pack(planned)
     file.unlink()
     box.open(tmp_path / "far")
-    (point,) = parcel.unpack(packed, tmp_path / "far").points
+    (point,) = bundle.unpack(packed, tmp_path / "far").points
     assert point.scenario.family is IPV6
     assert (point.scenario.file.name, point.scenario.file.is_file()) == ("mine.toml", True)
     assert point.routes(1).digest() == planned.points[0].routes(1).digest()

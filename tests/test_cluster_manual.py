@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kbench import process
+from kbench.host import process
 from support import ROOT, command, git, kbench
 
 BLOCKS = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from kbench import paths, process
 from kbench.engines import containment
+from kbench.host import paths, process
 from kbench.kernel import sources, spec
 from kbench.kernel.build import Build
 from support import KBENCH, command

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from kbench import packages
-from kbench.engines import guest, qemu
+from kbench.engines import qemu, vm
+from kbench.host import packages
 from kbench.kernel import apt, build, sources
 from kbench.kernel.progress import Pace
 from support import command, kbench
@@ -105,7 +105,7 @@ def test_a_busybox_that_is_linked_dynamically_will_do(tmp_path, monkeypatch):
     shutil.copy(packages.which("ip"), tmp_path / "busybox")
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     assert packages.missing(["uml"]) == []
-    names = {Path(library).name.partition(".")[0] for library in guest._libraries(guest.busybox())}
+    names = {Path(library).name.partition(".")[0] for library in vm._libraries(vm.busybox())}
     assert names >= {"libc", "ld-linux-x86-64"}
 
 

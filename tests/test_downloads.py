@@ -13,7 +13,7 @@ import pytest
 from benchmarks import mrt_writer
 from kbench.errors import InputError, LabError
 from kbench.kernel import apt, kernel_org, sources
-from kbench.readers import fetch, read
+from kbench.routes.readers import fetch, read
 from support import kbench, web_server
 
 DUMP = gzip.compress(mrt_writer.peer_table() + mrt_writer.rib(ipaddress.ip_network("10.0.0.0/8")))

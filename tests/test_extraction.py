@@ -7,7 +7,7 @@ import lzma
 import pytest
 
 from kbench.errors import InputError
-from kbench.readers import read
+from kbench.routes.readers import read
 from support import command, kbench
 
 A, B, C = "172.16.0.0/12", "198.18.0.0/15", "2001:db8:7::/48"

@@ -16,7 +16,7 @@ from xopen import xopen
 
 from benchmarks import mrt_writer as mrt
 from kbench.errors import InputError
-from kbench.readers import collector, read
+from kbench.routes.readers import collector, read
 from route_texts import SAVED_AS, WRITERS, route_n
 from support import command, kbench
 

@@ -12,8 +12,8 @@ from kbench.engines.uml import Uml
 from kbench.errors import LabError
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.measure.job import Job
 from kbench.routes import lpm
+from kbench.run.job import Job
 from support import (
     command,
     figures,

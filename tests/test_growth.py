@@ -6,7 +6,7 @@ import invented
 from kbench.errors import InputError
 from kbench.judge import compare
 from kbench.judge.gate import Gate
-from kbench.present import findings, forms
+from kbench.report import findings, formats
 from kbench.results import checks, summary
 from kbench.scenarios import catalogue
 from support import first_point
@@ -58,7 +58,7 @@ def test_a_side_past_its_limit_is_judged_only_against_one_well_within_it(before,
     comparison = compare.within(run, 0.01)
     assert {c.verdict for c in comparison.changes if c.row.metric == "failover"} == {verdict}
     assert Gate(("failover",)).rule(comparison).status == {"faster": 0, "slower": 1}.get(verdict, 3)
-    assert "over 60.00" in forms.as_text(comparison, Gate(("failover",)))
+    assert "over 60.00" in formats.as_text(comparison, Gate(("failover",)))
 
 
 @pytest.mark.parametrize(("used", "warned"), [(4096, False), (4097, True)])

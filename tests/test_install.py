@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from kbench import paths
+from kbench.host import paths
 from support import ROOT, command
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from kbench import paths
 from kbench.engines.base import Boot
 from kbench.engines.qemu import Icount
+from kbench.host import paths
 from kbench.kernel import apt, prebuilt, ready, spec
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec

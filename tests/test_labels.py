@@ -12,21 +12,21 @@ import pytest
 
 import invented
 import planted
-from kbench import process
 from kbench.engines.uml import Uml
 from kbench.errors import InputError
+from kbench.guest import RUNNING
+from kbench.host import process
 from kbench.judge import compare
 from kbench.judge.gate import Gate
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.measure import fingerprint, plan, session
-from kbench.measure.rig import Rig
-from kbench.present import findings, forms
-from kbench.readers import read
+from kbench.report import findings, formats
 from kbench.results import store, summary
-from kbench.routes import lpm
-from kbench.scenarios import catalogue, patterns
-from kbench.worker import RUNNING
+from kbench.routes import lpm, patterns
+from kbench.routes.readers import read
+from kbench.run import fingerprint, plan, runner
+from kbench.run.harness import Harness
+from kbench.scenarios import catalogue
 from support import KBENCH, kbench, rows, svg_texts
 
 
@@ -57,8 +57,8 @@ def test_every_output_states_the_share_that_was_timed(uml, tmp_path):
     kbench("report", run)
     assert words in (run / "report.html").read_text()
     comparison = compare.between(store.read(run), store.read(run), 0.01)
-    assert words in " ".join(forms.as_text(comparison, Gate()).split())
-    assert json.loads(forms.as_json(comparison, Gate()))["changes"][0]["timed_share"] == 0.2
+    assert words in " ".join(formats.as_text(comparison, Gate()).split())
+    assert json.loads(formats.as_json(comparison, Gate()))["changes"][0]["timed_share"] == 0.2
 
 
 def test_a_trace_of_an_earlier_release_has_its_share_too():
@@ -101,22 +101,22 @@ def test_a_failover_is_not_said_to_take_less_than_a_boot_did():
 
 def _request(folder, kernels=1):
     planned = plan.plan(plan.Options(["ipv4-full"], sizes="100"), "quick")
-    return session.Request(planned, Rig(Uml()), [Spec()] * kernels, repeat=1, output=folder)
+    return runner.Request(planned, Harness(Uml()), [Spec()] * kernels, repeat=1, output=folder)
 
 
 def test_a_run_is_not_resumed_with_other_tools(tmp_path, monkeypatch):
     request = _request(tmp_path / "run")
-    with session.opened(request, manifest := session.require_ready(request)):
+    with runner.opened(request, manifest := runner.require_ready(request)):
         assert manifest.fingerprint.keys() == {"kbench", "Python", "numpy"}
-    assert store.unfinished(tmp_path, session.require_ready(request)) == request.output
+    assert store.unfinished(tmp_path, runner.require_ready(request)) == request.output
     monkeypatch.setattr(Uml, "version", lambda _: "QEMU emulator version 10.0.2\nCopyright")
     with pytest.raises(InputError, match=r"differ in QEMU \(unknown and 10.0.2\)"):
-        session.require_ready(request)
+        runner.require_ready(request)
     monkeypatch.undo()
     monkeypatch.setattr(fingerprint, "_kbench", lambda: "later")
     with pytest.raises(InputError, match=r"differ in kbench \(\S+ and later\)"):
-        session.require_ready(request)
-    later = session.require_ready(replace(request, output=None))
+        runner.require_ready(request)
+    later = runner.require_ready(replace(request, output=None))
     assert store.unfinished(tmp_path, later) is None
 
 
@@ -133,8 +133,8 @@ def test_a_lookup_that_fails_while_it_is_timed_is_stored_and_outlasts_a_retry(
     folders = set()
     for second in (flaky, kernel):
         kernels = [kernel.renamed("base"), second.renamed("new")]
-        monkeypatch.setattr(session, "_kernels", lambda *_, own=kernels: own)
-        outcome = session.measure(_request(None, kernels=2))
+        monkeypatch.setattr(runner, "_kernels", lambda *_, own=kernels: own)
+        outcome = runner.measure(_request(None, kernels=2))
         assert [point.kernel for point in outcome.points if point.wrong] == ["new"]
         folders.add(outcome.folder)
     (folder,) = folders

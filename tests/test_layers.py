@@ -11,7 +11,7 @@ from support import ROOT
 # Anything may import these, but the worker. They import only each other.
 BASE = {
     "cpus",
-    "janitor",
+    "reaper",
     "download",
     "errors",
     "metrics",
@@ -43,7 +43,7 @@ MAY_IMPORT = {
     "kbench_plot": {"results", "judge", "present"},
 }
 COMMANDS = ("kbench.cli", "kbench.__main__", "kbench.routes.fit")  # nothing else imports these
-STANDARD_LIBRARY_ONLY = ("kbench.worker", "kbench.packages", "kbench.janitor")
+STANDARD_LIBRARY_ONLY = ("kbench.worker", "kbench.packages", "kbench.reaper")
 
 
 def _imports():

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from kbench import process
 from kbench.errors import InputError
-from kbench.measure import plan
+from kbench.host import process
+from kbench.run import plan
 from support import KBENCH, ROOT, as_root_in_own_mounts, in_steps, kbench, steps
 
 _CPU_SECONDS, _BYTES = 20, 1 << 30

@@ -16,11 +16,11 @@ import pytest
 from pyroute2 import netns
 
 from benchmarks import live_dump
-from kbench import process
-from kbench.network import dump, held, rules
+from kbench.host import process
+from kbench.linux.bpf_lookup import Probe
+from kbench.network import paced_dump, route_dump, rule_lookup
 from kbench.results import store
 from kbench.routes.addresses import FAMILIES, IPV6
-from kbench.worker.bpf_lookup import Probe
 from support import KBENCH, command, kbench, lab, rows, value
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
@@ -318,14 +318,14 @@ def test_the_table_that_is_named_is_the_one_that_answers_the_helper(small, famil
     )
     destinations = np.array([of.parse(text.partition("/")[0]) for text in prefixes])
     with entered(name), Probe(family, {"iif": "wan"}, tuple) as probe:
-        read = rules.read(of, "wan", tuple), held.tables(of, tuple)
+        read = rule_lookup.read(of, "wan", tuple), route_dump.tables(of, tuple)
         answers = np.frombuffer(probe.answer(destinations.tobytes()), np.uint8).reshape(-1, 18)
-    tables, kinds = rules.follow(*read, destinations, tuple)
-    known = tables != rules.UNKNOWN
+    tables, kinds = rule_lookup.follow(*read, destinations, tuple)
+    known = tables != rule_lookup.UNKNOWN
     named = [
-        gateways[t] if k == held.Kind.FORWARDS else ""
+        gateways[t] if k == route_dump.Kind.FORWARDS else ""
         for t, k in zip(tables, kinds, strict=True)
-        if t != rules.UNKNOWN
+        if t != rule_lookup.UNKNOWN
     ]
     found = zip(of.texts(answers[known, : of.width]), answers[known, 16], strict=True)
     assert named == [gateway * int(hit) for gateway, hit in found]
@@ -340,7 +340,7 @@ def full_view():
 
 def test_a_quiet_ipv6_table_is_read_whole(full_view):
     with entered(full_view):
-        assert len(held.tables(IPV6, tuple)[254].routes) == 240_000
+        assert len(route_dump.tables(IPV6, tuple)[254].routes) == 240_000
 
 
 def test_a_changing_ipv6_table_does_not_hold_its_updater_up(full_view):
@@ -360,10 +360,10 @@ def test_a_dump_ends_at_a_slow_call_that_it_did_not_foresee(full_view, monkeypat
             for verb in ("add", "delete"):
                 command("ip", "route", verb, "blackhole", "100::/64")
 
-    monkeypatch.setattr(dump, "_WALKED_AGAIN_BYTES", 1 << 40)
-    monkeypatch.setattr(dump, "SLOW_CALL_S", dump.SLOW_CALL_S / 4)
-    with entered(full_view), pytest.raises(dump.Busy, match="one call"):
-        dump.routes(IPV6, update)
+    monkeypatch.setattr(paced_dump, "_WALKED_AGAIN_BYTES", 1 << 40)
+    monkeypatch.setattr(paced_dump, "SLOW_CALL_S", paced_dump.SLOW_CALL_S / 4)
+    with entered(full_view), pytest.raises(paced_dump.Busy, match="one call"):
+        paced_dump.routes(IPV6, update)
     assert len(calls) <= 600
 
 

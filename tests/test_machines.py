@@ -8,13 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 import invented
-from kbench import cpus
 from kbench.engines import qemu, uml
 from kbench.engines.base import Boot
 from kbench.errors import InputError
+from kbench.host import cpus
 from kbench.kernel import sources, spec
-from kbench.measure import limits, machine
-from kbench.present import captions
+from kbench.report import captions
+from kbench.run import limits, machine
 from machines import ALDER_LAKE, SAPPHIRE_RAPIDS, pretend
 from support import KBENCH, as_root_in_own_mounts
 

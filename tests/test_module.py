@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kbench.instruments.module import FUNCTIONS
-from kbench.worker import procfs
+from kbench.linux import procfs
 from support import ALARMS, ROOT, figures, lab
 
 STEPS = r"""

@@ -13,7 +13,7 @@ from kbench.engines.qemu import Icount
 from kbench.kernel import kconfig
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.measure import plan
+from kbench.run import plan
 from kbench_plot import steps
 from support import ROOT, first_job, kbench, lab, measured
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from kbench import metrics
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
-from kbench.measure.rig import Rig
 from kbench.network import changes, netlink
+from kbench.results import metrics
+from kbench.run.harness import Harness
 from kbench.scenarios.setup import REPAIRS
 from support import first_job, kbench, measured, rows, run_scenario, svg_texts, value
 
@@ -176,6 +176,11 @@ def test_listeners_cost_an_insertion_instructions(x86, tmp_path):
     assert 100 < change["difference"] / 500 / 2 < 2000
 
 
-def test_a_timed_rig_offers_the_counts_that_it_takes_and_no_others():
+def test_a_timed_harness_offers_the_counts_that_it_takes_and_no_others():
     names = "paths_reached", "nodes", "insert_rcu_waits", "lookup_l1_misses"
-    assert [Rig(Uml()).measures(metrics.find(name)) for name in names] == [True, True, False, False]
+    assert [Harness(Uml()).measures(metrics.find(name)) for name in names] == [
+        True,
+        True,
+        False,
+        False,
+    ]

@@ -9,9 +9,9 @@ from kbench.cli import results
 from kbench.engines.uml import Uml
 from kbench.errors import InputError
 from kbench.kernel.spec import Spec
-from kbench.measure import plan, session
-from kbench.measure.rig import Rig
 from kbench.results import store
+from kbench.run import plan, runner
+from kbench.run.harness import Harness
 from support import ROOT, kbench
 
 MINE = "my own work"
@@ -19,12 +19,12 @@ MINE = "my own work"
 
 def _request(folder):
     planned = plan.plan(plan.Options(["ipv4-32"], sizes="1"), "quick")
-    return session.Request(planned, Rig(Uml()), [Spec()], output=folder)
+    return runner.Request(planned, Harness(Uml()), [Spec()], output=folder)
 
 
 def _open(folder):
     request = _request(folder)
-    with session.opened(request, session.require_ready(request)):
+    with runner.opened(request, runner.require_ready(request)):
         pass
 
 

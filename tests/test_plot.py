@@ -10,10 +10,11 @@ from msgspec.structs import replace as changed
 
 import invented
 from invented import plottable
-from kbench.records import Params
+from kbench.report import datasets, headline
 from kbench.results import store
+from kbench.results.records import Params
 from kbench.results.rows import pick
-from kbench_plot import answer, data, draw
+from kbench_plot import draw
 from support import ROOT, kbench, rows
 
 RUNS = ROOT / "tests/runs"
@@ -275,7 +276,7 @@ def test_a_long_label_leaves_the_plot_its_room():
 def test_the_answer_has_each_of_a_users_cases_or_says_how_many_there_are():
     def subjects(count):
         run = _own(*(("mine", f"gateways={n + 1}", "fib_lookup") for n in range(count)))
-        return [card.subject for card in answer.cards(data.datasets([run])[0], 32)]
+        return [card.subject for card in headline.cards(datasets.merged([run])[0], 32)]
 
     assert subjects(2) == [f"mine (IPv4, synthetic, gateways {n})" for n in (1, 2)]
     assert ["one of 5 cases" in subject for subject in subjects(5)] == [True] * 4

@@ -4,9 +4,9 @@ import platform
 
 import pytest
 
-from kbench import packages
 from kbench.engines import choose
 from kbench.errors import LabError
+from kbench.host import packages
 from support import ROOT, command, kbench
 
 

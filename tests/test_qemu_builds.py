@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from kbench import cpus
 from kbench.engines import choose, qemu
+from kbench.host import cpus
+from kbench.host.packages import QEMU
 from kbench.kernel import apt
-from kbench.packages import QEMU
 from support import command, kbench, rows, value
 
 

@@ -8,10 +8,10 @@ import pytest
 import planted
 from kbench.kernel import spec
 from kbench.kernel.build import Build
-from kbench.measure import answers
-from kbench.measure.job import Job
-from kbench.measure.rig import Rig
+from kbench.run.harness import Harness
+from kbench.run.job import Job
 from kbench.scenarios.catalogue import DEFAULT_SEED
+from kbench.workloads import answers
 from support import ROOT, EmulatedSmp, first_point, measured
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ def _overlooked(folder, patches):
     kernel = Build(spec.parse(patches), "x86_64").kernel()
     point = first_point(folder, 'family = "ipv6"\nsizes = 1000\nchurn = 100_000', cpus=2)
     point = replace(point, settings={"count": 20_000, "batch": 1})
-    record = measured(Job(point, DEFAULT_SEED, Rig(EmulatedSmp()), folder), kernel)
+    record = measured(Job(point, DEFAULT_SEED, Harness(EmulatedSmp()), folder), kernel)
     (count,) = [one.value for one in record.values if one.metric == "lookup_overlooked"]
     print(f"{folder.name}: {count:,.0f} of {record.answers_checked:,}")
     return count

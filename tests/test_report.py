@@ -9,8 +9,8 @@ import pytest
 from selenium import webdriver
 
 import invented
-from kbench import packages
-from kbench_plot import claims, data
+from kbench.host import packages
+from kbench.report import claims, datasets
 from support import HOSTILE, ROOT, kbench, rows, svg_texts, value, web_server
 
 REFERENCE = ROOT / "results/reference"
@@ -108,7 +108,7 @@ def test_then_and_now_is_computed_from_the_results():
                 one["value"] = depth if one["metric"] == "depth_max" else one["value"]
 
         run = invented.run({"k": [[70]]}, engine, suite="articles", edit=edit)
-        lines, _ = claims.table(data.datasets([invented.plottable(run)]))
+        lines, _ = claims.table(datasets.merged([invented.plottable(run)]))
         return {line.claim: (line.now, line.verdict) for line in lines}
 
     assert verdicts(7)["IPv4 maximum depth"] == ("7", claims.HOLDS)

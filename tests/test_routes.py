@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbench.errors import InputError
-from kbench.measure import plan
 from kbench.network import gateways
-from kbench.readers import read, traces
-from kbench.routes import fit, lpm, model
+from kbench.routes import fit, lpm, model, patterns
 from kbench.routes.addresses import IPV4, IPV6
+from kbench.routes.readers import read, traces
 from kbench.routes.routeset import RouteSet
-from kbench.scenarios import catalogue, patterns
+from kbench.run import plan
+from kbench.scenarios import catalogue
 from support import kbench
 
 NAMES = catalogue.route_sets()

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from kbench import process
 from kbench.engines.base import Boot
 from kbench.engines.uml import Uml
 from kbench.errors import KernelError, LabError
-from kbench.measure import plan
-from kbench.measure.job import Job
-from kbench.measure.rig import Rig
+from kbench.host import process
+from kbench.run import plan
+from kbench.run.harness import Harness
+from kbench.run.job import Job
 from support import KBENCH, kbench, lab, measured, rows, run_scenario, value
 
 PATTERNS = ["scan", "random", "zipf", "repeat", "dependent", "miss"]
@@ -198,7 +198,7 @@ def test_a_module_that_does_not_load_is_the_kernels_failure(uml, tmp_path):
 @pytest.fixture(params=["ipv4-full", "ipv6-full"])
 def job(request, tmp_path):
     planned = plan.plan(plan.Options([request.param], sizes="1000"), "quick")
-    return Job(planned.points[0], planned.seed, Rig(Uml()), tmp_path)
+    return Job(planned.points[0], planned.seed, Harness(Uml()), tmp_path)
 
 
 def _measure_with_a_route_removed(job, uml, monkeypatch, when):

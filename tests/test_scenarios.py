@@ -7,7 +7,7 @@ import pytest
 
 from kbench.engines.base import Parallelism
 from kbench.errors import InputError
-from kbench.measure import plan
+from kbench.run import plan
 from kbench.scenarios import catalogue
 from support import ROOT, kbench
 
@@ -20,7 +20,7 @@ def points(*names, suite="quick", parallelism=FOUR, **options):
 
 
 def described(found):
-    return [(p.place, p.functions, [one.name for one in p.patterns], p.samples) for p in found]
+    return [(p.point_key, p.functions, [one.name for one in p.patterns], p.samples) for p in found]
 
 
 @pytest.fixture
@@ -90,13 +90,13 @@ def test_a_built_in_scenario_says_that_the_table_is_smaller_than_it_asks(written
 def test_a_smaller_size_shrinks_the_vrfs_and_their_label(written):
     text = 'family = "ipv4"\nvrfs = 2\nvrf_routes = [500, 600]'
     (point,) = points(written(text), sizes="12")
-    assert str(point.place.params) == "vrf_routes=12 vrfs=2"
+    assert str(point.point_key.params) == "vrf_routes=12 vrfs=2"
 
 
 def test_lists_and_cases_give_a_point_for_each_combination(written):
     text = 'family = "ipv6"\nsizes = 10\nobjects = [false, true]\n'
     text += "[[case]]\npaths = [2, 4]\n[[case]]\ngateways = 1\nobjects = false\n"
-    assert [str(point.place.params) for point in points(written(text))] == [
+    assert [str(point.point_key.params) for point in points(written(text))] == [
         *("objects=no paths=2", "objects=no paths=4", "objects=yes paths=2", "objects=yes paths=4"),
         "gateways=1 objects=no",
     ]
@@ -122,7 +122,7 @@ def test_files_are_found_beside_the_scenario_and_merged(written, monkeypatch):
     written("10.0.0.1\n", "seen.txt")
     monkeypatch.chdir("/")
     (point,) = points(written('routes = ["a.txt", "b.txt"]\npattern = "trace:seen.txt"'))
-    assert (point.size, point.place.table) == (3, "a.txt+b.txt")
+    assert (point.size, point.point_key.table) == (3, "a.txt+b.txt")
     assert point.patterns[0].name == "trace:seen.txt"
 
 

@@ -7,10 +7,10 @@ import pytest
 
 import invented
 from kbench.errors import InputError
-from kbench.measure import plan
+from kbench.report import capacity, datasets
+from kbench.report.capacity import Router
+from kbench.run import plan
 from kbench.scenarios.catalogue import DEFAULT_SEED
-from kbench_plot import data, sizing
-from kbench_plot.sizing import Router
 from support import ROOT, kbench, value
 
 
@@ -50,8 +50,8 @@ def test_a_case_past_its_limit_or_without_a_family_does_not_look_better():
             invented.value("failover", None if seconds else 1, "s", **seconds),
         ]
 
-    (dataset,) = data.datasets([invented.plottable(invented.run({"a": [[9]] * 5}, edit=edit))])
-    made = sizing.page(dataset, Router(4, 10, 64))
+    (dataset,) = datasets.merged([invented.plottable(invented.run({"a": [[9]] * 5}, edit=edit))])
+    made = capacity.page(dataset, Router(4, 10, 64))
     assert dict(zip(made.headings, made.lines[-1].cells, strict=True)) == {
         "a next-hop group": "2.00 s",
         "one next-hop object": "not measured",
@@ -75,8 +75,8 @@ def test_a_grown_column_has_its_own_size_and_a_factor_is_of_one_change():
             invented.value("memory", size, "bytes"),
         ]
 
-    (dataset,) = data.datasets([invented.plottable(invented.run({"a": [[9]] * 4}, edit=edit))])
-    made = sizing.page(dataset, Router(4, 10, 64))
+    (dataset,) = datasets.merged([invented.plottable(invented.run({"a": [[9]] * 4}, edit=edit))])
+    made = capacity.page(dataset, Router(4, 10, 64))
     assert made.lines[0].cells == ["100 IPv4"] * 2 + ["130 IPv4"] * 2
     assert "mine, with 100 IPv4 routes; mine+grown, with 130 IPv4" in made.assumptions[0]
     assert "a factor of 3.0" in made.answer[1]
@@ -104,7 +104,7 @@ def test_a_grown_table_keeps_the_users_routes_and_says_that_it_is_grown(tmp_path
     (file := tmp_path / "mine.txt").write_text("".join(f"10.{n}.0.0/16\n" for n in range(200)))
     asked = plan.Options(["ipv4-full"], routes=[str(file)], sizes="50%,all,130%")
     half, whole, grown = plan.plan(asked, "quick").points
-    assert [(p.place.table, p.size) for p in (half, whole, grown)] == [
+    assert [(p.point_key.table, p.size) for p in (half, whole, grown)] == [
         ("mine.txt", 100),
         ("mine.txt", 200),
         ("mine.txt+grown", 260),

@@ -6,11 +6,10 @@ import pytest
 
 import invented
 from invented import value
-from kbench import metrics
 from kbench.judge import compare
 from kbench.judge.gate import Gate
-from kbench.present import forms, show
-from kbench.results import store
+from kbench.report import formats, show
+from kbench.results import metrics, store
 from support import kbench
 
 LOOKUP = {"function": "fib_lookup", "pattern": "random"}
@@ -20,9 +19,12 @@ def concluded(*runs, names=""):
     """The status, and the verdict on one line."""
     comparison = compare.between(*runs, 0.01) if runs[1:] else compare.within(*runs, 0.01)
     gate = Gate.parse(names)
-    document, text = json.loads(forms.as_json(comparison, gate)), forms.as_text(comparison, gate)
+    document, text = (
+        json.loads(formats.as_json(comparison, gate)),
+        formats.as_text(comparison, gate),
+    )
     assert " ".join(text.split()).startswith(document["conclusion"])
-    assert forms.as_markdown(comparison, gate).split(":")[0] == text.split(":")[0]
+    assert formats.as_markdown(comparison, gate).split(":")[0] == text.split(":")[0]
     return document["status"], " ".join(text.split())
 
 

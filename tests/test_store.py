@@ -11,7 +11,7 @@ import invented
 from kbench.errors import InputError
 from kbench.judge import compare
 from kbench.judge.gate import Gate
-from kbench.present import forms, show
+from kbench.report import formats, show
 from kbench.results import checks, store
 from support import ROOT, kbench
 
@@ -90,6 +90,6 @@ def test_whatever_is_missing_a_run_is_read_or_refused(tmp_path, capsys):
             run = store.read(invented.write(source, *one))
             list(checks.warnings(run))
             show.as_table(run, 32)
-            forms.as_text(compare.within(run, 0.01), Gate())
+            formats.as_text(compare.within(run, 0.01), Gate())
             read += 1
     assert 20 < read < len(damaged) - 100

@@ -7,14 +7,14 @@ import shutil
 
 import pytest
 
-from kbench import paths
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
+from kbench.host import paths
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.measure import plan
-from kbench.scenarios.functions import Function
+from kbench.run import plan
+from kbench.workloads.functions import Function
 from support import ROOT, first_job, kbench, measured, rows, run_scenario, value
 
 pytestmark = pytest.mark.usefixtures("uml")

@@ -13,22 +13,23 @@ from pathlib import Path
 
 import pytest
 
-from kbench import cpus
 from kbench.engines.qemu import Kvm
 from kbench.engines.uml import Uml
+from kbench.host import cpus
 from kbench.kernel import spec
-from kbench.measure import limits, plan, session, slices
-from kbench.measure.job import Job
-from kbench.measure.parties import Parties
-from kbench.measure.rig import Rig
-from kbench.measure.turns import Turns
+from kbench.run import limits, plan, runner
+from kbench.run.groups import Groups
+from kbench.run.harness import Harness
+from kbench.run.interleave import Interleaver
+from kbench.run.job import Job
+from kbench.workloads import slices
 from support import figures, kbench, lab, rows
 
 
 def measured(folder, scenarios, sizes, *kernels):
     planned = plan.plan(plan.Options(scenarios, sizes=sizes, densities="1"), "verdict")
     specs = [spec.parse(kernel) for kernel in kernels]
-    session.measure(session.Request(planned, Rig(Uml()), specs, repeat=1, output=folder))
+    runner.measure(runner.Request(planned, Harness(Uml()), specs, repeat=1, output=folder))
     return list(map(json.loads, (folder / "points.jsonl").read_text().splitlines()))
 
 
@@ -52,22 +53,22 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
             time.sleep(0.001)
         return pids
 
-    def watched(turns, seat, position):
-        if int(seat.position) % 2:
-            seen.append((int(seat.position), turns.seats.index(seat), running()))
-        ask(turns, seat, position)
+    def watched(turns, slot, position):
+        if int(slot.position) % 2:
+            seen.append((int(slot.position), turns.slots.index(slot), running()))
+        ask(turns, slot, position)
 
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))
-    monkeypatch.setattr(Turns, "ask", watched)
+    monkeypatch.setattr(Interleaver, "ask", watched)
     points = measured(tmp_path / "run", ["ipv4-32"], "10000", "label=a", "label=b", "label=c")
     assert len({point["sitting"] for point in points}) == 1
     assert sum(bool(others) for *_, others in seen) <= 2  # a busy host may be late with a signal
     assert seen == sorted(seen, key=lambda turn: turn[0])
-    turns = Counter(stage for stage, seat, _ in seen if seat == 0)
+    turns = Counter(stage for stage, slot, _ in seen if slot == 0)
     # The controls, the insertion, the lookups, the dump and the deletion.
     assert list(turns.values()) == [1, 10, 34, 1, 10]
-    lookups = [seat for stage, seat, _ in seen if stage == 5]
+    lookups = [slot for stage, slot, _ in seen if stage == 5]
     assert max(len(list(same)) for _, same in itertools.groupby(lookups)) <= 2
 
 
@@ -98,7 +99,7 @@ def test_labs_get_ready_on_different_cpus_and_are_all_timed_on_one(uml, tmp_path
     assert [used for _, used in seen if used != {timing}] == [{other}] * 5
 
 
-def test_a_graphs_points_are_one_party_and_a_lab_that_is_alone_takes_no_slices(uml, tmp_path):
+def test_a_graphs_points_are_one_group_and_a_lab_that_is_alone_takes_no_slices(uml, tmp_path):
     together = measured(tmp_path / "graph", ["ipv4-32", "ipv6-48"], "1,10", "")
     (alone,) = measured(tmp_path / "alone", ["ipv4-32"], "1", "")
     assert len({point["sitting"] for point in together}) == 1 < len(together)
@@ -127,14 +128,14 @@ def test_a_series_is_chained_and_points_that_do_not_fit_are_parted_by_family(mon
         plan.Options(["ipv4-32", "ipv6-48", "vrf"], sizes="1,10", densities="1"), "quick"
     ).points
     monkeypatch.setattr(limits, "memory_bytes", lambda: 500 << 20)
-    parties = Parties(Uml())
-    assert list(parties.of_kernels(points[0], [*"abcdef"], stepwise=True)) == [
+    groups = Groups(Uml())
+    assert list(groups.of_kernels(points[0], [*"abcdef"], stepwise=True)) == [
         [*"abc"],
         [*"cde"],
         [*"ef"],
     ]
-    found = list(parties.of_points(points))
-    assert [[point.scenario.name for point in party] for party in found[:2]] == [
+    found = list(groups.of_points(points))
+    assert [[point.scenario.name for point in group] for group in found[:2]] == [
         ["ipv4-32"] * 2,
         ["ipv6-48"] * 2,
     ]
@@ -142,17 +143,17 @@ def test_a_series_is_chained_and_points_that_do_not_fit_are_parted_by_family(mon
     assert max(map(len, found)) == 3
 
 
-def test_a_party_of_labs_that_preallocate_fits_with_all_that_they_are_given(monkeypatch, tmp_path):
+def test_a_group_of_labs_that_preallocate_fits_with_all_that_they_are_given(monkeypatch, tmp_path):
     points = plan.plan(plan.Options(["ipv4-32"], sizes="1,2,3,4,5", densities="1"), "quick").points
     monkeypatch.setattr(limits, "memory_bytes", lambda: 1 << 30)
-    assert 2 * (given := Job(points[0], 1, Rig(Kvm()), tmp_path).memory_mib) < 1024 < 3 * given
-    assert list(map(len, Parties(Kvm()).of_points(points))) == [2, 2, 1]
-    assert list(map(len, Parties(Uml()).of_points(points))) == [5]
+    assert 2 * (given := Job(points[0], 1, Harness(Kvm()), tmp_path).memory_mib) < 1024 < 3 * given
+    assert list(map(len, Groups(Kvm()).of_points(points))) == [2, 2, 1]
+    assert list(map(len, Groups(Uml()).of_points(points))) == [5]
     monkeypatch.setattr(Uml, "room_bytes", lambda _: 500 << 20)
-    assert list(map(len, Parties(Uml()).of_points(points))) == [3, 2]
+    assert list(map(len, Groups(Uml()).of_points(points))) == [3, 2]
 
 
-def test_one_lab_of_the_first_party_that_does_not_boot_costs_only_its_point(
+def test_one_lab_of_the_first_group_that_does_not_boot_costs_only_its_point(
     uml, tmp_path, monkeypatch
 ):
     """Its kernel is told to run an init that does not exist."""
@@ -164,8 +165,8 @@ def test_one_lab_of_the_first_party_that_does_not_boot_costs_only_its_point(
 
     monkeypatch.setattr(Uml, "run", first_broken)
     planned = plan.plan(plan.Options(["ipv4-32"], sizes="1,2", densities="1"), "quick")
-    request = session.Request(planned, Rig(Uml()), [spec.Spec()], repeat=2, output=tmp_path)
-    outcome = session.measure(request)
+    request = runner.Request(planned, Harness(Uml()), [spec.Spec()], repeat=2, output=tmp_path)
+    outcome = runner.measure(request)
     assert (outcome.left_out, outcome.failed_points.total()) == ({}, 1)
     assert sorted(row["boots"] for row in rows(tmp_path, metric="lookup")) == ["1", "2"]
 
@@ -197,7 +198,7 @@ def test_a_list_in_order_is_timed_whole_however_few_samples_the_suite_takes(
 ):
     options = plan.Options(["ipv4-32"], sizes="10", densities="1", patterns="repeat")
     (point,) = plan.plan(options, "quick").points
-    (lookup,) = Job(point, 1, Rig(Uml()), tmp_path, sliced).lookups
+    (lookup,) = Job(point, 1, Harness(Uml()), tmp_path, sliced).lookups
     assert (lookup.settings["count"] * 8, lookup.slices) == (128 * 1024, count)
 
 

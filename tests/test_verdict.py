@@ -10,12 +10,11 @@ import pytest
 
 import invented
 from invented import value
-from kbench import metrics
 from kbench.judge import compare
 from kbench.judge.change import SAME, UNJUDGED
 from kbench.judge.gate import Gate
-from kbench.present import forms, show
-from kbench.results import store
+from kbench.report import formats, show
+from kbench.results import metrics, store
 from kbench_plot import draw
 from support import KBENCH, ROOT, kbench
 
@@ -31,7 +30,7 @@ def having(metric, unit, before, after, boots=1, engine="icount", **manifest):
         facts = side if isinstance(side, dict) else {"value": side}
         point["values"] = [one for one in point["values"] if one["metric"] != metric]
         point["values"].append(value(metric, 0, unit) | facts)
-        if metrics.is_noisy(unit):
+        if metrics.is_timed(unit):
             point["values"][-1]["value"] *= (
                 1 + point["boot"] / 10 + (point["kernel"] == "b") * (point["boot"] % 2 / 100)
             )
@@ -214,9 +213,9 @@ def test_no_row_repeats_anothers_name_and_the_text_fits_a_commit_message(name):
     comparison, gate = compare.within(store.read(REFERENCE / name), 0), Gate(("all",))
     for change in comparison.changes:
         change.verdict = UNJUDGED  # so that each has a row
-    for step in forms.verdict(comparison, gate).steps:
+    for step in formats.verdict(comparison, gate).steps:
         assert len({line[0] for line in step.lines}) == len(step.lines) > 0
-    assert max(map(len, forms.as_text(comparison, gate).splitlines())) <= 72
+    assert max(map(len, formats.as_text(comparison, gate).splitlines())) <= 72
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)

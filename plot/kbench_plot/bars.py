@@ -4,10 +4,10 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from kbench.present import captions, figures
+from kbench.report import captions, figures
+from kbench.report.datasets import Dataset
 from kbench.results.rows import Row
 from kbench_plot import style, theme
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 _ROW_INCHES, _NAME_CHARACTERS_PER_INCH, _CHARACTER_INCHES = 0.27, 4.5, 0.075

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
-from kbench.present import captions
+from kbench.report import captions, datasets
+from kbench.report.datasets import Dataset
 from kbench.results.rows import LOOKUP, Row, by, grouped, largest, pick
-from kbench_plot import bars, curves, data, style, subjects
+from kbench_plot import bars, curves, style, y_axes
 from kbench_plot.bars import Bar
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 
@@ -26,7 +26,7 @@ def _groups(
     }
 
 
-def _of_cases(dataset: Dataset, subject: subjects.Subject, rows: list[Row], suffix: str) -> Graph:
+def _of_cases(dataset: Dataset, y_axis: y_axes.YAxis, rows: list[Row], suffix: str) -> Graph:
     """What all the cases share is said once, in the note."""
     shared = captions.shared_keys(rows)
     one_set = len(by(rows, "scenario", "table")) == 1
@@ -38,46 +38,46 @@ def _of_cases(dataset: Dataset, subject: subjects.Subject, rows: list[Row], suff
     first = rows[0]
     same = [w for w in captions.settings(first) if w not in captions.settings(first, *shared)]
     notes = [
-        subject.note,
-        style.lookup_words(first) if subject.of_lookup else "",
+        y_axis.note,
+        style.lookup_words(first) if y_axis.of_lookup else "",
         f"Scenario: {', '.join([first.scenario, first.table, *same])}." if one_set else "",
         f"All have {', '.join(same)}." if same and not one_set else "",
         curves.meanings(rows),
     ]
     of = f"each case of {first.scenario}" if one_set and first.is_users else "each route set"
-    title = f"{captions.family(first.family)}: {subject.title}, for {of}"
+    title = f"{captions.family(first.family)}: {y_axis.title}, for {of}"
     groups = _groups(sorted(rows, key=lambda r: r.routes), lambda r: f"{r.routes:,} routes", name)
-    graph_name = f"{first.family}-{subject.name}{suffix}"
+    graph_name = f"{first.family}-{y_axis.name}{suffix}"
     return bars.graph(
-        dataset, graph_name, title, " ".join(notes), groups, subject.axis, subject.scale
+        dataset, graph_name, title, " ".join(notes), groups, y_axis.axis, y_axis.scale
     )
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     """For one kernel and one family, where there are too few sizes for a curve."""
-    rows, others = dataset.rows, list(subjects.of_other_metrics(dataset.rows))
-    for suffix, medians in data.lookups(rows).items():
+    rows, others = dataset.rows, list(y_axes.of_other_metrics(dataset.rows))
+    for suffix, medians in datasets.lookups(rows).items():
         of = {"function": medians[0].function, "pattern": medians[0].pattern}
-        for subject in [subjects.lookup(dataset.unit), *subjects.MISSES, *others]:
-            if own := pick(rows, metric=subject.metric, **of):
-                yield _of_cases(dataset, subject, own, suffix)
-    of_tables = [subjects.MEMORY, *subjects.INSERTION, *others]
-    for subject in of_tables + [subjects.NODES] * (not rows[0].is_users):
-        if own := pick(rows, metric=subject.metric, function=""):
-            yield _of_cases(dataset, subject, own, "")
+        for y_axis in [y_axes.lookup(dataset.unit), *y_axes.MISSES, *others]:
+            if own := pick(rows, metric=y_axis.metric, **of):
+                yield _of_cases(dataset, y_axis, own, suffix)
+    of_tables = [y_axes.MEMORY, *y_axes.INSERTION, *others]
+    for y_axis in of_tables + [y_axes.NODES] * (not rows[0].is_users):
+        if own := pick(rows, metric=y_axis.metric, function=""):
+            yield _of_cases(dataset, y_axis, own, "")
 
 
 def patterns(dataset: Dataset) -> Iterator[Graph]:
     """For one kernel and one family."""
     medians = [row for row in pick(dataset.rows, metric="lookup") if row.pattern]
-    subject = subjects.lookup(dataset.unit)
+    y_axis = y_axes.lookup(dataset.unit)
     for number, ((family, function), rows) in enumerate(by(medians, "family", "function").items()):
         if len(by(rows, "pattern")) > 1:
             name = f"{family}-patterns" + f"-{function}" * bool(number)
-            title = f"{captions.family(family)}: {subject.title}, by traffic pattern"
-            note = f"{subject.note} The lookup is {function}(). {curves.meanings(rows)}"
+            title = f"{captions.family(family)}: {y_axis.title}, by traffic pattern"
+            note = f"{y_axis.note} The lookup is {function}(). {curves.meanings(rows)}"
             groups = _groups(largest(rows), _heading, lambda row: row.pattern)
-            yield bars.graph(dataset, name, title, note, groups, subject.axis)
+            yield bars.graph(dataset, name, title, note, groups, y_axis.axis)
 
 
 def kernels(dataset: Dataset) -> Iterator[Graph]:
@@ -93,9 +93,9 @@ def kernels(dataset: Dataset) -> Iterator[Graph]:
                 return f"{size}{change.change:+.1%}: {change.verdict}"
         return ""
 
-    variant, subject = dataset.manifest.variant, subjects.lookup(dataset.unit)
-    title = f"{subject.title.capitalize()}{f': {variant.title}' if variant else ', by kernel'}"
-    note = subject.note + " In brackets is its change from the first bar." * any(map(remark, rows))
+    variant, y_axis = dataset.manifest.variant, y_axes.lookup(dataset.unit)
+    title = f"{y_axis.title.capitalize()}{f': {variant.title}' if variant else ', by kernel'}"
+    note = y_axis.note + " In brackets is its change from the first bar." * any(map(remark, rows))
     if variant and variant.x86 and not dataset.manifest.engine.timed:
         note += (
             " This shows added instructions, not their cost in time: only kvm and host can time it."
@@ -107,4 +107,4 @@ def kernels(dataset: Dataset) -> Iterator[Graph]:
         remark,
     )
     name = variant.name if variant else "kernels"
-    yield bars.graph(dataset, name, title, f"{note} {curves.meanings(rows)}", groups, subject.axis)
+    yield bars.graph(dataset, name, title, f"{note} {curves.meanings(rows)}", groups, y_axis.axis)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kbench import metrics, operations
-from kbench.present import captions, figures
-from kbench.results import growth
+from kbench import operations
+from kbench.report import captions, figures
+from kbench.report.datasets import Dataset
+from kbench.results import growth, metrics
 from kbench.results.rows import Row, by, grouped
 from kbench_plot import bars, curves, lines, style
 from kbench_plot.bars import Bar
 from kbench_plot.curves import Curve
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 _SLOPE = "The exponent is that of a power law through the largest sizes: 1 is linear."

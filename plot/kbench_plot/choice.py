@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, replace
 
 from kbench.errors import InputError, unknown
-from kbench.records import word
+from kbench.report.datasets import Run
+from kbench.results.records import word
 from kbench.results.rows import Row
-from kbench_plot.data import Run
 from kbench_plot.graph import FORMS
 
 _LEAST_INCHES, _MOST_INCHES = (4, 2.5), (40, 40)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kbench.present import captions
+from kbench.report import captions
 from kbench.results.rows import Row, by, grouped, route_set
 from kbench_plot import theme
 

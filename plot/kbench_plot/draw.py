@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kbench import paths
+from kbench.host import paths
+from kbench.report.datasets import ARTICLES, Dataset, Run, merged
 from kbench.results.rows import Row, by, pick
 from kbench_plot import (
     cases,
     changes,
     curves,
-    data,
     flames,
     history,
     levels,
@@ -24,7 +24,6 @@ from kbench_plot import (
     trees,
 )
 from kbench_plot.choice import Choice
-from kbench_plot.data import Dataset, Run
 from kbench_plot.graph import Drawing
 
 # Each takes one kernel's rows, and draws what it finds there. A new graph is added here.
@@ -97,12 +96,12 @@ def _of_dataset(dataset: Dataset) -> Iterator[Drawing]:
 
 def drawings(runs: list[Run], choice: Choice = _AS_USUAL) -> Iterator[tuple[Dataset, Drawing]]:
     """Engines never share a graph. Use each drawing before asking for the next."""
-    datasets = data.datasets(choice.narrowed(runs))
+    datasets = merged(choice.narrowed(runs))
     engines, sorts = {one.engine for one in datasets}, {one.sort for one in datasets}
     names: list[str] = []
     with theme.applied(choice.style, choice.inches):
         for dataset in datasets:
-            suffix = [dataset.sort] if dataset.sort == data.ARTICLES and "" in sorts else []
+            suffix = [dataset.sort] if dataset.sort == ARTICLES and "" in sorts else []
             suffix += [dataset.engine] if len(engines) > 1 else []
             for drawing in _suffixed(_of_dataset(dataset), "-".join(suffix)):
                 name = re.sub(r"[^\w.=]+", "-", drawing.name, flags=re.ASCII)[:120].strip("-")

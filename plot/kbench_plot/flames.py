@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 
-from kbench.present import captions
-from kbench.records import Params
+from kbench.report import captions
+from kbench.report.datasets import Dataset
 from kbench.results import parts
+from kbench.results.records import Params
 from kbench.results.rows import Row, by, columns, pick
 from kbench_plot import style
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 _COLOURS = {"walk": "#8ec7ea", "rules": "#f5c15c", "rest": "#d4d4d4"}

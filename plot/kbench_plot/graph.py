@@ -9,8 +9,8 @@ from pathlib import Path
 import graphviz
 from matplotlib.figure import Figure
 
-from kbench import paths
-from kbench.present import show
+from kbench.host import paths
+from kbench.report import show
 from kbench.results.rows import Row
 
 _PNG_DPI = 150

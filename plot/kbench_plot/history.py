@@ -8,13 +8,13 @@ from itertools import pairwise
 from matplotlib.axes import Axes
 
 from kbench.judge.change import UNJUDGED, Change
-from kbench.present import captions
+from kbench.report import captions, datasets
+from kbench.report.datasets import Dataset
 from kbench.results.rows import Row, by, columns, largest, pick
-from kbench.versions import version_order
-from kbench_plot import curves, data, lines, steps, style, subjects, theme
-from kbench_plot.data import Dataset
+from kbench.results.versions import version_order
+from kbench_plot import curves, lines, steps, style, theme, y_axes
 from kbench_plot.graph import Graph
-from kbench_plot.subjects import Subject
+from kbench_plot.y_axes import YAxis
 
 _LABELLED_STEPS = 8  # the largest; fifty versions would bury the curves otherwise
 _MOST_TICKS, _TICK_CHARACTERS, _VERSION_INCHES, _MOST_INCHES = 60, 60, 0.27, 17
@@ -45,12 +45,12 @@ class _Timeline:
         }
         self.rows = largest(pick(dataset.rows, family=family))
 
-    def _lines(self, subject: Subject, **of: str) -> Iterator[lines.Line]:
+    def _lines(self, y_axis: YAxis, **of: str) -> Iterator[lines.Line]:
         for curve in curves.of_route_sets(self.rows):
-            rows = pick(curve.rows, metric=subject.metric, **of)
+            rows = pick(curve.rows, metric=y_axis.metric, **of)
             if rows := sorted(rows, key=lambda row: self._places[row.kernel]):
                 places = [self._places[row.kernel] for row in rows]
-                yield lines.line(curve, places, rows, subject.scale)
+                yield lines.line(curve, places, rows, y_axis.scale)
 
     def _versions_axis(self, axes: Axes) -> None:
         count = len(self._places)
@@ -87,25 +87,25 @@ class _Timeline:
                     zorder=1.8,  # over the grid and the dashed lines, and under the curves
                 )
 
-    def graph(self, subject: Subject, suffix: str = "", **of: str) -> Iterator[Graph]:
-        if not (drawn := list(self._lines(subject, **of))):
+    def graph(self, y_axis: YAxis, suffix: str = "", **of: str) -> Iterator[Graph]:
+        if not (drawn := list(self._lines(y_axis, **of))):
             return
         rows: list[Row] = [row for one in drawn for row in one.rows]
         changes = [c for c in self._dataset.changes if c.row in rows and c.verdict != UNJUDGED]
         sizes = by(rows, "routes")
         if len(sizes) > 1:
             drawn = [replace(one, remark=f"{one.rows[0].routes:,} routes") for one in drawn]
-        notes = [subject.note, style.lookup_words(rows[0]) if of else "", curves.meanings(rows)]
+        notes = [y_axis.note, style.lookup_words(rows[0]) if of else "", curves.meanings(rows)]
         notes.append(_JUDGED if changes else _UNJUDGED)
         named = self._named if of else {}
         told = (f"In {step.release}, {step.words}." for found in named.values() for step in found)
         notes.append(_NAMED.format(" ".join(told)) * bool(named))
         size = f" at {rows[0].routes:,} routes" * (len(sizes) == 1)
-        panel = lines.Panel(subject.axis, drawn)
+        panel = lines.Panel(y_axis.axis, drawn)
         graph = lines.graph(
             self._dataset,
-            f"{self._family}-history-{subject.name}{suffix}",
-            f"{captions.family(self._family)}: {subject.title}{size}, by kernel version",
+            f"{self._family}-history-{y_axis.name}{suffix}",
+            f"{captions.family(self._family)}: {y_axis.title}{size}, by kernel version",
             " ".join(notes),
             panel,
             width=min(max(style.inches()[0], len(self._places) * _VERSION_INCHES), _MOST_INCHES),
@@ -117,7 +117,7 @@ class _Timeline:
             c for c in changes if self._places[c.row.kernel] - self._places[c.base.kernel] == 1
         ]
         self._mark_steps(
-            graph.figure.axes[0], panel, [c for c in next_to if c.changed], subject.scale
+            graph.figure.axes[0], panel, [c for c in next_to if c.changed], y_axis.scale
         )
         yield graph
 
@@ -137,11 +137,11 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         timelines = {
             span: _Timeline(part, family) for span, part in _spans(dataset, family).items()
         }
-        for suffix, medians in data.lookups(timelines[""].rows).items():
+        for suffix, medians in datasets.lookups(timelines[""].rows).items():
             of = columns(medians[0], "function", "pattern")
             for span, timeline in timelines.items():
-                yield from timeline.graph(subjects.lookup(dataset.unit), suffix + span, **of)
-            for subject in subjects.MISSES:
-                yield from timelines[""].graph(subject, suffix, **of)
-        for subject in (*subjects.INSERTION, subjects.MEMORY):
-            yield from timelines[""].graph(subject)
+                yield from timeline.graph(y_axes.lookup(dataset.unit), suffix + span, **of)
+            for y_axis in y_axes.MISSES:
+                yield from timelines[""].graph(y_axis, suffix, **of)
+        for y_axis in (*y_axes.INSERTION, y_axes.MEMORY):
+            yield from timelines[""].graph(y_axis)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from kbench.present import captions
+from kbench.report import captions
+from kbench.report.datasets import Dataset
 from kbench.results.rows import Row, by, grouped, pick
-from kbench_plot import bars, curves, subjects
+from kbench_plot import bars, curves, y_axes
 from kbench_plot.bars import Bar
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 
@@ -34,7 +34,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     def stem(row: Row) -> str:
         return str(row.scenario.removeprefix(f"{row.family}-"))
 
-    subject = subjects.lookup(dataset.unit)
+    y_axis = y_axes.lookup(dataset.unit)
     medians = [r for r in dataset.rows if r.metric == "lookup" and r.level in captions.LEVELS]
     sets = grouped(medians, lambda row: (stem(row), row.table, row.pattern))
     for (name, table, pattern), rows in sets.items():
@@ -52,8 +52,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         yield bars.graph(
             dataset,
             "levels" if name == "levels" else f"levels-{name}",
-            f"{subject.title.capitalize()} at each level of the stack",
-            f"{subject.note} {functions} Scenario: {scenario}. Destinations: {pattern}.",
+            f"{y_axis.title.capitalize()} at each level of the stack",
+            f"{y_axis.note} {functions} Scenario: {scenario}. Destinations: {pattern}.",
             dict(group for shown in _sizes(rows) for group in _groups(shown)),
-            subject.axis,
+            y_axis.axis,
         )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from kbench.present import captions
+from kbench.report import captions
+from kbench.report.datasets import Dataset
 from kbench.results.rows import Row, by, largest, pick
 from kbench_plot import bars, curves, lines
 from kbench_plot.bars import Bar
 from kbench_plot.curves import Curve
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 _STEPS = {"insert": "Insert", "dump": "Dump", "delete": "Delete"}

@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from kbench.present.figures import listed
+from kbench.report.datasets import Dataset
+from kbench.report.figures import listed
 from kbench.results.rows import LOOKUP, Row, columns, grouped, pick
 from kbench_plot import style, theme
 from kbench_plot.curves import Curve
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 _COINCIDE = 0.012  # of the axis

@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Iterator
 
-from kbench.present import captions
+from kbench.report import captions
+from kbench.report.datasets import Dataset
 from kbench.results.rows import Row, by, grouped, pick
 from kbench_plot import bars, curves
 from kbench_plot.bars import Bar
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 
 _NOTE = (

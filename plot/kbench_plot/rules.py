@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from kbench.present import captions
-from kbench_plot import lines, style, subjects, sweeps
+from kbench.report import captions
+from kbench.report.datasets import Dataset
+from kbench_plot import lines, style, sweeps, y_axes
 from kbench_plot.curves import Curve
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 from kbench_plot.lines import Line, Panel
 
@@ -36,7 +36,7 @@ def _first_rule(curve: Curve, unit: str) -> str:
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
-    unit, subject = dataset.unit, subjects.lookup(dataset.unit)
+    unit, y_axis = dataset.unit, y_axes.lookup(dataset.unit)
     for name, scenario, found in sweeps.swept(dataset, "rules"):
         counts = sorted({sweeps.value_of(row, "rules") for curve in found for row in curve.rows})
         views = [
@@ -49,12 +49,10 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             drawn = [replace(_between(c, 0, most), remark=remark(c, unit)) for c in found]
             drawn = [one for one in drawn if one.rows]
             row = drawn[0].rows[0]
-            title = f"{captions.family(row.family)}: {subject.title}, by the number of rules{words}"
-            note = (
-                f"{subject.note} Only the last rule matches. {style.lookup_words(row)} {scenario}"
-            )
+            title = f"{captions.family(row.family)}: {y_axis.title}, by the number of rules{words}"
+            note = f"{y_axis.note} Only the last rule matches. {style.lookup_words(row)} {scenario}"
             graph = lines.graph(
-                dataset, name.format(own), title, note, Panel(subject.axis, drawn, not words)
+                dataset, name.format(own), title, note, Panel(y_axis.axis, drawn, not words)
             )
             axes = graph.figure.axes[0]
             axes.set_xlabel("Policy routing rules")

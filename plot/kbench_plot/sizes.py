@@ -10,15 +10,15 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from kbench import metrics
-from kbench.present import captions, figures
+from kbench.report import captions, datasets, figures, totals
+from kbench.report.datasets import Dataset
+from kbench.results import metrics
 from kbench.results.rows import Row, columns, pick
-from kbench_plot import curves, data, lines, style, subjects
+from kbench_plot import curves, lines, style, y_axes
 from kbench_plot.curves import Curve
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 from kbench_plot.lines import Line, Panel
-from kbench_plot.subjects import Subject
+from kbench_plot.y_axes import YAxis
 
 _LEAST_FOR_EACH = 100  # routes; in fewer, fixed costs hide the routes' own
 _LEAST_R_SQUARED = 0.95
@@ -49,11 +49,11 @@ def _total(row: Row) -> str:
     return f"{amount} {scale.unit}".strip() + " in all"
 
 
-def _panel(found: list[Curve], subject: Subject, articles: bool, **of: str) -> Panel:
-    own = [(curve, _by_size(curve, subject.metric, **of)) for curve in found]
+def _panel(found: list[Curve], y_axis: YAxis, articles: bool, **of: str) -> Panel:
+    own = [(curve, _by_size(curve, y_axis.metric, **of)) for curve in found]
     large = {row.routes for _, rows in own for row in rows if row.routes >= _LEAST_FOR_EACH}
-    per_route = subject.per_route if len(large) > 1 else None
-    axis, scale = per_route or (subject.axis, subject.scale)
+    per_route = y_axis.per_route if len(large) > 1 else None
+    axis, scale = per_route or (y_axis.axis, y_axis.scale)
     drawn: list[Line] = []
     for curve, rows in own:
         if not (rows := [row for row in rows if not per_route or row.routes in large]):
@@ -61,10 +61,10 @@ def _panel(found: list[Curve], subject: Subject, articles: bool, **of: str) -> P
         one = lines.line(curve, [row.routes for row in rows], rows, scale)
         if per_route:
             one = replace(one, scales=[scale * row.routes for row in rows], remark=_total(rows[-1]))
-        elif articles and subject is not subjects.DEPTH and not subject.of_lookup:
+        elif articles and y_axis is not y_axes.DEPTH and not y_axis.of_lookup:
             one = replace(one, remark=_slope(rows))
         drawn.append(one)
-    return Panel(axis, drawn, may_be_logarithmic=not articles and subject not in subjects.MISSES)
+    return Panel(axis, drawn, may_be_logarithmic=not articles and y_axis not in y_axes.MISSES)
 
 
 def _outgrown(curve: Curve, caches: dict[str, int]) -> dict[str, float]:
@@ -83,12 +83,12 @@ def _outgrown(curve: Curve, caches: dict[str, int]) -> dict[str, float]:
     }
 
 
-def _caches(dataset: Dataset, subject: Subject) -> dict[str, int]:
-    if subject in subjects.MISSES:
+def _caches(dataset: Dataset, y_axis: YAxis) -> dict[str, int]:
+    if y_axis in y_axes.MISSES:
         return metrics.MODEL_CACHES
     return (
         dataset.manifest.machine.caches
-        if subject.metric == "lookup" and dataset.unit == "ns"
+        if y_axis.metric == "lookup" and dataset.unit == "ns"
         else {}
     )
 
@@ -99,23 +99,23 @@ def _routes_axis(axes: Axes) -> None:
 
 
 def _graph(
-    dataset: Dataset, found: list[Curve], suffix: str, *shown: Subject, **of: str
+    dataset: Dataset, found: list[Curve], suffix: str, *shown: YAxis, **of: str
 ) -> Iterator[Graph]:
-    articles = dataset.sort == data.ARTICLES
+    articles = dataset.sort == datasets.ARTICLES
     panels = {one: panel for one in shown if (panel := _panel(found, one, articles, **of)).lines}
     if not panels:
         return
-    (subject, panel), *others = panels.items()
+    (y_axis, panel), *others = panels.items()
     row, remarks = panel.lines[0].rows[0], any(one.remark for one in panel.lines)
-    marks = _outgrown(found[0], _caches(dataset, subject))
+    marks = _outgrown(found[0], _caches(dataset, y_axis))
     notes = [
-        subject.note,
+        y_axis.note,
         style.lookup_words(row) if of else "",
         curves.meanings([one.rows[0] for one in panel.lines]),
         (_FIT if articles else _TOTALS) * remarks,
         _OUTGROWS.format(found[0].label) * bool(marks),
     ]
-    name, title = subject.name, subject.title
+    name, title = y_axis.name, y_axis.title
     if others:
         name, title = (
             "-".join(one.name for one in panels),
@@ -138,28 +138,28 @@ def _graph(
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     """`dataset` has one family's rows alone."""
-    rows = subjects.with_two_caches(dataset.rows)
-    found, others = curves.of_route_sets(rows), list(subjects.of_other_metrics(rows))
+    rows = totals.with_two_caches(dataset.rows)
+    found, others = curves.of_route_sets(rows), list(y_axes.of_other_metrics(rows))
     of_lookups = [
-        subjects.lookup(dataset.unit),
-        *subjects.MISSES,
+        y_axes.lookup(dataset.unit),
+        *y_axes.MISSES,
         *(s for s in others if s.of_lookup),
     ]
-    for suffix, like in data.lookups(rows).items():
-        for subject in of_lookups:
+    for suffix, like in datasets.lookups(rows).items():
+        for y_axis in of_lookups:
             yield from _graph(
-                dataset, found, suffix, subject, **columns(like[0], "function", "pattern")
+                dataset, found, suffix, y_axis, **columns(like[0], "function", "pattern")
             )
-    articles = dataset.sort == data.ARTICLES
+    articles = dataset.sort == datasets.ARTICLES
     memory, used = ([row.value for row in pick(rows, metric=m)] for m in metrics.MEMORY_TOTALS)
-    for subject in subjects.OF_THE_ARTICLES if articles else subjects.OF_TABLES:
+    for y_axis in y_axes.OF_THE_ARTICLES if articles else y_axes.OF_TABLES:
         if not (
-            subject is subjects.USED_MEMORY
+            y_axis is y_axes.USED_MEMORY
             and len(used) == len(memory)
             and np.allclose(np.array(used), np.array(memory), 0.02, 2**16)
         ):
-            yield from _graph(dataset, found, "", subject)
+            yield from _graph(dataset, found, "", y_axis)
     if not articles:
-        yield from _graph(dataset, found, "", *subjects.DUMP, *subjects.DELETE)
-    for subject in (one for one in others if not one.of_lookup):
-        yield from _graph(dataset, found, "", subject)
+        yield from _graph(dataset, found, "", *axes.DUMP, *axes.DELETE)
+    for y_axis in (one for one in others if not one.of_lookup):
+        yield from _graph(dataset, found, "", y_axis)

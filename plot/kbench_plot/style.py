@@ -12,10 +12,10 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from kbench.present import captions
+from kbench.report import captions
+from kbench.report.datasets import Dataset
 from kbench.results.rows import Row
 from kbench_plot import theme
-from kbench_plot.data import Dataset
 
 _LEAST_TICK_GAP = 0.07  # of the axis
 _CAPTION_POINTS, _CAPTION_CHARACTERS_PER_INCH, _CAPTION_LINE_INCHES = 8.5, 15, 0.155

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 from matplotlib.axes import Axes
 
-from kbench import metrics
-from kbench.present import captions
+from kbench.report import captions, datasets
+from kbench.report.datasets import Dataset
+from kbench.results import metrics
 from kbench.results.rows import Row, by, columns, grouped, pick
-from kbench_plot import curves, data, lines, style, subjects
+from kbench_plot import curves, lines, style, y_axes
 from kbench_plot.curves import Curve
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Graph
 from kbench_plot.lines import Line, Panel
-from kbench_plot.subjects import Subject
+from kbench_plot.y_axes import YAxis
 
 _LEAST_OF_A_USER = 3  # values of a key; fewer are cases, which get bars
 
@@ -26,13 +26,13 @@ class _Sweep:
     name: str
     words: str
     axis: str
-    after: tuple[Subject, ...] = (subjects.MEMORY,)  # the lookup
-    before: tuple[Subject, ...] = ()
+    after: tuple[YAxis, ...] = (y_axes.MEMORY,)  # the lookup
+    before: tuple[YAxis, ...] = ()
     note: str = ""
     linear: bool = False
 
 
-_RATE = Subject(
+_RATE = YAxis(
     "rate",
     "lookup_rate",
     "lookups a second",
@@ -41,7 +41,7 @@ _RATE = Subject(
     "A dotted line is one core's rate, multiplied.",
     of_lookup=True,
 )
-_TRANSFERS = Subject(
+_TRANSFERS = YAxis(
     "transfers",
     metrics.TRANSFERS,
     "cache lines that a lookup takes from another CPU",
@@ -49,7 +49,7 @@ _TRANSFERS = Subject(
     note="The CPUs take turns, one lookup each, in a model of their caches.",
     of_lookup=True,
 )
-_REACHED = Subject("rate", "churn_rate", "updates reached", "Updates a second, as reached")
+_REACHED = YAxis("rate", "churn_rate", "updates reached", "Updates a second, as reached")
 _PERCENTILES = {
     "lookup": "median",
     "lookup_p99": "99th percentile",
@@ -58,7 +58,7 @@ _PERCENTILES = {
 _EACH_CORE = "A dash marks each core's own median."
 _LOOSE_TRIE = "It includes the pages that a growing trie leaves half empty."
 _ROUTES_ALONE = "Next-hop objects are made before the insertion is timed."
-_NEXT_HOPS = (*subjects.INSERTION, subjects.MEMORY)
+_NEXT_HOPS = (*y_axes.INSERTION, y_axes.MEMORY)
 _SWEEPS = [
     _Sweep("vrfs", "vrf", "number of virtual routers", "Virtual routers"),
     _Sweep("sources", "source", "number of source-specific routes", "Sources for each prefix"),
@@ -117,7 +117,7 @@ def swept(dataset: Dataset, key: str) -> Iterator[tuple[str, str, list[Curve]]]:
     """
     having = [row for row in dataset.rows if key in row.params]
     for family, of_family in by(having, "family").items():
-        for suffix, medians in data.lookups(of_family).items():
+        for suffix, medians in datasets.lookups(of_family).items():
             kind = columns(medians[0], "function", "pattern")
             rows = [r for r in of_family if not r.function or columns(r, *kind) == kind]
             sets = grouped(rows, lambda row: _words(row, key))
@@ -132,10 +132,10 @@ def swept(dataset: Dataset, key: str) -> Iterator[tuple[str, str, list[Curve]]]:
             yield name, f"Scenario: {', '.join(shared)}.", found
 
 
-def _lines(sweep: _Sweep, subject: Subject, found: list[Curve]) -> Iterator[Line]:
+def _lines(sweep: _Sweep, y_axis: YAxis, found: list[Curve]) -> Iterator[Line]:
     for curve in found:
-        if subject.metric != "lookup" or sweep.key != "churn":
-            yield along(curve, sweep.key, subject.metric, subject.scale)
+        if y_axis.metric != "lookup" or sweep.key != "churn":
+            yield along(curve, sweep.key, y_axis.metric, y_axis.scale)
             continue
         for number, (metric, words) in enumerate(_PERCENTILES.items()):
             label = ", ".join(filter(None, [curve.label, words]))
@@ -150,23 +150,23 @@ def _x_axis(axes: Axes, sweep: _Sweep, drawn: list[Line]) -> None:
 
 
 def _graph(
-    dataset: Dataset, sweep: _Sweep, subject: Subject, drawn: list[Line], name: str, note: str
+    dataset: Dataset, sweep: _Sweep, y_axis: YAxis, drawn: list[Line], name: str, note: str
 ) -> Graph:
     row = drawn[0].rows[0]
     objects = any(one.rows[0].params.get("objects") for one in drawn)
     notes = [
-        "" if sweep.key == "churn" and subject.of_lookup else subject.note,
-        _LOOSE_TRIE * (subject is subjects.MEMORY and row.family == "ipv4"),
-        _ROUTES_ALONE * (subject in subjects.INSERTION and objects),
+        "" if sweep.key == "churn" and y_axis.of_lookup else y_axis.note,
+        _LOOSE_TRIE * (y_axis is y_axes.MEMORY and row.family == "ipv4"),
+        _ROUTES_ALONE * (y_axis in y_axes.INSERTION and objects),
         sweep.note,
-        style.lookup_words(row) if subject.of_lookup else "",
+        style.lookup_words(row) if y_axis.of_lookup else "",
         note,
     ]
-    title = f"{captions.family(row.family)}: {subject.title}, by the {sweep.words}"
-    panel = Panel(subject.axis, drawn, may_be_logarithmic=not sweep.linear)
+    title = f"{captions.family(row.family)}: {y_axis.title}, by the {sweep.words}"
+    panel = Panel(y_axis.axis, drawn, may_be_logarithmic=not sweep.linear)
     graph = lines.graph(dataset, name, title, " ".join(notes), panel)
     _x_axis(axes := graph.figure.axes[0], sweep, drawn)
-    for one in drawn if subject is _RATE else ():
+    for one in drawn if y_axis is _RATE else ():
         ideal = [one.values[0] / one.places[0] * cores for cores in one.places]
         axes.plot(one.places, ideal, ":", color=one.look["color"], linewidth=1)
     return graph
@@ -188,11 +188,11 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     for sweep in _SWEEPS:
         for name, note, found in swept(dataset, sweep.key):
             first = True
-            for subject in (*sweep.before, subjects.lookup(dataset.unit), *sweep.after):
-                if drawn := [one for one in _lines(sweep, subject, found) if one.rows]:
-                    own = sweep.name + f"-{subject.name}" * (not first)
-                    cores = sweep.key == "readers" and subject.metric == "lookup"
+            for y_axis in (*sweep.before, y_axes.lookup(dataset.unit), *sweep.after):
+                if drawn := [one for one in _lines(sweep, y_axis, found) if one.rows]:
+                    own = sweep.name + f"-{y_axis.name}" * (not first)
+                    cores = sweep.key == "readers" and y_axis.metric == "lookup"
                     words = f"{_EACH_CORE * cores} {note}"
-                    graph = _graph(dataset, sweep, subject, drawn, name.format(own), words)
+                    graph = _graph(dataset, sweep, y_axis, drawn, name.format(own), words)
                     yield _with_each_core(graph, found) if cores else graph
                     first = False

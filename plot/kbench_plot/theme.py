@@ -6,8 +6,8 @@ from typing import Any
 import matplotlib.style
 from matplotlib import colors, rcParams
 
-from kbench import paths
 from kbench.errors import InputError, unknown
+from kbench.host import paths
 
 # From Okabe and Ito's palette. A test holds them apart for colour-blind readers.
 _ON_LIGHT = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"]

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import graphviz
 
-from kbench.present import captions
+from kbench.report import captions
+from kbench.report.datasets import Dataset
 from kbench.results.rows import POINT, columns, pick
-from kbench_plot.data import Dataset
 from kbench_plot.graph import Diagram
 
 _MOST_EMPTY_DRAWN = 8  # slots of one node

@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 import typer
 
-from kbench import process, ui
+from kbench import ui
 from kbench.cli import live, pictures, results, routes, run, streams, surveys, system, verdict
 from kbench.errors import KbenchError, LabError
+from kbench.host import process
 
 _STOP_BISECTION = 128
 

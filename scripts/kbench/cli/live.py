@@ -37,8 +37,8 @@ def live(
 
     It loads no module, sends no packet, and changes no route, link, neighbour or sysctl.
     """
-    from kbench.measure import live
-    from kbench.scenarios.patterns import several
+    from kbench.routes.patterns import several
+    from kbench.run import live
 
     asked = live.Request(several(patterns.split(",")), netns, iif, time_limit, seed, cpu, output)
     folder, failure = live.measure(asked)

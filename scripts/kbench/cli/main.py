@@ -24,7 +24,7 @@ class _Interruption:
         return self._since is not None
 
     def _on_signal(self, *_: object) -> None:
-        """Further ones leave the clean-up some time. After that, the janitor finishes it."""
+        """Further ones leave the clean-up some time. After that, the reaper finishes it."""
         if self._since is None and not self.all_done:
             self._since = time.monotonic()
             raise KeyboardInterrupt

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from kbench.cli import options
 from kbench.cli.run import conclude
 from kbench.errors import InputError, LabError
-from kbench.records import Mode, Params
+from kbench.results.records import Mode, Params
 
 MAX_TREE_ROUTES = 100
 
@@ -39,17 +39,17 @@ def profile(
     from kbench.engines.choose import choose
     from kbench.instruments.perf import Perf
     from kbench.kernel import spec
-    from kbench.measure import plan, session
-    from kbench.measure.rig import Rig
-    from kbench.scenarios.functions import CONTROL
+    from kbench.run import plan, runner
+    from kbench.run.harness import Harness
+    from kbench.workloads.functions import CONTROL
 
     if engine.lower() not in ("uml", "icount"):
         raise InputError(f"there is no profile on {engine!r}", "Use --engine uml or icount.")
-    parsed, rig, settings = spec.parse(kernel), Rig(choose(engine), whole_stacks=True), {}
-    if rig.meter.noisy:
+    parsed, harness, settings = spec.parse(kernel), Harness(choose(engine), whole_stacks=True), {}
+    if harness.meter.timed:
         require_packages("profile", "`kbench profile`")
         parsed = replace(parsed, options={"CONFIG_FRAME_POINTER": "y"} | parsed.options)
-        rig, settings = replace(rig, extras=(Perf(),)), _PROFILED
+        harness, settings = replace(harness, extras=(Perf(),)), _PROFILED
     named = scenarios or ["ipv4-full", "ipv6-full"]
     asked = plan.Options(named, "", routes or (), sizes, "", pattern, functions, seed)
     planned = plan.plan(asked, "verdict")
@@ -62,16 +62,16 @@ def profile(
         for point in planned.points
         for case in ([point.case] if point.case else [Params(rules=0), Params(rules=1)])
     ]
-    if not (rig.extras or rig.modelled):
+    if not (harness.extras or harness.has_plugin):
         raise LabError("a counted profile needs the plugin", "Use another QEMU, or --engine uml.")
-    request = session.Request(
+    request = runner.Request(
         replace(planned, points=points),
-        rig,
+        harness,
         [parsed],
         Mode.PROFILE,
         output=output,
     )
-    outcome = session.measure(request)
+    outcome = runner.measure(request)
     conclude(outcome, plot=True)
     outcome.require_whole()
 
@@ -97,8 +97,8 @@ def tree(
     from kbench.engines.choose import choose
     from kbench.instruments.shape import Listing
     from kbench.kernel import spec
-    from kbench.measure import plan, session
-    from kbench.measure.rig import Rig
+    from kbench.run import plan, runner
+    from kbench.run.harness import Harness
     from kbench.scenarios import catalogue
 
     if source.lower() in catalogue.built_in() or source.lower().endswith(".toml"):
@@ -113,8 +113,10 @@ def tree(
         )
     require_packages("tree", "`kbench tree`")
     specs = [spec.parse(kernel)]
-    outcome = session.measure(
-        session.Request(planned, Rig(choose(engine), (Listing(),)), specs, Mode.TREE, output=output)
+    outcome = runner.measure(
+        runner.Request(
+            planned, Harness(choose(engine), (Listing(),)), specs, Mode.TREE, output=output
+        )
     )
     conclude(outcome, plot=True)
     outcome.require_whole()

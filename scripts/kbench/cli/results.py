@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from kbench import packages, paths, ui
+from kbench import ui
 from kbench.cli import options
 from kbench.errors import InputError, LabError
+from kbench.host import packages, paths
 
 if TYPE_CHECKING:
+    from kbench.report import datasets
     from kbench.results.store import Run
-    from kbench_plot import data
 
 ROUTER_CPUS = 32
 _REPORT_COLUMNS = 200
@@ -34,17 +35,17 @@ def load(folder: Path) -> "Run":
     return run
 
 
-def _for_plotting(run: "Run") -> "data.Run":
+def _for_plotting(run: "Run") -> "datasets.Run":
     from kbench.judge import compare
+    from kbench.report import datasets
     from kbench.results import summary
-    from kbench_plot import data
 
     if any(point.tree for point in run.points) and (needs := packages.missing(["tree"])):
         raise LabError(f"drawing the trees of {run.folder} needs Graphviz", packages.remedy(needs))
     rows = summary.rows(run)
     threshold = compare.DEFAULT_THRESHOLD_PERCENT / 100
     changes = compare.within(run, threshold, rows).changes if len(run.kernels) > 1 else []
-    return data.Run(run.manifest, rows, changes)
+    return datasets.Run(run.manifest, rows, changes)
 
 
 def draw(runs: list["Run"]) -> None:
@@ -62,7 +63,7 @@ def show(
     ] = ROUTER_CPUS,
 ) -> None:
     """Print a run's results."""
-    from kbench.present import show
+    from kbench.report import show
 
     run = load(folder)
     if form == Format.TABLE:
@@ -136,13 +137,13 @@ def report(
         int, Option(metavar="BYTES", min=64, max=65535, help="The mean size of its frames.")
     ] = 64,
 ) -> None:
-    """Write one HTML page of results, graphs and method, as report.html in the first DIR."""
-    from kbench.present import captions, show, tables
+    """Write one HTML page of results, graphs and method, as page.html in the first DIR."""
+    from kbench.report import capacity, captions, show, tables
     from kbench.results import checks
     from kbench.results.rows import by
-    from kbench_plot import report, sizing
+    from kbench_plot import page
 
-    router = sizing.Router.parse(cores, rate, packet_size)
+    router = capacity.Router.parse(cores, rate, packet_size)
     runs = [load(folder) for folder in folders]
     timed = runs[0].manifest.engine.timed and any(checks.values_of(runs[0], "packet"))
     if (rate, packet_size) != ("10G", 64) and not timed:
@@ -150,7 +151,7 @@ def report(
         raise InputError(cause, "Measure `forwarding`, or --function packet, on uml, kvm or host.")
     plotted = list(map(_for_plotting, runs))
     listed = [
-        report.Listing(
+        page.Listing(
             f"{run.folder.resolve().name}, {label}",
             list(tables.tables(rows, cores, _REPORT_COLUMNS)),
             [captions.engine(run.manifest), *show.footnotes(run, cores)],
@@ -164,8 +165,8 @@ def report(
         for warning in checks.warnings(run)
     ]
     target = folders[0] / "report.html"
-    paths.require_own(target, report.is_own)
+    paths.require_own(target, page.is_own)
     with paths.staged(target) as partial:
-        page = report.page(plotted, listed, warnings, router)
-        partial.write_text(page, "utf-8", errors="replace")
+        html = page.page(plotted, listed, warnings, router)
+        partial.write_text(html, "utf-8", errors="replace")
     print(target)

@@ -9,11 +9,12 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from kbench import packages, paths, ui
+from kbench import ui
 from kbench.cli import options
 from kbench.errors import InputError, LabError
-from kbench.readers import read
+from kbench.host import packages, paths
 from kbench.routes.addresses import FAMILIES
+from kbench.routes.readers import read
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue, sizes
 
@@ -158,6 +159,6 @@ def fetch(
     ],
 ) -> None:
     """Download a real table into the cache, and print its path."""
-    from kbench.readers import fetch
+    from kbench.routes.readers import fetch
 
     print(fetch.fetch(source))

@@ -10,7 +10,7 @@ from kbench.cli import options, results
 from kbench.errors import LabError
 
 if TYPE_CHECKING:
-    from kbench.measure.session import Outcome, Request
+    from kbench.run.runner import Outcome, Request
 
 
 def engine_for(name: str, cluster: str) -> str:
@@ -19,20 +19,20 @@ def engine_for(name: str, cluster: str) -> str:
 
 
 def measure(request: "Request", cluster: str) -> "Outcome":
-    from kbench.measure import session
+    from kbench.run import runner
 
     if not cluster:
-        return session.measure(request)
+        return runner.measure(request)
     if not importlib.util.find_spec("distributed"):
         raise LabError("--cluster needs Dask", "Install kbench with it: pip install '.[cluster]'")
-    from kbench.cluster import client
+    from kbench.run.cluster import client
 
     return client.measure(request, cluster)
 
 
 def conclude(outcome: "Outcome", plot: bool) -> None:
     """Show whatever was measured, even if some of it failed."""
-    from kbench.present import show
+    from kbench.report import show
 
     if outcome.points:
         stored = results.load(outcome.folder)
@@ -68,8 +68,8 @@ def run(
     """
     from kbench.engines.choose import choose
     from kbench.kernel import spec
-    from kbench.measure import plan, session
-    from kbench.measure.rig import Rig
+    from kbench.run import plan, runner
+    from kbench.run.harness import Harness
 
     specs = [spec.parse(text) for text in kernels or [""]]
     engine = engine_for(engine, cluster)
@@ -81,9 +81,9 @@ def run(
         asked,
         "verdict" if len(specs) > 1 else "quick",
         chosen.parallelism(specs, cpu),
-        chosen.counts_instructions,
+        not chosen.timed,
     )
-    request = session.Request(planned, Rig(chosen), specs, repeat=repeat, output=output, cpu=cpu)
+    request = runner.Request(planned, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu)
     outcome = measure(request, cluster)
     conclude(outcome, plot)
     outcome.require_whole()

@@ -10,10 +10,10 @@ from kbench import ui
 from kbench.cli import options
 from kbench.cli.run import conclude, engine_for, measure
 from kbench.errors import InputError
-from kbench.records import Mode, Variant
+from kbench.results.records import Mode, Variant
 
 if TYPE_CHECKING:
-    from kbench.measure.session import Request
+    from kbench.run.runner import Request
 
 
 _VARIANT_SIZE = "1000"
@@ -22,16 +22,19 @@ _DryRun = Annotated[bool, Option("--dry-run", help="Only say what would be built
 
 def _announce(requests: list["Request"]) -> None:
     from kbench.kernel import build, cache, ready
-    from kbench.measure import boots
+    from kbench.run import schedule
 
     # By name: to know for certain, each source would have to be downloaded first.
     have = {(entry.name, entry.arch) for entry in cache.kernels()}
     wanted = {
         (
             replace(
-                one, source=one.source or request.rig.engine.default_source(), append="", label=""
+                one,
+                source=one.source or request.harness.engine.default_source(),
+                append="",
+                label="",
             ).name,
-            request.rig.engine.arch,
+            request.harness.engine.arch,
         ): None
         for request in requests
         for one in request.specs
@@ -47,7 +50,7 @@ def _announce(requests: list["Request"]) -> None:
             f" up to {2 * len(lacking)} GiB: {names}"
         )
     each = [
-        boots.estimate_s(point, request.rig)
+        schedule.estimate_s(point, request.harness)
         for request in requests
         for point in request.plan.points * request.rounds * len(request.specs)
     ]
@@ -98,8 +101,8 @@ def history(
     """
     from kbench.engines.choose import choose
     from kbench.kernel import sources, spec
-    from kbench.measure import plan, session
-    from kbench.measure.rig import Rig
+    from kbench.run import plan, runner
+    from kbench.run.harness import Harness
 
     chosen = choose(engine_for(engine, cluster))
     specs = [spec.parse(text) for text in kernels or sources.history()]
@@ -107,8 +110,8 @@ def history(
         (), suite, routes or (), sizes, patterns=patterns, seed=seed, like="history"
     )
     planned = plan.plan(asked, "history")
-    request = session.Request(
-        planned, Rig(chosen), specs, Mode.HISTORY, repeat, output, cpu, True, drop_trees
+    request = runner.Request(
+        planned, Harness(chosen), specs, Mode.HISTORY, repeat, output, cpu, True, drop_trees
     )
     _announce([request])
     if not dry_run:
@@ -144,8 +147,8 @@ def variants(
     """
     from kbench.engines.choose import choose
     from kbench.kernel import spec
-    from kbench.measure import plan, session
-    from kbench.measure.rig import Rig
+    from kbench.run import plan, runner
+    from kbench.run.harness import Harness
     from kbench.scenarios import catalogue
 
     chosen = choose(engine)
@@ -164,15 +167,17 @@ def variants(
         ]
         sets = [n for n in catalogue.route_sets() if n.startswith(variant.get("family", ""))]
         planned = plan.plan(plan.Options(sets, sizes=sizes or _VARIANT_SIZE), "verdict")
-        rig, folder = Rig(able), output and output / name
-        rounds, facts = repeat if rig.meter.noisy else None, Variant(name, **variant)
+        harness, folder = Harness(able), output and output / name
+        rounds, facts = repeat if harness.meter.timed else None, Variant(name, **variant)
         requests.append(
-            session.Request(planned, rig, specs, Mode.VARIANT, rounds, folder, cpu, variant=facts)
+            runner.Request(
+                planned, harness, specs, Mode.VARIANT, rounds, folder, cpu, variant=facts
+            )
         )
     _announce(requests)
     outcomes = []
     for request in [] if dry_run else requests:
-        outcomes.append(session.measure(request))
+        outcomes.append(runner.measure(request))
         conclude(outcomes[-1], plot=True)
     for outcome in outcomes:
         outcome.require_whole()

@@ -10,8 +10,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from kbench import cpus, packages, paths, ui
+from kbench import ui
 from kbench.errors import InputError, KbenchError, LabError
+from kbench.host import cpus, packages, paths
 
 _GIB = 2**30
 
@@ -28,8 +29,8 @@ def _verdict(name: str, check: Callable[[], object]) -> bool:
 
 def _tuning() -> Iterator[str]:
     from kbench.engines import containment
-    from kbench.measure import machine
     from kbench.results import checks
+    from kbench.run import machine
 
     facts = machine.describe(cpus.first(None))
     yield from checks.noise_sources(facts)

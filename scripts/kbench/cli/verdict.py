@@ -11,7 +11,7 @@ from kbench import ui
 from kbench.cli import options, results
 from kbench.cli.run import engine_for, measure
 from kbench.errors import InputError, KernelError
-from kbench.records import Mode
+from kbench.results.records import Mode
 
 if TYPE_CHECKING:
     from kbench.engines.base import Engine
@@ -75,11 +75,11 @@ def _engine(name: str) -> "Engine":
 
 def _conclude(comparison: "Comparison", gate: "Gate", form: Format) -> int:
     """Print the verdict, and return its exit status."""
-    from kbench.present import forms
+    from kbench.report import formats
 
     for warning in comparison.warnings:
         ui.warn(warning)
-    laid_out = {"text": forms.as_text, "markdown": forms.as_markdown, "json": forms.as_json}
+    laid_out = {"text": formats.as_text, "markdown": formats.as_markdown, "json": formats.as_json}
     print(laid_out[form](comparison, gate))
     return gate.rule(comparison).status
 
@@ -129,22 +129,22 @@ def compare(
     words = folders or []
     if series:
         from kbench.kernel import commits
-        from kbench.measure import plan, session
-        from kbench.measure.rig import Rig
+        from kbench.run import plan, runner
+        from kbench.run.harness import Harness
 
         specs = commits.series(series, changes)
         asked = plan.Options(words, suite, routes or (), sizes, patterns=patterns, seed=seed)
         chosen = _engine(engine_for(engine, cluster))
-        request = session.Request(
-            plan.plan(asked, "verdict", chosen.parallelism(specs), chosen.counts_instructions),
-            Rig(chosen),
+        request = runner.Request(
+            plan.plan(asked, "verdict", chosen.parallelism(specs), not chosen.timed),
+            Harness(chosen),
             specs,
             Mode.SERIES,
             repeat,
             output,
             keep_going=True,
         )
-        gate.require_measured(request.rig.measures, chosen.name)
+        gate.require_measured(request.harness.measures, chosen.name)
         outcome = measure(request, cluster)
         ui.say(f"Results: {outcome.folder}")
         if len(specs) - len(outcome.left_out) < 2 or not outcome.points:
@@ -188,30 +188,30 @@ def bisect(
     from kbench.judge import compare
     from kbench.judge.gate import NOT_JUDGED, Gate
     from kbench.kernel import commits
-    from kbench.measure import plan, session
-    from kbench.measure.rig import Rig
     from kbench.results import summary
+    from kbench.run import plan, runner
+    from kbench.run.harness import Harness
 
     least, gate = _fraction(threshold), Gate.parse(metric)
     specs = commits.against(good, changes)
     chosen = _engine(engine)
     asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
-    planned = plan.plan(asked, "verdict", chosen.parallelism(specs), chosen.counts_instructions)
-    request = session.Request(planned, Rig(chosen), specs, Mode.BISECT, repeat)
-    if request.rig.meter.noisy and request.rounds < summary.MIN_BOOTS:
+    planned = plan.plan(asked, "verdict", chosen.parallelism(specs), not chosen.timed)
+    request = runner.Request(planned, Harness(chosen), specs, Mode.BISECT, repeat)
+    if request.harness.meter.timed and request.rounds < summary.MIN_BOOTS:
         raise InputError(
             "a time needs more boots than that to be judged",
             f"Use --repeat {summary.MIN_BOOTS} or more.",
         )
-    gate.require_measured(request.rig.measures, chosen.name)
-    session.require_ready(request)
+    gate.require_measured(request.harness.measures, chosen.name)
+    runner.require_ready(request)
     chosen.locate(specs[0]).kernel()
     try:
         chosen.locate(specs[1]).kernel()
     except (KernelError, InputError) as error:
         ui.report(error)
         raise Exit(SKIP_COMMIT) from error
-    outcome = session.measure(request)
+    outcome = runner.measure(request)
     good_label = outcome.kernels[0]
     wrong = (point.kernel for point in outcome.points if point.wrong)
     if good_label in {*outcome.left_out, *outcome.failed_points, *wrong}:

@@ -9,16 +9,16 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from kbench import cpus, packages, process
 from kbench.engines import containment
 from kbench.errors import InputError, KernelError, LabError
+from kbench.guest import HEARTBEAT
+from kbench.host import cpus, packages, process
 from kbench.kernel import sources
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.running import Running
 from kbench.kernel.spec import Spec
-from kbench.worker import HEARTBEAT
 
 # Written in the lab's folder once the module is loaded, and when the command ends.
 BOOTED = "booted"
@@ -81,7 +81,7 @@ class Engine(ABC):
     has_module = True
     link_kind = "dummy"
     preallocates = False  # a lab takes all of its memory at once, and not as it touches it
-    counts_instructions = False  # its TSC moves by one for each, and no clock in it tells the time
+    timed = True  # False if its TSC counts instructions, so that no clock in it tells the time
 
     def check(self) -> None:
         """Raise the first obstacle to this engine, with its remedy. Downloads nothing."""

@@ -1,11 +1,12 @@
 """The engines by name, and what `auto` means on this machine."""
 
-from kbench import packages, ui
+from kbench import ui
 from kbench.engines.base import Engine
 from kbench.engines.host import Host, HostWithoutModule
 from kbench.engines.qemu import Icount, Kvm
 from kbench.engines.uml import Uml
 from kbench.errors import InputError, LabError
+from kbench.host import packages
 
 ENGINES: dict[str, Engine] = {engine.name: engine for engine in (Kvm(), Uml(), Icount(), Host())}
 

@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from kbench import process
+from kbench.host import process
 
 _PID = "pid"
 # When a namespace's first process ends, the kernel kills all the others in it.

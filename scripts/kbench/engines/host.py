@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kbench import janitor, packages, process
 from kbench.engines.base import BOOTED, STATUS, Boot, Engine
 from kbench.errors import InputError, KernelError, LabError
+from kbench.host import packages, process, reaper
 from kbench.kernel import ready
 from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.running import Running
@@ -117,7 +117,7 @@ class Host(Engine):
             remedy = "dmesg has the reason. The headers must be those of the running kernel."
             raise KernelError("the module does not load", remedy, error.stderr) from error
         try:
-            with janitor.undoing("sh", "-c", _UNLOAD_SOON, packages.which("rmmod") or "rmmod"):
+            with reaper.undoing("sh", "-c", _UNLOAD_SOON, packages.which("rmmod") or "rmmod"):
                 yield _command(boot, _MOUNT)
         finally:
             _unload()

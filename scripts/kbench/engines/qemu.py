@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kbench import cpus, packages, paths, process
-from kbench.engines import guest
+from kbench.engines import vm
 from kbench.engines.base import Boot, Parallelism
 from kbench.errors import LabError
+from kbench.host import cpus, packages, paths, process
+from kbench.host.packages import QEMU
 from kbench.kernel.spec import Spec
-from kbench.packages import QEMU
 
 _MACHINE = (QEMU, "-nodefaults", "-machine", "q35", "-display", "none", "-no-reboot")
 _KVM_DEVICE = Path("/dev/kvm")
@@ -47,7 +47,7 @@ def _version() -> str:
     return process.output([QEMU, "--version"])
 
 
-class _Qemu(guest.Guest):
+class _Qemu(vm.VirtualMachine):
     arch = "x86_64"
     halt, default_cpus, most_cpus = "reboot", 64, 255  # more would need an IOMMU
     qemu_args: tuple[str, ...]
@@ -67,7 +67,7 @@ class _Qemu(guest.Guest):
         # Only a user at a terminal changes files while a lab runs.
         cache = "none" if boot.interactive else "loose"
         initramfs = self.initramfs(boot, f"{_9P},ro,access=any,cache={cache} root", f"{_9P} lab")
-        args = [*_KERNEL_ARGS, *guest.KERNEL_ARGS, *self.kernel_args, boot.kernel.append]
+        args = [*_KERNEL_ARGS, *vm.KERNEL_ARGS, *self.kernel_args, boot.kernel.append]
         yield [
             *_MACHINE,
             *("-name", "kbench,debug-threads=on", "-m", f"{boot.memory_mib}M"),
@@ -94,7 +94,7 @@ class _Qemu(guest.Guest):
 
 class Icount(_Qemu):
     name = "icount"
-    counts_instructions = True
+    timed = False
     blind_to = "caches, the cost of atomics, and speculation"
     # One fixed CPU, the articles' Haswell, so that the kernel patches itself the same way
     # (retpolines, PTI) on every machine.

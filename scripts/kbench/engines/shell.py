@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kbench import paths, ui
-from kbench.engines import guest
+from kbench import ui
+from kbench.engines import vm
 from kbench.engines.base import Boot, Engine
+from kbench.host import paths
 from kbench.kernel.image import Kernel
 
 LINKS = [f"out{number}" for number in range(1, 5)]
@@ -65,7 +66,7 @@ def run(engine: Engine, kernel: Kernel, command: list[str], memory_mib: int) -> 
     with paths.scratch() as folder:
         if not command and sys.stdin.isatty():
             # The console is no controlling terminal, and without one Ctrl-C does nothing.
-            own_terminal = "" if engine.shared else f"setsid -w {guest.busybox()} cttyhack"
+            own_terminal = "" if engine.shared else f"setsid -w {vm.busybox()} cttyhack"
             script = _script(engine, kernel, f"{own_terminal} /bin/bash --norc")
             boot = Boot(kernel, folder, ["/bin/sh", "-c", script], memory_mib, interactive=True)
             with _terminal_restored():

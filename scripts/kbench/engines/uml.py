@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from kbench import cpus, paths, ui
-from kbench.engines import guest
+from kbench import ui
+from kbench.engines import vm
 from kbench.engines.base import LEAST_MEMORY_MIB, Boot
 from kbench.errors import InputError, LabError
+from kbench.host import cpus, paths
 from kbench.kernel import sources
 from kbench.kernel.build import Build
 from kbench.kernel.prebuilt import Prebuilt
@@ -53,7 +54,7 @@ def _default_for_amx() -> str:
     return newest
 
 
-class Uml(guest.Guest):
+class Uml(vm.VirtualMachine):
     name = "uml"
     arch = "um"
     blind_to = "mitigations and huge pages, and to locks unless SMP"
@@ -94,6 +95,6 @@ class Uml(guest.Guest):
             f"con0={'fd:0' if boot.interactive else 'null'},fd:1",
             # Under ptrace, UML's other way to run processes, it has one CPU.
             *([f"ncpus={boot.cpus}", "seccomp=on"] if boot.cpus > 1 else []),
-            *guest.KERNEL_ARGS,
+            *vm.KERNEL_ARGS,
             *re.findall(r'(?:"[^"]*"|\S)+', boot.kernel.append),
         ]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
-from kbench import metrics
-from kbench.metrics import Metric
-from kbench.records import Stacks, Value
-from kbench.scenarios.functions import PACKET, Function
+from kbench.protocol import Figures, Readings, Settings
+from kbench.results import metrics
+from kbench.results.metrics import Metric
+from kbench.results.records import Stacks, Value
 from kbench.scenarios.point import Point
-from kbench.worker.protocol import Figures, Readings, Settings
+from kbench.workloads.functions import PACKET, Function
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Findings:
 class Instrument(ABC):
     units: tuple[str, ...] = ()  # of the metrics that it reads
     functions: tuple[Function, ...] = ()  # that it can look routes up with
-    listings: tuple[str, ...] = ()  # that the worker copies out of the lab for it
+    artifacts: tuple[str, ...] = ()  # that the worker copies out of the lab for it
 
     def measures(self, metric: Metric) -> bool:
         return metric.unit in self.units

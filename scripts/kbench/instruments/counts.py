@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench.metrics import COUNTERS
+from kbench.guest import COUNTS, NAMES
 from kbench.results import parts
-from kbench.worker import COUNTS, NAMES
+from kbench.results.metrics import COUNTERS
 
 Stack = tuple[str, ...]  # outermost first
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from kbench import metrics
 from kbench.instruments.base import Findings, Instrument, Taken
-from kbench.records import Value
+from kbench.linux.procfs import ROUTE_CACHES
+from kbench.protocol import Memory as Snapshot
+from kbench.protocol import Readings
+from kbench.results import metrics
+from kbench.results.records import Value
 from kbench.scenarios.point import Point
-from kbench.worker.procfs import ROUTE_CACHES
-from kbench.worker.protocol import Memory as Snapshot
-from kbench.worker.protocol import Readings
 
 # A router pays for half-empty pages too. How many a small table leaves is a matter of when RCU
 # happened to free the trie's old nodes, and can be half of its cost.

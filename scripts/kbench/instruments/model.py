@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench import metrics, packages, paths, process
 from kbench.errors import LabError
+from kbench.guest import NAMES
+from kbench.host import packages, paths, process
 from kbench.instruments import counts, work
 from kbench.instruments.base import Findings, Instrument, Lookup, Taken
-from kbench.metrics import COUNTERS, Metric
-from kbench.records import Value
-from kbench.results import parts
-from kbench.scenarios.functions import BPF
-from kbench.worker import NAMES
+from kbench.results import metrics, parts
+from kbench.results.metrics import COUNTERS, Metric
+from kbench.results.records import Value
+from kbench.workloads.functions import BPF
 
 SOURCE = Path(__file__).with_name("plugin")
 
@@ -77,14 +77,14 @@ def _rounded(amounts: dict[str, float]) -> dict[str, float]:
 
 
 class Model(Instrument):
-    listings = (NAMES,)
+    artifacts = (NAMES,)
     blind_to = "instruction caches, TLBs, prefetching and speculation"
 
     def __init__(self, whole_stacks: bool = False) -> None:
         self._whole_stacks = whole_stacks
 
     def measures(self, metric: Metric) -> bool:
-        counted = metrics.operation_of(metric.name) and not metrics.is_noisy(metric.unit)
+        counted = metrics.operation_of(metric.name) and not metrics.is_timed(metric.unit)
         return bool(counted) or metrics.of_lookup(metric.name) in (*COUNTERS, metrics.ESTIMATE)
 
     def plugin(self, folder: Path) -> str:

@@ -5,14 +5,14 @@ import statistics
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from kbench import metrics
 from kbench.errors import LabError
 from kbench.instruments.base import Findings, Instrument, Lookup, Taken
-from kbench.metrics import COST, RATE, SECONDS
-from kbench.records import INSTRUCTIONS, NS, Unit, Value
-from kbench.scenarios.functions import CONTROL, INPUT, OUTPUT, PACKET, TABLE, Function
+from kbench.protocol import Cost, Figures, Settings
+from kbench.results import metrics
+from kbench.results.metrics import COST, RATE, SECONDS
+from kbench.results.records import INSTRUCTIONS, NS, Unit, Value
 from kbench.scenarios.point import Point
-from kbench.worker.protocol import Cost, Figures, Settings
+from kbench.workloads.functions import CONTROL, INPUT, OUTPUT, PACKET, TABLE, Function
 
 _SINGLY, _LISTED = "netif_receive_skb", "netif_receive_skb_list"
 # A test holds this to the module's own list.
@@ -55,7 +55,7 @@ class Meter(Instrument):
 
     functions = FUNCTIONS
     unit: Unit
-    noisy: bool  # its labs need a CPU to themselves, and a verdict needs pairs of boots
+    timed: bool  # its labs need a CPU to themselves, and a verdict needs pairs of boots
 
     @abstractmethod
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
@@ -119,7 +119,7 @@ class Meter(Instrument):
 
 
 class Timer(Meter):
-    unit, noisy = NS, True
+    unit, timed = NS, True
     units: tuple[str, ...] = (COST, SECONDS, RATE)
 
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
@@ -160,7 +160,7 @@ class NoTimer(Timer):
 class Counter(Meter):
     """The plugin counts the operations on the table."""
 
-    unit, units, noisy = INSTRUCTIONS, (COST,), False
+    unit, units, timed = INSTRUCTIONS, (COST,), False
 
     def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
         """A count is the same on every pass. Readers take turns, with one lookup in each."""

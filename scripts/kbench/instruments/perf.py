@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from kbench import metrics, process
 from kbench.errors import LabError
+from kbench.guest import SYMBOLS
+from kbench.host import process
 from kbench.instruments.base import Findings, Instrument, Taken
-from kbench.records import Stacks
-from kbench.results import parts
-from kbench.worker import SYMBOLS
+from kbench.results import metrics, parts
+from kbench.results.records import Stacks
 
 LEAST_SAMPLES = 1000
 
@@ -75,7 +75,7 @@ def _stacks(folder: Path, functions: list[str]) -> dict[str, Stacks]:
 
 
 class Perf(Instrument):
-    units, listings = ("%",), (SYMBOLS,)
+    units, artifacts = ("%",), (SYMBOLS,)
 
     def watching(self, folder: Path, pid: int) -> AbstractContextManager[object]:
         return _recording(folder, pid)

@@ -1,10 +1,10 @@
 """The shape of the kernel's tree: its statistics, and for a few routes its every node."""
 
-from kbench import metrics
+from kbench.guest import TREE
 from kbench.instruments.base import Findings, Instrument, Taken
-from kbench.records import Value
-from kbench.worker import TREE
-from kbench.worker.protocol import Figures
+from kbench.protocol import Figures
+from kbench.results import metrics
+from kbench.results.records import Value
 
 _COUNTS = ("depth_max", "nodes", "null_pointers")
 
@@ -28,7 +28,7 @@ class Shape(Instrument):
 
 
 class Listing(Instrument):
-    listings = (TREE,)
+    artifacts = (TREE,)
 
     def read(self, taken: Taken) -> Findings:
         return Findings(pictures={"tree": (taken.folder / TREE).read_text()})

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kbench import metrics
 from kbench.errors import LabError
 from kbench.instruments.counts import Section, Stack
-from kbench.records import Value
+from kbench.results import metrics
+from kbench.results.records import Value
 
 # The innermost frame that either names decides. A stack with none is not counted: the worker's
 # other system calls, the idle loop, and the thread that drives grace periods.

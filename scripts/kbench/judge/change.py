@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from kbench import metrics
-from kbench.metrics import Metric
+from kbench.results import metrics
+from kbench.results.metrics import Metric
 from kbench.results.rows import Row
 
 SAME, UNJUDGED = "no significant change", "no verdict"
@@ -49,12 +49,12 @@ class Change:
 
     @property
     def worse(self) -> bool:
-        way = self.metric.way
-        return bool(way and self.changed and (self.difference > 0) == way.rise_is_worse)
+        direction = self.metric.direction
+        return bool(direction and self.changed and (self.difference > 0) == direction.rise_is_worse)
 
     def decide(self, beyond_noise: bool, threshold: float) -> None:
-        way = self.metric.way
-        if way and beyond_noise and self.difference and abs(self.change) >= threshold:
-            self.verdict = way.rise if self.difference > 0 else way.fall
+        direction = self.metric.direction
+        if direction and beyond_noise and self.difference and abs(self.change) >= threshold:
+            self.verdict = direction.rise if self.difference > 0 else direction.fall
         else:
             self.verdict = SAME

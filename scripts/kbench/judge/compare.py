@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from kbench import metrics
 from kbench.errors import InputError
 from kbench.judge import noise
 from kbench.judge.change import Change
-from kbench.records import KernelFacts, Manifest, Params, Record, unlike
-from kbench.results import summary
+from kbench.results import metrics, summary
+from kbench.results.records import KernelFacts, Manifest, Params, Record, unlike
 from kbench.results.rows import LOOKUP, Row, by, grouped
 from kbench.results.store import Run
 
@@ -59,7 +58,7 @@ class Comparison:
 
 
 def _is_judged(row: Row) -> bool:
-    return bool(metrics.find(row.metric).way)
+    return bool(metrics.find(row.metric).direction)
 
 
 def _pair(

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from kbench import metrics
 from kbench.judge.change import Change
 from kbench.judge.compare import Pair
-from kbench.records import INSTRUCTIONS
+from kbench.results import metrics
+from kbench.results.records import INSTRUCTIONS
 from kbench.results.rows import LOOKUP, Row, by, columns
 
 # For each lookup. Fewer instructions are other paths taken by chance, and fewer misses noise.

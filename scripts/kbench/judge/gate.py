@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kbench import metrics, operations
+from kbench import operations
 from kbench.errors import InputError, unknown
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
-from kbench.metrics import Metric
+from kbench.results import metrics
+from kbench.results.metrics import Metric
 from kbench.results.rows import LOOKUP, Row, by
 
 NO_WORSE, WORSE, NOT_JUDGED = 0, 1, 3

@@ -5,11 +5,10 @@ import math
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from kbench import metrics
 from kbench.judge.change import Change
-from kbench.metrics import Noise
-from kbench.records import Value
-from kbench.results import summary
+from kbench.results import metrics, summary
+from kbench.results.metrics import Noise
+from kbench.results.records import Value
 from kbench.results.rows import Row, grouped
 from kbench.results.summary import MIN_BOOTS
 
@@ -60,9 +59,9 @@ def _in_the_same_moments(base: Value, new: Value) -> tuple[float, float]:
 
 
 def _pairs(base: Row, new: Row) -> list[tuple[float, float]]:
-    """Only boots of one round in one sitting pair up."""
-    earlier = {(point.sitting, point.boot): value for point, value in base.readings}
-    both = ((earlier.get((point.sitting, point.boot)), one) for point, one in new.readings)
+    """Only boots of one round in one session pair up."""
+    earlier = {(point.session, point.boot): value for point, value in base.readings}
+    both = ((earlier.get((point.session, point.boot)), one) for point, one in new.readings)
     pairs = (_in_the_same_moments(a, b) for a, b in both if a)
     return [pair for pair in pairs if min(pair) > 0]
 
@@ -119,10 +118,10 @@ def judge(changes: list[Change], threshold: float, separate_runs: bool) -> None:
         if change.row.metric in metrics.MEMORY_TOTALS and shared:
             change.obstacle = "other programs use the running kernel's memory too"
         elif (change.base.over or change.row.over) and not (
-            separate_runs and metrics.is_noisy(change.row.unit)
+            separate_runs and metrics.is_timed(change.row.unit)
         ):
             _past_the_limit(change, threshold)
-        elif not metrics.is_noisy(change.row.unit):
+        elif not metrics.is_timed(change.row.unit):
             _bounded(change, threshold)
         elif separate_runs:
             change.obstacle = (

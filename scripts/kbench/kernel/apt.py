@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kbench import paths, process
 from kbench.errors import InputError
+from kbench.host import paths, process
 
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _RELEASES = ("bullseye", "bookworm", "trixie", "forky")

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from kbench import packages, paths, process, ui
+from kbench import ui
 from kbench.errors import InputError, LabError
+from kbench.host import packages, paths, process
+from kbench.host.paths import digest
 from kbench.kernel import kbuild, kconfig, sources
 from kbench.kernel.image import Kernel, store_sizes
 from kbench.kernel.progress import Pace
 from kbench.kernel.spec import Spec
-from kbench.paths import digest
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import filelock
 
-from kbench import paths, ui
+from kbench import ui
 from kbench.errors import InputError
+from kbench.host import paths
 from kbench.kernel.image import Kernel
 from kbench.kernel.workspace import Workspace
 

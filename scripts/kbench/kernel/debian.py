@@ -4,8 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
-from kbench import paths, process, ui
+from kbench import ui
 from kbench.errors import InputError
+from kbench.host import paths, process
 from kbench.kernel import apt
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kbench import paths, process
+from kbench.host import paths, process
+from kbench.host.paths import digest
 from kbench.kernel import kconfig
-from kbench.paths import digest
-from kbench.records import KernelFacts
+from kbench.results.records import KernelFacts
 
 SIZES = "sizes"
 

@@ -7,9 +7,10 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from kbench import paths, process, ui
+from kbench import ui
 from kbench.errors import DiskFull, KernelError
-from kbench.paths import digest
+from kbench.host import paths, process
+from kbench.host.paths import digest
 
 # Fixed, so that a build depends on its inputs alone and names no machine.
 _STAMPS = {

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from kbench import download, paths
 from kbench.errors import InputError
+from kbench.host import download, paths
 
 # The default where there is no Debian mirror. The checksum is that of
 # kernel.org's sha256sums.asc, as Buildroot records it.

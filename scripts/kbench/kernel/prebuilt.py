@@ -7,15 +7,15 @@ from pathlib import Path
 
 from xopen import xopen
 
-from kbench import paths, process
 from kbench.errors import InputError, LabError
+from kbench.host import paths, process
+from kbench.host.packages import which
+from kbench.host.paths import digest
 from kbench.kernel import kbuild, kconfig, sources
 from kbench.kernel.image import Kernel, store_sizes
 from kbench.kernel.ready import Parts
 from kbench.kernel.spec import Spec
 from kbench.kernel.workspace import Workspace
-from kbench.packages import which
-from kbench.paths import digest
 
 # What a lab loads where the kernel has it as a module, by its option.
 _LOADED = {

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kbench import paths
 from kbench.errors import InputError, LabError
+from kbench.host import paths
 from kbench.kernel import debian, kconfig
 from kbench.kernel.spec import Spec
 

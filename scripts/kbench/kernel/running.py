@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kbench.host.paths import digest
 from kbench.kernel.image import Kernel
-from kbench.paths import digest
-from kbench.records import KernelFacts
+from kbench.results.records import KernelFacts
 
 _NONE = Path("/nonexistent")
 

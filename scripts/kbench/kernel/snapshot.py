@@ -14,8 +14,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kbench import paths, process, ui
+from kbench import ui
 from kbench.errors import InputError, LabError
+from kbench.host import paths, process
 
 # Debian's .gitignore hides the whole top level, so the kernel's own entries are let back in.
 _TOP_LEVEL = (

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kbench import paths, process, ui
+from kbench import ui
 from kbench.errors import InputError
+from kbench.host import paths, process
+from kbench.host.paths import digest
 from kbench.kernel import apt, debian, kernel_org, spec
 from kbench.kernel.workspace import Workspace
-from kbench.paths import digest
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kbench import paths
 from kbench.errors import InputError
+from kbench.host import paths
 
 _KEY = r"(?:patch|config|cc|append|label|origin|CONFIG_\w+)"
 _GRAMMAR = (

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import filelock
 
-from kbench import paths, ui
+from kbench import ui
+from kbench.host import paths
 from kbench.kernel.snapshot import Repository
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kbench.guest import FIRST_OWN_TABLE, NEXT_HOP_TABLE
 from kbench.network import gateways, netlink, next_hops, topology
 from kbench.routes.addresses import Bytes
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios.setup import Setup
-from kbench.worker import FIRST_OWN_TABLE, NEXT_HOP_TABLE
 
 _Files = Iterator[tuple[str, bytes | Bytes]]
 

@@ -10,10 +10,11 @@ from pyroute2 import IPRoute, netns
 
 from kbench import ui
 from kbench.errors import InputError, LabError
+from kbench.guest import Failure
+from kbench.linux import netlink as wire
+from kbench.linux import procfs
 from kbench.network import netlink, topology
 from kbench.routes.routeset import RouteSet
-from kbench.worker import Failure, procfs
-from kbench.worker import netlink as wire
 
 _OWN = Path("/proc/thread-self/ns/net")
 

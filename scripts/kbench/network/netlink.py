@@ -13,12 +13,12 @@ from pyroute2 import IPBatch
 from pyroute2.netlink import NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST
 from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
 
+from kbench.guest import MAIN_TABLE
 from kbench.network import gateways
 from kbench.routes import addresses
 from kbench.routes.addresses import IPV6, Bytes, Indices
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios.setup import PLAIN, Setup
-from kbench.worker import MAIN_TABLE
 
 LINK_INDEX, FAILING_INDEX = 1000, 20_001
 # No ACK, since a thousand of those overflow the socket; errors come all the same.

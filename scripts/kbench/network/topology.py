@@ -7,12 +7,12 @@ from typing import Any
 
 from pyroute2.netlink.rtnl.ndmsg import NTF_ROUTER, NUD_PERMANENT
 
+from kbench.guest import MAIN_TABLE
+from kbench.linux import netlink as wire
 from kbench.network import gateways, netlink
 from kbench.network.netlink import LINK_INDEX, encode
 from kbench.routes.addresses import IPV6, Family
 from kbench.scenarios.setup import PLAIN, Setup
-from kbench.worker import MAIN_TABLE
-from kbench.worker import netlink as wire
 
 LINK = "kbench0"
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbench import metrics
-from kbench.records import Machine, Record, Value
-from kbench.results import summary
+from kbench.results import metrics, summary
+from kbench.results.records import Machine, Record, Value
 from kbench.results.rows import by, pick
 from kbench.results.store import Run
 

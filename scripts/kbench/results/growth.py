@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kbench import metrics, operations
+from kbench import operations
 from kbench.operations import Operation
+from kbench.results import metrics
 from kbench.results.rows import Row, grouped
 
 _SIZES_FITTED = 3  # the largest; in small ones the fixed costs hide the rest

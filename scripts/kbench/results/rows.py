@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from kbench.records import Manifest, Number, Params, Place, Record, Value
+from kbench.results.records import Manifest, Number, Params, PointKey, Record, Value
 
 POINT = ("scenario", "family", "table", "params", "routes")
 LOOKUP = (*POINT, "function", "pattern")
@@ -13,7 +13,7 @@ LOOKUP = (*POINT, "function", "pattern")
 _Item = TypeVar("_Item")
 
 
-class Row(Place, frozen=True, kw_only=True, eq=False):
+class Row(PointKey, frozen=True, kw_only=True, eq=False):
     kernel: str
     engine: str
     function: str
@@ -107,7 +107,7 @@ def pick(rows: Iterable[Row], **wanted: Any) -> list[Row]:
     ]
 
 
-def route_set(row: Place) -> tuple[str, str, str, Params]:
+def route_set(row: PointKey) -> tuple[str, str, str, Params]:
     return row.scenario, row.family, row.table, row.params
 
 

@@ -15,9 +15,11 @@ import filelock
 import msgspec
 from msgspec.structs import replace
 
-from kbench import metrics, paths, records, ui
+from kbench import ui
 from kbench.errors import InputError
-from kbench.records import FORMAT, KernelFacts, Manifest, Place, Record
+from kbench.host import paths
+from kbench.results import metrics, records
+from kbench.results.records import FORMAT, KernelFacts, Manifest, PointKey, Record
 
 MANIFEST = "manifest.json"
 POINTS = "points.jsonl"
@@ -41,7 +43,7 @@ class Run:
             return manifest.complete and len(self.points) == manifest.records
         # An earlier release stored no count, but every kernel has each point in each round.
         rounds = 1 + max((point.boot for point in self.points), default=0)
-        boots = {(point.kernel, point.place, point.boot) for point in self.points}
+        boots = {(point.kernel, point.point_key, point.boot) for point in self.points}
         wanted = len(manifest.kernels) * len(manifest.route_sets) * rounds
         return manifest.complete and len(boots) == wanted
 
@@ -119,7 +121,7 @@ def _run(folder: Path) -> Run:
         if misfit := _misfit(point, manifest):
             remedy = "Undo the edit, or remove that line. To name a kernel, use label= in its SPEC."
             raise InputError(f"{where}: {misfit}", remedy)
-        boot = point.kernel, point.place, point.boot, point.sitting
+        boot = point.kernel, point.point_key, point.boot, point.session
         first, same = boots.setdefault(boot, (number, point))
         if same != point:
             cause = f"{where} gives other figures for the boot of line {first}"
@@ -187,7 +189,7 @@ class Writer:
             stored, points = run.manifest, run.points
             kernels = {kernel.label: kernel for kernel in [*manifest.kernels, *stored.kernels]}
             self.manifest = replace(stored, kernels=list(kernels.values()))
-        self._done = {(point.kernel, point.place, point.boot) for point in points}
+        self._done = {(point.kernel, point.point_key, point.boot) for point in points}
         self.points = points
         if self._done:
             ui.say(f"Resuming {folder}, which has {len(self._done)} points")
@@ -197,13 +199,13 @@ class Writer:
                 partial.write_bytes(whole)
         self._save(complete=False)
 
-    def has(self, kernel: str, place: Place, boot: int) -> bool:
+    def has(self, kernel: str, place: PointKey, boot: int) -> bool:
         return (kernel, place, boot) in self._done
 
     def has_any(self, kernel: str) -> bool:
         return any(key[0] == kernel for key in self._done)
 
-    def done(self, kernel: str) -> frozenset[tuple[Place, int]]:
+    def done(self, kernel: str) -> frozenset[tuple[PointKey, int]]:
         return frozenset((place, boot) for label, place, boot in self._done if label == kernel)
 
     def add_kernel(self, kernel: KernelFacts) -> None:
@@ -238,7 +240,7 @@ class Writer:
             file.flush()
             os.fsync(file.fileno())
         self.points.append(record)
-        self._done.add((record.kernel, record.place, record.boot))
+        self._done.add((record.kernel, record.point_key, record.boot))
 
     def finish(
         self, left_out: dict[str, str], complete: bool, code_sizes: dict[str, dict[str, int]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from kbench.records import Number, Record, Value, word
+from kbench.results.records import Number, Record, Value, word
 from kbench.results.rows import Row
 from kbench.results.store import Run
 from kbench.scenarios.catalogue import built_in
@@ -40,7 +40,7 @@ def _row(run: Run, readings: list[tuple[Record, Value]]) -> Row:
     # The boots that could say are no fair sample if others could not.
     value, interval = estimate(values if len(values) == len(readings) else [])
     return Row(
-        **point.place_fields,
+        **point.key_fields,
         kernel=point.kernel,
         engine=run.manifest.engine.name,
         function=first.function,
@@ -58,7 +58,7 @@ def rows(run: Run) -> list[Row]:
     """In the order of the kernels, then of the scenarios, then by size."""
     found = defaultdict(list)
     for point in run.points:
-        where = point.kernel, point.place
+        where = point.kernel, point.point_key
         for one in point.values:
             found[where, one.function, one.pattern, one.metric, one.unit].append((point, one))
     labels = [kernel.label for kernel in run.manifest.kernels]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from kbench.readers import read
 from kbench.routes import addresses, model
+from kbench.routes.readers import read
 from kbench.routes.routeset import RouteSet
 
 

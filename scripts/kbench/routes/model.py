@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench import paths
+from kbench.host import paths
 from kbench.routes import addresses
 from kbench.routes.addresses import Bytes, Family
 from kbench.routes.routeset import RouteSet, generator

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from kbench import operations, paths
+from kbench import operations
 from kbench.errors import InputError, unknown
-from kbench.readers.collector import Table
-from kbench.records import Params
+from kbench.host import paths
+from kbench.results.records import Params
 from kbench.routes import model
 from kbench.routes.addresses import FAMILIES, Family
 from kbench.routes.generators import GENERATORS
+from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import RouteSet, generator
 from kbench.scenarios import definitions
 from kbench.scenarios.definitions import Definition

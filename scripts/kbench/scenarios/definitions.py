@@ -11,9 +11,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from kbench import metrics, operations
+from kbench import operations
 from kbench.errors import InputError, unknown
-from kbench.records import Params
+from kbench.results import metrics
+from kbench.results.records import Params
 from kbench.routes.addresses import FAMILIES
 from kbench.routes.generators import DENSITIES, GENERATORS
 from kbench.routes.routeset import MAX_ROUTES

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kbench import operations
-from kbench.readers.collector import Table
-from kbench.records import Params, Place
+from kbench.results.records import Params, PointKey
 from kbench.routes import addresses, lpm
 from kbench.routes.addresses import IPV6, Bytes
+from kbench.routes.patterns import Pattern, forwardable
+from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue
 from kbench.scenarios.catalogue import SYNTHETIC, Scenario
-from kbench.scenarios.functions import CONTROL, PACKET, Function
-from kbench.scenarios.patterns import Pattern, forwardable
 from kbench.scenarios.setup import Setup
+from kbench.workloads.functions import CONTROL, PACKET, Function
 
 # Generous, in bytes: a route with its dst and its message, a further path in a message, a dst on
 # a further CPU, and the hash table that a route's first exception brings.
@@ -41,8 +41,8 @@ class Point:
         return Setup.of(self.case)
 
     @property
-    def place(self) -> Place:
-        return Place(
+    def point_key(self) -> PointKey:
+        return PointKey(
             scenario=self.scenario.name,
             family=self.scenario.family.name,
             table=self.table.name if self.table else SYNTHETIC,

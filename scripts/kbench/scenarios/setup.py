@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kbench.records import Params
-from kbench.worker import MAIN_TABLE
+from kbench.guest import MAIN_TABLE
+from kbench.results.records import Params
 
 FIRST_VRF_TABLE = 1000
 SYSCTL = "net."  # how the name of such a key starts

@@ -42,10 +42,10 @@ struct mark {
 };
 
 static struct cpu {
-	struct place *place;	/* NULL outside a timed region */
+	struct node *node;	/* NULL outside a timed region */
 	enum ending ending;	/* of the block there */
 	uint64_t at_edge;
-	struct place *caller;	/* in an operation, of the next block */
+	struct node *caller;	/* in an operation, of the next block */
 } cpus[MAX_CPUS];
 
 int qemu_plugin_version;
@@ -109,13 +109,13 @@ static bool decode(const uint8_t *bytes, struct block *block)
 }
 
 /* The lab gives each address in the list its name. */
-static void enter(struct cpu *cpu, struct place *caller, struct block *block)
+static void enter(struct cpu *cpu, struct node *caller, struct block *block)
 {
 	if (!block->listed)
 		fprintf(addresses, "%lu\n", block->address);
 	block->listed = true;
-	cpu->place = stacks_place(caller, block->address);
-	cpu->place->visits++;
+	cpu->node = stacks_node(caller, block->address);
+	cpu->node->visits++;
 	cpu->ending = block->ending;
 	cpu->at_edge = block->at_edge;
 }
@@ -132,11 +132,11 @@ static void on_block(unsigned int number, void *data)
 {
 	struct cpu *cpu = &cpus[number];
 	struct block *block = data;
-	struct place *caller;
+	struct node *caller;
 
 	/* QEMU 7.2 gives such an instruction a block of its own, and lists it in the last too. */
-	if (cpu->place && cpu->at_edge == block->address) {
-		cpu->place->counts[phase][INSTRUCTIONS]--;
+	if (cpu->node && cpu->at_edge == block->address) {
+		cpu->node->counts[phase][INSTRUCTIONS]--;
 		cpu->ending = GOES_ON;
 	}
 	if (in_operation) {
@@ -144,25 +144,25 @@ static void on_block(unsigned int number, void *data)
 		executed += block->instructions;
 		if (executed - reported > PROGRESS_STEP)
 			report_progress();
-	} else if (cpu->place) {
-		caller = cpu->ending == CALLS ? cpu->place : cpu->place->caller;
+	} else if (cpu->node) {
+		caller = cpu->ending == CALLS ? cpu->node : cpu->node->caller;
 		if (cpu->ending == RETURNS && caller)
 			caller = caller->caller;
 	} else {
 		return;
 	}
 	enter(cpu, caller, block);
-	cpu->place->counts[phase][INSTRUCTIONS] += block->instructions;
-	cpu->place->counts[phase][ATOMICS] += block->atomics;
+	cpu->node->counts[phase][INSTRUCTIONS] += block->instructions;
+	cpu->node->counts[phase][ATOMICS] += block->atomics;
 }
 
 /* QEMU may show an atomic operation as a load and a store. A CPU asks for its line only once. */
 static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *atomic)
 {
-	if (cpus[cpu].place)
+	if (cpus[cpu].node)
 		caches_access(cpu, address, 1 << qemu_plugin_mem_size_shift(access),
 			      atomic || qemu_plugin_mem_is_store(access),
-			      cpus[cpu].place->counts[phase]);
+			      cpus[cpu].node->counts[phase]);
 }
 
 /* For the accesses of a call or a return. */
@@ -228,11 +228,11 @@ static void on_mark(unsigned int number, void *data)
 	} else if (mark->which == KB_MARK_START) {
 		batches[phase]++;
 		enter(cpu, NULL, mark->block);
-		cpu->place->counts[phase][INSTRUCTIONS] += mark->instructions_left;
+		cpu->node->counts[phase][INSTRUCTIONS] += mark->instructions_left;
 	} else if (mark->which == KB_MARK_STOP) {
-		if (cpu->place)
-			cpu->place->counts[phase][INSTRUCTIONS] -= mark->instructions_left;
-		cpu->place = NULL;
+		if (cpu->node)
+			cpu->node->counts[phase][INSTRUCTIONS] -= mark->instructions_left;
+		cpu->node = NULL;
 	} else {
 		phase = mark->which == KB_MARK_WARM ? WARM : COUNTED;
 	}

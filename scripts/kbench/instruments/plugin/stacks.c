@@ -7,12 +7,12 @@
 
 #define BUCKET_BITS	16
 
-static struct place *buckets[1 << BUCKET_BITS];
+static struct node *buckets[1 << BUCKET_BITS];
 
-struct place *stacks_place(struct place *caller, uint64_t address)
+struct node *stacks_node(struct node *caller, uint64_t address)
 {
 	uint64_t hash = ((uintptr_t)caller * 31 + address) * 0x9e3779b97f4a7c15;
-	struct place **link = &buckets[hash >> (64 - BUCKET_BITS)];
+	struct node **link = &buckets[hash >> (64 - BUCKET_BITS)];
 
 	while (*link && ((*link)->caller != caller || (*link)->address != address))
 		link = &(*link)->chain;
@@ -27,29 +27,29 @@ struct place *stacks_place(struct place *caller, uint64_t address)
 }
 
 /* It, its caller, its address and its visits; the counts of empty batches, then the others. */
-static void write_place(FILE *out, const struct place *place)
+static void write_node(FILE *out, const struct node *node)
 {
 	int i;
 
-	fprintf(out, "%lu %lu %lu %lu", (uintptr_t)place, (uintptr_t)place->caller,
-		place->address, place->visits);
+	fprintf(out, "%lu %lu %lu %lu", (uintptr_t)node, (uintptr_t)node->caller,
+		node->address, node->visits);
 	for (i = 0; i < 2 * COUNTERS; i++)
-		fprintf(out, " %ld", place->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
+		fprintf(out, " %ld", node->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
 	fputc('\n', out);
 }
 
 void stacks_write_and_clear(FILE *out)
 {
-	struct place *place;
+	struct node *node;
 	int i;
 
 	for (i = 0; i < 1 << BUCKET_BITS; i++)
-		for (place = buckets[i]; place; place = place->chain)
-			write_place(out, place);
+		for (node = buckets[i]; node; node = node->chain)
+			write_node(out, node);
 	for (i = 0; i < 1 << BUCKET_BITS; i++) {
-		while ((place = buckets[i])) {
-			buckets[i] = place->chain;
-			free(place);
+		while ((node = buckets[i])) {
+			buckets[i] = node->chain;
+			free(node);
 		}
 	}
 }

@@ -9,15 +9,15 @@
 enum phase { EMPTY, WARM, COUNTED, PHASES };
 
 /* A block of code, as reached through one chain of calls. */
-struct place {
-	struct place *caller;	/* the block that made the call, or NULL */
+struct node {
+	struct node *caller;	/* the block that made the call, or NULL */
 	uint64_t address;
-	struct place *chain;
+	struct node *chain;
 	uint64_t visits;
 	int64_t counts[PHASES][COUNTERS];
 };
 
-struct place *stacks_place(struct place *caller, uint64_t address);
+struct node *stacks_node(struct node *caller, uint64_t address);
 void stacks_write_and_clear(FILE *out);
 
 #endif /* KBENCH_STACKS_H */

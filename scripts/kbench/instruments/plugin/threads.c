@@ -19,7 +19,7 @@ struct thread {
 	struct thread *chain;
 	int depth;
 	uint64_t slots[MAX_DEPTH];
-	struct place *calls[MAX_DEPTH];
+	struct node *calls[MAX_DEPTH];
 };
 
 static struct thread *buckets[BUCKETS], *last;
@@ -43,7 +43,7 @@ static struct thread *thread_of(uint64_t stack)
 	return last;
 }
 
-struct place *threads_return(uint64_t slot)
+struct node *threads_return(uint64_t slot)
 {
 	struct thread *thread = thread_of(slot >> STACK_SHIFT);
 
@@ -52,15 +52,15 @@ struct place *threads_return(uint64_t slot)
 	return thread->depth ? thread->calls[thread->depth - 1] : NULL;
 }
 
-struct place *threads_call(uint64_t slot, uint64_t block)
+struct node *threads_call(uint64_t slot, uint64_t block)
 {
-	struct place *caller = threads_return(slot);
+	struct node *caller = threads_return(slot);
 	struct thread *thread = thread_of(slot >> STACK_SHIFT);
 
 	if (thread->depth == MAX_DEPTH)
 		return caller;
 	thread->slots[thread->depth] = slot;
-	thread->calls[thread->depth] = stacks_place(caller, block);
+	thread->calls[thread->depth] = stacks_node(caller, block);
 	return thread->calls[thread->depth++];
 }
 

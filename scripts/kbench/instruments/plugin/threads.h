@@ -5,8 +5,8 @@
 #include "stacks.h"
 
 /* @slot is where the return address lies. Both return the caller of the code that follows. */
-struct place *threads_call(uint64_t slot, uint64_t block);
-struct place *threads_return(uint64_t slot);
+struct node *threads_call(uint64_t slot, uint64_t block);
+struct node *threads_return(uint64_t slot);
 void threads_clear(void);
 
 #endif /* KBENCH_THREADS_H */

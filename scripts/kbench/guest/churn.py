@@ -1,0 +1,42 @@
+"""A writer on another CPU, which withdraws routes and announces them again."""
+
+import functools
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kbench.guest import children
+from kbench.linux import netlink
+
+_CHURN_BURST, _CHURN_PAUSE_S = 100, 0.001
+
+
+def _churn(sock: socket.socket, messages: bytes, rate: int, wait: children.Wait) -> float:
+    """Withdraws the routes and announces them again, until called. Returns updates a second."""
+    cycle = memoryview(netlink.withdrawals(messages) + messages)
+    length = netlink.count(cycle)
+    size, sent, started = len(cycle) // length, 0, time.monotonic()
+    while True:
+        first = sent % length
+        due = min(int(rate * (time.monotonic() - started)) - sent, _CHURN_BURST, length - first)
+        netlink.send_all(sock, cycle[first * size : (first + due) * size])
+        sent += due
+        if wait(0 if due else _CHURN_PAUSE_S):
+            break
+    reached = sent / (time.monotonic() - started)
+    if sent % length:
+        netlink.send_all(sock, cycle[sent % length * size :])
+    return reached
+
+
+@contextmanager
+def writer(messages: bytes, rate: int, cpu: int) -> Iterator[dict[str, str]]:
+    """On the way out the table is whole again, and what was yielded holds the rate reached."""
+    reached: dict[str, str] = {}
+    with netlink.connect() as sock:
+        work = functools.partial(_churn, sock, messages, rate)
+        with children.child(cpu, work) as child:
+            yield reached
+            child.call()
+            reached["churn_rate"] = f"{child.result():.1f}"

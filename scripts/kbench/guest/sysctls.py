@@ -1,0 +1,37 @@
+"""A scenario's own net.* settings."""
+
+import os
+from pathlib import Path
+
+from kbench.guest import Failure
+
+
+def _file(name: str) -> Path:
+    return Path("/proc/sys", *name.split("."))
+
+
+class Sysctls:
+    """Made in the namespace that the lab starts in, which alone has the machine-wide ones."""
+
+    def __init__(self, settings: dict[str, str], shared: bool) -> None:
+        self._settings, self._shared = settings, shared
+        self._first = {n: os.open(_file(n), os.O_WRONLY) for n in settings if self._writable(n)}
+
+    @staticmethod
+    def _writable(name: str) -> bool:
+        return _file(name).is_file() and bool(_file(name).stat().st_mode & 0o200)
+
+    def apply(self) -> None:
+        """In the lab's own namespace."""
+        for name, value in self._settings.items():
+            if not (own := self._writable(name)) and name not in self._first:
+                raise Failure(f"this kernel has no sysctl {name} that can be set: check its name")
+            if not own and self._shared:
+                raise Failure(f"{name} holds for the whole machine: use an engine that boots")
+            try:
+                if own:
+                    _file(name).write_text(value)
+                else:
+                    os.write(self._first[name], value.encode())
+            except OSError as error:
+                raise Failure(f"the kernel refused {name}={value}: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""The machine that kbench runs on: its paths, processes, CPUs, packages and downloads."""

@@ -1,0 +1,101 @@
+"""Reading the links and routes that the calling thread's namespace holds."""
+
+import struct
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from pyroute2 import IPRoute
+
+from kbench.network import paced_dump
+from kbench.routes.addresses import Bytes, Family
+from kbench.routes.routeset import RouteSet
+
+_IFF_LOOPBACK, _IFF_RUNNING = 0x8, 0x40
+_RTA_DST, _RTA_TABLE = 1, 15
+_RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
+# Of rtmsg: the lengths of the prefix and of the source, the TOS, the table, the type and the flags.
+_ROUTE = struct.Struct("=xBBBB2xBI")
+_PACE = 1000  # messages that are parsed between two pauses
+
+
+class Kind(IntEnum):
+    """What a route does with a packet that has no source address and no TOS."""
+
+    FORWARDS = 0
+    REJECTS = 1
+    THROWS = 2
+    DELIVERS = 3
+    NEVER_MATCHES = 4
+
+
+# By rtm_type: unicast, blackhole, unreachable, prohibit and throw. The others are for this machine.
+_KINDS = {1: Kind.FORWARDS, 6: Kind.REJECTS, 7: Kind.REJECTS, 8: Kind.REJECTS, 9: Kind.THROWS}
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    in_vrf: bool
+    receives: bool  # packets from outside, and hands them to no bridge or bond
+    addressed: frozenset[int]  # the address families in which it has a global address
+
+
+@dataclass(frozen=True)
+class Table:
+    """Each prefix once, with the kind of the route that a lookup would take."""
+
+    routes: RouteSet
+    kinds: Bytes
+
+
+def links() -> list[Link]:
+    """Return the links in the order of their indices."""
+    with IPRoute() as route:
+        found = sorted(route.get_links(), key=lambda link: link["index"])
+        addresses = {(a["index"], a["family"]) for a in route.get_addr() if not a["scope"]}
+    vrfs = {link["index"] for link in found if link.get(("linkinfo", "kind")) == "vrf"}
+    return [
+        Link(
+            link.get("ifname"),
+            bool(vrfs & {link["index"], link.get("master")}),
+            link["flags"] & (_IFF_LOOPBACK | _IFF_RUNNING) == _IFF_RUNNING
+            and not link.get("master"),
+            frozenset(af for index, af in addresses if index == link["index"]),
+        )
+        for link in found
+    ]
+
+
+def _table(family: Family, packed: bytearray) -> Table:
+    """Each row is an address, a length and a kind. The routes of a prefix come best first."""
+    rows = np.frombuffer(packed, np.uint8).reshape(-1, family.width + 2)
+    rows = rows[np.argsort(rows[:, -1] == Kind.NEVER_MATCHES, kind="stable")]
+    routes = RouteSet(family, rows[:, :-2], rows[:, -2])
+    first = np.unique(routes.keys(), return_index=True)[1]
+    return Table(routes[first], rows[first, -1])
+
+
+def tables(family: Family, pause: Callable[[], None]) -> dict[int, Table]:
+    """Return every table that has a route, by its number. It may raise `paced_dump.Busy`."""
+    packed: dict[int, bytearray] = defaultdict(bytearray)
+    for number, message in enumerate(paced_dump.messages(paced_dump.routes(family, pause))):
+        if not number % _PACE:
+            pause()
+        length, source_length, tos, table, sort, flags = _ROUTE.unpack_from(message)
+        if flags & _RTM_F_CLONED:
+            continue
+        address = bytes(family.width)
+        for name, value in paced_dump.attributes(message, _ROUTE.size):
+            if name == _RTA_TABLE:
+                table = int.from_bytes(value, sys.byteorder)
+            elif name == _RTA_DST:  # which the kernel puts after the table
+                address = value
+                break
+        unusable = source_length or tos or flags & _RTNH_F_DEAD
+        kind = Kind.NEVER_MATCHES if unusable else _KINDS.get(sort, Kind.DELIVERS)
+        packed[table] += address + bytes((length, kind))
+    return {table: _table(family, rows) for table, rows in packed.items()}

@@ -1,0 +1,148 @@
+"""The words that say what a figure is of."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from kbench.results.records import USUAL_LEVELS, KernelFacts, Manifest, PointKey, word
+from kbench.results.rows import Row, by
+from kbench.results.versions import version_order
+
+LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}
+OTHER_LEVELS = {"bpf": "BPF helper", "packet": "whole packet"}
+HANDOVERS = {
+    "netif_receive_skb": "packets one by one",
+    "netif_receive_skb_list": "packets in lists",
+}
+
+REPAIRS = {
+    "replace": "the daemon replaces every route",
+    "link_down": "the link goes down under ECMP",
+    "object": "one next-hop object is replaced",
+    "group": "a group loses a member",
+    "resilient_group": "a resilient group loses a member",
+}
+
+_SETTINGS = {
+    "repair replace": "one inline upstream",
+    "repair link_down": "inline ECMP",
+    "repair object": "one next-hop object",
+    "repair group": "a next-hop group",
+    "repair resilient_group": "a resilient group",
+    "objects no": "inline next hops",
+    "objects yes": "next-hop objects",
+    "vrf_by iif": "iif rules",
+    "vrf_by l3mdev": "VRFs behind l3mdev",
+    "in_vrf yes": "lookups in the last VRF",
+    "in_vrf no": "lookups in the main table",
+}
+_GENERATED = ("ipv4-32", "ipv6-48", "ipv6-128")
+
+
+def printable(text: str) -> str:
+    """A file's name may hold characters that no XML may."""
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
+def mib(size: float) -> str:
+    return f"{size / 2**20:,.1f} MiB"
+
+
+def family(name: str) -> str:
+    return name.replace("ip", "IP")
+
+
+def settings(row: PointKey, *but: str) -> list[str]:
+    """Its params, in words."""
+    words = (f"{key} {word(value)}" for key, value in row.params.without(*but).items())
+    return [
+        _SETTINGS.get(one, one if "." in one.split()[0] else one.replace("_", " ")) for one in words
+    ]
+
+
+def shared_keys(rows: Sequence[PointKey]) -> list[str]:
+    """Those of their params that have one value in all of them."""
+    return [k for k, v in rows[0].params.items() if all(row.params.get(k) == v for row in rows)]
+
+
+def route_set(row: PointKey) -> str:
+    """A generated set says so by its name; any other must say where its routes are from."""
+    scenario = row.scenario
+    notes = [
+        "" if scenario.startswith(row.family) else family(row.family),
+        "" if scenario in _GENERATED and row.table == "synthetic" else row.table,
+        *settings(row),
+    ]
+    detail = ", ".join(filter(None, notes))
+    return printable(f"{scenario} ({detail})" if detail else scenario)
+
+
+def lookup(row: Row) -> str:
+    """The pattern, and any function but the usual one."""
+    usual = row.function in USUAL_LEVELS
+    return printable(", ".join(filter(None, ["" if usual else row.function, row.pattern])))
+
+
+def timed_shares(rows: Iterable[Row]) -> Iterator[str]:
+    """Yield a sentence for each pattern of which only some destinations were timed."""
+    for pattern, own in by((row for row in rows if row.timed_part), "pattern").items():
+        least = min(own, key=lambda row: row.timed_share)
+        timed, drawn = least.timed_part or (1, 1)
+        # Rounded down, so that nearly all never reads as all.
+        percent = math.floor(1000 * timed / drawn) / 10 or float(f"{100 * timed / drawn:.1g}")
+        where = f" at the least, in {route_set(least)}" * (len(by(own, "timed_part")) > 1)
+        yield printable(
+            f"Only {percent:g}% of the destinations of {pattern} were timed{where}: "
+            f"{timed:,} of {drawn:,}."
+        )
+
+
+def _compiler(text: str) -> str:
+    return re.sub(r" ?\(.*\)", "", text)
+
+
+def _distinct(words: Iterable[str]) -> str:
+    return " or ".join(dict.fromkeys(words))
+
+
+def _build(kernels: list[KernelFacts]) -> str:
+    configs = (k.config.replace("minimal", "kbench's minimal") + " config" for k in kernels)
+    smp = ("SMP" if k.smp else "not SMP" for k in kernels)
+    return ", ".join(map(_distinct, (configs, smp, (_compiler(k.compiler) for k in kernels))))
+
+
+def kernel(facts: KernelFacts) -> str:
+    label = "" if facts.label == facts.release else f" ({facts.label})"
+    return f"Linux {facts.release}{label}, {_build([facts])}."
+
+
+def cpu(manifest: Manifest) -> str:
+    machine = manifest.machine
+    notes = [
+        f"{machine.core_type} cores" if machine.core_type else "",
+        "emulated" * machine.emulated,
+    ]
+    return machine.cpu + "".join(f" ({note})" for note in notes if note)
+
+
+def engine(manifest: Manifest) -> str:
+    facts = manifest.engine
+    where = f"on {cpu(manifest)}" if facts.timed else "(instructions counted in QEMU, not time)"
+    blind = f", blind to {facts.blind_to}" if facts.blind_to else ""
+    return f"Engine: {facts.name} {where}{blind}."
+
+
+def caption(kernels: list[KernelFacts], manifests: list[Manifest]) -> str:
+    if len(kernels) == 1:
+        built = kernel(kernels[0])
+    else:
+        releases = sorted({facts.release for facts in kernels}, key=version_order)
+        span = ", ".join(releases) if len(releases) <= 5 else f"{releases[0]} to {releases[-1]}"
+        built = f"Linux {span}; {_build(kernels)}."
+    days = sorted({manifest.day for manifest in manifests})
+    when = f"Measured {days[0]}"
+    if len(days) > 1:
+        when = f"Runs made on different days ({', '.join(days)}): the machine may have changed"
+    elif len(manifests) > 1:
+        when += f", in {len(manifests)} separate runs"
+    return " ".join([built, *dict.fromkeys(map(engine, manifests)), f"{when}."])

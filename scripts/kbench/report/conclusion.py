@@ -1,0 +1,73 @@
+"""The sentence that opens a verdict, and so explains its exit status."""
+
+from collections.abc import Iterator
+
+from kbench.judge.change import Change
+from kbench.judge.compare import Comparison
+from kbench.judge.gate import NO_WORSE, Ruling
+from kbench.report import figures
+from kbench.report.figures import listed
+from kbench.report.names import Names
+from kbench.results.records import Record
+
+_MOST_NAMED = 3
+
+
+def _some(words: list[str]) -> str:
+    distinct = list(dict.fromkeys(words))
+    more = len(distinct[_MOST_NAMED:])
+    return listed(distinct[:_MOST_NAMED] + [f"{more} more"] * bool(more))
+
+
+def _wrong(points: list[Record]) -> str:
+    kernels, where = listed([p.kernel for p in points]), _some([p.scenario for p in points])
+    return f"{kernels} gave a wrong answer in {where}"
+
+
+def _worse(changes: list[Change], comparison: Comparison, names: Names) -> str:
+    """A lookup or a packet comes first, and then the largest change."""
+    worst = max(changes, key=lambda change: (bool(change.row.function), abs(change.change)))
+    before, after = (
+        figures.cost(row) if row.over else figures.amount(figure, row.unit)
+        for row, figure in ((worst.base, worst.before), (worst.row, worst.after))
+    )
+    kernel = f" with {worst.row.kernel}" * (len(comparison.pairs) > 1)
+    others = len(changes) - 1
+    more = f", and {others:,} other figure{'s' * (others > 1)} got worse" * bool(others)
+    name = names.of(worst.row).replace(":", ",")
+    return f"{name} went from {before} to {after}{kernel}{more}"
+
+
+def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
+    """Yield what stands in the way of a judgement, the gravest first."""
+    for run in comparison.runs:
+        if run.wrong:
+            yield f"the baseline {_wrong(run.wrong)}"
+    if comparison.differences:
+        yield f"the runs differ in {listed(comparison.differences)}"
+    if left_out := [label for run in comparison.runs for label in run.manifest.left_out]:
+        yield f"{_some(left_out)} could not be measured"
+    if not all(run.complete for run in comparison.runs):
+        yield "what is missing from the run could hide a regression"
+    if unjudged := ruling.unjudged:
+        own = [change.row.metric for change in unjudged if change.obstacle == unjudged[0].obstacle]
+        yield f"there is no verdict on {_some(own)}, since {unjudged[0].obstacle}"
+    if alone := ruling.one_sided:
+        where = _some([row.scenario for row in alone])
+        yield f"a side has no figure for {_some([row.metric for row in alone])} in {where}"
+    yield f"this run has no figure for {_some(ruling.unmeasured)}"
+
+
+def sentence(ruling: Ruling, comparison: Comparison, names: Names) -> str:
+    if ruling.is_wrong:
+        return f"Wrong: {_wrong(comparison.wrong)}."
+    if ruling.worse:
+        return f"Worse: {_worse(ruling.worse, comparison, names)}."
+    if ruling.status != NO_WORSE:
+        return f"Not judged: {next(_gaps(ruling, comparison))}."
+    count = len(ruling.deciding)
+    better = sum(change.changed for change in ruling.deciding)
+    gain = f", and {better:,} got better" * bool(better)
+    if count == 1:
+        return f"No worse: the one figure that decides {'got better' if better else 'held'}."
+    return f"No worse: none of the {count:,} figures that decide got worse{gain}."

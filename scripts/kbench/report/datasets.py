@@ -1,0 +1,115 @@
+"""What the graphs are drawn from: runs, merged where they may share a graph."""
+
+import dataclasses
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from kbench.judge.change import Change
+from kbench.report import captions
+from kbench.results.records import KernelFacts, Manifest, Mode, Record
+from kbench.results.rows import POINT, Row, by, grouped, pick
+
+ARTICLES = "articles"
+
+
+@dataclass(frozen=True)
+class Run:
+    """`changes` are between its kernels."""
+
+    manifest: Manifest
+    rows: list[Row]
+    changes: list[Change] = field(default_factory=list)
+
+
+def lookups(rows: list[Row]) -> dict[str, list[Row]]:
+    """The medians of each function and pattern, by the suffix that their graph's name gets."""
+    kinds = by(pick(rows, metric="lookup"), "function", "pattern")
+    first = next(iter(kinds), ())
+    return {
+        "".join(f"-{word}" for word in kind if word and word not in first): medians
+        for kind, medians in kinds.items()
+    }
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Runs of one engine and one sort, merged."""
+
+    sort: str  # history, profile, tree, articles, a variant's name, or empty
+    manifests: list[Manifest]
+    kernels: list[KernelFacts]
+    rows: list[Row]
+    changes: list[Change]
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.manifests[0]
+
+    @property
+    def engine(self) -> str:
+        return self.manifest.engine.name
+
+    @property
+    def unit(self) -> str:
+        return self.manifest.engine.unit
+
+    @property
+    def caption(self) -> str:
+        shares = captions.timed_shares(self.rows)
+        return " ".join([*shares, captions.caption(self.kernels, self.manifests)])
+
+    @property
+    def points(self) -> list[Record]:
+        """The first boot of each point, which holds any tree or profile."""
+        firsts = (rows[0] for rows in by(self.rows, "kernel", *POINT).values())
+        return [replace(row.readings[0][0], kernel=row.kernel) for row in firsts]
+
+    def only(self, rows: list[Row]) -> "Dataset":
+        """With the runs and kernels of these rows alone, so that a caption names no other."""
+        labels, sources = {row.kernel for row in rows}, {id(row.manifest) for row in rows}
+        manifests = [manifest for manifest in self.manifests if id(manifest) in sources]
+        kernels = [kernel for kernel in self.kernels if kernel.label in labels]
+        return dataclasses.replace(self, manifests=manifests, kernels=kernels, rows=rows)
+
+
+def _merge(sort: str, runs: list[Run]) -> Dataset:
+    """A label that an earlier run used for another kernel, or for the same point, is numbered."""
+    kernels: dict[str, KernelFacts] = {}
+    rows: list[Row] = []
+    changes: list[Change] = []
+    for number, run in enumerate(runs, 1):
+        seen, measured = by(rows, "kernel", *POINT), by(run.rows, "kernel", *POINT)
+        again = {point[0] for point in measured if point in seen}
+        names = {}
+        for kernel in run.manifest.kernels:
+            label = kernel.label
+            clash = label in again or kernels.get(label, kernel).key != kernel.key
+            names[label] = f"{label} (run {number})" if clash else label
+            if any(point[0] == label for point in measured):
+                kernels[names[label]] = replace(kernel, label=names[label])
+        renamed = {row: replace(row, kernel=names[row.kernel]) for row in run.rows}
+        rows += renamed.values()
+        changes += [
+            dataclasses.replace(change, base=renamed[change.base], row=renamed[change.row])
+            for change in run.changes
+        ]
+    return Dataset(sort, [run.manifest for run in runs], list(kernels.values()), rows, changes)
+
+
+def merged(runs: list[Run]) -> list[Dataset]:
+    """Runs share graphs where their engine and their method are the same."""
+    timelines = {run.manifest.engine.name for run in runs if run.manifest.mode is Mode.HISTORY}
+
+    def sort(manifest: Manifest) -> str:
+        if manifest.variant:
+            return manifest.variant.name
+        if manifest.mode in (Mode.HISTORY, Mode.PROFILE, Mode.TREE):
+            return str(manifest.mode.value)
+        # A plain run at a history's sizes joins its timeline.
+        if manifest.suite in ("", "history") and manifest.engine.name in timelines:
+            return Mode.HISTORY.value
+        return ARTICLES if manifest.suite == ARTICLES else ""
+
+    groups = grouped(runs, lambda run: (run.manifest.engine.name, sort(run.manifest)))
+    return [_merge(name, same) for (_, name), same in groups.items()]

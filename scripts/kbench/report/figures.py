@@ -1,0 +1,76 @@
+"""Numbers with their units, at a size that is easy to read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kbench.results import metrics
+from kbench.results.records import INSTRUCTIONS
+from kbench.results.rows import Row
+
+# For each unit, what it is written as from each size up: that size, the word, and the decimals.
+_STEPS: dict[str, list[tuple[float, str, int]]] = {
+    metrics.BYTES: [(2**10, "KiB", 1), (2**20, "MiB", 2)],
+    metrics.SECONDS: [(1e-3, "ms", 2), (1, "s", 2)],
+    metrics.RATE: [(1, "/s", 0), (1e6, "M/s", 2)],
+    INSTRUCTIONS: [(1, "insns", 1), (1e6, "M insns", 2)],
+}
+_LEAST_WHOLE = 50_000  # instructions, which then need no decimal
+
+
+@dataclass(frozen=True)
+class Scale:
+    size: float
+    unit: str
+    decimals: int
+
+    def __call__(self, value: float) -> str:
+        scaled = value / self.size
+        if 0 < abs(scaled) < 10 ** (1 - self.decimals) < 1:  # it would keep under two digits
+            return np.format_float_positional(scaled, 2, fractional=False)
+        return f"{scaled:,.{self.decimals}f}"
+
+
+def scale(values: Sequence[float], unit: str) -> Scale:
+    """One scale for figures that stand side by side."""
+    if unit == metrics.COUNT:
+        return Scale(1, "", 0 if all(isinstance(value, int) for value in values) else 2)
+    largest = max(map(abs, values), default=0)
+    if unit == INSTRUCTIONS and _LEAST_WHOLE <= largest < 1e6:
+        return Scale(1, "insns", 0)
+    first, *larger = _STEPS.get(unit, [(1, unit, 1)])
+    return Scale(*[first, *(step for step in larger if step[0] <= largest)][-1])
+
+
+def amount(value: float, unit: str) -> str:
+    own = scale([value], unit)
+    return f"{own(value)} {own.unit}".strip()
+
+
+def _boots_over(row: Row) -> str:
+    return f" in {row.boots - len(row.values)} of {row.boots} boots" * bool(row.values)
+
+
+def over(row: Row, own: Scale) -> str:
+    """Write the limit that an operation passed, without its unit."""
+    return f"over {own(row.over or 0)}{_boots_over(row)}"
+
+
+def cost(row: Row) -> str:
+    """With its unit. An operation's may be only that it passed its limit."""
+    if row.over:
+        return f"over {amount(row.over, row.unit).replace('.00', '')}{_boots_over(row)}"
+    return amount(row.figure, row.unit)
+
+
+def percent(fraction: float) -> str:
+    if abs(fraction) == float("inf"):
+        return "from 0"
+    return f"{fraction:+.{1 if abs(fraction) < 10 else 0}%}".replace("-0.0%", "+0.0%")
+
+
+def listed(words: Sequence[str]) -> str:
+    """`a, b and c`, each once."""
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,93 @@
+"""What a run found about changing its table, in sentences."""
+
+from collections.abc import Iterator
+
+from kbench import operations
+from kbench.report import captions, figures
+from kbench.report.figures import listed
+from kbench.results import growth, metrics
+from kbench.results.rows import Row, by, grouped, pick
+
+
+def _where(row: Row, rows: list[Row], *but: str) -> str:
+    words = [row.scenario, captions.family(row.family), row.table, *captions.settings(row, *but)]
+    return ", ".join(words + [row.kernel] * (len(by(rows, "kernel")) > 1))
+
+
+def _caveat(row: Row) -> str:
+    unsure = row.unit == metrics.SECONDS and not row.interval
+    return " These times have no interval: --repeat 3 gives them one." * unsure
+
+
+def steep(rows: list[Row]) -> Iterator[str]:
+    """A sentence for each cost that grows faster than its size."""
+    for curve in (one for one in growth.curves(rows) if one.is_steep):
+        operation, (first, *_, last) = curve.operation, curve.fitted
+        own = last.readings[0][1].functions
+        culprit = f" The dearest function is {max(own, key=own.__getitem__)}()." if own else ""
+        yield (
+            f"{operation.name} grows faster than linearly, with an exponent of "
+            f"{'at least ' * bool(last.over)}{curve.exponent:.1f}: {figures.cost(first)} for "
+            f"{growth.size(first):,} {operation.noun}, and {figures.cost(last)} for "
+            f"{growth.size(last):,} ({_where(first, rows, operation.sized_by)}).{culprit}"
+        )
+
+
+def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
+    """The costs of an operation at the largest size, of the cases that differ in `key` alone."""
+    costs = [r for r in rows if r.metric in operations.TABLE[name].costs and key in r.params]
+    sets = grouped(
+        (row for row in costs if row.is_result),
+        lambda r: (r.kernel, r.scenario, r.family, r.table, r.params.without(key)),
+    )
+    return [[r for r in own if r.routes == max(o.routes for o in own)] for own in sets.values()]
+
+
+def _failovers(rows: list[Row]) -> Iterator[str]:
+    def way(row: Row) -> str:
+        held = pick(rows, metric="failover_rtnl", kernel=row.kernel, point_key=row.point_key)
+        notes = [f"RTNL held for {figures.cost(one)}" for one in held[:1]]
+        if row.unit == metrics.SECONDS and row.boots > 1 and not row.over:
+            slowest = figures.amount(max(row.values), row.unit)
+            notes.insert(0, f"{slowest} in the slowest of {row.boots} boots")
+        aside = f" ({'; '.join(notes)})" * bool(notes)
+        return f"{figures.cost(row)} when {captions.REPAIRS[str(row.params['repair'])]}{aside}"
+
+    for own in _sets(rows, operations.FAILOVER, "repair"):
+        first = own[0]
+        verb = "takes" if first.unit == metrics.SECONDS else "costs the kernel"
+        yield (
+            f"With {first.routes:,} routes ({_where(first, rows, 'repair')}), recovering from a "
+            f"lost upstream {verb} {listed([way(r) for r in sorted(own, key=lambda r: r.least)])}."
+        )
+
+
+def _listeners(rows: list[Row]) -> Iterator[str]:
+    for own in _sets(rows, operations.INSERT, "listeners"):
+        none, *some = sorted(own, key=lambda row: int(row.params["listeners"]))
+        if some and not none.params["listeners"]:
+            costs = [
+                f"{figures.cost(row)} with {row.params['listeners']} "
+                f"({figures.percent(row.figure / none.figure - 1)})"
+                for row in some
+            ]
+            yield (
+                f"Inserting {none.routes:,} routes ({_where(none, rows, 'listeners')}) takes "
+                f"{figures.cost(none)} with no netlink listener, {listed(costs)}.{_caveat(none)}"
+            )
+
+
+def _tries(rows: list[Row]) -> Iterator[str]:
+    """A table that kbench did not load has no other figure for its memory."""
+    for row in pick(rows, metric="trie_size") if not pick(rows, metric="memory") else ():
+        yield f"The IPv4 trie takes {captions.mib(row.figure)}, by /proc/net/fib_triestat."
+
+
+def sentences(rows: list[Row]) -> list[str]:
+    return [
+        *captions.timed_shares(rows),
+        *_failovers(rows),
+        *_listeners(rows),
+        *steep(rows),
+        *_tries(rows),
+    ]

@@ -1,0 +1,79 @@
+"""Names for figures that stand in one table: what they share is said once, and the rest in each."""
+
+from collections.abc import Iterator, Sequence
+
+from kbench.report import captions
+from kbench.report.figures import listed
+from kbench.results.records import word
+from kbench.results.rows import Row, by, grouped
+
+
+def _size(routes: int) -> str:
+    """Short, as --sizes takes it, so that a name and its figures fit on a commit message's line."""
+    if routes == 1:
+        return "1 route"
+    return f"{routes:,} routes" if routes % 1000 else f"{routes // 1000:,}k routes"
+
+
+def _facets(row: Row) -> dict[str, str]:
+    """All that says which figure of its scenario this is, but the metric."""
+    return {
+        "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
+        "table": row.table,
+        **{key: f"{key}={word(value)}" for key, value in row.params.items()},
+        "routes": _size(row.routes),
+        "function": row.function and f"{row.function}()",
+        "pattern": row.pattern,
+    }
+
+
+class Names:
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
+        self._varying: dict[str, set[str]] = {}
+        for scenario, own in by(rows, "scenario").items():
+            varying = {"family"} if len(by(own, "family")) > 1 else set()
+            # What goes with the family, as a function and a whole table's size do, is not repeated.
+            for half in by(own, "family").values():
+                facets = [_facets(row) for row in half]
+                varying |= {
+                    key
+                    for key in set().union(*facets)
+                    if len({one.get(key, "default") for one in facets} - {""}) > 1
+                }
+            self._varying[scenario] = varying
+
+    def point(self, row: Row, *but: str) -> str:
+        shown = self._varying[row.scenario] - set(but)
+        words = [text for key, text in _facets(row).items() if key in shown and text]
+        return ", ".join([row.scenario, *words])
+
+    def of(self, row: Row, *but: str) -> str:
+        """No other figure among the rows has this name, unless by a key in `but`."""
+        point = self.point(row, *but)
+        return f"{point}{':' * (point != row.scenario)} {row.metric}"
+
+    def _shared(self, row: Row) -> str:
+        fixed = {k: v for k, v in _facets(row).items() if k not in self._varying[row.scenario]}
+        size = f"{row.routes:,} " * ("routes" in fixed)
+        origin = "synthetic routes" if row.table == "synthetic" else f"routes of {row.table}"
+        settings = [fixed[key] for key in row.params if key in fixed]
+        return ", ".join([size + (origin if "table" in fixed else "routes"), *settings])
+
+    def sentences(self) -> Iterator[str]:
+        """All that the names leave out."""
+        sets = []
+        for scenario, own in by(self._rows, "scenario").items():
+            halves = {name: self._shared(half[0]) for name, half in by(own, "family").items()}
+            alike = len(set(halves.values())) == 1
+            for name, shared in halves.items():
+                both = scenario.startswith(name) or (alike and len(halves) > 1)
+                sets.append((scenario if both else f"{scenario} ({captions.family(name)})", shared))
+        for shared, same in grouped(sets, lambda one: one[1]).items():
+            names = list(dict.fromkeys(name for name, _ in same))
+            if shared != "routes":
+                yield f"{listed(names)} {'have' if names[1:] else 'has'} {shared}."
+        if functions := [f"{row.function}()" for row in self._rows if row.function]:
+            patterns = [row.pattern for row in self._rows if row.pattern]
+            destinations = f", with {listed(patterns)} destinations" if patterns else ""
+            yield f"The lookups are {listed(functions)}{destinations}."

@@ -1,0 +1,57 @@
+"""The commands that repeat a comparison."""
+
+import shlex
+from collections.abc import Iterator
+
+from kbench.judge.compare import DEFAULT_THRESHOLD_PERCENT, Comparison
+from kbench.judge.gate import Gate
+from kbench.results.records import Mode
+
+_PLACES = ("-o", "--output", "--cluster")
+
+
+def _elsewhere(command: str) -> list[str]:
+    """Without its folder, where it would find every point done, or the user's own cluster."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = command.split()
+    return [
+        word
+        for before, word in zip(["", *words], words, strict=False)
+        if before not in _PLACES and word.partition("=")[0] not in _PLACES and word[:2] != "-o"
+    ]
+
+
+def commands(comparison: Comparison, gate: Gate) -> Iterator[list[str]]:
+    options = ["--metric", ",".join(gate.names)] if gate.names else []
+    if (percent := f"{comparison.threshold * 100:g}") != f"{DEFAULT_THRESHOLD_PERCENT:g}":
+        options += ["--threshold", percent]
+    folders = []
+    names = ["before", "after"] if comparison.runs[1:] else ["again"]
+    for name, run in zip(names, comparison.runs, strict=True):
+        command = _elsewhere(run.manifest.command)
+        if run.manifest.mode is Mode.BISECT:  # which has no -o, and prints its own table
+            yield command
+            return
+        end = command.index("--") if "--" in command else len(command)
+        yield [*command[:end], "-o", name, *command[end:] * bool(command[end + 1 :])]
+        folders.append(f"{name}/{run.manifest.variant.name}" if run.manifest.variant else name)
+    yield ["kbench", "compare", *folders, *options]
+
+
+def folded(words: list[str], width: int) -> list[str]:
+    """As lines that a shell takes for one command. An option stays with its value."""
+    units: list[str] = []
+    for before, word in zip(["", *words], words, strict=False):
+        if before.startswith("-") and not word.startswith("-"):
+            units[-1] += f" {shlex.quote(word)}"
+        else:
+            units.append(shlex.quote(word))
+    lines = units[:1]
+    for unit in units[1:]:
+        if len(lines[-1]) + len(unit) + len("  \\") <= width:
+            lines[-1] += f" {unit}"
+        else:
+            lines[-1:] = [f"{lines[-1]} \\", f"    {unit}"]
+    return lines

@@ -1,0 +1,166 @@
+"""A run as a table, CSV or JSON."""
+
+import csv
+import io
+import json
+import statistics
+import sys
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from kbench.report import captions, findings, tables, totals
+from kbench.results import checks, metrics, summary
+from kbench.results.records import Record
+from kbench.results.rows import Row, by
+from kbench.results.store import Run
+
+COLUMNS = (
+    *("kernel", "engine", "scenario", "family", "table", "routes", "params", "function", "pattern"),
+    *("metric", "value", "low", "high", "unit", "boots"),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+WIDTH = 80
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a label that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def _flat(rows: list[Row]) -> Iterator[tuple[Row, dict[str, object]]]:
+    """Yield each row's columns, and after a median of only some destinations, their share."""
+    for row in rows:
+        low, high = row.interval or (row.over and row.least, None)
+        written = {"params": str(row.params), "low": low, "high": high}
+        line = {name: written[name] if name in written else getattr(row, name) for name in COLUMNS}
+        yield row, line
+        if row.timed_part:
+            name = metrics.TIMED_SHARE.replace(metrics.LOOKUP, row.metric)
+            share = {"metric": name, "value": float(f"{100 * row.timed_share:.7g}"), "unit": "%"}
+            yield row, line | share | {"low": None, "high": None}
+
+
+def as_csv(run: Run) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    writer.writerows(map(_as_text, line.values()) for _, line in _flat(summary.rows(run)))
+
+
+def csv_with_params(rows: list[Row]) -> str:
+    """With a column for each parameter, in place of `params`."""
+    at, text = COLUMNS.index("params"), io.StringIO()
+    keys = sorted({key for row in rows for key in row.params})
+    names = [*COLUMNS[:at], *keys, *COLUMNS[at + 1 :]]
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_as_text, names))
+    writer.writerows(
+        [_as_text({**row.params, **line}.get(n)) for n in names] for row, line in _flat(rows)
+    )
+    return text.getvalue()
+
+
+def as_json(run: Run) -> None:
+    print(
+        json.dumps(
+            {
+                "manifest": msgspec.to_builtins(run.manifest),
+                "rows": [line for _, line in _flat(summary.rows(run))],
+            },
+            indent=1,
+        )
+    )
+
+
+def _live_notes(point: Record) -> Iterator[str]:
+    family = captions.family(point.family)
+    if point.routes_left_out:
+        counts = ", and ".join(f"{n:,} {why}" for why, n in point.routes_left_out.items())
+        yield f"These {family} routes were not timed: {counts}."
+    for value in point.values:
+        if value.tables and "+" in str(point.params.get("lookup")):
+            counts = ", ".join(f"{name} for {n:,}" for name, n in value.tables.items())
+            yield f"Under {value.pattern}, these {family} tables answered: {counts} destinations."
+
+
+def footnotes(run: Run, cpus: int) -> list[str]:
+    engine = run.manifest.engine
+    boots = max(point.boot for point in run.points) + 1
+    repeatable = engine.timed and any(point.answers_checked for point in run.points)
+    spread = f"The brackets hold its 95% interval over {boots} boots."
+    if boots < summary.MIN_BOOTS:
+        spread = f"For a 95% interval, use --repeat {summary.MIN_BOOTS} or more." * repeatable
+    unit = "" if engine.timed else ", in instructions (insns)"
+    notes = [
+        f"The column lookup is the median cost of one lookup{unit}. {spread} The MAD, or "
+        "median absolute deviation, is the spread between batches of lookups within a boot, and "
+        "is not an error bar.",
+    ]
+    notes += [note for point in run.points for note in _live_notes(point)]
+    if any(checks.values_of(run, "memory")):
+        notes.append(
+            f"The memory is read after the routes are inserted. The memory on {cpus} CPUs is an "
+            "estimate, for the case in which each CPU has used every route."
+        )
+    if any(checks.values_of(run, "route_slabs")):
+        notes.append(
+            "The column slabs is the size of the caches that hold this family's trees on the whole "
+            "machine, which is less than all that the routes cost. It is n/a if the kernel merges "
+            "those caches with others."
+        )
+    if any(checks.values_of(run, metrics.PACKET)):
+        notes.append(
+            "The column packet is the median cost of one packet from the receive path to the "
+            "link, with no driver."
+        )
+    if any(checks.values_of(run, metrics.ESTIMATE)):
+        notes.append("Atomic operations and cache events are for one lookup, in a simulated CPU.")
+    if controls := by(checks.controls(*run.points), "length"):
+        medians = (statistics.median(one.read for one in own) for own in controls.values())
+        notes.append(
+            f"As a check of the measurement, loops of {' and '.join(map(str, controls))} "
+            f"instructions read {' and '.join(f'{one:.1f}' for one in medians)} {engine.unit}."
+        )
+    scalings = [value for _, value in checks.values_of(run, "control_scaling")]
+    for count, values in by(scalings, "cpus").items():
+        median = statistics.median(value.value or 0 for value in values)
+        notes.append(f"On {count} CPUs a control loop did {median:.2f} times the work of one.")
+    if checked := sum(point.answers_checked for point in run.points):
+        notes.append(f"The results of {checked:,} lookups were checked.")
+    if any(point.stacks for point in run.points) and engine.timed:
+        notes.append("These times are of a kernel with frame pointers, while perf sampled it.")
+    return notes
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(captions.printable(" ".join(text.split())), WIDTH, break_on_hyphens=False)
+
+
+def _text(table: tables.Table) -> str:
+    depth = max(column.heading.count("\n") for column in table.columns) + 1
+    columns = [
+        [
+            f"{cell:{'<' if column.is_text else '>'}{column.width}}"
+            for cell in [
+                *[*column.heading.split("\n"), ""][:depth],
+                "-" * column.width,
+                *column.cells,
+            ]
+        ]
+        for column in table.columns
+    ]
+    lines = [(" " * tables.GAP).join(line).rstrip() for line in zip(*columns, strict=True)]
+    return "\n".join([_wrapped(f"{table.caption}:")] * bool(table.caption) + lines)
+
+
+def as_table(run: Run, cpus: int) -> None:
+    rows = summary.rows(run)
+    blocks = list(map(_wrapped, checks.wrong_answers(run)))
+    for kernel in run.kernels:
+        own = [row for row in rows if row.kernel == kernel.label]
+        blocks += [_wrapped(captions.kernel(kernel)), *map(_text, tables.tables(own, cpus, WIDTH))]
+    blocks.append(_wrapped(" ".join([captions.engine(run.manifest), *footnotes(run, cpus)])))
+    sentences = [*findings.sentences(rows), *totals.sentences(rows, cpus)]
+    print(*blocks, *map(_wrapped, sentences), sep="\n\n")

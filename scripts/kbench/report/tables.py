@@ -1,0 +1,126 @@
+"""One kernel's rows as tables of a given width, with a column for each metric that has one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kbench.report import captions, figures, totals
+from kbench.results import metrics
+from kbench.results.records import word
+from kbench.results.rows import LOOKUP, POINT, Row, by, grouped
+
+GAP = 2
+_KEYS_SHARE = 0.55  # of the width; a table with wider keys is split by the widest
+
+_Line = tuple[dict[str, str], list[Row]]  # what says which line it is, and its figures
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str  # a second line is the unit
+    cells: list[str]
+    is_text: bool = False
+
+    @property
+    def width(self) -> int:
+        return max(map(len, [*self.heading.split("\n"), *self.cells]))
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    columns: list[Column]
+
+    @property
+    def lines(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def _width(columns: list[Column]) -> int:
+    return sum(column.width + GAP for column in columns) - GAP
+
+
+def _keys(row: Row) -> dict[str, str]:
+    keys = {
+        "route set": row.scenario,
+        "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
+        "table": row.table,
+        **{key: word(value) for key, value in row.params.items()},
+        "routes": f"{row.routes:,}",
+        "function": row.function,
+        "pattern": row.pattern,
+    }
+    return {key: captions.printable(text) for key, text in keys.items()}
+
+
+def _cell(row: Row | None, scale: figures.Scale) -> str:
+    if row and row.over:
+        return figures.over(row, scale)
+    if not row or row.value is None:
+        return "unavailable" if row and row.metric == metrics.LOOKUP else "n/a" * bool(row)
+    if row.interval and row.metric in metrics.MEDIANS:
+        return f"{scale(row.value)} [{', '.join(map(scale, row.interval))}]"
+    return scale(row.value)
+
+
+def _figure_columns(lines: list[_Line], cpus: int) -> Iterator[Column]:
+    named = [{row.metric: row for row in rows} for _, rows in lines]
+    present = {name: metrics.find(name) for line in named for name in line}
+    for name in sorted((n for n in present if present[n].column), key=metrics.rank):
+        rows = [line.get(name) for line in named]
+        if name.endswith("_waits") and not any(row.value for row in rows if row):
+            continue
+        unit = next(row.unit for row in rows if row)
+        scale = figures.scale([row.least for row in rows if row and row.is_result], unit)
+        heading = present[name].column.replace("N", "".join(re.findall(r"\d+", name)))
+        yield Column(f"{heading}\n{scale.unit}".strip(), [_cell(row, scale) for row in rows])
+    if "memory" in present:
+        projected = [totals.on_cpus(rows, cpus) for _, rows in lines]
+        scale = figures.scale(list(filter(None, projected)), metrics.BYTES)
+        cells = ["n/a" if size is None else scale(size) for size in projected]
+        yield Column(f"on {cpus} CPUs\n{scale.unit}", cells)
+
+
+def _caption(fixed: dict[str, str]) -> str:
+    forms = {"route set": "{}", "family": "{}", "table": "{} routes", "function": "{}()"}
+    forms |= {"pattern": "{} destinations"}
+    return ", ".join(
+        forms.get(key, key + " {}").format(text) for key, text in fixed.items() if text
+    )
+
+
+def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
+    """A key that all the lines share goes into the caption. Figures that do not fit go on below."""
+    order = ["route set", "family", "table", "", "routes", "function", "pattern"]
+    names = sorted(
+        {n: 0 for keys, _ in lines for n in keys}, key=lambda n: order.index(n * (n in order))
+    )
+    cells = {name: [keys.get(name, "") for keys, _ in lines] for name in names}
+    fixed = {n: own[0] for n, own in cells.items() if len(set(own)) == 1 and n != "routes"}
+    keys = [
+        Column(n, own, n in order and n != "routes") for n, own in cells.items() if n not in fixed
+    ]
+    if keys[1:] and _width(keys) > _KEYS_SHARE * width:
+        widest = max((k for k in keys if k.heading != "routes"), key=lambda k: k.width).heading
+        for part in grouped(lines, lambda line: line[0].get(widest)).values():
+            yield from _laid_out(part, cpus, width)
+        return
+    caption, columns = _caption(fixed), list(keys)
+    for column in _figure_columns(lines, cpus):
+        if len(columns) > len(keys) and _width([*columns, column]) > width:
+            yield Table(caption, columns)
+            caption, columns = "", list(keys)
+        columns.append(column)
+    yield Table(caption, columns)
+
+
+def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
+    """Plain route sets share their tables, and a scenario with keys has its own."""
+    keyed = {row.scenario for row in rows if row.params.without("density") or row.is_users}
+    for own in grouped(rows, lambda row: row.scenario * (row.scenario in keyed)).values():
+        calls = [row for row in own if row.function and row.metric != "control"]
+        lookups = by([row for row in calls if row.level != metrics.PACKET], *LOOKUP)
+        packets = by([row for row in calls if row.level == metrics.PACKET], *LOOKUP)
+        points = by([row for row in own if not row.function], *POINT)
+        for found in filter(None, (lookups, packets, points)):
+            yield from _laid_out([(_keys(line[0]), line) for line in found.values()], cpus, width)

@@ -1,0 +1,210 @@
+"""What a comparison says, as sentences and lines of a table. `forms` lays them out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kbench import operations
+from kbench.judge import noise
+from kbench.judge.change import SAME, UNJUDGED, Change
+from kbench.judge.compare import Comparison, Pair
+from kbench.judge.gate import Gate
+from kbench.report import captions, conclusion, counters, figures, findings, repeat
+from kbench.report.figures import listed
+from kbench.report.names import Names
+from kbench.results import checks, metrics
+from kbench.results.records import KernelFacts, Mode
+from kbench.results.rows import by, grouped
+
+HEADINGS = ("", "before", "after", "", "change", "", "95% interval")
+
+
+@dataclass(frozen=True)
+class Step:
+    before: str
+    after: str
+    lines: list[list[str]]  # under HEADINGS
+    unchanged: str
+    remarks: list[str]
+    functions: tuple[str, list[list[str]]]  # a sentence, and lines under counters.HEADINGS
+
+
+@dataclass(frozen=True)
+class Verdict:
+    opening: list[str]  # the conclusion, and each wrong answer
+    subject: str
+    steps: list[Step]
+    closing: list[str]
+    commands: list[list[str]]
+
+
+def _kernel(kernel: KernelFacts) -> str:
+    changes = [change for change in kernel.changes if change not in kernel.label]
+    config = f"{kernel.config} config, {'SMP' if kernel.smp else 'not SMP'}"
+    label = f"{kernel.label}: " * (not kernel.commit.startswith(f"{kernel.label} "))
+    return ", ".join([label + kernel.commit, *changes, kernel.release, config])
+
+
+def _subject(comparison: Comparison, names: Names) -> Iterator[str]:
+    manifest = comparison.manifest
+    engine, kbench = manifest.engine, f"kbench {manifest.kbench}"
+    if not engine.timed:
+        yield f"{kbench} counted instructions (insns) in QEMU, with its {engine.name} engine."
+    else:
+        pairs = max((change.pairs for change in comparison.changes), default=0)
+        boots = f", over {pairs} pairs of boots" * (pairs > 1)
+        where = f"its {engine.name} engine on {captions.cpu(manifest)}"
+        yield f"{kbench} took these times with {where}{boots}."
+    if comparison.of_cases:
+        yield f"The kernel is {_kernel(comparison.pairs[0].new)}."
+    yield from names.sentences()
+    yield from captions.timed_shares([change.row for change in comparison.changes])
+
+
+def _line(change: Change, name: str) -> list[str]:
+    scale = figures.scale([change.before, change.after], change.row.unit)
+    bounds = [f"{bound:+.0%}" for bound in (change.low, change.high) if bound is not None]
+    sides = (change.base, change.before), (change.row, change.after)
+    cells = [figures.over(row, scale) if row.over else scale(figure) for row, figure in sides]
+    percent = "" if change.base.over or change.row.over else figures.percent(change.change)
+    return [name, *cells, scale.unit, percent, change.verdict, " to ".join(bounds)]
+
+
+def _limit(fraction: float) -> str:
+    return f"{fraction * 100:.2g}%" if fraction < 0.1 else f"{fraction:,.0%}"
+
+
+def _hidden(changes: list[Change], threshold: float) -> str:
+    """A percentage says nothing of a count that was zero or nearly so. Its limit is an amount."""
+    metric = changes[0].metric
+    least = 10 * metric.noise.amount if metric.unit == metrics.COUNT else 0
+    large = [c.smallest or threshold for c in changes if c.before > least]
+    small = [
+        (c.smallest or 0) * c.before or metric.noise.amount for c in changes if c.before <= least
+    ]
+    shares = [_limit(max(large))] if large else []
+    amounts = [f"{float(f'{max(small):.2g}'):,g}"] if any(small) else []
+    return " or ".join(shares + amounts) or _limit(threshold)
+
+
+def _kind(change: Change) -> str:
+    """The lesser counts of all the operations are named together."""
+    name = change.row.metric
+    if not (operation := metrics.operation_of(name)) or name in operation.costs:
+        return name
+    return f"an operation's {'RCU waits' if name.endswith('waits') else name.rpartition('_')[2]}"
+
+
+def _unchanged(changes: list[Change], threshold: float, others: bool) -> str:
+    """One line for them all, with the largest change that could have hidden in each metric."""
+    if not changes:
+        return ""
+    own = grouped(sorted(changes, key=lambda c: metrics.rank(c.row.metric)), _kind)
+    limits = {name: _hidden(own[name], threshold) for name in own}
+    groups = grouped(limits, limits.__getitem__).items()
+    which = f"None of the {'other ' * others}{len(changes):,} figures changed"
+    if not changes[1:]:
+        which = f"The {'other ' * others}figure did not change"
+    under = "; ".join(f"under {limit} in {listed(names)}" for limit, names in groups)
+    return f"{which}. A change would have gone unreported if it was {under}."
+
+
+def _follows(change: Change, pair: Pair) -> bool:
+    operation = metrics.operation_of(change.row.metric)
+    return bool(operation and not change.metric.operation) and any(
+        other.changed
+        and other.worse == change.worse
+        and other.row.point_key == change.row.point_key
+        for other in pair.changes
+        if operation and other.row.metric in operation.costs
+    )
+
+
+def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
+    """Times with no verdict are still set side by side, where they are the ones asked about."""
+    keys = [key for case in pair.cases or () for key in case]
+    asked = {id(change) for change in pair.changes if gate.covers(change.row, comparison)}
+    shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and id(c) in asked)]
+    # Where only the instructions moved, the estimate would say the same again.
+    moved = {metrics.of_lookup(change.row.metric) for change in shown}
+    if "lookup_mean" in moved and moved.isdisjoint(metrics.COUNTERS):
+        named = asked if gate.names else set()
+        shown = [c for c in shown if not c.row.metric.endswith("_estimate") or id(c) in named]
+    # An operation's misses and atomics mostly follow its instructions.
+    shown = [c for c in shown if id(c) in asked or not _follows(c, pair)]
+    same = [change for change in pair.changes if change.verdict == SAME]
+    sides = [_kernel(pair.base), _kernel(pair.new)]
+    before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
+    lines = [_line(change, names.of(change.row, *keys)) for change in shown]
+    unchanged = _unchanged(same, comparison.threshold, bool(lines))
+    remarks = [*counters.trade_offs(pair, names), *counters.operations(pair, names)]
+    return Step(before, after, lines, unchanged, remarks, counters.function_table(pair, names))
+
+
+def not_judged(comparison: Comparison) -> list[str]:
+    """Each is what lacks a verdict, and why."""
+    changes, manifest = comparison.changes, comparison.manifest
+    obstacles = grouped([c for c in changes if c.verdict == UNJUDGED], lambda c: c.obstacle)
+    found = [
+        f"{listed([c.row.metric for c in own])}, since {why}" for why, own in obstacles.items()
+    ]
+    alone = [row for pair in comparison.pairs for row in pair.one_sided]
+    if alone:
+        where = listed([row.scenario for row in alone])
+        found.append(f"{listed([r.metric for r in alone])} in {where}, where a side has no figure")
+    present = {metrics.find(row.metric).operation for row in alone + [c.row for c in changes]}
+    if absent := [name for name in (metrics.LOOKUP, *operations.USUAL) if name not in present]:
+        found.append(f"{listed(absent)}, which this run did not measure")
+    if not all(run.complete or run.manifest.left_out for run in comparison.runs):
+        found.append("the boots that are missing from the run")
+    found += [
+        f"{label}, whose own change shows in the next kernel's ({cause})"
+        if manifest.mode.stepwise
+        else f"{label} ({cause})"
+        for label, cause in manifest.left_out.items()
+    ]
+    return found
+
+
+def _culprits(comparison: Comparison) -> Iterator[str]:
+    for worse in (True, False):
+        for pair in comparison.pairs:
+            moved = [c for c in pair.changes if c.changed and c.worse == worse]
+            for verdict, own in grouped(moved, lambda change: change.verdict).items():
+                which = listed([change.row.metric for change in own])
+                yield f"{verdict.capitalize()} from {pair.new.commit}: {which}."
+
+
+def _closing(comparison: Comparison) -> Iterator[str]:
+    if comparison.manifest.mode is Mode.SERIES:
+        yield from _culprits(comparison)
+    for own in by(comparison.changes, "row.scenario", "row.family", "row.metric").values():
+        if any(change.changed for change in own):
+            yield from findings.steep(list({row: 0 for c in own for row in (c.base, c.row)}))
+    engine = comparison.manifest.engine
+    blind = f" The {engine.name} engine is blind to {engine.blind_to}." * bool(engine.blind_to)
+    spared = "; ".join(not_judged(comparison))
+    yield (f"Not judged: {spared}." if spared else "No measurement was left out.") + blind
+    if any(change.row.metric == metrics.ESTIMATE for change in comparison.changes):
+        yield f"Misses are those of a model with 32 KiB of L1 and 1 MiB of L2. {counters.weights()}"
+    if any(change.p_value is not None for change in comparison.changes):
+        yield (
+            "A time counts as changed if a paired t-test says so, with Holm's correction at "
+            f"{noise.ALPHA:.0%}."
+        )
+    kernels = [kernel for pair in comparison.pairs for kernel in (pair.base, pair.new)]
+    kernels = kernels or comparison.manifest.kernels
+    yield f"Compiler: {listed([kernel.compiler for kernel in kernels])}."
+
+
+def verdict(comparison: Comparison, gate: Gate) -> Verdict:
+    names = Names([row for change in comparison.changes for row in (change.row, change.base)])
+    judged = not comparison.of_cases
+    concluded = conclusion.sentence(gate.rule(comparison), comparison, names) if judged else ""
+    return Verdict(
+        [concluded] * judged
+        + [text for run in comparison.runs for text in checks.wrong_answers(run)],
+        " ".join(_subject(comparison, names)),
+        [_step(pair, comparison, gate, names) for pair in comparison.pairs],
+        list(_closing(comparison)),
+        list(repeat.commands(comparison, gate)),
+    )

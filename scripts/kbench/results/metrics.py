@@ -1,0 +1,241 @@
+"""The table of metrics. `show`, `compare`, `plot` and `report` all work from it."""
+
+import functools
+import re
+from dataclasses import dataclass, replace
+
+from kbench import operations
+from kbench.results.records import INSTRUCTIONS, NS, WRONG, Number, Value
+
+HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
+COST = ""  # as a unit: ns or instructions, whichever the instrument reads
+BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
+MEDIANS = LOOKUP, PACKET = "lookup", "packet"
+COUNTED_INSTRUCTIONS, TRANSFERS, ESTIMATE = (
+    "lookup_instructions",
+    "lookup_transfers",
+    "lookup_estimate",
+)
+# What the model of a CPU counts, in the plugin's order, and the weight of each in the estimate.
+COUNTERS = {
+    COUNTED_INSTRUCTIONS: 1,
+    "lookup_atomics": 20,
+    "lookup_l1_misses": 10,
+    "lookup_l2_misses": 100,
+    TRANSFERS: 100,
+}
+MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # as in the plugin
+MEMORY_TOTALS = ("memory", "memory_after_lookups")
+TIMED_SHARE = "lookup_timed_share"
+
+
+@dataclass(frozen=True)
+class Direction:
+    """What a rise and a fall are called, and which of them is a regression."""
+
+    rise: str
+    fall: str
+    rise_is_worse: bool = True
+
+
+SLOWER = Direction("slower", "faster")
+LARGER = Direction("larger", "smaller")
+FASTER = Direction("faster", "slower", rise_is_worse=False)
+MORE = Direction("more", "fewer")
+FEWER = Direction("more", "fewer", rise_is_worse=False)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How far two boots of one kernel can lie apart: a share of the figure, plus an amount.
+
+    docs/patches.md says how these were found. A time has no such bound, and is tested over
+    pairs of boots instead.
+    """
+
+    share: float = 0
+    amount: float = 0
+
+    def of(self, figure: float) -> float:
+        return self.share * abs(figure) + self.amount
+
+
+EXACT = Noise()
+_LOOKUP_COUNT = Noise(amount=0.25)
+_PACKET_COUNT = Noise(amount=1)
+# Which small objects share a line depends on the order in which RCU freed others.
+_MISSES = Noise(0.03, 0.05)
+_MEMORY = Noise(amount=2048)
+# Hash tables get random seeds, and the allocator's path depends on when RCU frees.
+_TABLE_COUNT = Noise(0.01, 25_000)
+_TABLE_MISSES = Noise(0.25, 2000)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # N stands for a number, and PART for a slab's name
+    unit: str
+    meaning: str
+    direction: Direction | None = None  # None: a detail of another metric, which is not judged
+    noise: Noise = EXACT
+    operation: str = ""  # whose cost it is
+    heading: str = ""  # of its column in `show`; the default is the name of a judged metric
+    decides: bool = True  # whether a judged metric sets the exit status without being named
+
+    @property
+    def column(self) -> str:
+        return (self.heading or (self.name if self.direction else "")).strip(HIDDEN)
+
+
+def _on_the_table(operation: operations.Operation) -> list[Metric]:
+    name, to = operation.name, f"to {operation.deed}"
+
+    def count(suffix: str, meaning: str, noise: Noise, gates: bool = False) -> Metric:
+        return Metric(f"{name}_{suffix}", COUNT, meaning, MORE, noise, name * gates, HIDDEN, gates)
+
+    counted = f"The kernel's instructions {to}, with the work that it defers."
+    waits = f"The RCU grace periods that the kernel waits for {to}."
+    return [
+        Metric(name, SECONDS, f"The wall time {to}.", SLOWER, operation=name),
+        Metric(f"{name}_instructions", INSTRUCTIONS, counted, SLOWER, _TABLE_COUNT, name, name),
+        Metric(f"{name}_rcu_waits", COUNT, waits, MORE, EXACT, name, f"{name} waits"),
+        count("full_rcu_waits", f"Those of {name}_rcu_waits that are not expedited.", EXACT, True),
+        count("atomics", f"The atomic operations {to}.", Noise(0.05, 200)),
+        count("l1_misses", f"The misses in the model's L1 data cache {to}.", _TABLE_MISSES),
+        count("l2_misses", f"The misses in the model's L2 cache {to}.", _TABLE_MISSES),
+    ]
+
+
+def of_packet(name: str) -> str:
+    """A packet has each metric that a lookup has."""
+    return re.sub(f"^{LOOKUP}", PACKET, name)
+
+
+def of_lookup(name: str) -> str:
+    return re.sub(f"^{PACKET}", LOOKUP, name)
+
+
+def _for_packets(metric: Metric) -> Metric:
+    return replace(
+        metric,
+        name=of_packet(metric.name),
+        meaning=metric.meaning.replace(LOOKUP, PACKET),
+        operation=of_packet(metric.operation),
+        heading=metric.heading.replace(LOOKUP, PACKET),
+        noise=_PACKET_COUNT if metric.noise is _LOOKUP_COUNT else metric.noise,
+    )
+
+
+# fmt: off
+_OF_LOOKUPS = [
+    Metric(LOOKUP, COST, "The median cost of one lookup, over the batches.",
+           SLOWER, _LOOKUP_COUNT, LOOKUP),
+    Metric("lookup_mean", COST, "The mean cost of one lookup, with interrupts left out.",
+           SLOWER, _LOOKUP_COUNT, LOOKUP, heading="mean"),
+    Metric("lookup_mad", COST, "The median absolute deviation of the batches: their spread, and "
+           "not the error of the median.", heading="MAD"),
+    Metric(COUNTED_INSTRUCTIONS, INSTRUCTIONS, "The instructions of one lookup, as the plugin "
+           "counts them for each function."),
+    Metric("lookup_atomics", COUNT, "The atomic operations of one lookup.",
+           MORE, Noise(amount=0.005), heading="atomics"),
+    Metric("lookup_l1_misses", COUNT, "One lookup's misses in the model's L1 data cache.",
+           MORE, _MISSES, heading="L1 misses"),
+    Metric("lookup_l2_misses", COUNT, "One lookup's misses in the model's L2 cache.",
+           MORE, _MISSES, heading="L2 misses"),
+    Metric(TRANSFERS, COUNT, "The lines that one lookup takes from another CPU, in the model.",
+           MORE, _MISSES, heading="transfers"),
+    Metric(ESTIMATE, "points", "A weighted sum of the model's counts, which is not a time.",
+           Direction("higher", "lower"), Noise(0.02), heading=HIDDEN),
+    Metric(TIMED_SHARE, "%", "The share of the destinations that each lookup's figure is of."),
+    Metric("lookup_p99", COST, "Under churn, the 99th percentile of single lookups.",
+           SLOWER, heading="p99"),
+    Metric("lookup_p999", COST, "Under churn, the 99.9th percentile of single lookups.",
+           SLOWER, heading="p99.9"),
+    Metric("lookup_reader_N", COST, "The median of the Nth reader.", heading="reader N"),
+    Metric("lookup_rate", RATE, "The lookups a second of all readers together.",
+           FASTER, heading="lookups"),
+]
+TABLE = [
+    *_OF_LOOKUPS,
+    *(_for_packets(metric) for metric in _OF_LOOKUPS if metric.unit != RATE),
+    Metric("packet_routing_share", "%", "The forwarding lookup's cost, over a single packet's.",
+           heading="routing"),
+    Metric(WRONG, COUNT, "The kernel gave a wrong answer, so that boot has no figure.",
+           heading="wrong"),
+    Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
+    Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
+           heading="overlooked"),
+    Metric("paths_reached", COUNT, "How many of a route's ECMP paths were seen, over all routes.",
+           FEWER, heading="paths seen"),
+    Metric("share_walk", "%", "The table walk's share of a profile.", heading="walk"),
+    Metric("share_rules", "%", "The rules' share of a profile.", heading="rules"),
+    Metric("share_rest", "%", "The rest of a profile.", heading="rest"),
+    Metric("control", COST, "The cost of a chain of instructions whose length is known."),
+    Metric("control_scaling", "ratio", "A control's work on all the lab's CPUs, over one CPU's."),
+    # The tree's shape explains a cost, and is not one.
+    Metric("depth_avg", COUNT, "The average depth of the tree.",
+           LARGER, heading="depth", decides=False),
+    Metric("depth_max", COUNT, "The greatest depth of the tree.",
+           LARGER, heading="max depth", decides=False),
+    Metric("nodes", COUNT, "The internal nodes of the IPv4 trie, or IPv6's fib6_nodes.",
+           LARGER, decides=False),
+    Metric("null_pointers", COUNT, "The empty slots of the IPv4 trie.",
+           LARGER, heading=HIDDEN, decides=False),
+    Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
+           LARGER, heading=HIDDEN, decides=False),
+    *(metric for one in operations.TABLE.values() for metric in _on_the_table(one)),
+    Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
+           heading="lock held"),
+    Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
+    Metric("insert_tenth_N", SECONDS, "The wall time of the Nth tenth of the insertion."),
+    Metric("route_slabs", BYTES, "The slabs of the family's routes, for the whole machine.",
+           heading="slabs"),
+    Metric("max_size", COUNT, "The kernel's own net.ipv6.route.max_size, which kbench lifts."),
+    Metric("max_size_used", COUNT, "The entries that count against that limit."),
+    Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.",
+           LARGER, _MEMORY),
+    Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route.",
+           LARGER, _MEMORY, heading=HIDDEN),
+    Metric("memory_PART", BYTES, "One of the parts that add up to a memory total."),
+    Metric("base_memory", BYTES, "The memory that does not grow with the number of CPUs."),
+    Metric("per_cpu_memory", BYTES, "What each CPU adds, once it has used every route."),
+]
+# fmt: on
+
+
+@functools.cache
+def find(name: str) -> Metric:
+    """A later kbench may have stored a metric that this one does not know. It is only listed."""
+    for metric in TABLE:
+        if re.fullmatch(metric.name.replace("N", r"\d+").replace("PART", ".+"), name):
+            return metric
+    return Metric(name, "", "")
+
+
+def rank(name: str) -> tuple[int, int, str]:
+    """Sorts as the table does."""
+    metric = find(name)
+    return TABLE.index(metric) if metric in TABLE else len(TABLE), len(name), name
+
+
+def judged() -> list[Metric]:
+    return [metric for metric in TABLE if metric.direction]
+
+
+def operation_of(name: str) -> operations.Operation | None:
+    """The operation on the table that a metric is of."""
+    return next((o for o in operations.TABLE.values() if f"{name}_".startswith(f"{o.name}_")), None)
+
+
+def is_timed(unit: str) -> bool:
+    """Times, and rates, depend on what else the machine does. Counts and sizes do not."""
+    return unit in (NS, SECONDS, RATE)
+
+
+def value(name: str, figure: Number | None, cost_unit: str = "", **facts: object) -> Value:
+    """What an instrument stores for a metric of the table, which gives the unit."""
+    metric = find(name)
+    if not metric.meaning:
+        raise LookupError(f"the table of metrics has no row for {name}")
+    fields = {"function": "", "pattern": ""} | facts
+    return Value(name, value=figure, unit=metric.unit or cost_unit, **fields)  # type: ignore[arg-type]

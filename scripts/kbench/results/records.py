@@ -1,0 +1,299 @@
+"""The structures that a run stores. docs/results.md describes them for readers of the files.
+
+A field with a default is one that an earlier release may not have written.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType, field
+
+FORMAT = 1
+Unit = Literal["ns", "instructions"]  # of a lookup
+NS: Unit = "ns"
+INSTRUCTIONS: Unit = "instructions"
+WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
+# The functions that the 2017 articles time, which are the defaults, and their levels.
+USUAL_LEVELS = {"fib_lookup": "table", "ip6_route_output_flags": "output"}
+
+Setting = bool | int | float | str
+Number = int | float
+Stacks = dict[str, int]  # the weight of each call stack, whose frames are parted by ";"
+_Count = Annotated[int, Meta(ge=0)]
+
+
+def word(setting: Setting) -> str:
+    if isinstance(setting, bool):
+        return "yes" if setting else "no"
+    return f"{setting:g}" if isinstance(setting, float) else str(setting)
+
+
+def _setting(text: str) -> Setting:
+    if re.fullmatch(r"\d+(\.\d+)?", text, re.ASCII):
+        return float(text) if "." in text else int(text)
+    return {"yes": True, "no": False}.get(text, text)
+
+
+class Params(Mapping[str, Setting]):
+    """The keys that a scenario sets for one point. In files they are sorted `key=value` words."""
+
+    def __init__(self, settings: Mapping[str, Setting] | None = None, **more: Setting) -> None:
+        self._settings = dict(sorted({**(settings or {}), **more}.items()))
+        self._text = " ".join(f"{key}={word(value)}" for key, value in self._settings.items())
+
+    @classmethod
+    def parse(cls, text: str) -> "Params":
+        if not isinstance(text, str) or not all("=" in one for one in text.split()):
+            raise ValueError("Expected key=value words")
+        pairs = (one.split("=", 1) for one in text.split())
+        return cls({key: _setting(value) for key, value in pairs})
+
+    def without(self, *keys: str) -> "Params":
+        return Params({key: value for key, value in self.items() if key not in keys})
+
+    def __getitem__(self, key: str) -> Setting:
+        return self._settings[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._settings)
+
+    def __len__(self) -> int:
+        return len(self._settings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Params) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"Params({self._text})"
+
+
+class PointKey(Struct, frozen=True, kw_only=True):
+    """Which point a figure is of."""
+
+    scenario: str
+    family: Literal["ipv4", "ipv6"]
+    table: str
+    routes: Annotated[int, Meta(gt=0)]
+    params: Params
+
+    @property
+    def point_key(self) -> "PointKey":
+        return PointKey(**self.key_fields)
+
+    @property
+    def key_fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in PointKey.__struct_fields__}
+
+    @property
+    def point_name(self) -> str:
+        family = "" if self.scenario.startswith(self.family) else self.family
+        words = [self.scenario, family, f"({self.table})", str(self.params)]
+        return f"{' '.join(filter(None, words))}, {self.routes:,} routes"
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """One metric in one boot. A value of None is unavailable, which is not zero."""
+
+    metric: str
+    function: str
+    pattern: str
+    value: Number | None
+    unit: str
+    resolution: float | None = None  # the least that the value can move by
+    overhead: float | None = None
+    batch: int | None = None
+    samples: int | None = None
+    slices: int | None = None  # that the samples were taken in, with other labs' between them
+    slice_medians: list[float] | None = None  # in the order that they were taken
+    hits: int | None = None
+    misses: int | None = None
+    destinations: int | None = None  # that the pattern drew
+    measured: int | None = None  # how many of them the figure is of
+    tables: dict[str, int] | None = None  # in a live run, how many of those each table answered
+    reason: str = ""  # why it is unavailable, or what was wrong
+    over: Number | None = None  # the limit that an operation passed, which left it with no value
+    meminfo: int | None = None  # what /proc/meminfo says of a memory total
+    slack: int | None = None  # the part of it that lies in pages which are filled by chance
+    functions: dict[str, float] | None = None  # each kernel function's part of a count
+    stacks: dict[str, float] | None = None  # in a profile, each call stack's part
+    cpus: int | None = None  # that a control ran on
+
+
+class Load(Struct, frozen=True):
+    others: float  # how many other CPUs were busy
+    steal: float  # the share of the lab's CPU that a hypervisor took
+
+
+class Record(PointKey, frozen=True, kw_only=True, omit_defaults=True):
+    """One boot of one point: a line of points.jsonl."""
+
+    kernel: str
+    boot: _Count
+    session: str = field(name="sitting")  # shared by the labs that were measured together
+    time: str
+    answers_checked: _Count
+    load: Load
+    tsc_khz: int = 0
+    tree: str | None = None
+    stacks: dict[str, Stacks] | None = None  # for each function
+    reused: bool = False  # the boot was an earlier run's
+    routes_left_out: dict[str, int] | None = None  # that a live run cannot time, by the reason
+    values: list[Value]
+
+    @property
+    def functions(self) -> set[str]:
+        """Of the kernel, that a lookup is known to go through."""
+        return {name for one in self.values if one.function for name in one.functions or ()}
+
+    @property
+    def wrong(self) -> str:
+        """What the kernel answered wrongly in this boot, or "" if nothing."""
+        return next((one.reason for one in self.values if one.metric == WRONG), "")
+
+
+class EngineFacts(Struct, frozen=True):
+    name: str
+    unit: Unit
+    blind_to: str
+    shared: bool = False  # other programs run in its kernel
+
+    @property
+    def timed(self) -> bool:
+        return self.unit == NS
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    """None where the machine does not say, as most VMs do not."""
+
+    cpu: str
+    cpus: int | None = None
+    pinned_to: int
+    core_type: str | None = None  # of that CPU, if the machine has several
+    emulated: bool = False
+    governor: str | None
+    boost: bool | None
+    smt: bool | None
+    invariant_tsc: bool
+    virtual: bool = False
+    host_kernel: str = ""
+    huge_pages: str | None = None  # the host's policy for transparent ones, which a kvm lab gets
+    tsc_khz: int | None = None
+    caches: dict[str, int] = field(default_factory=dict)  # bytes of data, by level, of that CPU
+
+
+class KernelFacts(Struct, frozen=True, kw_only=True):
+    label: str
+    key: str
+    release: str
+    commit: str
+    compiler: str
+    changes: list[str]
+    append: str = ""
+    smp: bool
+    config: str
+    config_digest: str
+    # Bytes, of the functions that a lookup of the run went through; 0 for one that it lacks.
+    code_sizes: dict[str, int] = field(default_factory=dict)
+    cmdline: str = ""
+
+
+class TableFacts(Struct, frozen=True):
+    name: str
+    format: str
+    origin: str
+    ipv4: str  # digests
+    ipv6: str
+
+
+class Variant(Struct, frozen=True, omit_defaults=True):
+    name: str
+    title: str
+    family: str = ""
+    x86: bool = False
+
+
+class Mode(Enum):
+    """The command that made a run."""
+
+    RUN = "run"
+    HISTORY = "history"
+    SERIES = "series"
+    BISECT = "bisect"
+    PROFILE = "profile"
+    TREE = "tree"
+    VARIANT = "variant"
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether each kernel is set against the one before, and not against the first."""
+        return self in (Mode.HISTORY, Mode.SERIES)
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    """manifest.json."""
+
+    format: int = FORMAT
+    kbench: str
+    command: str
+    started: str
+    route_sets: dict[str, str]  # digests, by the names of the points
+    kind: str  # as format 1 has it: read `mode` and `variant` instead
+    engine: EngineFacts
+    machine: Machine
+    seed: int
+    module: str
+    fingerprint: dict[str, str] = field(default_factory=dict)  # the version of each tool
+    tables: list[TableFacts] = field(default_factory=list)
+    patterns: dict[str, str]
+    suite: str = ""
+    levels: dict[str, str] = field(default_factory=USUAL_LEVELS.copy)
+    own_scenarios: list[str] = field(default_factory=list)
+    # What a scenario is about, where that is not the lookup.
+    operations: dict[str, list[str]] = field(default_factory=dict)
+    variant: Variant | UnsetType = UNSET
+    plan: str
+    kernels: list[KernelFacts]
+    complete: bool = False
+    records: int | None = None  # in points.jsonl, when the run ended
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.variant and self.kind not in {mode.value for mode in Mode}:
+            raise ValueError(f"there is no kind of run {self.kind!r}")
+        if len({kernel.label for kernel in self.kernels}) < len(self.kernels):
+            raise ValueError("two kernels have one label")
+
+    @property
+    def mode(self) -> Mode:
+        return Mode.VARIANT if self.variant else Mode(self.kind)
+
+    @property
+    def day(self) -> str:
+        return self.started[:10]
+
+
+def unlike(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+    """Return a phrase for each tool whose version differs between two fingerprints."""
+    return [
+        f"{name} ({one.get(name, 'unknown')} and {other.get(name, 'unknown')})"
+        for name in {**one, **other}
+        if one.get(name) != other.get(name)
+    ]
+
+
+def encode_params(params: Params) -> str:
+    """msgspec's enc_hook."""
+    return str(params)
+
+
+def decode_params(_kind: type, text: str) -> Params:
+    """msgspec's dec_hook."""
+    return Params.parse(text)

@@ -1,0 +1,52 @@
+"""Objects packed with the files that they name, for a machine that has none of those files."""
+
+import hashlib
+import io
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from kbench.host import paths
+
+
+@dataclass
+class Bundle:
+    """Each file is held once, however many objects name it, and keeps its own name."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def pack(self, item: object) -> bytes:
+        packer = cloudpickle.Pickler(packed := io.BytesIO())
+        packer.persistent_id = self._add
+        packer.dump(item)
+        return packed.getvalue()
+
+    def _add(self, item: object) -> str | None:
+        if not (isinstance(item, Path) and item.is_file()):
+            return None
+        name = f"{hashlib.sha256(bytes(item.absolute())).hexdigest()[:16]}/{item.name}"
+        if name not in self.files:
+            self.files[name] = item.read_bytes()
+        return name
+
+    def open(self, folder: Path) -> None:
+        for name, content in self.files.items():
+            with paths.staged(folder / name) as partial:
+                partial.write_bytes(content)
+
+
+class _Unpacker(pickle.Unpickler):
+    folder: Path
+
+    def persistent_load(self, name: str) -> Path:
+        return self.folder / name
+
+
+def unpack(packed: bytes, folder: Path) -> Any:
+    """`folder` is where the bundle was opened."""
+    unpacker = _Unpacker(io.BytesIO(packed))
+    unpacker.folder = folder
+    return unpacker.load()

@@ -1,0 +1,208 @@
+"""A run whose kernels go to a cluster. Dask decides which worker takes which, and when."""
+
+import logging
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import distributed
+
+from kbench import ui
+from kbench.errors import InputError, KbenchError, LabError
+from kbench.host import paths
+from kbench.kernel import ready, sources
+from kbench.kernel.spec import Spec
+from kbench.results import store
+from kbench.results.records import Mode
+from kbench.results.versions import version_order
+from kbench.run import runner
+from kbench.run.cluster import worker_plugin
+from kbench.run.cluster.bundle import Bundle
+from kbench.run.cluster.task import PLAN, Report, Task
+from kbench.run.runner import Outcome, Request
+
+_CONNECT_S = 10
+
+
+def _security(address: str) -> distributed.Security:
+    """Dask's TLS settings, checked before they are used."""
+    remedy = (
+        "In Dask's configuration, set ca-file, client.cert and client.key under "
+        "distributed.comm.tls. docs/cluster.md has an example."
+    )
+    try:
+        security = distributed.Security()
+        context = security.get_connection_args("client")["ssl_context"]
+    except (OSError, ValueError) as error:
+        raise InputError(f"Dask's TLS settings cannot be used: {error}", remedy) from error
+    if not context and address.startswith(("tls://", "wss://")):
+        raise InputError(f"{address} needs TLS settings, and Dask has none", remedy)
+    if security.require_encryption and address.startswith(("tcp://", "ws://")):
+        cause = f"Dask's configuration requires encryption, and {address} has none"
+        raise InputError(cause, "Give the scheduler's tls:// address.")
+    return security
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[distributed.Client]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    security = _security(address)
+    try:
+        client = distributed.Client(
+            address, timeout=_CONNECT_S, set_as_default=False, security=security
+        )
+    except (OSError, ValueError) as error:
+        raise LabError(
+            f"no Dask scheduler answers at {address}: {error}",
+            "Give the address that `dask scheduler` printed, such as tls://HOST:8786. "
+            "With TLS, the scheduler must also trust this machine's certificate.",
+        ) from error
+    with client:
+        yield client
+
+
+def _require_alike(client: distributed.Client, engine: str, compilers: list[str]) -> None:
+    """Of those that are there now. Each task asks again, for those that come later."""
+    names = {a: str(w["name"]) for a, w in client.scheduler_info(-1)["workers"].items()}
+    if not names:
+        ui.say("The cluster has no worker yet, so this run waits for one.")
+    own = worker_plugin.tools(engine, compilers)
+    for address, its in client.run(
+        worker_plugin.tools, engine, compilers, on_error="return"
+    ).items():
+        found = {"kbench": f"missing or older ({its})"} if isinstance(its, Exception) else its
+        worker_plugin.require_alike(names.get(address, address), own | found, own)
+
+
+class _Run:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self.left_out: dict[str, KbenchError] = {}
+        self.failed_points: Counter[str] = Counter()
+        self.code_sizes: dict[str, dict[str, int]] = {}
+        self.tasks: dict[str, Task] = {}
+        self._origins: dict[str, tuple[str, str]] = {}  # of each source, and who said so
+        for spec in request.specs:
+            with runner.or_left_out(request, spec, self.left_out):
+                self._add(spec)
+
+    def _add(self, spec: Spec) -> None:
+        engine, kernel, source = self._request.harness.engine, None, None
+        spec = replace(spec, source=spec.source or engine.default_source())
+        if ready.kind_of(spec):
+            kernel = engine.locate(spec).kernel()
+        elif sources.is_local(spec.source):
+            source = sources.resolve(spec.source)
+        name = kernel.label if kernel else spec.named_after(source.name if source else spec.source)
+        label = runner.unused_label(name, self.tasks)
+        if kernel:
+            self.code_sizes[label] = kernel.code_sizes()
+            kernel = replace(kernel, label=label, headers=None)
+        self.tasks[label] = Task(
+            replace(spec, label=label),
+            engine.name,
+            self._request.rounds,
+            self._request.drop_trees,
+            source,
+            kernel,
+        )
+
+    def packed(self, bundle: Bundle, run: store.Writer, folder: Path) -> dict[str, bytes]:
+        keys = {kernel.label: kernel.key for kernel in run.manifest.kernels}
+        local = {label: one.source for label, one in self.tasks.items() if one.source}
+        sent = dict(zip(local, sources.for_sending(list(local.values()), folder), strict=True))
+        bundle.files[PLAN] = bundle.pack(self._request.plan)
+        return {
+            label: bundle.pack(
+                replace(
+                    one,
+                    source=sent.get(label),
+                    stored_key=keys.get(label, ""),
+                    done=run.done(label),
+                )
+            )
+            for label, one in self.tasks.items()
+        }
+
+    def _require_one_source(self, task: Task, origin: str, worker: str) -> None:
+        """Two workers' mirrors may hold different releases of one series."""
+        first, other = self._origins.setdefault(task.spec.source.lower(), (origin, worker))
+        if first != origin and not task.kernel:
+            raise worker_plugin.Unlike(
+                f"{task.spec.source} is {origin} on the worker {worker}, and {first} on {other}",
+                "Name a tarball, which kbench sends to all of them.",
+            )
+
+    def take(self, label: str, worker: str, report: Report, run: store.Writer) -> None:
+        for line in report.log.splitlines():
+            ui.say(f"{label} on {worker}: {line}")
+        if report.facts:
+            self._require_one_source(self.tasks[label], report.facts.commit, worker)
+            run.add_kernel(report.facts)
+            self.code_sizes.setdefault(label, report.code_sizes)
+            for record in report.records:
+                if not run.has(label, record.point_key, record.boot):
+                    run.append(record, report.route_sets[record.point_name], "")
+        if report.failed_points:
+            self.failed_points[label] = report.failed_points
+        if error := report.error:
+            if not (self._request.keep_going or report.facts):
+                raise error
+            if not report.facts:  # or its log has said so
+                ui.report(error)
+            self.left_out[label] = error
+
+    def in_order(self, run: store.Writer) -> list[str]:
+        """As one machine has them, and not as they came back."""
+        kernels = {kernel.label: kernel for kernel in run.manifest.kernels}
+        labels = [label for label in self.tasks if label in kernels]
+        if self._request.mode is Mode.HISTORY:
+            labels.sort(key=lambda label: version_order(kernels[label].release))
+        return labels
+
+
+def _gather(
+    client: distributed.Client, name: str, packed: dict[str, bytes]
+) -> Iterator[tuple[str, str, Report]]:
+    """Dask gives a dead worker's task to another."""
+    labels = {
+        client.submit(worker_plugin.perform, name, task, pure=False, priority=-number): label
+        for number, (label, task) in enumerate(packed.items())
+    }
+    for future in distributed.as_completed(labels, loop=client.loop):
+        try:
+            worker, report = future.result()
+        except distributed.KilledWorker:
+            error = LabError("each worker that took it died", "Check the workers' memory.")
+            worker, report = "", Report(error=error)
+        except CancelledError as cancelled:
+            raise LabError("the cluster's scheduler is gone", "Start it again.") from cancelled
+        yield labels[future], worker, report
+
+
+def measure(request: Request, address: str) -> Outcome:
+    engine = request.harness.engine
+    if request.harness.meter.timed:
+        cause = f"{engine.name} gives times, which cannot be compared across machines"
+        raise InputError(cause, "Use --engine icount with --cluster.")
+    manifest = runner.require_ready(request)
+    compilers = sorted({spec.cc for spec in request.specs if not ready.kind_of(spec)})
+    with _connected(address) as client:
+        _require_alike(client, engine.name, compilers)
+        work, bundle, name = _Run(request), Bundle(), f"kbench-{uuid.uuid4().hex}"
+        with runner.opened(request, manifest) as run:
+            with paths.scratch() as folder:
+                packed = work.packed(bundle, run, folder)
+            try:
+                client.register_plugin(worker_plugin.Plugin(bundle, engine.name, compilers), name)
+                for label, worker, report in _gather(client, name, packed):
+                    work.take(label, worker, report, run)
+                    run.order_kernels(work.in_order(run))
+            finally:
+                with suppress(OSError, ValueError, RuntimeError):  # the scheduler may be gone
+                    client.unregister_worker_plugin(name)
+            return runner.finished(run, work.left_out, work.failed_points, work.code_sizes)

@@ -1,0 +1,88 @@
+"""One kernel's build and boots. A worker runs this file as a program, with its own cache."""
+
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kbench.engines.choose import choose
+from kbench.errors import InputError, KbenchError
+from kbench.host import process
+from kbench.kernel import cache
+from kbench.kernel.build import Build
+from kbench.kernel.image import Kernel
+from kbench.kernel.sources import Source
+from kbench.kernel.spec import Spec
+from kbench.results import store
+from kbench.results.records import KernelFacts, PointKey, Record
+from kbench.run import runner
+from kbench.run.cluster import bundle
+from kbench.run.harness import Harness
+from kbench.run.plan import Plan
+from kbench.run.schedule import Scheduler
+
+TASK, REPORT, PLAN = "task", "report", "plan"  # files
+
+
+@dataclass(frozen=True)
+class Task:
+    spec: Spec  # whose label is the kernel's in the run
+    engine: str
+    rounds: int
+    drop_tree: bool
+    source: Source | None = None  # unless the worker downloads it
+    kernel: Kernel | None = None  # one that was already built
+    # What a run that is resumed has of it.
+    stored_key: str = ""
+    done: frozenset[tuple[PointKey, int]] = frozenset()
+
+
+@dataclass
+class Report:
+    facts: KernelFacts | None = None
+    code_sizes: dict[str, int] = field(default_factory=dict)
+    records: list[Record] = field(default_factory=list)
+    route_sets: dict[str, str] = field(default_factory=dict)
+    failed_points: int = 0
+    error: KbenchError | None = None  # that leaves the kernel out
+    log: str = ""
+
+
+def _perform(task: Task, plan: Plan, folder: Path) -> Report:
+    harness = Harness(choose(task.engine))
+    located = task.kernel or Build(task.spec, harness.engine.arch, task.source)
+    if task.stored_key not in ("", located.key):
+        cause = f"{task.spec.label} has changed since the run that this one resumes"
+        raise InputError(cause, "Name another folder with -o.")
+    rounds = range(task.rounds)
+    wanted = [p for p in plan.points if any((p.point_key, n) not in task.done for n in rounds)]
+    if not wanted:
+        return Report()
+    if isinstance(located, Build):
+        located.check()
+    kernel = located.kernel() if isinstance(located, Build) else located
+    if task.drop_tree:
+        cache.drop_tree_of(kernel)
+    manifest = runner.begun(harness.facts, None, plan.seed, kernels=[kernel.describe()])
+    with store.writer(folder, manifest) as run:
+        boots = Scheduler(replace(plan, points=wanted), harness, [kernel], run)
+        boots.run(task.rounds)
+    return Report(
+        run.manifest.kernels[0],
+        kernel.code_sizes(),
+        store.read(folder).points if run.has_any(kernel.label) else [],
+        run.manifest.route_sets,
+        boots.failed_points[kernel.label],
+        boots.unbootable.get(kernel.label),
+    )
+
+
+def main() -> None:
+    opened, own = map(Path, sys.argv[1:])
+    task, plan = (bundle.unpack(f.read_bytes(), opened) for f in (own / TASK, opened / PLAN))
+    try:
+        report = _perform(task, plan, own / "run")
+    except (KbenchError, OSError, subprocess.CalledProcessError) as error:
+        report = Report(error=process.explained(error))
+    (own / REPORT).write_bytes(pickle.dumps(report))

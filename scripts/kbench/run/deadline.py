@@ -1,0 +1,70 @@
+"""Ending a lab whose operation has passed its limit. One system call can last for hours."""
+
+from pathlib import Path
+
+from kbench.errors import LabError
+from kbench.guest import HEARTBEAT, PROGRESS, RUNNING
+from kbench.host import process
+from kbench.protocol import Readings
+from kbench.results import metrics
+from kbench.results.records import Value
+from kbench.run.job import Job
+
+# On an emulator a limit must not depend on the machine. This many take it about a second.
+INSTRUCTIONS_A_SECOND = 50_000_000
+
+
+class Overdue(Exception):
+    """Leaves the engine's run, which ends the lab."""
+
+
+class Paused(LabError):
+    """The machine was suspended during a timed boot, whose times are therefore void."""
+
+
+class Deadline:
+    def __init__(self, job: Job, out: Path) -> None:
+        self._job, self._out = job, out
+        self._name, (self._since, self._paused_s) = "", process.stopwatch().read()
+        self._counted = not job.harness.meter.timed
+        self._limit = job.point.scenario.time_limit * (
+            INSTRUCTIONS_A_SECOND if self._counted else 1
+        )
+
+    def _text(self, name: str) -> str:
+        return path.read_text() if (path := self._out / name).exists() else ""
+
+    def require_unbroken(self) -> float:
+        """Return the stopwatch's time, or raise Paused."""
+        now, all_paused_s = process.stopwatch().read()
+        if (paused_s := all_paused_s - self._paused_s) and not self._counted:
+            cause = f"the machine stood still for {paused_s:.0f} s, so this boot is not kept"
+            raise Paused(cause, "Keep it from suspending while it measures.")
+        return now
+
+    def poll(self) -> None:
+        """The running kernel cannot be ended, and an emulator with no plugin counts nothing."""
+        harness, name, now = self._job.harness, self._text(RUNNING), self.require_unbroken()
+        if name != self._name:
+            self._name, self._since = name, now
+        if not name or harness.engine.shared or (self._counted and not harness.has_plugin):
+            return
+        (self._out / HEARTBEAT).touch()
+        spent = int(self._text(PROGRESS) or 0) if self._counted else now - self._since
+        if spent > self._limit and self._text(RUNNING) == name:
+            raise Overdue
+
+    def values(self, readings: Readings) -> list[Value]:
+        """For the operation that passed it, and any others that were not done."""
+        suffix, found = "_instructions" * self._counted, []
+        for name in self._job.point.operations:
+            if self._counted and not self._job.harness.has_plugin:
+                reason = "this QEMU does not load kbench's plugin"
+                found.append(metrics.value(name + suffix, None, reason=reason))
+            elif name == self._name and name not in readings["operations"]:
+                found.append(metrics.value(name + suffix, None, over=self._limit))
+            elif name not in readings["operations"]:
+                uncounted = readings["lacks"].get("counts") if self._counted else ""
+                reason = uncounted or f"{self._name} passed its limit before it"
+                found.append(metrics.value(name + suffix, None, reason=reason))
+        return found

@@ -1,0 +1,143 @@
+"""One boot of one job: its lab is run, its answers are checked, and its instruments are read."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kbench import operations
+from kbench.engines.base import Boot
+from kbench.errors import LabError, WrongAnswer
+from kbench.guest import COMPLAINT, READINGS
+from kbench.host import cpus, paths, process
+from kbench.instruments.base import Instrument, Pictures, Taken
+from kbench.kernel.image import Kernel
+from kbench.protocol import Complaint, Readings
+from kbench.results import metrics
+from kbench.results.records import WRONG, Load, Record, Value
+from kbench.run import machine
+from kbench.run.deadline import Deadline, Overdue
+from kbench.run.interleave import Slot
+from kbench.run.job import Job
+
+
+class _Lacking(Exception):
+    """The kernel has not got what the point needs."""
+
+
+def _readings(job: Job, out: Path, status: int) -> Readings:
+    console = process.tail(out / "console.log")
+    if status:
+        raise LabError(
+            f"the worker ended with status {status}", "The end of its console is above.", console
+        )
+    if not (out / COMPLAINT).exists():
+        return msgspec.json.decode((out / READINGS).read_bytes(), type=Readings)
+    complaint = msgspec.json.decode((out / COMPLAINT).read_bytes(), type=Complaint)
+    cause = complaint["error"]
+    if complaint["lacking"]:
+        raise _Lacking(cause)
+    if complaint["wrong"]:
+        raise WrongAnswer(cause)
+    if complaint["route"] is not None:
+        cause = f"the kernel refused {job.routes.prefix(complaint['route'])}: {cause}"
+    raise LabError(cause, "", console)
+
+
+@contextmanager
+def _watching(
+    instruments: list[Instrument], slot: Slot | None, out: Path, pid: int
+) -> Iterator[None]:
+    with ExitStack() as stack:
+        if slot:
+            stack.enter_context(slot.taken(out, pid))
+        for instrument in instruments:
+            stack.enter_context(instrument.watching(out, pid))
+        yield
+
+
+def _unavailable(job: Job, reason: str) -> list[Value]:
+    meter = job.harness.meter
+    lookups = [v for one in job.lookups for v in meter.of_lookup(one, {"unavailable": reason})]
+    costs = (operations.TABLE[name].costs[not meter.timed] for name in job.point.operations)
+    return lookups + [metrics.value(name, None, reason=reason) for name in costs]
+
+
+def measure(
+    job: Job, kernel: Kernel, cpu: int, boot: int = 0, session: str = "", slot: Slot | None = None
+) -> tuple[Record, str]:
+    """The record, and the command line that the kernel had."""
+    facts: dict[str, Any] = {"kernel": kernel.label, "boot": boot, "session": session}
+    found: dict[str, Any]
+    found, cmdline = {"answers_checked": 0, "load": Load(0, 0)}, ""
+    try:
+        found, cmdline = _measure(job, kernel, cpu, slot)
+    except _Lacking as lacking:
+        found["values"] = _unavailable(job, str(lacking))
+    except WrongAnswer as wrong:
+        found["values"] = [metrics.value(WRONG, 1, reason=wrong.cause)]
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return Record(**job.point.point_key.key_fields, **facts, time=now, **found), cmdline
+
+
+def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dict[str, Any], str]:
+    """The fields of its record that come from the boot."""
+    harness, point = job.harness, job.point
+    with paths.scratch() as out:
+        own = cpus.for_lab(slot.home if slot else cpu)[: point.cpus]
+        request = Boot(
+            kernel,
+            out,
+            job.command(out),
+            job.memory_mib,
+            pinned_to=own if harness.meter.timed else (),
+            cpus=point.cpus,
+            plugins=[plugin for one in harness.instruments if (plugin := one.plugin(out))],
+            heartbeat=True,
+            observer=functools.partial(_watching, harness.instruments, slot, out),
+        )
+        load, deadline, status = slot.load if slot else machine.Load(own), Deadline(job, out), 0
+        if slot:
+            slot.announce(out)
+        else:
+            load.start()
+        with suppress(Overdue):
+            status = harness.engine.run(request, deadline.poll)
+        if not slot:
+            load.stop()
+        deadline.require_unbroken()
+        readings = _readings(job, out, status)
+        try:
+            answers, of_answers = job.check_answers(
+                out, readings["lookups"], readings["operations"], readings["lacks"]
+            )
+        except WrongAnswer as error:
+            drops = f". The kernel counted {readings['drops']}" * bool(readings["drops"])
+            raise WrongAnswer(error.cause + drops) from error
+        lookups = list(zip(job.lookups, readings["lookups"], strict=True))
+        taken = Taken(point, lookups, readings, out)
+        try:
+            found = [instrument.read(taken) for instrument in harness.instruments]
+        except (LookupError, ValueError) as error:  # it must not end the run of other kernels
+            cause = f"kbench cannot read what this kernel reported ({error!r})"
+            raise LabError(cause, "Please report it, with the kernel's version.") from error
+    pictures = Pictures()
+    for one in found:
+        pictures |= one.pictures
+    fields = {
+        "answers_checked": answers,
+        "load": load.shares(),
+        "tsc_khz": int(readings["clock"]["tsc_khz"]),
+        "values": [
+            *(value for one in found for value in one.values),
+            *of_answers,
+            *job.untimed,
+            *deadline.values(readings),
+        ],
+        **pictures,
+    }
+    return fields, " ".join(arg for arg in readings["cmdline"].split() if str(out) not in arg)

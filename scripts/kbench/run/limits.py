@@ -1,0 +1,125 @@
+"""Why a point cannot be measured, as far as that can be known before any build."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from kbench import operations
+from kbench.engines.base import LEAST_MEMORY_MIB
+from kbench.errors import InputError
+from kbench.host import cpus
+from kbench.results.records import Params
+from kbench.routes import patterns
+from kbench.routes.generators import GENERATORS
+from kbench.scenarios.point import Point
+
+_LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Those of this process's cgroup, and of each above it."""
+    listing = cpus.ROOT / "proc/self/cgroup"  # which a kernel without cgroups lacks
+    own = listing.read_text().partition("0::/")[2].strip() if listing.exists() else ""
+    for folder in (Path(own), *Path(own).parents):
+        file = cpus.ROOT / "sys/fs/cgroup" / folder / "memory.max"
+        if file.exists() and (text := file.read_text().strip()) != "max":
+            yield int(text)
+
+
+def memory_bytes() -> int:
+    """What the labs that are alive at one time may take."""
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return int(_LAB_SHARE * min([machine, *_cgroup_limits()]))
+
+
+def lab_bytes(point: Point, destinations: int) -> int:
+    """What a lab is given: for the routes, their messages, and each destination with its answer."""
+    return (LEAST_MEMORY_MIB << 20) + point.memory_bytes + 150 * destinations
+
+
+def _memory_refusal(point: Point) -> InputError | None:
+    """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
+    limit = memory_bytes()
+    if not (point.case or point.has_own_next_hops) or point.memory_bytes <= limit:
+        return None
+    extras = str(point.point_key.params) or "a next hop each"
+    most = point.size * limit // point.memory_bytes
+    return InputError(
+        f"{point.size:,} {point.scenario.family.title} routes with {extras} need "
+        f"up to {point.memory_bytes / 2**30:,.1f} GiB, and a lab may have {limit / 2**30:.1f}: "
+        "half of this machine's memory",
+        f"Ask for fewer paths or copies, or for about {most:,.0f} routes at most.",
+    )
+
+
+def _vrfs_outgrow(point: Point) -> bool:
+    return "vrf_routes" in point.case and point.setup.vrf_routes > point.size
+
+
+def scaled_down(point: Point) -> Point:
+    """--sizes shrinks a scenario's VRFs with its set."""
+    too_many = _vrfs_outgrow(point)
+    return replace(point, case=Params(point.case, vrf_routes=point.size)) if too_many else point
+
+
+def _copies_refusal(point: Point) -> InputError | None:
+    if not point.setup.other_tables or not _vrfs_outgrow(point):
+        return None
+    cause = (
+        f"a VRF holds a sample of the set, and vrf_routes is more than its {point.size:,} routes"
+    )
+    return InputError(cause, "Lower vrf_routes, or ask for a larger size.")
+
+
+def _exceptions_refusal(point: Point, seed: int) -> InputError | None:
+    wanted = point.setup.exceptions
+    if not wanted or (found := len(point.exception_places(point.routes(seed), seed))) >= wanted:
+        return None
+    cause = f"each exception needs a destination, and {point.patterns[0].name} hits {found:,}"
+    return InputError(cause, "Ask for fewer, or use --pattern random.")
+
+
+def _expiring_refusal(point: Point) -> InputError | None:
+    if point.setup.expiring <= point.size:
+        return None
+    cause = f"expiring is more than the {point.size:,} routes, whose prefixes it uses"
+    return InputError(cause, "Lower it, or ask for a larger size.")
+
+
+def _operations_refusal(point: Point) -> InputError | None:
+    named = point.scenario.operation
+    if point.setup.repair and {operations.REPLACE, operations.DELETE}.intersection(named):
+        return InputError("a failover takes the place of replace and delete", "Drop them.")
+    if operations.REPLACE in named and point.setup.gateways == 1:
+        return InputError("replace moves each route to another gateway", "Give it two or more.")
+    return None
+
+
+def _routes_refusal(point: Point, seed: int) -> InputError | None:
+    """A few routes of a table may all be of those that the stack answers for itself."""
+    if name := point.scenario.generator:
+        GENERATORS[name].require_room(point.size, point.density or 1)
+    if not point.table:
+        return None
+    routes = point.routes(seed)
+    # A few nearly always settle it.
+    for some in (routes[:: max(len(routes) // 100, 1)], routes):
+        if len(point.answerable(patterns.cover(some, seed))):
+            return None
+    return InputError(
+        f"no {point.scenario.family.title} route of the {point.size:,} from {point.table.name} can "
+        "be looked up, since Linux answers for loopback, multicast and link-local addresses itself",
+        "Give a table with unicast routes, or a larger size.",
+    )
+
+
+def refusal(point: Point, seed: int) -> InputError | None:
+    return (
+        _memory_refusal(point)
+        or _copies_refusal(point)
+        or _expiring_refusal(point)
+        or _operations_refusal(point)
+        or _routes_refusal(point, seed)
+        or _exceptions_refusal(point, seed)
+    )

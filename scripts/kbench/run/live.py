@@ -1,0 +1,327 @@
+"""Measuring the table that the running kernel holds now. It changes nothing."""
+
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from kbench import ui
+from kbench.errors import InputError, LabError
+from kbench.guest import MAIN_TABLE, Failure, lab
+from kbench.host import cpus, packages
+from kbench.instruments import bpf, shape
+from kbench.instruments.base import Lookup
+from kbench.instruments.module import Timer
+from kbench.kernel.running import Running
+from kbench.linux import bpf as system
+from kbench.linux import bpf_lookup, procfs
+from kbench.network import paced_dump, route_dump, rule_lookup
+from kbench.network.route_dump import Kind
+from kbench.protocol import Settings
+from kbench.results import metrics, store
+from kbench.results.records import NS, EngineFacts, Params, Record, Value
+from kbench.routes import patterns
+from kbench.routes.addresses import FAMILIES, IPV4, IPV6, Bytes, Family
+from kbench.routes.patterns import Pattern
+from kbench.routes.routeset import RouteSet
+from kbench.run import machine, runner
+from kbench.scenarios import catalogue
+
+SCENARIO = "live"
+
+_SAMPLES = 8000  # as the module counts them
+_SLICE_S, _REST_S = 0.005, 0.001
+_NAMESPACES = Path("/run/netns")
+_TABLE_NAMES = {MAIN_TABLE: "main", rule_lookup.LOCAL_TABLE: "local"}
+_LEFT_OUT = {
+    Kind.FORWARDS: "",
+    Kind.REJECTS: "of type blackhole, unreachable or prohibit",
+    Kind.THROWS: "of type throw",
+    Kind.NEVER_MATCHES: "dead, or only for some sources or TOS values",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    patterns: list[Pattern]
+    netns: str
+    iif: str
+    limit_s: int
+    seed: int
+    cpu: int | None
+    output: Path | None
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Pace:
+    """Called between system calls. It leaves the CPU after each slice, and keeps the limit."""
+
+    def __init__(self, limit_s: int) -> None:
+        self._rested = time.monotonic()
+        self._end = self._rested + limit_s
+
+    def __call__(self) -> None:
+        if (now := time.monotonic()) > self._end:
+            raise _OutOfTime
+        if now - self._rested > _SLICE_S:
+            time.sleep(_REST_S)
+            self._rested = time.monotonic()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        remedy = "Use `kbench run --routes` instead."
+        if os.geteuid():
+            remedy = "Run it with sudo."
+        elif isinstance(error, system.Forbidden):
+            remedy = (
+                "This root lacks them, as in a container: run it on the machine itself. "
+                "Before Linux 5.11 it also needs `ulimit -l unlimited`."
+            )
+        raise LabError(str(error), remedy) from error
+
+
+def _enter(name: str) -> None:
+    if not re.fullmatch(r"[^/\0]+", name) or not (_NAMESPACES / name).is_file():
+        raise InputError(f"there is no network namespace {name!r}", "`ip netns` lists them.")
+    with (_NAMESPACES / name).open("rb") as file:
+        lab.enter_namespace(file.fileno())
+
+
+def _entrance(family: Family, links: list[route_dump.Link]) -> str:
+    """Choose a link that forwards, since the kernel answers for no other."""
+    folder = Path("/proc/sys/net", family.name, "conf")
+    for link in sorted(links, key=lambda link: family.af not in link.addressed):
+        if (file := folder / link.name / "forwarding").exists() and int(file.read_text()):
+            return link.name
+    return ""
+
+
+def _entrances(request: Request) -> dict[Family, str]:
+    """Return the link by which the lookups enter, for each family that is forwarded."""
+    links = {link.name: link for link in route_dump.links()}
+    if request.iif and request.iif not in links:
+        raise InputError(f"there is no link {request.iif!r} here", "`ip link` lists them.")
+    if request.iif and links[request.iif].in_vrf:
+        cause = f"{request.iif} is in a VRF, and no VRF is measured"
+        raise InputError(cause, "Name a link outside any VRF.")
+    usable = [links[request.iif]] if request.iif else [k for k in links.values() if k.receives]
+    found = {family: _entrance(family, usable) for family in FAMILIES.values()}
+    where = f"on {request.iif}" if request.iif else "on every link that can receive packets"
+    if not any(found.values()):
+        cause = f"forwarding is off {where}, and bpf_fib_lookup() answers only for a router"
+        raise LabError(cause, "kbench changes nothing: run it on a router, or name one's --netns.")
+    for family in (family for family, iif in found.items() if not iif):
+        ui.say(f"Leaving out {family.title}: its forwarding is off {where}.")
+    return {family: iif for family, iif in found.items() if iif}
+
+
+def _name(table: int) -> str:
+    return _TABLE_NAMES.get(table, str(table))
+
+
+class _Router:
+    """One family's rules and tables, as lookups that enter by `iif` meet them."""
+
+    def __init__(self, family: Family, iif: str, seed: int, pace: _Pace) -> None:
+        self.family, self.iif, self._seed, self._pace = family, iif, seed, pace
+        self._rules, self._tables = (
+            rule_lookup.read(family, iif, pace),
+            route_dump.tables(family, pace),
+        )
+        self.answering = self._answering()
+        self.size = sum(len(table.routes) for table in self.answering.values())
+
+    def _answering(self) -> dict[int, route_dump.Table]:
+        """Return the tables that answer for an address in some route or in some rule."""
+        tried = {r.table: self._tables[r.table] for r in self._rules if r.table in self._tables}
+        sets = [*(table.routes for table in tried.values()), *(r.to for r in self._rules if r.to)]
+        cover = patterns.cover(sum(sets, RouteSet.empty(self.family)), self._seed)
+        tables, kinds = self._follow(patterns.forwardable(self.family, cover))
+        numbers = np.unique(tables[kinds != Kind.DELIVERS])
+        return {number: table for number, table in tried.items() if number in numbers}
+
+    def _follow(self, destinations: Bytes) -> tuple[NDArray[np.int64], Bytes]:
+        return rule_lookup.follow(self._rules, self._tables, destinations, self._pace)
+
+    def routes(self) -> RouteSet:
+        sets = (table.routes for table in self.answering.values())
+        return sum(sets, RouteSet.empty(self.family)).distinct()
+
+    def left_out(self) -> dict[str, int]:
+        """Count the routes that no lookup can be timed in, but for the machine's own addresses."""
+        counts: Counter[str] = Counter()
+        for number, table in self._tables.items():
+            for kind, reason in _LEFT_OUT.items():
+                if number not in self.answering and kind != Kind.NEVER_MATCHES:
+                    counts["in tables that did not answer"] += int(np.sum(table.kinds == kind))
+                elif reason:
+                    counts[reason] += int(np.sum(table.kinds == kind))
+        return dict(+counts)
+
+    def shape(self) -> Iterator[Value]:
+        """Yield the tree's statistics only where they are those of the routes that are named."""
+        if self.family is IPV4 and len(self.answering) == 1:
+            yield from shape.values(procfs.ipv4_shape(*self.answering))
+        if self.family is IPV6 and self._tables.keys() <= {
+            *self.answering,
+            rule_lookup.LOCAL_TABLE,
+        }:
+            yield from shape.values({"nodes": str(procfs.ipv6_nodes())})
+        yield metrics.value("route_slabs", procfs.route_slabs(self.family.name))
+
+    def time(self, pattern: Pattern, routes: RouteSet) -> list[Value]:
+        """Time those destinations for which the kernel's answer is the one that the tables give."""
+        self._pace()
+        (scenario,) = catalogue.named(f"{self.family.name}-full")
+        drawn = pattern.destinations(routes, scenario, self._seed)
+        wants_routes = "time_misses" not in pattern.settings
+        timed = patterns.forwardable(self.family, drawn)
+        tables, kinds = self._follow(timed)
+        whole = 0 if pattern.shuffled else -(-len(timed) // bpf_lookup.MODULES_BATCH)
+        settings: Settings = {"iif": self.iif, "count": max(_SAMPLES, whole), **pattern.settings}
+        lookup = self.lookup(pattern)
+        with bpf_lookup.Probe(self.family.name, settings, self._pace) as probe:
+            kept = np.frombuffer(probe.finds(timed.tobytes()), np.uint8) == wants_routes
+            kept &= kinds == (Kind.FORWARDS if wants_routes else Kind.REJECTS)
+            kept &= tables != rule_lookup.UNKNOWN
+            counts = {"destinations": len(drawn), "measured": int(kept.sum())}
+            try:
+                if not len(drawn) and not wants_routes:
+                    raise bpf_lookup.NothingToTime("every address has a route")
+                if reason := patterns.too_few(timed[kept], len(drawn)):
+                    raise bpf_lookup.NothingToTime(reason)
+                probe.prepare(timed[kept].tobytes())
+                median, *others = Timer().of_lookup(lookup, probe.measure())
+            except bpf_lookup.NothingToTime as error:
+                return [self.unavailable(pattern, str(error), **counts)]
+        answered = Counter(map(_name, tables[kept & (tables != rule_lookup.NO_TABLE)].tolist()))
+        return [replace(median, tables=dict(answered) or None, **counts), *others]
+
+    def lookup(self, pattern: Pattern) -> Lookup:
+        (function,) = (f for f in bpf.FUNCTIONS if f.family == self.family.name)
+        return Lookup(function, pattern.name, "", {})
+
+    def unavailable(self, pattern: Pattern, reason: str, **counts: int) -> Value:
+        reason = f"{self.family.title}, {pattern.name}: {reason}"
+        return self.lookup(pattern).value("lookup", None, NS, reason=reason, **counts)
+
+
+class _Measurement:
+    """Collects the records of both families, and the reasons why any figure is missing."""
+
+    def __init__(self, request: Request, kernel: str, cpu: int) -> None:
+        self._request, self._kernel, self._cpu = request, kernel, cpu
+        self._pace = _Pace(request.limit_s)
+        self.records: list[tuple[Record, str]] = []  # each with the digest of its routes
+        self.cut: LabError | None = None
+
+    def take(self) -> None:
+        for family, iif in _entrances(self._request).items():
+            try:
+                router = _Router(family, iif, self._request.seed, self._pace)
+                if router.answering:
+                    self._add(router)
+                else:
+                    ui.say(f"Leaving out {family.title}: no table answers a lookup by {iif}.")
+            except _OutOfTime:
+                cause = f"the limit of {self._request.limit_s} s cut {family.title} short"
+                self.cut = LabError(cause, "Raise --time-limit, or name fewer patterns.")
+                return
+            except paced_dump.Busy as error:
+                self.cut = LabError(
+                    f"kbench stopped reading the {family.title} table, so as not to hold up "
+                    f"its updates: {error}",
+                    "Run it again when the table is quiet. Or save the routes from your routing "
+                    "daemon, and time a copy of them in this kernel with `kbench run "
+                    f"{family.name}-full --engine host --function bpf --routes FILE`.",
+                )
+
+    def _add(self, router: _Router) -> None:
+        """Add the family's record. Out of time, it keeps the figures that it has."""
+        netns, routes, values = self._request.netns, router.routes(), list(router.shape())
+        waiting = list(self._request.patterns)
+        (load := machine.Load([self._cpu])).start()
+        try:
+            while waiting:
+                values += router.time(waiting[0], routes)
+                del waiting[0]
+        finally:
+            load.stop()
+            values += [router.unavailable(left, "the time limit came first") for left in waiting]
+            tables = "+".join(map(_name, router.answering))
+            record = Record(
+                scenario=SCENARIO,
+                family=router.family.name,
+                table=f"netns {netns}" if netns else "this machine's",
+                routes=router.size,
+                params=Params.parse(f"iif={router.iif} lookup={tables}"),
+                kernel=self._kernel,
+                boot=0,
+                session=SCENARIO,
+                time=datetime.now(UTC).isoformat(timespec="seconds"),
+                answers_checked=0,
+                load=load.shares(),
+                routes_left_out=router.left_out() or None,
+                values=values,
+            )
+            self.records.append((record, routes.digest()))
+
+    def failure(self) -> LabError | None:
+        """Return why the run is cut short, or has no time at all."""
+        lookups = [v for record, _ in self.records for v in record.values if v.metric == "lookup"]
+        if self.cut or any(value.value is not None for value in lookups):
+            return self.cut
+        return LabError("no lookup was timed", "Name another --iif, --pattern or --netns.")
+
+
+def measure(request: Request) -> tuple[Path, LabError | None]:
+    """Return the run's folder, and the failure to raise once that is shown.
+
+    This process stays on one CPU, and in the namespace.
+    """
+    if reason := packages.unsupported():
+        raise LabError(reason, packages.ELSEWHERE)
+    if cpus.emulated():
+        raise LabError("this machine's CPU is emulated, so no time is real", "Use real hardware.")
+    kernel, cpu = Running.here().describe(), cpus.first(request.cpu)
+    manifest = runner.begun(
+        EngineFacts("host", NS, "", shared=True),
+        cpu,
+        request.seed,
+        patterns={one.name: one.digest for one in request.patterns},
+        levels={one.name: one.level for one in bpf.FUNCTIONS},
+        kernels=[kernel],
+        plan=datetime.now(UTC).isoformat(),  # a table that lives is never measured in two sessions
+    )
+    folder = request.output or store.new_folder(runner.home(), manifest)
+    store.require_resumable(folder, manifest)
+    os.sched_setaffinity(0, [cpu])
+    Path("/proc/self/oom_score_adj").write_text("1000")  # so that no routing daemon goes first
+    with _explained():
+        system.require_support()
+        if request.netns:
+            _enter(request.netns)
+        (taken := _Measurement(request, kernel.label, cpu)).take()
+    if (failure := taken.failure()) and not taken.records:
+        raise failure
+    with store.writer(folder, manifest) as run:
+        for record, digest in taken.records:
+            run.append(record, digest, "")
+        run.finish({}, not taken.cut, {})
+    return folder, failure

@@ -1,0 +1,79 @@
+"""The machine that a run is made on, and what else it was doing."""
+
+import os
+import platform
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kbench.host import cpus
+from kbench.results import records
+
+
+def _is(name: str, value: str) -> bool | None:
+    text = cpus.setting(name)
+    return None if text is None else text == value
+
+
+def _huge_pages() -> str | None:
+    """The file lists the policies, with the chosen one in brackets."""
+    file = cpus.ROOT / "sys/kernel/mm/transparent_hugepage/enabled"
+    return file.read_text().partition("[")[2].partition("]")[0] if file.exists() else None
+
+
+def describe(cpu: int) -> records.Machine:
+    flags = cpus.flags()
+    boost = _is("cpufreq/boost", "1")
+    return records.Machine(
+        cpu=cpus.info("model name") or "unknown CPU",
+        cpus=os.cpu_count(),
+        pinned_to=cpu,
+        core_type=cpus.core_type(cpu),
+        emulated=cpus.emulated(),
+        governor=cpus.setting(f"cpu{cpu}/cpufreq/scaling_governor"),
+        boost=_is("intel_pstate/no_turbo", "0") if boost is None else boost,
+        smt=_is("smt/active", "1"),
+        invariant_tsc={"constant_tsc", "nonstop_tsc"} <= flags,
+        virtual="hypervisor" in flags,
+        caches=cpus.caches(cpu),
+        host_kernel=platform.release(),
+        huge_pages=_huge_pages(),
+    )
+
+
+def _ticks() -> dict[str, NDArray[np.int64]]:
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    return {row[0]: np.array(row[1:9], np.int64) for row in rows if re.match(r"cpu\d", row[0])}
+
+
+class Load:
+    """What the rest of the machine does, over all the spans between `start` and `stop`."""
+
+    def __init__(self, own: list[int]) -> None:
+        self._own = {f"cpu{cpu}" for cpu in own}
+        self._spent: dict[str, NDArray[np.int64]] = {}
+        self._wall_s = self._kbench_s = 0.0
+
+    def start(self) -> None:
+        self._started = _ticks(), time.monotonic(), time.process_time()
+
+    def stop(self) -> None:
+        ticks, wall_s, kbench_s = self._started
+        self._wall_s += time.monotonic() - wall_s
+        self._kbench_s += time.process_time() - kbench_s
+        for name, now in _ticks().items():
+            self._spent[name] = self._spent.get(name, 0) + now - ticks.get(name, now)
+
+    def shares(self) -> records.Load:
+        """kbench itself, which hands out the turns, is not among the others."""
+        others, steal = -self._kbench_s / (self._wall_s or 1), 0.0
+        for name, spent in self._spent.items():
+            if total := int(spent.sum()):
+                if name in self._own:
+                    steal = max(steal, int(spent[7]) / total)
+                else:
+                    others += 1 - int(spent[3] + spent[4]) / total  # idle and iowait
+        return records.Load(round(max(others, 0), 2), round(steal, 3))

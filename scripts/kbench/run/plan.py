@@ -1,0 +1,261 @@
+"""The points of a run, from the user's options. All bad input shows here, before any build."""
+
+import functools
+import operator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kbench import ui
+from kbench.engines.base import ONE_CPU, Parallelism
+from kbench.errors import InputError
+from kbench.instruments import bpf, module
+from kbench.results.records import Params
+from kbench.routes import patterns
+from kbench.routes.addresses import FAMILIES
+from kbench.routes.patterns import Pattern
+from kbench.routes.readers import read
+from kbench.routes.readers.collector import Table
+from kbench.routes.routeset import MAX_ROUTES, RouteSet
+from kbench.run import limits
+from kbench.scenarios import catalogue, definitions
+from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC, Scenario
+from kbench.scenarios.point import Point
+from kbench.scenarios.setup import Setup
+from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse_size
+from kbench.workloads import functions
+
+FUNCTIONS = (*module.FUNCTIONS, *bpf.FUNCTIONS)
+
+# For each family of a counted run. A fault in 1 of 100,000 lookups passes once in 22,000 runs.
+_CHECKED_LOOKUPS = 1_000_000
+_EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
+
+
+@dataclass(frozen=True)
+class Options:
+    """As typed. Empty means the scenario's choice, or else the suite's."""
+
+    scenarios: Sequence[str] = ()
+    suite: str = ""
+    routes: Sequence[str] = ()
+    sizes: str = ""
+    densities: str = ""
+    patterns: str = ""
+    functions: str = ""
+    seed: int = DEFAULT_SEED
+    like: str = ""  # a suite whose scenarios and sizes replace those of `suite`
+
+
+@dataclass(frozen=True)
+class Plan:
+    points: list[Point]
+    tables: list[Table]
+    seed: int
+    suite: str
+    rounds: int = 1  # for a timed engine, with one kernel
+    compared_rounds: int = COMPARED_ROUNDS  # and with several
+
+    @property
+    def patterns(self) -> dict[str, Pattern]:
+        return {pattern.name: pattern for point in self.points for pattern in point.patterns}
+
+
+def _words(text: str) -> list[str]:
+    return list(dict.fromkeys(word.strip() for word in text.split(",") if word.strip()))
+
+
+def _require_distinct(names: list[str], what: str) -> None:
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two {what} would be called {twice[0]} in the results", "Rename one.")
+
+
+def _too_few(table: Table, of: Scenario, size: int) -> InputError:
+    whole = len(table.routes[of.family.name])
+    return InputError(
+        f"{table.name} has {whole:,} {of.family.title} routes, fewer than {size:,}",
+        "Ask for fewer, or for the size all; or measure only the other family.",
+    )
+
+
+class _Planner:
+    def __init__(
+        self, options: Options, default_suite: str, parallelism: Parallelism, counted: bool
+    ) -> None:
+        self._options, self._parallelism, self._counted = options, parallelism, counted
+        self.suite = catalogue.suite(options.suite or default_suite)
+        if options.like:
+            like = catalogue.suite(options.like)
+            shape = ("scenarios", "sizes", "whole", "densities", "counted")
+            self.suite = replace(self.suite, **{key: getattr(like, key) for key in shape})
+        self._read = functools.cache(self._read_files)
+        self._pattern = functools.cache(patterns.pattern)
+        self._gaps: dict[str, InputError] = {}
+
+    def _read_files(self, *files: str) -> Table:
+        """Several files are one router's: their routes are merged."""
+        parts = [read.table(file) for file in files]
+        merged: dict[str, RouteSet] = parts[0].routes
+        if parts[1:]:
+            columns = {name: [part.routes[name] for part in parts] for name in FAMILIES}
+            merged = {n: functools.reduce(operator.add, c).distinct() for n, c in columns.items()}
+        if self.suite.no_default:
+            merged = {name: routes[routes.lengths > 0] for name, routes in merged.items()}
+        return replace(parts[0], name="+".join(part.name for part in parts), routes=merged)
+
+    def _leave_out(self, cause: str, remedy: str) -> None:
+        self._gaps.setdefault(cause, InputError(cause, remedy))
+
+    def _tables(self, of: Scenario) -> Sequence[Table | None]:
+        if of.generator or not (of.routes or self._options.routes):
+            return [None]
+        tables = [self._read(file) for file in self._options.routes]
+        _require_distinct([SYNTHETIC, *(table.name for table in tables)], "tables")
+        tables = tables or [self._read(*(str(of.beside(file)) for file in of.routes))]
+        if not (usable := [table for table in tables if len(table.routes[of.family.name])]):
+            given = " or ".join(table.name for table in tables)
+            self._leave_out(
+                f"there is no {of.family.title} route in {given}", "Give a file with some."
+            )
+        return usable
+
+    def _sizes(self, of: Scenario, table: Table | None) -> list[int]:
+        whole = len(table.routes[of.family.name]) if table else catalogue.whole_size(of)
+        if words := _words(self._options.sizes):
+            shares = {parse_share(word, whole) for word in words if word.endswith("%")}
+            words = [str(whole) if w.lower() == ALL else w for w in words if not w.endswith("%")]
+            sizes = set(map(parse_size, words))
+            if table and max(sizes, default=0) > whole:
+                raise _too_few(table, of, max(sizes))
+            return sorted(sizes | shares)
+        named = {ALL: whole, "article": of.article_size}
+        own = {named[s] if isinstance(s, str) else s for s in of.sizes if s != SUITE}
+        if table and max(own, default=0) > whole:
+            if of.file:
+                raise _too_few(table, of, max(own))
+            ui.warn(f"{_too_few(table, of, max(own)).cause}, so {of.name} measures those")
+        largest = min(whole, MAX_ROUTES) if table else MAX_ROUTES
+        if table and whole > MAX_ROUTES:
+            ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
+        if SUITE in of.sizes:  # its sizes go as far as the table does
+            suites = [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
+            if self._counted and of.name in self.suite.counted:
+                suites.append(self.suite.counted[of.name])
+            most = self.suite.largest.get(of.name, MAX_ROUTES)
+            own |= {min(named[s] if isinstance(s, str) else s, most) for s in suites}
+        return sorted({min(size, largest) for size in own})
+
+    def _densities(self, of: Scenario) -> Sequence[float | None]:
+        if not of.densities:
+            return [None]
+        asked = [parse_density(w, of.name, of.densities) for w in _words(self._options.densities)]
+        shared = [d for d in of.densities if SUITE in of.sizes and d in self.suite.densities]
+        return asked or shared or of.densities
+
+    def _patterns(self, of: Scenario) -> list[Pattern]:
+        own = [patterns.beside(word, of) for word in of.pattern]
+        words = _words(self._options.patterns) or own or [self.suite.pattern]
+        drawn = list(map(self._pattern, words))
+        _require_distinct([pattern.name for pattern in drawn], "patterns")
+        return drawn
+
+    def _functions(self, of: Scenario, setup: Setup) -> list[functions.Function]:
+        if not (words := _words(self._options.functions) or of.function):
+            ecmp = any(case.get("paths", 1) != 1 or "repair" in case for case in of.cases)
+            return [functions.default(FUNCTIONS, of.family, setup, picks_path=ecmp)]
+        if not (asked := functions.chosen(FUNCTIONS, words, of.family)):
+            self._leave_out(f"--function names none for {of.family.title}", "Add its own.")
+        for obstacle in filter(None, (function.obstacle(setup) for function in asked)):
+            self._leave_out(*obstacle)
+        return [function for function in asked if function.reaches(setup)]
+
+    def _cases(self, of: Scenario) -> Iterator[Params]:
+        cpus, in_turn = self._parallelism.cpus, self._parallelism.readers_in_turn
+        most = max(cpus, in_turn)
+        each_up_to = 0 if in_turn else _EVERY_COUNT_UP_TO
+        counts = [n for n in range(1, most) if n <= each_up_to or n.bit_count() == 1]
+        for written in of.cases:
+            every = written.get("readers") == ALL
+            for case in (
+                [Params(written, readers=n) for n in [*counts, most]] if every else [written]
+            ):
+                setup = Setup.of(case)
+                if conflict := setup.conflict(of.family.name):
+                    raise InputError(*conflict)
+                if setup.cpus <= cpus or (setup.cpus <= in_turn and setup.only_reads):
+                    yield case
+                else:
+                    cause = f"what needs more than {cpus} real parallel CPU{'s' * (cpus > 1)}"
+                    self._leave_out(f"{cause}: {self._parallelism.limit}", self._parallelism.remedy)
+
+    def _points_of(self, of: Scenario) -> Iterator[Point]:
+        drawn, samples = self._patterns(of), of.samples or self.suite.samples
+        cases = list(self._cases(of))
+        # One lab for all the cases: a kernel with one CPU online never waits for RCU.
+        cpus = max((Setup.of(case).cpus for case in cases), default=1)
+        timed = [(case, asked) for case in cases if (asked := self._functions(of, Setup.of(case)))]
+        for table in self._tables(of) if timed else ():
+            sizes = self._sizes(of, table)
+            for density in self._densities(of):
+                for size in sizes:
+                    own = table and catalogue.grown(table, of, size, self._options.seed)
+                    for case, asked in timed:
+                        yield Point(of, size, density, own, case, asked, drawn, samples, cpus)
+
+    def _measurable(self, points: Iterator[Point]) -> list[Point]:
+        kept = {}
+        for asked in points:
+            point = limits.scaled_down(asked) if self._options.sizes else asked
+            if refusal := limits.refusal(point, self._options.seed):
+                self._leave_out(refusal.cause, refusal.remedy)
+            else:
+                kept[point.point_key] = point
+        return list(kept.values())
+
+    def points(self, halves: list[Scenario]) -> list[Point]:
+        """Of one scenario. What cannot be measured is said, and an error if it was all."""
+        name, file = halves[0].name, halves[0].file
+        self._gaps = {}
+        with definitions.located(str(file)) if file else nullcontext():
+            points = self._measurable(p for half in halves for p in self._points_of(half))
+        for gap in self._gaps.values():
+            if not points and self._options.scenarios:
+                raise InputError(f"{name} cannot be measured: {gap.cause}", gap.remedy)
+            ui.say(f"Leaving out {'part of ' * bool(points)}{name}: {gap.cause}. {gap.remedy}")
+        return points
+
+
+def plan(
+    options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU, counted: bool = False
+) -> Plan:
+    """`counted` is for an engine that counts instructions."""
+    planner = _Planner(options, default_suite, parallelism, counted)
+    chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
+    for word in options.scenarios or planner.suite.scenarios:
+        for half in catalogue.named(word, brief=counted or planner.suite.name == "verdict"):
+            chosen.setdefault((half.name, half.file), {})[half.family.name] = half
+    _require_distinct([name for name, _ in chosen], "scenarios")
+    if options.routes and all(of.generator for halves in chosen.values() for of in halves.values()):
+        raise InputError("no scenario named uses --routes", "Name ipv4-full or ipv6-full.")
+    points = [point for halves in chosen.values() for point in planner.points([*halves.values()])]
+    if not points:
+        raise InputError("nothing is left to measure", "See what was left out, above.")
+    counts = Counter(point.scenario.family.name for point in points)
+    # Each point already looks every destination up twice.
+    own = 2 * patterns.MIN_DESTINATIONS
+    points = [
+        replace(p, extra_lookups=max(_CHECKED_LOOKUPS // counts[p.scenario.family.name] - own, 0))
+        for p in points
+    ]
+    tables = {id(point.table): point.table for point in points if point.table}
+    suite = planner.suite
+    return Plan(
+        points,
+        list(tables.values()),
+        options.seed,
+        suite.name,
+        1 if options.scenarios or options.sizes else suite.rounds,
+        COMPARED_ROUNDS if options.sizes else suite.compared_rounds,
+    )

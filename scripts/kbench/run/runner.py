@@ -1,0 +1,221 @@
+"""A whole run: choose the engine, get the kernels, open the results, boot."""
+
+import shlex
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kbench import ui
+from kbench.errors import DiskFull, InputError, KbenchError, KernelError, LabError
+from kbench.host import cpus, paths, process
+from kbench.host.paths import digest
+from kbench.kernel import cache, kbuild, sources
+from kbench.kernel.image import Kernel
+from kbench.kernel.spec import Spec
+from kbench.results import store
+from kbench.results.records import EngineFacts, Manifest, Mode, Record, TableFacts, Variant
+from kbench.results.versions import version_order
+from kbench.run import fingerprint, machine
+from kbench.run.harness import Harness
+from kbench.run.plan import Plan
+from kbench.run.schedule import Scheduler
+
+
+@dataclass(frozen=True)
+class Request:
+    plan: Plan
+    harness: Harness
+    specs: list[Spec]
+    mode: Mode = Mode.RUN
+    repeat: int | None = None
+    output: Path | None = None
+    cpu: int | None = None
+    keep_going: bool = False  # past a kernel that cannot be had
+    drop_trees: bool = False
+    variant: Variant | None = None
+
+    @property
+    def rounds(self) -> int:
+        timed = self.plan.compared_rounds if self.specs[1:] else self.plan.rounds
+        return self.repeat or (timed if self.harness.meter.timed else 1)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    left_out: dict[str, KbenchError]  # kernels, by label
+    failed_points: Counter[str]  # by kernel
+    kernels: list[str]  # labels, in order
+    points: list[Record]
+
+    def require_whole(self) -> None:
+        """Raise if anything that was asked for is wrong or missing."""
+        if wrong := next((point for point in self.points if point.wrong), None):
+            raise LabError(
+                f"{wrong.kernel} gave a wrong answer in {wrong.point_name}",
+                f"That is stored in {self.folder}, and running again does not remove it.",
+            )
+        lookups = [one for point in self.points for one in point.values if one.measured is not None]
+        if lookups and all(one.value is None for one in lookups):
+            raise LabError(lookups[0].reason, "Use destinations that suit the table.")
+        missing = [f"kernel {label}" for label in self.left_out]
+        missing += [f"{n} of the points of {label}" for label, n in self.failed_points.items()]
+        if missing:
+            remedy = f"The rest is in {self.folder}; the same command tries these again."
+            raise LabError(f"no result for {', '.join(missing)}", remedy)
+
+
+@contextmanager
+def or_left_out(request: Request, spec: Spec, left_out: dict[str, KbenchError]) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, LabError, OSError, subprocess.CalledProcessError) as error:
+        if not request.keep_going:
+            raise
+        left_out[spec.name] = process.explained(error)
+        ui.report(left_out[spec.name])
+
+
+def unused_label(label: str, taken: Iterable[str]) -> str:
+    twins = sum(other.partition(" #")[0] == label for other in taken)
+    return f"{label} #{twins + 1}" if twins else label
+
+
+def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]:
+    engine = request.harness.engine
+    # A mistake in the last SPEC must show before the first is built. A run that goes on past
+    # such a mistake has no need of that, nor the disk for all its sources at once.
+    located = [] if request.keep_going else [engine.locate(spec) for spec in request.specs]
+    for one in located:
+        one.check()
+    kernels: list[Kernel] = []
+    for number, spec in enumerate(request.specs):
+        with or_left_out(request, spec, left_out):
+            kernel = (located[number] if located else engine.locate(spec)).kernel()
+            kernels.append(kernel.renamed(unused_label(kernel.label, [k.label for k in kernels])))
+            if request.drop_trees:
+                cache.drop_tree_of(kernel)
+    if not kernels:
+        raise KernelError("no kernel could be built", "The reasons are above.")
+    if request.mode is Mode.HISTORY:
+        kernels.sort(key=lambda kernel: version_order(kernel.release))
+    return kernels
+
+
+def begun(engine: EngineFacts, cpu: int | None, seed: int, **more: Any) -> Manifest:
+    """The manifest of a run that starts now, on this machine."""
+    facts: dict[str, Any] = {"kind": Mode.RUN.value, "module": "", "plan": ""}
+    facts |= {"kernels": [], "patterns": {}} | more
+    return Manifest(
+        kbench=metadata.version("kbench"),
+        command=shlex.join(["kbench", *sys.argv[1:]]),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        route_sets={},
+        engine=engine,
+        machine=machine.describe(cpus.first(cpu)),
+        seed=seed,
+        **facts,
+    )
+
+
+def _manifest(request: Request) -> Manifest:
+    """With no kernel yet. Its `plan` is a digest of all that a run must share to resume it."""
+    plan = request.plan
+    facts = begun(
+        request.harness.facts,
+        request.cpu,
+        plan.seed,
+        kind=request.variant.name if request.variant else request.mode.value,
+        module=kbuild.module_digest(),
+        fingerprint=fingerprint.of(request.harness.engine),
+        tables=[
+            TableFacts(t.name, t.format, t.origin, **{n: r.digest() for n, r in t.routes.items()})
+            for t in plan.tables
+        ],
+        patterns={name: pattern.digest for name, pattern in plan.patterns.items()},
+        suite=plan.suite,
+        levels={f.name: f.level for point in plan.points for f in point.functions},
+        own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
+        operations={p.scenario.name: p.scenario.about for p in plan.points if p.scenario.about},
+        variant=request.variant or msgspec.UNSET,
+    )
+    asked = [
+        [(spec.name, spec.changes) for spec in request.specs],
+        [
+            (p.point_key, p.functions, [one.name for one in p.patterns], p.samples)
+            for p in plan.points
+        ],
+        [(s.generator, s.scan_range, s.time_limit) for p in plan.points if (s := p.scenario).file],
+    ]
+    timeless = msgspec.structs.replace(facts, command="", started="", module="", fingerprint={})
+    return msgspec.structs.replace(facts, plan=digest(repr(timeless), repr(asked)))
+
+
+def _in_kernel_tree(folder: Path) -> bool:
+    return any(map(sources.is_kernel_tree, [folder.resolve(), *folder.resolve().parents]))
+
+
+def home() -> Path:
+    """Results must not litter a kernel tree, whose next snapshot would then differ."""
+    return paths.cache("runs") if _in_kernel_tree(Path()) else Path("results")
+
+
+def require_ready(request: Request) -> Manifest:
+    """Raise for any bad input that the plan could not see. Nothing is built yet."""
+    manifest = _manifest(request)
+    request.harness.engine.check_settings()
+    store.require_resumable(request.output or store.new_folder(home(), manifest), manifest)
+    return manifest
+
+
+@contextmanager
+def opened(request: Request, manifest: Manifest) -> Iterator[store.Writer]:
+    """The run that `request` resumes, or else a new one."""
+    # The steps of a bisection look alike, and are of different commits.
+    unfinished = request.mode is not Mode.BISECT and store.unfinished(home(), manifest)
+    folder = request.output or unfinished or store.new_folder(home(), manifest)
+    is_new = not any(folder.glob("*"))
+    with store.writer(folder, manifest) as run:
+        if is_new and _in_kernel_tree(folder):
+            (folder / ".gitignore").write_text("*\n")
+        try:
+            with paths.filling(folder):
+                yield run
+        except (KeyboardInterrupt, OSError, DiskFull):
+            ui.say(f"The finished points are in {folder}; the same command resumes.")
+            raise
+
+
+def finished(
+    run: store.Writer,
+    left_out: dict[str, KbenchError],
+    failed_points: Counter[str],
+    code_sizes: dict[str, dict[str, int]],
+) -> Outcome:
+    causes = {label: error.cause for label, error in left_out.items()}
+    run.finish(causes, not (failed_points or left_out), code_sizes)
+    labels = [kernel.label for kernel in run.manifest.kernels]
+    return Outcome(run.folder, left_out, failed_points, labels, run.points)
+
+
+def measure(request: Request) -> Outcome:
+    manifest = require_ready(request)
+    if request.harness.meter.timed and (kind := manifest.machine.core_type):
+        ui.say(f"The labs run on {kind} cores, from CPU {manifest.machine.pinned_to}.")
+    left_out: dict[str, KbenchError] = {}
+    kernels = _kernels(request, left_out)
+    manifest = msgspec.structs.replace(manifest, kernels=[one.describe() for one in kernels])
+    with opened(request, manifest) as run:
+        boots = Scheduler(request.plan, request.harness, kernels, run)
+        boots.run(request.rounds)
+        sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
+        return finished(run, left_out | boots.unbootable, boots.failed_points, sizes)

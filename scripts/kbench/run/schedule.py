@@ -1,0 +1,248 @@
+"""Booting each point of a plan on each kernel, and storing it as it finishes."""
+
+import functools
+import itertools
+import random
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from msgspec.structs import replace
+
+from kbench import ui
+from kbench.errors import KernelError, LabError
+from kbench.host import cpus, process
+from kbench.kernel import kbuild
+from kbench.kernel.image import Kernel
+from kbench.results import metrics, store
+from kbench.results.records import Record, Value
+from kbench.run import count_cache, lab, machine
+from kbench.run.deadline import Paused
+from kbench.run.groups import Groups
+from kbench.run.harness import Harness
+from kbench.run.interleave import Interleaver, Slot
+from kbench.run.job import Job
+from kbench.run.job_cache import JobCache
+from kbench.run.plan import Plan
+from kbench.scenarios.point import Point
+
+_MOST_PARALLEL = 8  # each emulated lab may take gigabytes
+_ROUNDING_S = 0.01
+_MOST_TRIES = 3  # of a boot that a suspend keeps spoiling
+
+
+def estimate_s(point: Point, harness: Harness) -> float:
+    """Roughly how long one boot of `point` takes."""
+    per_route_s = 12e-6 if point.scenario.family.name == "ipv4" else 30e-6
+    return (
+        (2 + point.size * per_route_s) * (4 if not harness.engine.timed else 1) / workers(harness)
+    )
+
+
+def workers(harness: Harness) -> int:
+    """A count does not care what else runs; a time does."""
+    return 1 if harness.meter.timed else min(kbuild.cpus(), _MOST_PARALLEL)
+
+
+def _all(tasks: Iterable[Callable[[], None]], at_once: int) -> None:
+    """If one raises, or Ctrl-C is typed, the others are ended first."""
+    if at_once == 1:
+        for task in tasks:
+            task()
+        return
+    with ThreadPoolExecutor(at_once) as pool:
+        try:
+            for future in as_completed([pool.submit(task) for task in tasks]):
+                future.result()
+        except BaseException:
+            process.interrupted.set()
+            pool.shutdown(cancel_futures=True)
+            process.interrupted.clear()
+            raise
+
+
+def _figure(lookup: Value) -> str:
+    part = lookup.measured != lookup.destinations
+    share = f" for {lookup.measured:,} of {lookup.destinations:,} destinations" if part else ""
+    return f"{lookup.value:.1f} {lookup.unit}{share}"
+
+
+_Lab = tuple[Point, Kernel]
+
+
+class Scheduler:
+    """Rounds of all the points. A round is made of groups, whose labs are measured together."""
+
+    def __init__(
+        self, plan: Plan, harness: Harness, kernels: list[Kernel], run: store.Writer
+    ) -> None:
+        self._plan, self._harness, self._kernels, self._run = plan, harness, kernels, run
+        self._session = uuid.uuid4().hex[:8]
+        self._lock = threading.Lock()
+        self._total_s = self._done_s = 0.0
+        self._started = time.monotonic()
+        self._bar = ui.progress()
+        self._task = self._bar.add_task("Measuring")
+        self._failed_boots: dict[str, KernelError] = {}
+        self._paused = False  # in the group that is being timed
+        self.unbootable: dict[str, KernelError] = {}
+        self.failed_points: Counter[str] = Counter()
+
+    def _groups(self) -> Iterator[list[_Lab]]:
+        points, kernels = self._plan.points, self._kernels
+        if not self._harness.takes_turns:
+            yield from ([(point, kernel) for kernel in kernels] for point in points)
+            return
+        groups = Groups(self._harness.engine)
+        if not kernels[1:]:
+            yield from ([(p, kernels[0]) for p in group] for group in groups.of_points(points))
+        else:
+            for point in points:
+                for group in groups.of_kernels(point, kernels, self._run.manifest.mode.stepwise):
+                    yield [(point, kernel) for kernel in group]
+
+    def _missing(self, boot: int, group: list[_Lab]) -> list[_Lab]:
+        return [(p, k) for p, k in group if not self._run.has(k.label, p.point_key, boot)]
+
+    def _pending(self, repeat: int) -> list[tuple[int, int, list[_Lab], list[_Lab]]]:
+        """Each is a round, a group's number, the labs to boot, and those of them that are missing.
+
+        Times pair up only if taken together, so a latecomer's partners boot once more.
+        """
+        order, pending = random.Random(self._plan.seed), []
+        paired = self._harness.meter.timed and len(self._kernels) > 1
+        for boot, (number, group) in itertools.product(range(repeat), enumerate(self._groups())):
+            if missing := self._missing(boot, group):
+                labs = group if paired else missing
+                pending.append((boot, number, order.sample(labs, len(labs)), missing))
+        return pending
+
+    def _finished(self, point: Point, what: str, record: Record | None) -> None:
+        self._done_s += estimate_s(point, self._harness)
+        self._bar.update(self._task, completed=self._done_s, total=self._total_s)
+        if record and record.wrong:
+            ui.say(f"{what}: {record.wrong}", "red")
+        elif record:
+            lookups = [v for v in record.values if v.metric in metrics.MEDIANS and v.value]
+            figures = ", ".join(map(_figure, lookups)) or "no lookup was timed"
+            figures += ", as counted in an earlier run" * record.reused
+            ui.say(f"{what}: {figures}")
+
+    def _say_time_left(self) -> None:
+        """For a log, which has no bar. Only the end of a whole group tells the pace."""
+        if not ui.console.is_terminal and self._total_s - self._done_s > _ROUNDING_S:
+            rate = (time.monotonic() - self._started) / self._done_s
+            ui.say(f"About {ui.duration((self._total_s - self._done_s) * rate)} left")
+
+    def _is_base(self, kernel: Kernel) -> bool:
+        """A kernel that is compared with itself must boot on both sides."""
+        first, *others = self._kernels
+        twins = any((other.key, other.append) == (first.key, first.append) for other in others)
+        return kernel is first and bool(others) and not twins
+
+    def _measure(
+        self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None
+    ) -> tuple[Record, str]:
+        repeatable = not (self._harness.meter.timed or self._harness.extras or boot)
+        if repeatable and self._is_base(kernel) and (kept := count_cache.find(job, kernel)):
+            record, cmdline = kept
+            return replace(record, kernel=kernel.label, session=session, reused=True), cmdline
+        cpu = self._run.manifest.machine.pinned_to
+        record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot)
+        if repeatable:
+            count_cache.keep(job, kernel, record, cmdline)
+        return record, cmdline
+
+    def _boot(
+        self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None = None
+    ) -> None:
+        point = job.point
+        what = point.point_key.point_name
+        what += f" on {kernel.label}" if len(self._kernels) > 1 else ""
+        record, cmdline = None, ""
+        try:
+            if kernel.label not in self.unbootable:
+                record, cmdline = self._measure(boot, session, job, kernel, slot)
+        except Paused as error:
+            ui.say(f"{what}: {error.cause}")
+            self._paused = True
+            return
+        except LabError as error:
+            ui.report(LabError(f"{what}: {error.cause}", error.remedy, error.detail))
+            with self._lock:
+                self.failed_points[kernel.label] += 1
+                if isinstance(error, KernelError):
+                    self._failed_boots[kernel.label] = error
+        finally:
+            if slot:
+                slot.leave()
+        with self._lock:
+            if record:
+                self._run.append(record, job.routes.digest(), cmdline)
+            self._finished(point, what, record)
+
+    def _give_up(self) -> None:
+        """After a group. A kernel that has booted at all had bad luck, or too little memory."""
+        with self._lock:
+            for label, error in self._failed_boots.items():
+                if not self._run.has_any(label):
+                    self.unbootable[label] = error
+                    del self.failed_points[label]
+
+    def _slots(self, points: list[Point], seed: object) -> list[Slot]:
+        """A lab of several CPUs stays on them."""
+        cpu, most = self._run.manifest.machine.pinned_to, max(point.cpus for point in points)
+        usable = cpus.near(cpu) if most == 1 and process.can_move() else [cpu]
+        work = [estimate_s(point, self._harness) for point in points]
+        return Interleaver(work, usable, machine.Load(cpus.for_lab(cpu)[:most]), seed).slots
+
+    def _together(
+        self, jobs: JobCache, boot: int, session: str, labs: list[_Lab], seed: object
+    ) -> None:
+        points = [point for point, _ in labs]
+        with jobs.of(points) as own:
+            boots = [
+                functools.partial(self._boot, boot, session, own[point], kernel)
+                for point, kernel in labs
+            ]
+            if self._harness.takes_turns and labs[1:]:
+                _all(map(functools.partial, boots, self._slots(points, seed)), len(labs))
+            else:
+                _all(boots, 1)
+
+    def _group(
+        self, jobs: JobCache, boot: int, number: int, labs: list[_Lab], missing: list[_Lab]
+    ) -> None:
+        if all(kernel.label in self.unbootable for _, kernel in missing):
+            return
+        for attempt in range(_MOST_TRIES):
+            self._paused = False
+            session = f"{self._session}-{number}" + "+" * attempt
+            self._together(jobs, boot, session, labs, (self._plan.seed, boot, number))
+            if not self._paused:
+                break
+            labs = labs if self._kernels[1:] else self._missing(boot, labs)
+        else:
+            self.failed_points.update(kernel.label for _, kernel in self._missing(boot, labs))
+        self._give_up()
+        self._say_time_left()
+
+    def run(self, repeat: int) -> None:
+        pending = self._pending(repeat)
+        if not pending:
+            ui.say(
+                f"Every point is already in {self._run.folder}; name another -o to measure anew."
+            )
+        self._total_s = sum(
+            estimate_s(p, self._harness) for _, _, labs, _ in pending for p, _ in labs
+        )
+        self._bar.update(self._task, total=self._total_s)
+        several = len(self._plan.points) * len(self._kernels) > 1
+        with self._bar, JobCache(self._plan.seed, self._harness, several, repeat > 1) as jobs:
+            _all(
+                (functools.partial(self._group, jobs, *one) for one in pending),
+                workers(self._harness),
+            )
