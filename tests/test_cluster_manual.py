@@ -48,7 +48,7 @@ def test_the_manuals_scheduler_admits_only_those_who_have_its_key(home, tmp_path
     command("sh", "-ec", block("openssl"), env=home)
     start, file = block("dask scheduler").partition("#")[0].split(), tmp_path / "scheduler.json"
     loopback = ["--host=127.0.0.1", "--port=0", "--dashboard-address=127.0.0.1:0"]
-    connect = "from kbench.cluster.client import _connected\nwith _connected({!r}): print('in')"
+    connect = "from kbench.run.cluster.client import _connected\nwith _connected({!r}): print('in')"
     with process.group([*start, *loopback, f"--scheduler-file={file}"], env=home):
         deadline = time.monotonic() + 60
         while not (file.exists() and file.read_text().endswith("}")):

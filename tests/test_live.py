@@ -370,7 +370,7 @@ def test_a_dump_ends_at_a_slow_call_that_it_did_not_foresee(full_view, monkeypat
 def test_the_limit_on_locked_memory_is_raised_before_the_first_program_is_loaded():
     script = """
 import json, resource
-from kbench.worker import bpf
+from kbench.linux import bpf
 resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]))
 call = bpf._call
 bpf._call = lambda *a: print(json.dumps(resource.getrlimit(resource.RLIMIT_MEMLOCK))) or call(*a)

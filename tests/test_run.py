@@ -206,7 +206,7 @@ def _measure_with_a_route_removed(job, uml, monkeypatch, when):
     steps = ["remove()", "check(*args)"][:: 1 if when == "before" else -1]
     meddler = f"""
 import os
-from kbench.worker import procfs
+from kbench.linux import procfs
 check = procfs.check_count
 remove = lambda: os.system("ip route del {job.routes.prefix(500)}")
 procfs.check_count = lambda *args: ({", ".join(steps)})

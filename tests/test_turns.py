@@ -37,7 +37,7 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     uml, tmp_path, monkeypatch
 ):
     """At each turn's end, the host's own kernel is asked which labs are stopped."""
-    ask, seen = Turns.ask, []
+    ask, seen = Interleaver.ask, []
 
     def stopped(pid):
         """On a busy host, one may not have run since it was sent the signal."""

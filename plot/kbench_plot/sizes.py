@@ -160,6 +160,6 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         ):
             yield from _graph(dataset, found, "", y_axis)
     if not articles:
-        yield from _graph(dataset, found, "", *axes.DUMP, *axes.DELETE)
+        yield from _graph(dataset, found, "", *y_axes.DUMP, *y_axes.DELETE)
     for y_axis in (one for one in others if not one.of_lookup):
         yield from _graph(dataset, found, "", y_axis)

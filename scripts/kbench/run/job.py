@@ -38,7 +38,7 @@ _CHURNED_SHARE, _MOST_CHURNED = 0.01, 10_000
 _START_WORKER = """\
 import sys
 sys.path.append(sys.argv.pop(1))
-from kbench.worker import main
+from kbench.guest import main
 main.main()
 """
 

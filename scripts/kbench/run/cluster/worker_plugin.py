@@ -17,7 +17,7 @@ from kbench.run import fingerprint
 from kbench.run.cluster import task
 from kbench.run.cluster.bundle import Bundle
 
-_START = "from kbench.cluster import task; task.main()"
+_START = "from kbench.run.cluster import task; task.main()"
 
 
 class Unlike(LabError):
