@@ -28,7 +28,7 @@ def live(
     ] = results.Format.TABLE,
     time_limit: Annotated[
         int, Option(metavar="SECONDS", min=1, help="Stop after this long, with status 3.")
-    ] = 50,
+    ] = 120,
     seed: options.Seed = options.SEED,
     output: options.Output = None,
     cpu: options.Cpu = None,

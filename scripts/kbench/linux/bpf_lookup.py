@@ -41,6 +41,11 @@ def packed(family: str, texts: bytes) -> bytes:
     return b"".join([socket.inet_pton(_AF[family], one) for one in texts.decode().split()])
 
 
+def hits(answers: bytes) -> bytes:
+    """Return a byte for each answer: 1 if a route forwards its address, and otherwise 0."""
+    return answers[16::_ANSWER]
+
+
 def _start(code: bpf.Program, batches: int, size: int) -> None:
     """Leaves the context in R9, the packet in R6, the batch in R7, and 0 in R8."""
     code.do(MOVE, R9, R1)
@@ -178,17 +183,13 @@ class Probe(ExitStack):
                 self._pause()
         return b"".join(parts)[: len(addresses) // self._width * _ANSWER]
 
-    def finds(self, addresses: bytes) -> bytes:
-        """Return a byte for each address: 1 if a route forwards it, and otherwise 0."""
-        return addresses and self.answer(addresses)[16::_ANSWER]
-
     def prepare(self, addresses: bytes) -> bytes:
         """Keeps either the hits or the misses for timing, and returns the answers."""
         answers, width = addresses and self.answer(addresses), self._width
-        hits, self._wanted = answers[16::_ANSWER], int(not self._settings.get("time_misses"))
-        self._counts = {"hits": str(hits.count(1)), "misses": str(hits.count(0))}
+        found, self._wanted = hits(answers), int(not self._settings.get("time_misses"))
+        self._counts = {"hits": str(found.count(1)), "misses": str(found.count(0))}
         each = (addresses[start : start + width] for start in range(0, len(addresses), width))
-        if not (kept := b"".join(compress(each, map(self._wanted.__eq__, hits)))):
+        if not (kept := b"".join(compress(each, map(self._wanted.__eq__, found)))):
             raise NothingToTime(f"{'no' if self._wanted else 'every'} destination has a route")
         batches, self._batches = self._upload(kept)
         self._real, self._empty = (

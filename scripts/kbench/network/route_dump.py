@@ -1,7 +1,6 @@
 """Reading the links and routes that the calling thread's namespace holds."""
 
 import struct
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,10 +14,10 @@ from kbench.routes.addresses import Bytes, Family
 from kbench.routes.routeset import RouteSet
 
 _IFF_LOOPBACK, _IFF_RUNNING = 0x8, 0x40
-_RTA_DST, _RTA_TABLE = 1, 15
 _RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
-# Of rtmsg: the lengths of the prefix and of the source, the TOS, the table, the type and the flags.
-_ROUTE = struct.Struct("=xBBBB2xBI")
+# Of rtmsg: the lengths of the prefix and of the source, the TOS, the type and the flags. Both
+# families then give RTA_TABLE, and RTA_DST unless the prefix is empty.
+_ROUTE, _DST_OFFSET = struct.Struct("=xBBB3xBI4xI"), 24
 _PACE = 1000  # messages that are parsed between two pauses
 
 
@@ -82,20 +81,15 @@ def _table(family: Family, packed: bytearray) -> Table:
 def tables(family: Family, pause: Callable[[], None]) -> dict[int, Table]:
     """Return every table that has a route, by its number. It may raise `paced_dump.Busy`."""
     packed: dict[int, bytearray] = defaultdict(bytearray)
+    width, never, delivers = family.width, Kind.NEVER_MATCHES, Kind.DELIVERS
     for number, message in enumerate(paced_dump.messages(paced_dump.routes(family, pause))):
         if not number % _PACE:
             pause()
-        length, source_length, tos, table, sort, flags = _ROUTE.unpack_from(message)
+        length, source_length, tos, sort, flags, table = _ROUTE.unpack_from(message)
         if flags & _RTM_F_CLONED:
             continue
-        address = bytes(family.width)
-        for name, value in paced_dump.attributes(message, _ROUTE.size):
-            if name == _RTA_TABLE:
-                table = int.from_bytes(value, sys.byteorder)
-            elif name == _RTA_DST:  # which the kernel puts after the table
-                address = value
-                break
+        address = message[_DST_OFFSET : _DST_OFFSET + width] if length else bytes(width)
         unusable = source_length or tos or flags & _RTNH_F_DEAD
-        kind = Kind.NEVER_MATCHES if unusable else _KINDS.get(sort, Kind.DELIVERS)
+        kind = never if unusable else _KINDS.get(sort, delivers)
         packed[table] += address + bytes((length, kind))
     return {table: _table(family, rows) for table, rows in packed.items()}

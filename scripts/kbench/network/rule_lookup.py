@@ -18,7 +18,7 @@ from kbench.guest import MAIN_TABLE, Failure
 from kbench.linux import netlink
 from kbench.network import paced_dump
 from kbench.network.route_dump import Kind, Table
-from kbench.routes import lpm
+from kbench.routes import addresses, lpm
 from kbench.routes.addresses import IPV6, Bytes, Family
 from kbench.routes.routeset import RouteSet
 
@@ -113,6 +113,9 @@ def follow(
     The table is UNKNOWN where the answer depends on a link's group. So it is where an IPv6 route
     is thrown or suppressed, since the helper may stop at that route though a packet goes on.
     """
+    order = np.argsort(addresses.keys(destinations))  # once, which spares each table the sorting
+    destinations, back = destinations[order], np.empty_like(order)
+    back[order] = np.arange(len(order))
     answers = np.full(len(destinations), NO_TABLE, np.int64)
     kinds = np.full(len(destinations), Kind.REJECTS, np.uint8)
     resume = np.zeros(len(destinations))  # the first priority that each is still to meet
@@ -132,4 +135,4 @@ def follow(
         ends = unknown | ~goes_on
         answers[chosen[ends]] = np.where(unknown, UNKNOWN, rule.table)[ends]
         kinds[chosen[ends]], resume[chosen[ends]] = kind[ends], np.inf
-    return answers, kinds
+    return answers[back], kinds[back]

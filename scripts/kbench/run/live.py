@@ -35,6 +35,7 @@ from kbench.routes.patterns import Pattern
 from kbench.routes.routeset import RouteSet
 from kbench.run import machine, runner
 from kbench.scenarios import catalogue
+from kbench.routes.addresses import IPV4, IPV6
 
 SCENARIO = "live"
 
@@ -140,10 +141,7 @@ class _Router:
 
     def __init__(self, family: Family, iif: str, seed: int, pace: _Pace) -> None:
         self.family, self.iif, self._seed, self._pace = family, iif, seed, pace
-        self._rules, self._tables = (
-            rule_lookup.read(family, iif, pace),
-            route_dump.tables(family, pace),
-        )
+        self._rules, self._tables = rule_lookup.read(family, iif, pace), route_dump.tables(family, pace)
         self.answering = self._answering()
         self.size = sum(len(table.routes) for table in self.answering.values())
 
@@ -178,10 +176,7 @@ class _Router:
         """Yield the tree's statistics only where they are those of the routes that are named."""
         if self.family is IPV4 and len(self.answering) == 1:
             yield from shape.values(procfs.ipv4_shape(*self.answering))
-        if self.family is IPV6 and self._tables.keys() <= {
-            *self.answering,
-            rule_lookup.LOCAL_TABLE,
-        }:
+        if self.family is IPV6 and self._tables.keys() <= {*self.answering, rule_lookup.LOCAL_TABLE}:
             yield from shape.values({"nodes": str(procfs.ipv6_nodes())})
         yield metrics.value("route_slabs", procfs.route_slabs(self.family.name))
 
@@ -191,27 +186,29 @@ class _Router:
         (scenario,) = catalogue.named(f"{self.family.name}-full")
         drawn = pattern.destinations(routes, scenario, self._seed)
         wants_routes = "time_misses" not in pattern.settings
+        if not len(drawn) and not wants_routes:
+            return [self.unavailable(pattern, "every address has a route")]
         timed = patterns.forwardable(self.family, drawn)
         tables, kinds = self._follow(timed)
+        kept = kinds == (Kind.FORWARDS if wants_routes else Kind.REJECTS)
+        kept &= tables != rule_lookup.UNKNOWN
         whole = 0 if pattern.shuffled else -(-len(timed) // bpf_lookup.MODULES_BATCH)
         settings: Settings = {"iif": self.iif, "count": max(_SAMPLES, whole), **pattern.settings}
-        lookup = self.lookup(pattern)
         with bpf_lookup.Probe(self.family.name, settings, self._pace) as probe:
-            kept = np.frombuffer(probe.finds(timed.tobytes()), np.uint8) == wants_routes
-            kept &= kinds == (Kind.FORWARDS if wants_routes else Kind.REJECTS)
-            kept &= tables != rule_lookup.UNKNOWN
-            counts = {"destinations": len(drawn), "measured": int(kept.sum())}
             try:
-                if not len(drawn) and not wants_routes:
-                    raise bpf_lookup.NothingToTime("every address has a route")
-                if reason := patterns.too_few(timed[kept], len(drawn)):
-                    raise bpf_lookup.NothingToTime(reason)
-                probe.prepare(timed[kept].tobytes())
-                median, *others = Timer().of_lookup(lookup, probe.measure())
+                hits = bpf_lookup.hits(probe.prepare(timed[kept].tobytes()))
+                kept[np.flatnonzero(kept)] = np.frombuffer(hits, np.uint8) == wants_routes
+            except bpf_lookup.NothingToTime:
+                kept[:] = False
+            counts = {"destinations": len(drawn), "measured": int(kept.sum())}
+            if reason := patterns.too_few(timed[kept], len(drawn)):
+                return [self.unavailable(pattern, reason, **counts)]
+            try:
+                median, *others = Timer().of_lookup(self.lookup(pattern), probe.measure())
             except bpf_lookup.NothingToTime as error:
                 return [self.unavailable(pattern, str(error), **counts)]
-        answered = Counter(map(_name, tables[kept & (tables != rule_lookup.NO_TABLE)].tolist()))
-        return [replace(median, tables=dict(answered) or None, **counts), *others]
+        answered = {_name(n): int(np.sum(tables[kept] == n)) for n in self.answering}
+        return [replace(median, tables=dict(+Counter(answered)) or None, **counts), *others]
 
     def lookup(self, pattern: Pattern) -> Lookup:
         (function,) = (f for f in bpf.FUNCTIONS if f.family == self.family.name)
@@ -273,7 +270,7 @@ class _Measurement:
                 params=Params.parse(f"iif={router.iif} lookup={tables}"),
                 kernel=self._kernel,
                 boot=0,
-                session=SCENARIO,
+                sitting=SCENARIO,
                 time=datetime.now(UTC).isoformat(timespec="seconds"),
                 answers_checked=0,
                 load=load.shares(),
@@ -307,7 +304,7 @@ def measure(request: Request) -> tuple[Path, LabError | None]:
         patterns={one.name: one.digest for one in request.patterns},
         levels={one.name: one.level for one in bpf.FUNCTIONS},
         kernels=[kernel],
-        plan=datetime.now(UTC).isoformat(),  # a table that lives is never measured in two sessions
+        plan=datetime.now(UTC).isoformat(),  # a table that lives is never measured in two sittings
     )
     folder = request.output or store.new_folder(runner.home(), manifest)
     store.require_resumable(folder, manifest)
