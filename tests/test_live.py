@@ -234,7 +234,7 @@ def test_a_table_that_a_rule_hides_gives_the_times_no_label(small, family, tmp_p
     )
     _, record, lookups = live(name, tmp_path)
     assert (str(record.params), record.routes) == ("iif=wan lookup=100", 1)
-    assert lookups["random"].tables == {"100": lookups["random"].timed}
+    assert lookups["random"].tables == {"100": lookups["random"].measured}
     assert record.routes_left_out == {"in tables that did not answer": 40 + connected(family)}
     assert all(value.value < 5 for value in record.values if value.metric == "nodes")
 
@@ -243,7 +243,7 @@ def test_a_table_that_a_rule_hides_gives_the_times_no_label(small, family, tmp_p
 def test_routes_that_encapsulate_are_timed(small, family, tmp_path):
     name = small(*routes(family, "{} encap ip id 7 dst 192.0.2.9 dev wan"))
     random = live(name, tmp_path)[2]["random"]
-    assert random.timed > 0.97 * random.destinations > 90_000
+    assert random.measured > 0.97 * random.destinations > 90_000
 
 
 @pytest.mark.parametrize(
@@ -259,7 +259,7 @@ def test_routes_that_cannot_be_timed_are_counted(small, family, words, reason, t
     said, record, lookups = live(small(*routes(family, words)), tmp_path)
     assert f"routes were not timed: {reason}" in said
     assert record.routes == 40 + connected(family)
-    share = lookups["random"].timed / lookups["random"].destinations
+    share = lookups["random"].measured / lookups["random"].destinations
     assert share == pytest.approx(1 / record.routes, rel=0.05)
 
 
@@ -270,7 +270,7 @@ def test_a_run_with_no_time_fails(small, family, tmp_path):
     name = small(*routes(family, "{} VIA"))
     said, _, lookups = live(name, tmp_path / "run", pattern=f"trace:{trace}", status=3)
     (lookup,) = lookups.values()
-    assert (lookup.value, lookup.timed, lookup.destinations) == (None, 1, 1001)
+    assert (lookup.value, lookup.measured, lookup.destinations) == (None, 1, 1001)
     assert "no lookup was timed" in said
     inside(name, "ip", "rule", "add", "blackhole")
     done = kbench("live", "--netns", name, "-o", tmp_path / "none", status=3)
