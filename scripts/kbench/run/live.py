@@ -35,7 +35,6 @@ from kbench.routes.patterns import Pattern
 from kbench.routes.routeset import RouteSet
 from kbench.run import machine, runner
 from kbench.scenarios import catalogue
-from kbench.routes.addresses import IPV4, IPV6
 
 SCENARIO = "live"
 
@@ -141,7 +140,10 @@ class _Router:
 
     def __init__(self, family: Family, iif: str, seed: int, pace: _Pace) -> None:
         self.family, self.iif, self._seed, self._pace = family, iif, seed, pace
-        self._rules, self._tables = rule_lookup.read(family, iif, pace), route_dump.tables(family, pace)
+        self._rules, self._tables = (
+            rule_lookup.read(family, iif, pace),
+            route_dump.tables(family, pace),
+        )
         self.answering = self._answering()
         self.size = sum(len(table.routes) for table in self.answering.values())
 
@@ -176,7 +178,10 @@ class _Router:
         """Yield the tree's statistics only where they are those of the routes that are named."""
         if self.family is IPV4 and len(self.answering) == 1:
             yield from shape.values(procfs.ipv4_shape(*self.answering))
-        if self.family is IPV6 and self._tables.keys() <= {*self.answering, rule_lookup.LOCAL_TABLE}:
+        if self.family is IPV6 and self._tables.keys() <= {
+            *self.answering,
+            rule_lookup.LOCAL_TABLE,
+        }:
             yield from shape.values({"nodes": str(procfs.ipv6_nodes())})
         yield metrics.value("route_slabs", procfs.route_slabs(self.family.name))
 
@@ -270,7 +275,7 @@ class _Measurement:
                 params=Params.parse(f"iif={router.iif} lookup={tables}"),
                 kernel=self._kernel,
                 boot=0,
-                sitting=SCENARIO,
+                session=SCENARIO,
                 time=datetime.now(UTC).isoformat(timespec="seconds"),
                 answers_checked=0,
                 load=load.shares(),
