@@ -256,7 +256,4 @@ void kb_sort(s64 *values, u32 n);
 s64 kb_percentile(const s64 *sorted, u32 n, u32 percent);
 int kb_stats_print(const struct kb_result *result, struct kb_text *out);
 
-/* symbols.c */
-void kb_symbols_create_file(struct dentry *dir);
-
 #endif /* _KBENCH_H */

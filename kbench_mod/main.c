@@ -26,7 +26,6 @@ static struct dentry *add_family(struct kb_family *family)
 	kb_operations_create_files(dir);
 	kb_namespaces_create_file(dir);
 	kb_lacks_create_file(dir);
-	kb_symbols_create_file(dir);
 	return dir;
 }
 

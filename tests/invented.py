@@ -7,7 +7,7 @@ import msgspec
 
 from kbench.judge import compare
 from kbench.report import datasets
-from kbench.results import records, store, summary
+from kbench.results import records, store, summary, upgrade
 
 ENGINES = {
     "uml": {"name": "uml", "unit": "ns", "blind_to": "huge pages"},
@@ -86,9 +86,8 @@ def _typed(document, kind):
 
 
 def typed(manifest, points):
-    return store.Run(
-        Path("invented"), _typed(manifest, records.Manifest), _typed(points, list[records.Record])
-    )
+    parts = _typed(manifest, records.Manifest), _typed(points, list[records.Record])
+    return store.Run(Path("invented"), *upgrade.upgraded(*parts))
 
 
 def run(*args, **kwargs):

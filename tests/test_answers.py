@@ -8,15 +8,16 @@ import pytest
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
 from kbench.network import gateways
+from kbench.network.setup import PLAIN
 from kbench.routes import lpm
 from kbench.routes.addresses import IPV4, IPV6
 from kbench.routes.routeset import RouteSet
-from kbench.scenarios.setup import PLAIN
 from kbench.workloads import ipv6_race
 from kbench.workloads.answers import Checker, Expected
 from support import first_job
 
 UNKNOWN = 0xFF
+READINGS = {"lookups": [{}], "missing": {}, "operations": {}}
 # The same shape in both families: the last route comes and goes, and forks off beside the third.
 TABLES = {
     IPV6: ["2000::/8", "2001::/16", "2001:100::/24", "3000::/8", "2001:200::/24"],
@@ -90,13 +91,15 @@ def test_only_a_fork_that_comes_and_goes_hides_a_route(others, churned, possible
 
 def _job_with_one_raced_answer(folder, churn, file):
     job = first_job(folder, f'family = "ipv6"\nsizes = 1000\nchurn = {churn}', Uml(), cpus=2)
-    routes, pool = job.routes, gateways.pool(IPV6)
+    routes, pool = job.inputs.routes, gateways.pool(IPV6)
     for name, destinations in (("cover", "cover"), ("0", job.lookups[0].destinations)):
-        expected = job._expected[destinations]
+        expected = job.inputs.expected[destinations]
         found = expected.found.copy()
-        for n in np.flatnonzero(~np.isin(found, job._churned)) if name == file else ():
+        for n in (
+            np.flatnonzero(~np.isin(found, job._workloads[1]._churned)) if name == file else ()
+        ):
             if others := ipv6_race.possible(
-                routes, job._churned, expected.destinations[n], found[n]
+                routes, job._workloads[1]._churned, expected.destinations[n], found[n]
             ):
                 found[n] = others.pop()
                 break
@@ -110,7 +113,7 @@ def _job_with_one_raced_answer(folder, churn, file):
 
 
 def test_the_count_is_stored_and_said(tmp_path, capsys):
-    _, values = _job_with_one_raced_answer(tmp_path, 1000, "0").check_answers(tmp_path, [{}])
+    _, values = _job_with_one_raced_answer(tmp_path, 1000, "0").check_answers(tmp_path, READINGS)
     assert [(one.metric, one.value) for one in values] == [("lookup_overlooked", 1)]
     assert "1 of the lookups overlooked a route" in capsys.readouterr().err
 
@@ -118,4 +121,4 @@ def test_the_count_is_stored_and_said(tmp_path, capsys):
 @pytest.mark.parametrize(("churn", "file"), [(0, "0"), (1000, "cover")])
 def test_nothing_is_forgiven_while_the_writer_is_idle_or_not_started(tmp_path, churn, file):
     with pytest.raises(LabError, match="wrong answers: 1 of"):
-        _job_with_one_raced_answer(tmp_path, churn, file).check_answers(tmp_path, [{}])
+        _job_with_one_raced_answer(tmp_path, churn, file).check_answers(tmp_path, READINGS)

@@ -15,7 +15,16 @@ L1_LINES, L2_LINES = 512, 16_384
 @pytest.fixture(scope="module")
 def caches(tmp_path_factory):
     library = tmp_path_factory.mktemp("model") / "caches.so"
-    command("gcc", "-O2", "-shared", "-fPIC", "-o", library, model.SOURCE / "caches.c")
+    command(
+        "gcc",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-o",
+        library,
+        *model.CACHE_DEFINES,
+        model.SOURCE / "caches.c",
+    )
     return ctypes.CDLL(str(library))
 
 

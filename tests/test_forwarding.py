@@ -1,6 +1,5 @@
 """Whole packets and bpf_fib_lookup(), in real kernels."""
 
-import json
 import os
 import re
 import shutil
@@ -82,10 +81,14 @@ def test_readers_forward_packets_and_the_plugin_counts_them(x86, tmp_path):
 def test_a_route_removed_unseen_fails_the_point(uml, tmp_path, maker, function):
     text = f'generator = "{maker}"\nsizes = 100\nsamples = 100\nfunction = "{function}"'
     job = first_job(tmp_path, text, Uml())
-    routes, orders = tmp_path / "routes", json.loads((tmp_path / "job.json").read_text())
+    routes, steps = tmp_path / "routes", tmp_path / "job.json"
     routes.write_bytes(routes.read_bytes()[routes.stat().st_size // 100 :])
-    (tmp_path / "job.json").write_text(json.dumps(orders | {"entries": 99}))
-    cover = job._expected["cover"].found  # which the module's own lookup would fail first
+    steps.write_text(
+        steps.read_text()
+        .replace('"wanted": 100,', '"wanted": 99,')
+        .replace('"wanted": -100,', '"wanted": -99,')
+    )
+    cover = job.inputs.expected["cover"].found  # which the module's own lookup would fail first
     cover[cover == 0] = lpm.MISS
     reason = r".*The kernel counted Ip\w+ [1-9]" * (function == "packet")
     with pytest.raises(LabError, match=rf"should find \S+ via .* found no route{reason}"):

@@ -14,18 +14,19 @@ import invented
 import planted
 from kbench.engines.uml import Uml
 from kbench.errors import InputError
-from kbench.guest import RUNNING
 from kbench.host import process
 from kbench.judge import compare
 from kbench.judge.gate import Gate
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
+from kbench.protocol import RUNNING
 from kbench.report import findings, formats
 from kbench.results import store, summary
 from kbench.routes import lpm, patterns
 from kbench.routes.readers import read
 from kbench.run import fingerprint, plan, runner
 from kbench.run.harness import Harness
+from kbench.run.request import Request
 from kbench.scenarios import catalogue
 from support import KBENCH, kbench, rows, svg_texts
 
@@ -83,10 +84,10 @@ def test_a_scan_passes_over_a_default_route_and_its_parts(tmp_path, name, coveri
     plain = catalogue.synthetic(of, 1000, 1)
     (tmp_path / "wide").write_text(covering.replace(" ", "\n"))
     wide = read.table(str(tmp_path / "wide")).routes[of.family.name]
-    scan = patterns.pattern("scan")
-    swept = scan.destinations((plain + wide).distinct(), of, 1)
-    assert np.array_equal(swept, scan.destinations(plain, of, 1))
-    assert lpm.MISS not in lpm.match(wide, scan.destinations(wide, of, 1))
+    scan = patterns.pattern("scan").within(of.scan_range)
+    swept = scan.destinations((plain + wide).distinct(), 1)
+    assert np.array_equal(swept, scan.destinations(plain, 1))
+    assert lpm.MISS not in lpm.match(wide, scan.destinations(wide, 1))
 
 
 def test_a_failover_is_not_said_to_take_less_than_a_boot_did():
@@ -101,7 +102,7 @@ def test_a_failover_is_not_said_to_take_less_than_a_boot_did():
 
 def _request(folder, kernels=1):
     planned = plan.plan(plan.Options(["ipv4-full"], sizes="100"), "quick")
-    return runner.Request(planned, Harness(Uml()), [Spec()] * kernels, repeat=1, output=folder)
+    return Request(planned, Harness(Uml()), [Spec()] * kernels, repeat=1, output=folder)
 
 
 def test_a_run_is_not_resumed_with_other_tools(tmp_path, monkeypatch):

@@ -6,44 +6,36 @@ import sys
 
 import pytest
 
-from support import ROOT
+from support import ROOT, command
 
-# Anything may import these, but the worker. They import only each other.
-BASE = {
-    "cpus",
-    "reaper",
-    "download",
-    "errors",
-    "metrics",
-    "operations",
-    "packages",
-    "paths",
-    "process",
-    "records",
-    "ui",
-    "versions",
-}
+# From the bottom up. Each may import only those that it names.
 MAY_IMPORT = {
-    "worker": set(),
-    "routes": set(),
-    "readers": {"routes"},
-    "scenarios": {"routes", "readers", "worker"},
-    "network": {"routes", "scenarios", "worker"},
-    "kernel": set(),
-    "engines": {"kernel", "worker"},
-    "results": {"scenarios"},
-    "instruments": {"scenarios", "results", "worker"},
-    "measure": {
-        *("routes", "readers", "scenarios", "network", "kernel", "engines"),
-        *("instruments", "results", "worker"),
-    },
-    "cluster": {"kernel", "engines", "measure", "results"},
-    "judge": {"results"},
-    "present": {"results", "judge"},
-    "kbench_plot": {"results", "judge", "present"},
+    "errors": "",
+    "ui": "errors",
+    "linux": "protocol",
+    "protocol": "",
+    "guest": "linux protocol",
+    "host": "errors ui",
+    "routes": "errors ui host",
+    "network": "errors ui linux routes",
+    "workloads": "errors linux protocol routes network",
+    "results": "errors ui host workloads",
+    "scenarios": "errors host routes workloads results",
+    "kernel": "errors ui host results",
+    "engines": "errors ui protocol host kernel",
+    "instruments": "errors linux protocol host workloads results scenarios kernel",
+    "run": "errors ui linux protocol host routes network workloads results scenarios kernel "
+    "engines instruments",
+    "judge": "errors workloads results",
+    "report": "errors workloads results judge",
+    "kbench_plot": "errors ui host workloads results judge report",
 }
+MAY_IMPORT = {layer: set(others.split()) for layer, others in MAY_IMPORT.items()}
 COMMANDS = ("kbench.cli", "kbench.__main__", "kbench.routes.fit")  # nothing else imports these
-STANDARD_LIBRARY_ONLY = ("kbench.worker", "kbench.packages", "kbench.reaper")
+STANDARD_LIBRARY_ONLY = (
+    *("kbench.guest", "kbench.linux", "kbench.protocol"),
+    *("kbench.host.packages", "kbench.host.reaper"),
+)
 
 
 def _imports():
@@ -70,17 +62,16 @@ def _layer(module):
 def allowed(importer, imported):
     if imported.split(".")[0] in sys.stdlib_module_names:
         return True
-    if importer.startswith(STANDARD_LIBRARY_ONLY):
-        return _layer(imported) == _layer(importer)
-    if not imported.startswith("kbench") or importer.startswith(COMMANDS):
+    if not imported.startswith("kbench"):
+        return not importer.startswith(STANDARD_LIBRARY_ONLY)
+    if importer.startswith(COMMANDS):
         return True
-    own = _layer(importer)
-    known = BASE | {own} | (set() if own in BASE else MAY_IMPORT[own])
+    known = {_layer(importer), *MAY_IMPORT[_layer(importer)]}
     return _layer(imported) in known and not imported.startswith(COMMANDS)
 
 
 def test_neither_modules_nor_layers_form_a_cycle():
-    assert "kbench.worker.main" in graphlib.TopologicalSorter(_imports()).static_order()
+    assert "kbench.guest.main" in graphlib.TopologicalSorter(_imports()).static_order()
     assert "kbench_plot" in graphlib.TopologicalSorter(MAY_IMPORT).static_order()
 
 
@@ -92,15 +83,21 @@ def test_every_import_keeps_to_the_layers():
 @pytest.mark.parametrize(
     ("importer", "imported"),
     [
-        ("kbench.results.store", "kbench_plot.data"),
-        ("kbench_plot.draw", "kbench.measure.job"),
+        ("kbench.results.store", "kbench_plot.draw"),
+        ("kbench_plot.draw", "kbench.run.job"),
         ("kbench.engines.uml", "kbench.routes.lpm"),
         ("kbench.instruments.perf", "kbench.engines.base"),
-        ("kbench.metrics", "kbench.engines.base"),
+        ("kbench.workloads.table", "kbench.engines.base"),
         ("kbench.judge.compare", "kbench.cli.options"),
-        ("kbench.worker.main", "numpy"),
-        ("kbench.worker.main", "kbench.errors"),
+        ("kbench.guest.main", "numpy"),
+        ("kbench.guest.main", "kbench.errors"),
+        ("kbench.run.live", "kbench.guest.lab"),
     ],
 )
 def test_a_wrong_import_would_be_seen_in_either_direction(importer, imported):
     assert not allowed(importer, imported)
+
+
+def test_stored_runs_are_read_without_the_libraries_that_only_linux_has():
+    reading = "import kbench.report.show, kbench.cli.app, sys; sys.exit('pyroute2' in sys.modules)"
+    command(sys.executable, "-c", reading)

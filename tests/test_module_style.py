@@ -66,7 +66,13 @@ def test_all_three_would_find_something(source, headers):
 def plugin_complaints(plugin):
     gcc = [*model.compiler_command(plugin / "plugin.so", plugin), "-Wall", "-Wextra"]
     quiet = ["-Wno-unused-parameter", "-Wmissing-prototypes"]
-    sparse = ["cgcc", "-no-compile", f"-I{ROOT / 'kbench_mod'}", *sorted(plugin.glob("*.c"))]
+    sparse = [
+        "cgcc",
+        "-no-compile",
+        f"-I{ROOT / 'kbench_mod'}",
+        *model.CACHE_DEFINES,
+        *sorted(plugin.glob("*.c")),
+    ]
     return command(*gcc, *quiet).stderr, command(*sparse).stderr
 
 

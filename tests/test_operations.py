@@ -7,10 +7,11 @@ import pytest
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
-from kbench.network import changes, netlink
+from kbench.network import netlink
+from kbench.network.setup import REPAIRS
 from kbench.results import metrics
 from kbench.run.harness import Harness
-from kbench.scenarios.setup import REPAIRS
+from kbench.workloads.failover import Failover
 from support import first_job, kbench, measured, rows, run_scenario, svg_texts, value
 
 pytestmark = pytest.mark.usefixtures("uml")
@@ -51,7 +52,7 @@ def test_each_repair_is_timed_said_in_one_sentence_and_drawn(failover):
 @pytest.mark.parametrize("family", ["ipv4", "ipv6"])
 @pytest.mark.parametrize("way", REPAIRS)
 def test_a_repair_that_does_nothing_fails_its_point(uml, tmp_path, monkeypatch, family, way):
-    monkeypatch.setattr(changes, "repair", lambda *_: b"")
+    monkeypatch.setattr(Failover, "_repair", lambda *_: b"")
     text = f'family = "{family}"\nsizes = 100\nsamples = 100\nrepair = "{way}"'
     with pytest.raises(LabError, match="wrong answers"):
         measured(first_job(tmp_path, text, Uml()), uml)
@@ -70,7 +71,7 @@ def test_an_operation_that_does_nothing_fails_its_point(uml, tmp_path, file, cau
     job = first_job(tmp_path, f'family = "ipv6"\nsamples = 100\n{EVERYTHING}', Uml())
     (tmp_path / file).write_bytes(b"")
     if file == "replacements":  # the same routes again, so that they can still be deleted
-        same = netlink.flagged(netlink.route_messages(job.routes), netlink.REPLACE)
+        same = netlink.flagged(netlink.route_messages(job.inputs.routes), netlink.REPLACE)
         (tmp_path / file).write_bytes(bytes(same))
     with pytest.raises(LabError, match=cause):
         measured(job, uml)
@@ -83,7 +84,7 @@ def test_a_route_that_should_have_expired_fails_its_point(uml, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(netlink, "expiring_in", lambda messages, _: lasting(messages, 3600))
         job = first_job(tmp_path, (tmp_path / "mine.toml").read_text(), Uml())
-    with pytest.raises(LabError, match="holds 10 routes that can expire, and should hold 5"):
+    with pytest.raises(LabError, match="holds 110 routes after a collection, and should hold 105"):
         measured(job, uml)
 
 

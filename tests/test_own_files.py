@@ -12,6 +12,7 @@ from kbench.kernel.spec import Spec
 from kbench.results import store
 from kbench.run import plan, runner
 from kbench.run.harness import Harness
+from kbench.run.request import Request
 from support import ROOT, kbench
 
 MINE = "my own work"
@@ -19,7 +20,7 @@ MINE = "my own work"
 
 def _request(folder):
     planned = plan.plan(plan.Options(["ipv4-32"], sizes="1"), "quick")
-    return runner.Request(planned, Harness(Uml()), [Spec()], output=folder)
+    return Request(planned, Harness(Uml()), [Spec()], output=folder)
 
 
 def _open(folder):

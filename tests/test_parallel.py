@@ -46,8 +46,7 @@ def test_two_writers_load_the_whole_table_and_each_scenario_is_drawn(run):
         value(run, "nodes", family="ipv6", params=f"order=sorted writers={n}") for n in (1, 2)
     )
     assert one == two
-    assert {path.stem for path in run.glob("plots/*.svg")} >= {
-        f"ipv{v}-{name}"
-        for v in "46"
-        for name in ("cores", "cores-lookup", "churn", "churn-rate", "life")
+    names = ("cores", "cores-lookup", "churn", "churn-rate", "life", "life-tenths", "replace")
+    assert {path.stem for path in run.glob("plots/*.svg")} == {
+        f"ipv{v}-{name}" for v in "46" for name in names
     }

@@ -84,11 +84,12 @@ def test_a_rare_slow_path_is_caught_by_default(tmp_path):
 
 @pytest.mark.slow
 def test_a_loop_in_every_insertion_is_reported(tmp_path):
-    loop = '\tfor (int i = 0; i < 20000; i++)\n\t\tasm volatile("");\n'
+    loop = '\t{ int i = 20000; asm volatile("1: dec %0; jnz 1b" : "+r"(i) : : "cc"); }\n'
     spec = planted.patch(tmp_path / "loop", (planted.IPV4_INSERT, loop))
     changed, _ = judged(tmp_path, "ipv4-full", spec, "--metric", "insert", status=1)
     assert changed.keys() == {"insert_instructions"}
-    assert 15_000 < changed["insert_instructions"]["difference"] / 1000 < 65_000  # gcc may unroll
+    # The whole insertion repeats within 25,000 instructions, which is 25 for each route.
+    assert changed["insert_instructions"]["difference"] / 1000 == pytest.approx(40_000, abs=25)
 
 
 @pytest.mark.slow

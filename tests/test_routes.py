@@ -105,7 +105,11 @@ def test_gateways_are_spread_evenly(name):
 
 def _drawn(pattern, name="ipv6-48", size=1000):
     routes = synthetic(name, size, 0.1)
-    found = patterns.pattern(pattern).destinations(routes, catalogue.named(name)[0], 1)
+    found = (
+        patterns.pattern(pattern)
+        .within(catalogue.named(name)[0].scan_range)
+        .destinations(routes, 1)
+    )
     return found, lpm.match(routes, found)
 
 
@@ -136,7 +140,7 @@ def test_scan_ascends_over_hits_and_miss_never_hits(name):
 def test_scan_weighs_routes_by_their_addresses(tmp_path):
     (tmp_path / "t").write_text("10.0.0.0/8\n10.0.0.0/9\n10.128.0.0/9\n20.0.0.0/8\n30.0.0.0/9\n")
     routes = read.table(str(tmp_path / "t")).routes["ipv4"]
-    found = patterns.pattern("scan").destinations(routes, catalogue.named("ipv4-full")[0], 1)
+    found = patterns.pattern("scan").destinations(routes, 1)
     shares = [(found[:, 0] == first).mean() for first in (10, 20, 30)]
     assert shares == pytest.approx([0.4, 0.4, 0.2], abs=0.01)
 

@@ -12,11 +12,12 @@ import pytest
 
 from kbench.engines.base import Boot
 from kbench.engines.uml import Uml
-from kbench.errors import KernelError, LabError
+from kbench.errors import KernelError, LabError, WrongAnswer
 from kbench.host import process
 from kbench.run import plan
 from kbench.run.harness import Harness
 from kbench.run.job import Job
+from kbench.workloads import steps
 from support import KBENCH, kbench, lab, measured, rows, run_scenario, value
 
 PATTERNS = ["scan", "random", "zipf", "repeat", "dependent", "miss"]
@@ -201,46 +202,43 @@ def job(request, tmp_path):
     return Job(planned.points[0], planned.seed, Harness(Uml()), tmp_path)
 
 
-def _measure_with_a_route_removed(job, uml, monkeypatch, when):
-    """`ip` removes it, in the worker's namespace, just before or after the worker counts."""
-    steps = ["remove()", "check(*args)"][:: 1 if when == "before" else -1]
-    meddler = f"""
-import os
-from kbench.linux import procfs
-check = procfs.check_count
-remove = lambda: os.system("ip route del {job.routes.prefix(500)}")
-procfs.check_count = lambda *args: ({", ".join(steps)})
-main.main()
-"""
-    monkeypatch.setattr(
-        job,
-        "command",
-        lambda out: [w.replace("main.main()", meddler) for w in Job.command(job, out)],
-    )
-    return measured(job, uml)
+def _measure_with_a_route_removed(job, uml, after_its_count, checks=("dump", "delete")):
+    """It goes just before or just after the lab counts the routes that it inserted."""
+    size, file = (job.folder / "routes").stat().st_size // 1000, job.folder / "job.json"
+    (job.folder / "one").write_bytes((job.folder / "routes").read_bytes()[500 * size : 501 * size])
+    whole = file.read_text()
+    edited = json.loads(whole)
+    edited["steps"] = [
+        s for s in edited["steps"] if s.get("name") not in {"dump", "delete"} - {*checks}
+    ]
+    (insertion,) = (step for step in edited["steps"] if step.get("name") == "insert")
+    insertion["after"].insert(after_its_count, steps.send("one", withdraw=True))
+    file.write_text(json.dumps(edited))
+    try:
+        return measured(job, uml)
+    finally:
+        file.write_text(whole)
 
 
-def test_a_route_removed_behind_the_workers_back_fails_the_answer_check(job, uml, monkeypatch):
+def test_a_route_removed_behind_the_labs_back_fails_the_answer_check(job, uml):
     assert measured(job, uml).answers_checked == 101_000
-    with pytest.raises(LabError, match="dumped 999 of the 1,000"):
-        _measure_with_a_route_removed(job, uml, monkeypatch, "after")
+    with pytest.raises(WrongAnswer, match="holds 999 routes in its dump, and should hold 1,000"):
+        _measure_with_a_route_removed(job, uml, True)
     # With no dump, only the answers can tell.
-    file = job.folder / "job.json"
-    file.write_text(file.read_text().replace('["dump", "delete"]', "[]"))
-    with pytest.raises(LabError, match=f"wrong answers.* should find {job.routes.prefix(500)}"):
-        _measure_with_a_route_removed(job, uml, monkeypatch, "after")
+    with pytest.raises(WrongAnswer, match=f"should find {job.inputs.routes.prefix(500)}"):
+        _measure_with_a_route_removed(job, uml, True, checks=())
 
 
-def test_a_short_table_stops_the_point(job, uml, monkeypatch):
-    with pytest.raises(LabError, match="holds 999 of the 1,000"):
-        _measure_with_a_route_removed(job, uml, monkeypatch, "before")
+def test_a_short_table_stops_the_point(job, uml):
+    with pytest.raises(WrongAnswer, match=r"holds 999 IPv. routes, and should hold 1,000"):
+        _measure_with_a_route_removed(job, uml, False)
 
 
 def test_the_first_of_a_flood_of_netlink_errors_is_named(job, uml):
     messages = (job.folder / "routes").read_bytes()
     size = len(messages) // 1000
     (job.folder / "routes").write_bytes(messages[: 8 * size] + messages[7 * size : 8 * size] * 992)
-    with pytest.raises(LabError, match=f"refused {job.routes.prefix(7)}: File exists"):
+    with pytest.raises(LabError, match=f"refused {job.inputs.routes.prefix(7)}: File exists"):
         measured(job, uml)
 
 

@@ -56,7 +56,7 @@ def test_the_articles_suite_scans_a_table_without_its_default_route(written):
 
 def test_a_suite_leaves_out_the_exceptions_that_its_pattern_cannot_hold(capsys):
     found = points(suite="full", patterns="scan")
-    assert {point.setup.exceptions for point in found} == {0, 100, 1000}
+    assert {point.number("exceptions") for point in found} == {0, 100, 1000}
     assert "Leaving out part of ipv6-pmtu" in capsys.readouterr().err
 
 
@@ -190,7 +190,9 @@ def test_an_engine_without_parallel_cpus_says_so(scenario, engine, remedy):
 
 def test_readers_go_from_one_to_all_in_one_size_of_lab():
     found = points("cores", sizes="10", functions="fib_lookup")
-    assert [(point.setup.readers, point.cpus) for point in found] == [(n, 4) for n in (1, 2, 3, 4)]
+    assert [(point.number("readers"), point.cpus) for point in found] == [
+        (n, 4) for n in (1, 2, 3, 4)
+    ]
 
 
 def test_each_level_has_a_function_in_both_families_and_a_vrf_needs_the_input_path():

@@ -13,7 +13,7 @@ from kbench.errors import LabError
 from kbench.host import paths
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from kbench.run import plan
+from kbench.workloads import registry
 from kbench.workloads.functions import Function
 from support import ROOT, first_job, kbench, measured, rows, run_scenario, value
 
@@ -185,13 +185,18 @@ def test_a_new_function_needs_one_c_file_and_one_row(tmp_path, monkeypatch):
     (source / "ipv4.c").write_text(text.replace(start, added))
     monkeypatch.setattr(paths, "MODULE_SOURCE", source)
     declared = [Function(name, "table", "ipv4") for name in ("added", "absent")]
-    monkeypatch.setattr(plan, "FUNCTIONS", (*plan.FUNCTIONS, *declared))
-    job = first_job(tmp_path, 'family = "ipv4"\nsizes = 100', Uml(), functions="added,absent")
+    monkeypatch.setattr(registry, "FUNCTIONS", (*registry.FUNCTIONS, *declared))
+    job = first_job(
+        tmp_path,
+        'family = "ipv4"\nsizes = 100\ngenerator = "hosts_in_four_subnets"',
+        Uml(),
+        functions="added,absent",
+    )
     kernel = Build(Spec(), "um").kernel()
     try:
         record = measured(job, kernel)
     finally:
         kernel.module.unlink()
     added, absent = (value for value in record.values if value.metric == "lookup")
-    assert (added.function, added.hits > 0, added.misses) == ("added", True, 0)
+    assert (added.function, added.hits, added.misses) == ("added", 100_000, 0)
     assert (absent.value, absent.reason) == (None, "no such symbol")

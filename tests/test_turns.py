@@ -22,6 +22,7 @@ from kbench.run.groups import Groups
 from kbench.run.harness import Harness
 from kbench.run.interleave import Interleaver
 from kbench.run.job import Job
+from kbench.run.request import Request
 from kbench.workloads import slices
 from support import figures, kbench, lab, rows
 
@@ -29,7 +30,7 @@ from support import figures, kbench, lab, rows
 def measured(folder, scenarios, sizes, *kernels):
     planned = plan.plan(plan.Options(scenarios, sizes=sizes, densities="1"), "verdict")
     specs = [spec.parse(kernel) for kernel in kernels]
-    runner.measure(runner.Request(planned, Harness(Uml()), specs, repeat=1, output=folder))
+    runner.measure(Request(planned, Harness(Uml()), specs, repeat=1, output=folder))
     return list(map(json.loads, (folder / "points.jsonl").read_text().splitlines()))
 
 
@@ -165,7 +166,7 @@ def test_one_lab_of_the_first_group_that_does_not_boot_costs_only_its_point(
 
     monkeypatch.setattr(Uml, "run", first_broken)
     planned = plan.plan(plan.Options(["ipv4-32"], sizes="1,2", densities="1"), "quick")
-    request = runner.Request(planned, Harness(Uml()), [spec.Spec()], repeat=2, output=tmp_path)
+    request = Request(planned, Harness(Uml()), [spec.Spec()], repeat=2, output=tmp_path)
     outcome = runner.measure(request)
     assert (outcome.left_out, outcome.failed_points.total()) == ({}, 1)
     assert sorted(row["boots"] for row in rows(tmp_path, metric="lookup")) == ["1", "2"]
@@ -178,7 +179,7 @@ def test_a_lab_that_waits_for_longer_than_the_time_limit_is_not_taken_for_hung(u
 
 
 def test_a_verdict_has_large_tables_where_it_is_counted_and_more_rounds_where_it_is_timed():
-    timed, counted = (plan.plan(plan.Options(), "verdict", counted=one) for one in (False, True))
+    timed, counted = (plan.plan(plan.Options(), "verdict", timed=timed) for timed in (True, False))
     assert [point.size for point in timed.points] == [1000] * 5
     assert Counter(point.size for point in counted.points) == {1000: 5, 20_000: 2}
     sized = plan.plan(plan.Options(sizes="10"), "verdict")

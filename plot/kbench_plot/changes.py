@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kbench import operations
 from kbench.report import captions, figures
 from kbench.report.datasets import Dataset
 from kbench.results import growth, metrics
 from kbench.results.rows import Row, by, grouped
+from kbench.workloads.base import ROUTES
+from kbench.workloads.registry import USUAL
 from kbench_plot import bars, curves, lines, style
 from kbench_plot.bars import Bar
 from kbench_plot.curves import Curve
@@ -18,7 +19,7 @@ _COUNTED = "The count is the kernel's alone, with the work that it defers."
 
 
 def _names(row: Row, key: str) -> list[str]:
-    routes = f"{row.routes:,} " * (key != operations.ROUTES) + f"{row.table} routes"
+    routes = f"{row.routes:,} " * (key != ROUTES) + f"{row.table} routes"
     way = [captions.REPAIRS[str(row.params["repair"])]] if "repair" in row.params else []
     return [row.scenario, routes, *way, *captions.settings(row, key, "repair")]
 
@@ -75,7 +76,7 @@ def _is_asked(curve: growth.Curve) -> bool:
     """The usual operations of a route set are drawn with its lookups."""
     row, name = curve.rows[0], curve.operation.name
     about = row.manifest.operations.get(row.scenario, [metrics.LOOKUP])
-    return name not in operations.USUAL or (name in about and metrics.LOOKUP not in about)
+    return name not in USUAL or (name in about and metrics.LOOKUP not in about)
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:

@@ -1,64 +1,62 @@
-"""What the worker is told, and what it answers. Both go through a file, as JSON."""
+"""What a lab is told, and what it answers. Both go through files, as JSON.
 
-from typing import TypedDict
+A lab may run emulated, so this imports only the standard library.
+"""
+
+from typing import Any, TypedDict
+
+JOB = "job.json"
+# The files that a lab writes.
+HEARTBEAT, READINGS, ERROR = "heartbeat", "readings.json", "error.json"
+RUNNING = "running"  # holds the name of an operation that has a time limit, while it runs
+SYMBOLS, TREE = "kallsyms", "tree"  # artifacts, which an instrument may ask for
+# To take a turn, a lab adds a line to ASKS, and waits for the file GO with that line's number.
+ASKS, GO = "asks", "go-"
+# The QEMU plugin writes these, from outside.
+COUNTS, PROGRESS = "counts", "progress"
+
+BPF_FUNCTION = "bpf_fib_lookup"  # the one lookup that is not the module's
 
 Settings = dict[str, str | int]  # by the names of the module's files
 Figures = dict[str, str]  # the key=value lines of one of them
+# The name of an action under "do", and that action's arguments. workloads/steps.py makes them.
+Step = dict[str, Any]
 
 
-class LookupOrder(TypedDict):
+class JobFile(TypedDict):
+    """Netlink messages are in hexadecimal here. Those of the routes have files of their own."""
+
+    family: str
+    cpus: int
+    needs: list[str]  # features, by their names in the module's `lacks` file, and functions
+    links: list[str]
+    neighbours: list[str]
+    sysctls: dict[str, str]
+    timed: bool  # if not, an emulator counts, and no other thread may run in the middle of a send
+    module: bool  # whether the lab has it
+    shared: bool  # other programs run in the lab's kernel
+    artifacts: list[str]
+    steps: list[Step]
+
+
+class LookupJob(TypedDict):
     destinations: str  # the file; empty for a control
     settings: Settings
     slices: int  # 0 for one run that nothing interrupts
 
 
-class Exceptions(TypedDict):
-    count: int
-    loopback: list[str]  # the messages that take it up, and down
-    source: str
-
-
-class Orders(TypedDict):
-    """Netlink messages are in hexadecimal here. Those of the routes have files of their own."""
-
-    family: str
-    cpus: int
-    needs: list[str]  # by their names in the module's `lacks` file
-    links: list[str]
-    neighbours: list[str]
-    policy: list[str]  # rules and next hops
-    table: int
-    entries: int  # that the kernel should count, once the routes are in
-    writers: int
-    churn: int | None
-    exceptions: Exceptions | None
-    cover: Settings
-    lookups: list[LookupOrder]
-    extra_lookups: int  # made only to catch a fault that is rare
-    operations: list[str]  # done after the lookups
-    limited: list[str]  # those of them at which the lab may be ended
-    counted: bool  # by an emulator, so no other thread may run in the middle of a send
-    module: bool  # whether the lab has it
-    shared: bool  # other programs run in the lab's kernel
-    sysctls: dict[str, str]
-    listeners: int
-    namespaces: int
-    table_writers: int
-    scaling: bool  # whether to time a control on all the CPUs
-    artifacts: list[str]
-
-
 class Cost(TypedDict):
-    """Of one operation on the whole table, in seconds."""
+    """The times of one operation, in seconds."""
 
     total: float
     tenths: list[float]
     system: float | None
     rtnl: Figures  # the module's samples of that lock, if any were taken
+    replies: int  # that a dump received
 
 
 class Memory(TypedDict):
-    """In bytes."""
+    """One reading of the kernel's memory, in bytes."""
 
     slabs: dict[str, tuple[int, int]]  # in live objects, and in pages held
     free_at_hand: int
@@ -72,7 +70,7 @@ class Readings(TypedDict):
     clock: Figures
     cpus: int
     cmdline: str
-    lacks: dict[str, str]
+    missing: dict[str, str]  # the features that the kernel lacks, each with the reason
     memory: dict[str, Memory]  # when empty, inserted and looked_up
     shape: Figures
     drops: str  # the kernel's counts of the packets that it dropped
@@ -81,8 +79,8 @@ class Readings(TypedDict):
     operations: dict[str, Cost]
 
 
-class Complaint(TypedDict):
-    error: str
+class Error(TypedDict):
+    cause: str
     route: int | None  # the one that the kernel refused
-    lacking: bool  # the error is the reason why this kernel cannot have the point
-    wrong: bool  # the error is a wrong answer
+    unavailable: bool  # the cause is why this kernel cannot have the point
+    wrong: bool  # the cause is a wrong answer

@@ -127,7 +127,7 @@ def operate(rng, held, done, moves):
         ).read_bytes()
     elif roll < 0.87 and len(held) < 8:
         name = rng.choice(
-            ["samples", "histogram", "answers", "count", "function", "slices", "symbols", "rtnl"]
+            ["samples", "histogram", "answers", "count", "function", "slices", "rtnl"]
         )
         held.append(os.open(folder / name, os.O_RDONLY))
     elif roll < 0.94 and held:

@@ -39,23 +39,23 @@ def profile(
     from kbench.engines.choose import choose
     from kbench.instruments.perf import Perf
     from kbench.kernel import spec
-    from kbench.run import plan, runner
+    from kbench.run import plan, request, runner
     from kbench.run.harness import Harness
-    from kbench.workloads.functions import CONTROL
 
     if engine.lower() not in ("uml", "icount"):
         raise InputError(f"there is no profile on {engine!r}", "Use --engine uml or icount.")
     parsed, harness, settings = spec.parse(kernel), Harness(choose(engine), whole_stacks=True), {}
-    if harness.meter.timed:
+    if harness.engine.timed:
         require_packages("profile", "`kbench profile`")
         parsed = replace(parsed, options={"CONFIG_FRAME_POINTER": "y"} | parsed.options)
         harness, settings = replace(harness, extras=(Perf(),)), _PROFILED
     named = scenarios or ["ipv4-full", "ipv6-full"]
     asked = plan.Options(named, "", routes or (), sizes, "", pattern, functions, seed)
-    planned = plan.plan(asked, "verdict")
+    made = request.make(asked, harness, [parsed], Mode.PROFILE, output=output)
+    planned = made.plan
     if len(planned.patterns) > 1:
         raise InputError("a profile is of one pattern", "Name one.")
-    if any(function.level == CONTROL for point in planned.points for function in point.functions):
+    if any(function.is_control for point in planned.points for function in point.functions):
         raise InputError("a control makes no calls to profile", "Name a lookup function.")
     points = [
         replace(point, case=case, settings=settings)
@@ -64,14 +64,7 @@ def profile(
     ]
     if not (harness.extras or harness.has_plugin):
         raise LabError("a counted profile needs the plugin", "Use another QEMU, or --engine uml.")
-    request = runner.Request(
-        replace(planned, points=points),
-        harness,
-        [parsed],
-        Mode.PROFILE,
-        output=output,
-    )
-    outcome = runner.measure(request)
+    outcome = runner.measure(replace(made, plan=replace(planned, points=points)))
     conclude(outcome, plot=True)
     outcome.require_whole()
 
@@ -97,7 +90,7 @@ def tree(
     from kbench.engines.choose import choose
     from kbench.instruments.shape import Listing
     from kbench.kernel import spec
-    from kbench.run import plan, runner
+    from kbench.run import plan, request, runner
     from kbench.run.harness import Harness
     from kbench.scenarios import catalogue
 
@@ -105,18 +98,14 @@ def tree(
         asked = plan.Options([source], sizes=size or str(_SCENARIO_TREE_ROUTES), seed=seed)
     else:
         asked = plan.Options(routes=[source], sizes=size or "all", seed=seed)
-    planned = plan.plan(asked, "tree")
-    if (most := max(p.size * (1 + p.setup.sources) for p in planned.points)) > MAX_TREE_ROUTES:
+    harness = Harness(choose(engine), (Listing(),))
+    made = request.make(asked, harness, [spec.parse(kernel)], Mode.TREE, output=output)
+    if (most := max(p.size * (1 + p.setup.sources) for p in made.plan.points)) > MAX_TREE_ROUTES:
         raise InputError(
             f"a tree of {most:,} routes is too large to draw: the limit is {MAX_TREE_ROUTES}",
             "Give --size N for an excerpt, or a shorter file.",
         )
     require_packages("tree", "`kbench tree`")
-    specs = [spec.parse(kernel)]
-    outcome = runner.measure(
-        runner.Request(
-            planned, Harness(choose(engine), (Listing(),)), specs, Mode.TREE, output=output
-        )
-    )
+    outcome = runner.measure(made)
     conclude(outcome, plot=True)
     outcome.require_whole()

@@ -59,9 +59,7 @@ def _sets(source: str, size: str, density: str, seed: int) -> list[RouteSet]:
     for routes in sets:
         if count and count > len(routes):
             ui.warn(f"{source} has only {len(routes):,} {routes.family.title} routes")
-    return [
-        catalogue.excerpt(routes, min(count or len(routes), len(routes)), seed) for routes in sets
-    ]
+    return [routes.excerpt(min(count or len(routes), len(routes)), seed) for routes in sets]
 
 
 def info(

@@ -10,7 +10,8 @@ from kbench.cli import options, results
 from kbench.errors import LabError
 
 if TYPE_CHECKING:
-    from kbench.run.runner import Outcome, Request
+    from kbench.run.request import Request
+    from kbench.run.runner import Outcome
 
 
 def engine_for(name: str, cluster: str) -> str:
@@ -68,7 +69,7 @@ def run(
     """
     from kbench.engines.choose import choose
     from kbench.kernel import spec
-    from kbench.run import plan, runner
+    from kbench.run import plan, request
     from kbench.run.harness import Harness
 
     specs = [spec.parse(text) for text in kernels or [""]]
@@ -77,14 +78,9 @@ def run(
     asked = plan.Options(
         scenarios or (), suite, routes or (), sizes, densities, patterns, functions, seed
     )
-    planned = plan.plan(
-        asked,
-        "verdict" if len(specs) > 1 else "quick",
-        chosen.parallelism(specs, cpu),
-        not chosen.timed,
+    outcome = measure(
+        request.make(asked, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu), cluster
     )
-    request = runner.Request(planned, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu)
-    outcome = measure(request, cluster)
     conclude(outcome, plot)
     outcome.require_whole()
 

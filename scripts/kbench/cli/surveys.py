@@ -13,7 +13,7 @@ from kbench.errors import InputError
 from kbench.results.records import Mode, Variant
 
 if TYPE_CHECKING:
-    from kbench.run.runner import Request
+    from kbench.run.request import Request
 
 
 _VARIANT_SIZE = "1000"
@@ -101,21 +101,20 @@ def history(
     """
     from kbench.engines.choose import choose
     from kbench.kernel import sources, spec
-    from kbench.run import plan, runner
+    from kbench.run import plan
     from kbench.run.harness import Harness
+    from kbench.run.request import make
 
     chosen = choose(engine_for(engine, cluster))
     specs = [spec.parse(text) for text in kernels or sources.history()]
     asked = plan.Options(
         (), suite, routes or (), sizes, patterns=patterns, seed=seed, like="history"
     )
-    planned = plan.plan(asked, "history")
-    request = runner.Request(
-        planned, Harness(chosen), specs, Mode.HISTORY, repeat, output, cpu, True, drop_trees
-    )
-    _announce([request])
+    how = {"repeat": repeat, "output": output, "cpu": cpu, "drop_trees": drop_trees}
+    made = make(asked, Harness(chosen), specs, Mode.HISTORY, **how)
+    _announce([made])
     if not dry_run:
-        outcome = measure(request, cluster)
+        outcome = measure(made, cluster)
         conclude(outcome, plot=True)
         outcome.require_whole()
 
@@ -149,6 +148,7 @@ def variants(
     from kbench.kernel import spec
     from kbench.run import plan, runner
     from kbench.run.harness import Harness
+    from kbench.run.request import make
     from kbench.scenarios import catalogue
 
     chosen = choose(engine)
@@ -166,13 +166,11 @@ def variants(
             for label, change in bars
         ]
         sets = [n for n in catalogue.route_sets() if n.startswith(variant.get("family", ""))]
-        planned = plan.plan(plan.Options(sets, sizes=sizes or _VARIANT_SIZE), "verdict")
-        harness, folder = Harness(able), output and output / name
-        rounds, facts = repeat if harness.meter.timed else None, Variant(name, **variant)
+        asked = plan.Options(sets, sizes=sizes or _VARIANT_SIZE)
+        how = {"repeat": repeat if able.timed else None, "output": output and output / name}
+        facts = Variant(name, **variant)
         requests.append(
-            runner.Request(
-                planned, harness, specs, Mode.VARIANT, rounds, folder, cpu, variant=facts
-            )
+            make(asked, Harness(able), specs, Mode.VARIANT, cpu=cpu, variant=facts, **how)
         )
     _announce(requests)
     outcomes = []

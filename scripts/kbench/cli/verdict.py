@@ -129,23 +129,15 @@ def compare(
     words = folders or []
     if series:
         from kbench.kernel import commits
-        from kbench.run import plan, runner
+        from kbench.run import plan, request
         from kbench.run.harness import Harness
 
         specs = commits.series(series, changes)
         asked = plan.Options(words, suite, routes or (), sizes, patterns=patterns, seed=seed)
-        chosen = _engine(engine_for(engine, cluster))
-        request = runner.Request(
-            plan.plan(asked, "verdict", chosen.parallelism(specs), not chosen.timed),
-            Harness(chosen),
-            specs,
-            Mode.SERIES,
-            repeat,
-            output,
-            keep_going=True,
-        )
-        gate.require_measured(request.harness.measures, chosen.name)
-        outcome = measure(request, cluster)
+        harness = Harness(_engine(engine_for(engine, cluster)))
+        made = request.make(asked, harness, specs, Mode.SERIES, repeat=repeat, output=output)
+        gate.require_measured(harness.measures, harness.engine.name)
+        outcome = measure(made, cluster)
         ui.say(f"Results: {outcome.folder}")
         if len(specs) - len(outcome.left_out) < 2 or not outcome.points:
             outcome.require_whole()
@@ -189,29 +181,28 @@ def bisect(
     from kbench.judge.gate import NOT_JUDGED, Gate
     from kbench.kernel import commits
     from kbench.results import summary
-    from kbench.run import plan, runner
+    from kbench.run import plan, request, runner
     from kbench.run.harness import Harness
 
     least, gate = _fraction(threshold), Gate.parse(metric)
     specs = commits.against(good, changes)
     chosen = _engine(engine)
     asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
-    planned = plan.plan(asked, "verdict", chosen.parallelism(specs), not chosen.timed)
-    request = runner.Request(planned, Harness(chosen), specs, Mode.BISECT, repeat)
-    if request.harness.meter.timed and request.rounds < summary.MIN_BOOTS:
+    made = request.make(asked, Harness(chosen), specs, Mode.BISECT, repeat=repeat)
+    if chosen.timed and made.rounds < summary.MIN_BOOTS:
         raise InputError(
             "a time needs more boots than that to be judged",
             f"Use --repeat {summary.MIN_BOOTS} or more.",
         )
-    gate.require_measured(request.harness.measures, chosen.name)
-    runner.require_ready(request)
+    gate.require_measured(made.harness.measures, chosen.name)
+    runner.require_ready(made)
     chosen.locate(specs[0]).kernel()
     try:
         chosen.locate(specs[1]).kernel()
     except (KernelError, InputError) as error:
         ui.report(error)
         raise Exit(SKIP_COMMIT) from error
-    outcome = runner.measure(request)
+    outcome = runner.measure(made)
     good_label = outcome.kernels[0]
     wrong = (point.kernel for point in outcome.points if point.wrong)
     if good_label in {*outcome.left_out, *outcome.failed_points, *wrong}:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from kbench.engines import containment
 from kbench.errors import InputError, KernelError, LabError
-from kbench.guest import HEARTBEAT
 from kbench.host import cpus, packages, process
 from kbench.kernel import sources
 from kbench.kernel.build import Build
@@ -19,6 +18,7 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.running import Running
 from kbench.kernel.spec import Spec
+from kbench.protocol import HEARTBEAT
 
 # Written in the lab's folder once the module is loaded, and when the command ends.
 BOOTED = "booted"

@@ -116,11 +116,11 @@ class Host(Engine):
         except subprocess.CalledProcessError as error:
             remedy = "dmesg has the reason. The headers must be those of the running kernel."
             raise KernelError("the module does not load", remedy, error.stderr) from error
-        try:
-            with reaper.undoing("sh", "-c", _UNLOAD_SOON, packages.which("rmmod") or "rmmod"):
+        with reaper.undoing("sh", "-c", _UNLOAD_SOON, packages.which("rmmod") or "rmmod"):
+            try:
                 yield _command(boot, _MOUNT)
-        finally:
-            _unload()
+            finally:
+                _unload()
 
 
 class HostWithoutModule(Host):

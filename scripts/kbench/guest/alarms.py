@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from kbench.guest import Failure
+from kbench.linux import Failure
 
 # A bad page, an oops, a warning, a soft lockup.
 _ALARMING_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14

@@ -1,14 +1,14 @@
 """Work in other processes, each pinned to a CPU."""
 
+import json
 import os
-import pickle
 import select
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kbench.guest import Failure
+from kbench.linux import Failure
 
 # Waits up to so many seconds, or for ever, and says whether the parent has called.
 Wait = Callable[[float | None], bool]
@@ -22,12 +22,13 @@ class Child:
         os.write(self._call_fd, b".")
 
     def result(self) -> Any:
-        """What its work returned, or else raised."""
-        if not (pickled := os.read(self._result_fd, select.PIPE_BUF)):
+        """Return what its work returned, or raise why that failed."""
+        if not (text := os.read(self._result_fd, select.PIPE_BUF)):
             raise Failure("a writer died: the lab may be out of memory")
-        if isinstance(found := pickle.loads(pickled), Exception):
-            raise found
-        return found
+        value, error = json.loads(text)
+        if error:
+            raise Failure(f"in a writer, {error}")
+        return value
 
 
 def _live(
@@ -43,10 +44,10 @@ def _live(
 
     try:
         os.sched_setaffinity(0, [cpu])
-        found = work(wait)
+        result = work(wait), ""
     except (Failure, OSError) as error:
-        found = error
-    os.write(result_fd, pickle.dumps(found))
+        result = None, str(error)
+    os.write(result_fd, json.dumps(result).encode())
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """Timing work whose cost is known, to test the lab."""
 
 from kbench.guest.debugfs import Folder
+from kbench.guest.lab import Lab
 
 _ROUNDS = 5
 _SAMPLES = 400
 _PARALLEL_SAMPLES = 3000  # for each reader; long enough for a host to spread its threads
 
 
-def medians(module: Folder) -> dict[str, list[str]]:
+def _medians(module: Folder) -> dict[str, list[str]]:
     """The two chains take turns, so that a change of clock speed falls on both."""
     names = [name for name in module.read("functions").decode().split() if "chain" in name]
     found: dict[str, list[str]] = {name: [] for name in names}
@@ -16,8 +17,8 @@ def medians(module: Folder) -> dict[str, list[str]]:
     return found
 
 
-def scaling(module: Folder, cpus: int) -> list[float]:
-    """How many times one CPU's work all of them do together, in each round."""
+def _scaling(module: Folder, cpus: int) -> list[float]:
+    """Return, for each round, how many times the work of one CPU all of them did together."""
 
     def rate(readers: int) -> int:
         count = readers * _PARALLEL_SAMPLES
@@ -26,3 +27,13 @@ def scaling(module: Folder, cpus: int) -> list[float]:
         )
 
     return [rate(cpus) / rate(1) for _ in range(_ROUNDS if cpus > 1 else 0)]
+
+
+def measure(lab: Lab) -> None:
+    lab.turns.next_stage()
+    if lab.job["module"]:
+        lab.readings["controls"] = _medians(lab.module)
+        lab.readings["scaling"] = _scaling(lab.module, len(lab.cpus)) if lab.job["timed"] else []
+    lab.turns.next_stage()
+    if lab.job["module"]:
+        lab.readings["clock"] = lab.module.run({"function": "chain_256", "count": 1})

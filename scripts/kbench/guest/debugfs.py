@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
 
-from kbench.guest import Failure, Wrong
+from kbench.linux import Failure, Wrong
 from kbench.protocol import Figures, Settings
 
 # A lab is given only destinations that it can time, so these errors are the kernel's.
@@ -20,7 +20,7 @@ def _key_values(text: bytes) -> dict[str, str]:
 
 
 def measured(file: FileIO) -> Figures:
-    """One read only: after a failure's text, the next one gives its errno."""
+    """Measure with a single read, since after a failure's text the next one gives its errno."""
     figures = _key_values(os.pread(file.fileno(), 1 << 14, 0))
     if "median" not in figures:
         error = figures.get("error", "out of memory")
@@ -51,37 +51,23 @@ class Folder:
         return (self._path / name).read_bytes()
 
     def reset(self) -> None:
-        """Default settings, the module's buffers freed, and RCU's deferred frees done."""
+        """Restore the defaults, free the module's buffers, and wait for RCU's deferred frees."""
         (self._path / "reset").write_text("1")
 
     def unavailable(self) -> dict[str, str]:
-        """The functions that this kernel lacks, and why."""
+        """Return the functions that this kernel lacks, and why."""
         return _key_values(self.read("unavailable"))
 
-    def lacks(self) -> dict[str, str]:
-        """What a lab cannot do on this kernel, and why."""
+    def missing(self) -> dict[str, str]:
+        """Return what a lab cannot do on this kernel, and why."""
         return _key_values(self.read("lacks"))
-
-    def names(self, addresses: list[int]) -> str:
-        """A line for each function that they lie in: where it starts, and its name."""
-        lines, end = [], 0
-        with (self._path / "symbols").open("rb", buffering=0) as file:
-            for address in sorted(addresses):
-                if address < end:
-                    continue
-                text = os.pread(file.fileno(), 1024, address & 0xFFFFFFFF).decode()
-                found = re.match(r"(\S+)\+(\w+)/(\w+)( \[\w+)?", text)
-                name, offset, size, module = found.groups("") if found else (text, "0", "1", "")
-                end = (start := address - int(offset, 16)) + int(size, 16)
-                lines.append(f"{start} {name}{module}\n")
-        return "".join(lines)
 
     def mark_operation(self, is_open: bool) -> None:
         (self._path / "operation").write_text(str(int(is_open)))
 
     @contextmanager
     def sampling_rtnl(self) -> Iterator[Figures]:
-        """What is yielded is filled on the way out."""
+        """Yield a dictionary that gets the samples of the RTNL lock on the way out."""
         samples: Figures = {}
         with (self._path / "rtnl").open("rb", buffering=0) as file:
             started = time.monotonic()
@@ -90,7 +76,7 @@ class Folder:
             samples |= _key_values(file.read(256))
 
     def namespaces(self) -> int:
-        """How many are alive, once the dead ones are torn down."""
+        """Return how many are alive, once the dead ones are torn down."""
         return int(self.read("namespaces"))
 
     def _of_table(self, name: str, table: int) -> bytes:
@@ -122,13 +108,13 @@ class Folder:
         return figures
 
     def slices(self, settings: Settings, destinations: bytes) -> FileIO:
-        """A file that keeps these settings, from the first time that it is `measured`."""
+        """Open a file that keeps these settings, from the first time that it is `measured`."""
         self._set(settings, destinations)
         return (self._path / "slices").open("rb", buffering=0)
 
 
 class Absent(Folder):
-    """For a kernel that has not loaded the module."""
+    """Stands in for the folder on a kernel that has not loaded the module."""
 
     def reset(self) -> None:
         pass
@@ -136,7 +122,7 @@ class Absent(Folder):
     def unavailable(self) -> dict[str, str]:
         return {}
 
-    def lacks(self) -> dict[str, str]:
+    def missing(self) -> dict[str, str]:
         return {}
 
     def tree(self, table: int) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The worker's side of taking turns with other labs.
+"""A lab's side of taking turns with other labs.
 
 Its work is a row of stages. The odd ones are timed, and there one lab runs at a time. A position
 is a stage plus the share of it that is done, and the lab that is furthest behind goes next.
@@ -8,7 +8,7 @@ import os
 import time
 from pathlib import Path
 
-from kbench.guest import ASKS, GO
+from kbench.protocol import ASKS, GO
 
 
 class Interleaver:

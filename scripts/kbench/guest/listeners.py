@@ -5,8 +5,7 @@ import os
 import socket
 from contextlib import suppress
 
-from kbench.guest import Wrong
-from kbench.linux import netlink
+from kbench.linux import Wrong, netlink
 
 _ADD_MEMBERSHIP, _SO_RCVBUFFORCE, _BUFFER = 1, 33, 1 << 23
 _GROUPS = (1, 7, 8, 11, 19)  # links, and the routes and rules of both families
@@ -28,7 +27,7 @@ class Listeners:
         return bool(self._sockets)
 
     def drain(self) -> None:
-        """With read(), which is not among the system calls that an operation is counted in."""
+        """Empty the sockets with read(), which is not counted in an operation."""
         for number, sock in enumerate(self._sockets):
             with suppress(BlockingIOError):
                 while True:

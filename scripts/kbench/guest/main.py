@@ -1,156 +1,123 @@
-"""One point: its routes go in, and every reading of them is taken."""
+"""Performing a job: the controls, and then each of its steps."""
 
 import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from kbench.guest import (
-    ADDRESSES,
-    COMPLAINT,
-    MAIN_TABLE,
-    NAMES,
-    READINGS,
-    SYMBOLS,
-    TREE,
-    Failure,
-    Lacking,
-    Wrong,
-    alarms,
-    controls,
-    on_namespaces,
-    on_next_hops,
-    on_routes,
-    operations,
-    pmtu,
-)
-from kbench.guest.lab import Lab
-from kbench.guest.lookups import Lookups
-from kbench.linux import netlink, procfs
-from kbench.protocol import Complaint, Cost, Figures, Memory, Readings
+from kbench.guest import controls, lookups, operation, pmtu, table, work
+from kbench.guest.lab import Lab, Unavailable
+from kbench.guest.listeners import Listeners
+from kbench.linux import Failure, Wrong, namespaces, netlink, procfs
+from kbench.protocol import ERROR, SYMBOLS, Error, Step
 
-_MOST_WAITS = 5
-_NO_TSC = {"unit": "ns", "tsc_khz": "0"}
-# What an instrument can ask to have copied out of the lab, while the table is whole.
-_ARTIFACTS: dict[str, Callable[[Lab], str]] = {
-    TREE: Lab.tree,
-    SYMBOLS: lambda _: Path("/proc/kallsyms").read_text(),
+_WORK: dict[str, Callable[..., work.Work]] = {
+    action.__name__: action
+    for action in (
+        *(work.send, work.fill, work.dump, work.write, work.sleep),
+        *(work.create_namespaces, work.delete_namespaces),
+    )
 }
-_OPERATIONS: list[type[operations.OnTheTable]] = [
-    *(on_routes.Dump, on_routes.Replace, on_routes.Expire, on_routes.Delete, on_routes.Failover),
-    *(on_routes.InsertInOwnTables, on_namespaces.AddRules, on_namespaces.DeleteRules),
-    *(on_namespaces.Create, on_namespaces.Delete),
-    *(on_next_hops.Create, on_next_hops.Dump, on_next_hops.Flush, on_next_hops.LinkDown),
-]
 
 
-def _settled(lab: Lab) -> Memory:
-    """Booting leaves frees to be done later, which would be taken off the routes' cost."""
-    lab.outwait_frees(always=lab.counted)  # where sleeping takes no real time
-    now = lab.memory()
-    for _ in range(_MOST_WAITS):
-        earlier, now = now, lab.memory()
-        if all(
-            now["slabs"].get(name, (0, 0))[0] == live
-            for name, (live, _) in earlier["slabs"].items()
-        ):
-            break
-    return now
+def _arguments(step: Step) -> dict[str, Any]:
+    return {name: value for name, value in step.items() if name != "do"}
 
 
-def _load(lab: Lab, clock: operations.Clock) -> tuple[Cost, Figures, dict[str, Memory]]:
-    """The insertion's cost, the tree's shape, and memory at three moments."""
-    orders = lab.orders
-    # Between the memory readings no file is opened for the first time: its inode would count.
-    cover, others, exceptions = map(lab.input, ("cover", "others", "exceptions"))
-    procfs.route_count(lab.family)
-    lab.shape(MAIN_TABLE)
-    with netlink.connect() as sock:  # the first that is closed shrinks the kernel's table of them
-        sock.bind((0, 0))
-    memory = {"empty": _settled(lab)}
-
-    lab.send(orders["policy"], "a rule or a next hop")
-    try:
-        netlink.send_all(lab.sock, others, lab.beat)
-    except netlink.Refused as error:
-        raise Failure(f"the kernel refused a VRF's route: {error.reason}") from error
-    lab.listeners.drain()
-    cost = on_routes.Insert(lab).perform(clock)
-    shape = lab.shape(lab.table)
-    if orders["exceptions"]:
-        pmtu.make_exceptions(lab.sock, exceptions, orders["exceptions"], lab.beat)
-    lab.outwait_frees()
-    memory["inserted"] = lab.memory()
-
-    answers = lab.cover(cover)
-    memory["looked_up"] = lab.memory()
-    (lab.out / "cover.answers").write_bytes(answers)
-    return cost, shape, memory
+def _perform(lab: Lab, step: Step) -> Any:
+    """Do a step without measuring it. One that counts something returns that count."""
+    if step["do"] in _WORK:
+        return _WORK[step["do"]](lab, **_arguments(step))()["replies"]
+    return _ACTIONS[step["do"]](lab, **_arguments(step))
 
 
-def _hand_in(lab: Lab, readings: Readings) -> None:
-    """All that is known so far. The lab may be ended in the operation that follows."""
-    if NAMES in lab.orders["artifacts"]:
-        addresses = list(map(int, (lab.out / ADDRESSES).read_bytes().split()))
-        with (lab.out / NAMES).open("a") as file:
-            file.write(lab.module.names(addresses[lab.named :]))
-        lab.named = len(addresses)
-    (lab.out / READINGS).write_text(json.dumps(readings))
+def _operation(
+    lab: Lab, name: str, before: list[Step], measured: Step, after: list[Step], **how: bool
+) -> None:
+    """An emulator that cannot count has no figure to give, and does only what others rely on."""
+    gives_figure = lab.job["timed"] or lab.counts_operations
+    if not (how.pop("essential") or gives_figure):
+        return
+    if how["limited"]:  # the lab may be ended in it
+        lab.alarms.check()
+        lab.write_readings()
+    lab.beat()
+    lab.forget_clones()
+    for step in before:
+        _perform(lab, step)
+    cost = operation.measure(lab, name, _WORK[measured["do"]](lab, **_arguments(measured)), **how)
+    lab.counts[name] = cost["replies"]
+    for step in after:
+        _perform(lab, step)
+    if gives_figure:
+        lab.readings["operations"][name] = cost
 
 
-def _measure(lab: Lab, watch: alarms.Watch) -> None:
-    orders, module, clock = lab.orders, lab.module, lab.clock
-    lab.turns.next_stage()
-    medians = controls.medians(module) if orders["module"] else {}
-    scaling = controls.scaling(module, len(lab.cpus)) if orders["scaling"] else []
-    lab.turns.next_stage()
-    tsc = module.run({"function": "chain_256", "count": 1}) if orders["module"] else _NO_TSC
-    insertion, shape, memory = _load(lab, clock)
-    lookups = Lookups(lab).perform(clock)
-    if orders["exceptions"]:
-        pmtu.check_count(orders["exceptions"]["count"])
-    for name in _ARTIFACTS.keys() & orders["artifacts"]:
-        (lab.out / name).write_text(_ARTIFACTS[name](lab))
-    limit = lab.route_limit if lab.family == "ipv6" else None
-    readings: Readings = {
-        "controls": medians,
-        "scaling": scaling,
-        "clock": tsc,
-        "cpus": procfs.possible_cpus(),
-        "cmdline": Path("/proc/cmdline").read_text().strip(),
-        "lacks": lab.lacks,
-        "memory": memory,
-        "shape": shape,
-        "drops": procfs.drops(),
-        "max_size": [limit, procfs.limited_entries()] if limit else [],
-        "lookups": lookups,
-        "operations": {},
-    }
-    # An emulator that cannot count an operation has no other figure to give for it.
-    wanted = lab.counted or not orders["counted"]
-    if wanted:
-        readings["operations"]["insert"] = insertion
-    by_name = {operation.name: operation for operation in _OPERATIONS}
-    for name in orders["operations"] if wanted else ():
-        if name in orders["limited"]:
-            watch.check()
-            _hand_in(lab, readings)
-        readings["operations"][name] = by_name[name](lab).perform(clock)
-    watch.check()
-    _hand_in(lab, readings)
+def _keep(lab: Lab, label: str, count: Step) -> None:
+    lab.counts[label] = _perform(lab, count)
+
+
+def _expect(lab: Lab, count: Step, wanted: int, what: str, since: str, at_least: bool) -> None:
+    found, wanted = _perform(lab, count), wanted + (lab.counts[since] if since else 0)
+    if found < wanted or (found > wanted and not at_least):
+        raise Wrong(f"the kernel holds {found:,} {what}, and should hold {wanted:,}")
+
+
+def _in_each_namespace(lab: Lab, count: int, step: Step) -> None:
+    home = work.open_namespace()
+    for fd in range(work.FIRST_NAMESPACE_FD, work.FIRST_NAMESPACE_FD + count):
+        lab.beat()
+        namespaces.enter(fd)
+        _perform(lab, step)
+    namespaces.enter(home)
+
+
+def _listen(lab: Lab, count: int) -> None:
+    lab.listeners = Listeners(count, "objects" not in lab.missing)
+
+
+_ACTIONS: dict[str, Callable[..., object]] = {
+    "operation": _operation,
+    "keep": _keep,
+    "kept": lambda lab, label: lab.counts[label],
+    "expect": _expect,
+    "in_each_namespace": _in_each_namespace,
+    "request": Lab.request,
+    "listen": _listen,
+    "expect_heard": lambda lab, wanted: lab.listeners.check(wanted),
+    "count_routes": lambda lab, table: procfs.route_count(lab.family, table),
+    "count_namespaces": lambda lab: lab.module.namespaces(),
+    "make_exceptions": pmtu.make_exceptions,
+    "expect_exceptions": lambda _, count: pmtu.check_count(count),
+    "read_empty_memory": table.read_empty_memory,
+    "read_memory": table.read_memory,
+    "read_shape": table.read_shape,
+    "answer": table.answer,
+    "lookups": lookups.lookups,
+}
+
+
+def _measure(lab: Lab) -> None:
+    if SYMBOLS in lab.job["artifacts"]:
+        (lab.out / SYMBOLS).write_bytes(Path("/proc/kallsyms").read_bytes())
+    controls.measure(lab)
+    for step in lab.job["steps"]:
+        _perform(lab, step)
+    lab.alarms.check()
+    lab.write_readings()
 
 
 def main() -> None:
     inputs, out = map(Path, sys.argv[1:])
     try:
-        watch = alarms.Watch()
-        _measure(Lab(inputs, out), watch)
-    except (Failure, OSError, MemoryError) as error:
-        refused = error if isinstance(error, netlink.Refused) else None
-        complaint: Complaint = {
-            "error": refused.reason if refused else str(error) or "out of memory",
+        _measure(Lab(inputs, out))
+    except (Failure, OSError, MemoryError) as failure:
+        refused = failure if isinstance(failure, netlink.Refused) else None
+        error: Error = {
+            "cause": refused.reason if refused else str(failure) or "out of memory",
             "route": refused.index if refused else None,
-            "lacking": isinstance(error, Lacking),
-            "wrong": isinstance(error, Wrong),
+            "unavailable": isinstance(failure, Unavailable),
+            "wrong": isinstance(failure, Wrong),
         }
-        (out / COMPLAINT).write_text(json.dumps(complaint))
+        (out / ERROR).write_text(json.dumps(error))

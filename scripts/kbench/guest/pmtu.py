@@ -5,11 +5,9 @@ The namespace sends them to itself, over its own loopback link.
 
 import socket
 import struct
-from collections.abc import Callable
 
-from kbench.guest import Failure
-from kbench.linux import netlink, procfs
-from kbench.protocol import Exceptions
+from kbench.guest.lab import Lab
+from kbench.linux import Failure, netlink, procfs
 
 _TOO_BIG, _ECHO_REQUEST, _MTU = 2, 128, 1400
 
@@ -19,20 +17,20 @@ def check_count(wanted: int) -> None:
         raise Failure(f"the kernel holds {held:,} of the {wanted:,} exceptions: use more routes")
 
 
-def make_exceptions(
-    sock: socket.socket, destinations: bytes, job: Exceptions, beat: Callable[[], None]
-) -> None:
+def make_exceptions(lab: Lab, file: str, source: str, loopback: list[str]) -> None:
+    """`loopback` has the messages that take that link up, and down."""
+    sock, destinations = lab.sock, lab.input(file)
     # The error quotes an echo request, for which the kernel looks for no socket.
     head = struct.pack("!BxxxIIHBx", _TOO_BIG, _MTU, 6 << 28, 8, socket.IPPROTO_ICMPV6)
-    head += socket.inet_pton(socket.AF_INET6, job["source"])
+    head += socket.inet_pton(socket.AF_INET6, source)
     echo = struct.pack("!B7x", _ECHO_REQUEST)
-    up, down = map(bytes.fromhex, job["loopback"])
+    up, down = map(bytes.fromhex, loopback)
     netlink.send(sock, up)
     with socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6) as icmp:
         icmp.connect(("::1", 0))
         for start in range(0, len(destinations), 16):
             icmp.send(head + destinations[start : start + 16] + echo)
             icmp.recv(1)  # it has arrived, so the queue never overflows
-            beat()
+            lab.beat()
     netlink.send(sock, down)  # or ::1 would stay in the local table
-    check_count(job["count"])
+    check_count(len(destinations) // 16)

@@ -1,11 +1,10 @@
-"""What a lab does otherwise on an old kernel. The module's `lacks` file says when."""
+"""Workarounds for kernels older than 5.10. The module's `lacks` file says which are needed."""
 
 import socket
 import struct
 from collections.abc import Callable
 
-from kbench.guest import MAIN_TABLE, Failure
-from kbench.linux import netlink
+from kbench.linux import MAIN_TABLE, Failure, netlink
 
 _NEW_LINK, _DELETE_ROUTE = 16, 25
 _REQUEST, _CREATE = 0x1, 0x600
@@ -23,17 +22,17 @@ def _attribute(kind: int, payload: bytes) -> bytes:
 
 
 def _numbered(message: bytes) -> int:
-    """The index that a message asks for its new link, if it does."""
+    """Return the index that a message asks for its new link, or 0."""
     kind, flags, index = _LINK.unpack_from(message)
     return int(index) if kind == _NEW_LINK and flags & _CREATE == _CREATE else 0
 
 
-def link_messages(messages: list[str], lacks: dict[str, str]) -> list[str]:
-    """As this kernel can take them. Where links get an address, its route is taken out again."""
+def link_messages(messages: list[str], missing: dict[str, str]) -> list[str]:
+    """Rewrite messages for this kernel. Where links get an address, remove its route again."""
     own = list(map(bytes.fromhex, messages))
-    if "link_numbers" in lacks:
+    if "link_numbers" in missing:
         own = [one[:20] + bytes(4) + one[24:] if _numbered(one) else one for one in own]
-    if "bare_links" in lacks:
+    if "bare_links" in missing:
         kept = [one for one in own if _NO_LINK_LOCAL not in one]
         route = struct.pack("=BBxxB7x", socket.AF_INET6, 64, MAIN_TABLE)
         route += _attribute(1, socket.inet_pton(socket.AF_INET6, "fe80::"))
@@ -42,7 +41,7 @@ def link_messages(messages: list[str], lacks: dict[str, str]) -> list[str]:
 
 
 def use_up_numbers(messages: list[str], beat: Callable[[], None]) -> None:
-    """So that the first message's link gets the index that it asks for, in a new namespace.
+    """Make links until the next one, in a new namespace, gets the first message's index.
 
     All namespaces draw on one series. This makes links in the caller's, which is then left.
     """

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kbench.guest import Failure
+from kbench.linux import Failure
 
 
 def _file(name: str) -> Path:

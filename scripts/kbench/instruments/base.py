@@ -1,35 +1,27 @@
 """What every instrument declares, and what it is handed after a boot."""
 
+import re
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
-from kbench.protocol import Figures, Readings, Settings
+from kbench.protocol import Figures, Readings
 from kbench.results import metrics
 from kbench.results.metrics import Metric
 from kbench.results.records import Stacks, Value
 from kbench.scenarios.point import Point
-from kbench.workloads.functions import PACKET, Function
+from kbench.workloads.lookups import Lookup
 
 
-@dataclass(frozen=True)
-class Lookup:
-    """One function under one pattern."""
-
-    function: Function
-    pattern: str
-    destinations: str  # the file; empty for a control
-    settings: Settings
-    slices: int = 0
-    drawn: int = 0  # how many destinations the pattern had, before any was left out
-
-    def value(self, name: str, figure: float | None, unit: str = "", **facts: object) -> Value:
-        """`name` is that of a lookup's metric, whatever the function handles."""
-        name = metrics.of_packet(name) if self.function.level == PACKET else name
-        of = {"function": self.function.name, "pattern": self.pattern}
-        return metrics.value(name, figure, unit, **of, **facts)
+def lookup_value(
+    lookup: Lookup, name: str, figure: float | None, unit: str = "", **facts: object
+) -> Value:
+    """Make a value of the lookup's metric `name`, or of the same metric of a packet."""
+    name = re.sub(f"^{metrics.LOOKUP}", lookup.function.metric, name)
+    of = {"function": lookup.function.name, "pattern": lookup.pattern}
+    return metrics.value(name, figure, unit, **of, **facts)
 
 
 @dataclass(frozen=True)
@@ -57,8 +49,7 @@ class Findings:
 
 class Instrument(ABC):
     units: tuple[str, ...] = ()  # of the metrics that it reads
-    functions: tuple[Function, ...] = ()  # that it can look routes up with
-    artifacts: tuple[str, ...] = ()  # that the worker copies out of the lab for it
+    artifacts: tuple[str, ...] = ()  # that the lab copies out for it
 
     def measures(self, metric: Metric) -> bool:
         return metric.unit in self.units

@@ -1,6 +1,5 @@
 """Reading the QEMU plugin's file, in which each run and each operation is a tree of call stacks."""
 
-import bisect
 import functools
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench.guest import COUNTS, NAMES
+from kbench.kernel.symbols import Symbols
+from kbench.protocol import COUNTS, SYMBOLS
 from kbench.results import parts
 from kbench.results.metrics import COUNTERS
 
@@ -27,36 +27,27 @@ class Section:
     calls: dict[Stack, int] = field(default_factory=lambda: defaultdict(int))
 
 
-def _functions(folder: Path) -> dict[int, str]:
-    """By where they start."""
-    found = {}
-    for start, name, *module in map(str.split, (folder / NAMES).read_text().splitlines()):
-        found[int(start)] = parts.LOOP if module == ["[kbench"] else name
-    return found
-
-
-def _section(text: str, names: dict[int, str]) -> Section:
+def _section(text: str, symbols: Symbols) -> Section:
     header, *lines = text.splitlines()
     kind, empty, counted = header.split()
-    places = {words[0]: words for words in (list(map(int, line.split())) for line in lines)}
-    starts, section = sorted(names), Section(kind == "operation", (int(empty), int(counted)))
+    nodes = {words[0]: words for words in (list(map(int, line.split())) for line in lines)}
+    section = Section(kind == "operation", (int(empty), int(counted)))
 
     @functools.cache
-    def stack(place: int) -> Stack:
-        if not place:
+    def stack(node: int) -> Stack:
+        if not node:
             return ()
-        _, caller, address, *_ = places[place]
-        name = names[starts[bisect.bisect(starts, address) - 1]]
-        # gcc's .cold, .isra and .part are pieces of one function.
-        return (*stack(caller), name.partition(".")[0] or name)
+        _, caller, address, *_ = nodes[node]
+        symbol = symbols.at(address)
+        return (*stack(caller), parts.LOOP if symbol.module == "kbench" else symbol.function)
 
-    for place, _, address, visits, *counts in places.values():
-        section.counts[stack(place)] += np.reshape(counts, (2, -1))
-        if "." not in names.get(address, "."):
-            section.calls[stack(place)] += visits
+    for node, _, address, visits, *counts in nodes.values():
+        section.counts[stack(node)] += np.reshape(counts, (2, -1))
+        if (symbol := symbols.at(address)).number == address and symbol.name == symbol.function:
+            section.calls[stack(node)] += visits
     return section
 
 
 def read(folder: Path) -> list[Section]:
-    names = _functions(folder)
-    return [_section(text, names) for text in (folder / COUNTS).read_text().split("@")[1:]]
+    symbols = Symbols(folder / SYMBOLS)
+    return [_section(text, symbols) for text in (folder / COUNTS).read_text().split("@")[1:]]

@@ -63,7 +63,7 @@ def _cpu_dsts(point: Point, dsts: int) -> tuple[int, int]:
     """
     if point.setup.objects:  # each holds one dst, however many routes share it
         return dsts, dsts
-    each = dsts / (point.size + point.setup.exceptions)
+    each = dsts / (point.size + point.number("exceptions"))
     return round(each * point.size), round(each * point.entries)
 
 
@@ -94,6 +94,8 @@ class Memory(Instrument):
     units = (metrics.BYTES,)
 
     def read(self, taken: Taken) -> Findings:
-        if reason := taken.readings["lacks"].get("memory"):
+        if not taken.readings["memory"]:  # the lab loaded no routes
+            return Findings()
+        if reason := taken.readings["missing"].get("memory"):
             return Findings([metrics.value("memory", None, reason=reason)])
         return Findings(list(_memory(taken.point, taken.readings)))

@@ -11,16 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kbench.errors import LabError
-from kbench.guest import NAMES
 from kbench.host import packages, paths, process
 from kbench.instruments import counts, work
-from kbench.instruments.base import Findings, Instrument, Lookup, Taken
+from kbench.instruments.base import Findings, Instrument, Taken, lookup_value
+from kbench.protocol import SYMBOLS
 from kbench.results import metrics, parts
 from kbench.results.metrics import COUNTERS, Metric
 from kbench.results.records import Value
-from kbench.workloads.functions import BPF
+from kbench.workloads.lookups import Lookup
 
 SOURCE = Path(__file__).with_name("plugin")
+CACHE_DEFINES = [f"-D{level}_BYTES={size}" for level, size in metrics.MODEL_CACHES.items()]
 
 _DECIMALS = 3
 _V7_SINCE = (11, 0, 50)  # QEMU 11.1, with the snapshots that lead to it
@@ -31,7 +32,8 @@ _Counts = NDArray[np.float64]  # in the order of COUNTERS
 def _defines() -> tuple[str, ...]:
     """Version 7 of QEMU's plugin interface changed callbacks, which no symbol's name shows."""
     numbers = re.findall(r"\d+", process.output([packages.QEMU, "--version"]))
-    return ("-DQEMU_PLUGIN_V7",) if tuple(map(int, numbers[:3])) >= _V7_SINCE else ()
+    interface = ("-DQEMU_PLUGIN_V7",) if tuple(map(int, numbers[:3])) >= _V7_SINCE else ()
+    return *interface, *CACHE_DEFINES
 
 
 def compiler_command(target: Path, source: Path = SOURCE) -> list[str | Path]:
@@ -60,7 +62,7 @@ def library() -> Path:
 
 
 def _stacks(run: counts.Section, batch: int) -> dict[str, _Counts]:
-    """For one lookup. As in the module, what an empty batch takes is subtracted."""
+    """Return each stack's counts for one lookup, less those of an empty batch."""
     empty, counted = run.batches
     if not (empty and counted):
         raise LabError("the QEMU plugin saw no lookup", "Please report it, with QEMU's version.")
@@ -77,7 +79,7 @@ def _rounded(amounts: dict[str, float]) -> dict[str, float]:
 
 
 class Model(Instrument):
-    artifacts = (NAMES,)
+    artifacts = (SYMBOLS,)
     blind_to = "instruction caches, TLBs, prefetching and speculation"
 
     def __init__(self, whole_stacks: bool = False) -> None:
@@ -101,18 +103,18 @@ class Model(Instrument):
                 own[stack.rpartition(";")[2]] += amount
             whole = _rounded(amounts) if self._whole_stacks else None
             total = round(float(totals[number]), _DECIMALS)
-            yield lookup.value(name, total, functions=_rounded(own), stacks=whole)
+            yield lookup_value(lookup, name, total, functions=_rounded(own), stacks=whole)
         estimate = totals @ np.array(list(COUNTERS.values()))
-        yield lookup.value(metrics.ESTIMATE, round(float(estimate), 1))
+        yield lookup_value(lookup, metrics.ESTIMATE, round(float(estimate), 1))
         instructions = {stack: found[0] for stack, found in stacks.items()}
         for part, percent in parts.percents(instructions).items() if self._whole_stacks else ():
-            yield lookup.value(f"share_{part}", round(float(percent), 1))
+            yield lookup_value(lookup, f"share_{part}", round(float(percent), 1))
 
     def read(self, taken: Taken) -> Findings:
         sections = counts.read(taken.folder)
         runs = [section for section in sections if not section.is_operation]
         made = [(lookup, figures) for lookup, figures in taken.lookups if "median" in figures]
-        made = [one for one in made if one[0].function.level != BPF]  # which sets no mark
+        made = [one for one in made if one[0].function.marked]
         if len(runs) != len(made):
             cause = f"the QEMU plugin saw {len(runs)} of the module's {len(made)} runs"
             raise LabError(cause, "Please report it, with QEMU's version.")

@@ -2,36 +2,20 @@
 
 import re
 import statistics
-from abc import abstractmethod
 from collections.abc import Iterator
 
 from kbench.errors import LabError
-from kbench.instruments.base import Findings, Instrument, Lookup, Taken
-from kbench.protocol import Cost, Figures, Settings
+from kbench.instruments.base import Findings, Instrument, Taken, lookup_value
+from kbench.protocol import Cost, Figures
 from kbench.results import metrics
 from kbench.results.metrics import COST, RATE, SECONDS
 from kbench.results.records import INSTRUCTIONS, NS, Unit, Value
 from kbench.scenarios.point import Point
-from kbench.workloads.functions import CONTROL, INPUT, OUTPUT, PACKET, TABLE, Function
-
-_SINGLY, _LISTED = "netif_receive_skb", "netif_receive_skb_list"
-# A test holds this to the module's own list.
-FUNCTIONS = (
-    Function("fib_lookup", TABLE, "ipv4"),
-    Function("ip_route_output_flow", OUTPUT, "ipv4"),
-    Function("ip_route_input_noref", INPUT, "ipv4"),
-    Function("fib6_lookup", TABLE, "ipv6"),
-    Function("ip6_route_output_flags", OUTPUT, "ipv6"),
-    Function("ip6_route_input_lookup", INPUT, "ipv6"),
-    *(Function(name, PACKET, family) for family in ("ipv4", "ipv6") for name in (_SINGLY, _LISTED)),
-    *(Function(name, CONTROL) for name in ("chain_256", "chain_512", "locks_16")),
-    *(Function(name, CONTROL) for name in ("chase_16k", "chase_256k", "chase_16m")),
-    *(Function(name, CONTROL) for name in ("shared_line", "own_line")),
-)
-MOST_SAMPLES = 1_000_000  # the module's limit
+from kbench.workloads.functions import INPUT
+from kbench.workloads.lookups import Lookup
+from kbench.workloads.packets import PACKET, SINGLY
 
 _EMULATED = "this machine's CPU is emulated, so no time is real. Use --engine icount"
-_TURNS = 8192  # of all the readers together
 # Metrics, by the key of the module's `run` file that gives each.
 _ALWAYS = {"mean": "lookup_mean", "mad": "lookup_mad"}
 _UNDER_CHURN = {"p99": "lookup_p99", "p999": "lookup_p999", "churn_rate": "churn_rate"}
@@ -42,24 +26,20 @@ _LEAST_FOR_TENTHS = 10_000  # routes; a smaller tenth is less than one send
 
 
 def _routing_shares(taken: Taken) -> Iterator[Value]:
-    """Not of a list, whose packets may share a lookup."""
+    """Yield the lookup's share of a single packet. Those of a list may share a lookup."""
     made = [(one, float(read["median"])) for one, read in taken.lookups if "median" in read]
     routing = {one.pattern: median for one, median in made if one.function.level == INPUT}
     for one, median in made:
-        if one.function.name == _SINGLY and one.pattern in routing:
-            yield one.value("packet_routing_share", round(100 * routing[one.pattern] / median, 1))
+        if one.function.name == SINGLY and one.pattern in routing:
+            yield lookup_value(
+                one, "packet_routing_share", round(100 * routing[one.pattern] / median, 1)
+            )
 
 
 class Meter(Instrument):
     """The instrument of a lab that gives the cost of each operation."""
 
-    functions = FUNCTIONS
     unit: Unit
-    timed: bool  # its labs need a CPU to themselves, and a verdict needs pairs of boots
-
-    @abstractmethod
-    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
-        """The module's settings, for a list that takes `one_pass` samples to go through."""
 
     def measures(self, metric: metrics.Metric) -> bool:
         """The paths that were reached come from its answers."""
@@ -70,7 +50,7 @@ class Meter(Instrument):
 
     def of_lookup(self, lookup: Lookup, figures: Figures) -> Iterator[Value]:
         def value(name: str, figure: float | None, **facts: object) -> Value:
-            return lookup.value(name, figure, self.unit, **facts)
+            return lookup_value(lookup, name, figure, self.unit, **facts)
 
         if "unavailable" in figures:
             yield value("lookup", None, reason=figures["unavailable"])
@@ -119,13 +99,8 @@ class Meter(Instrument):
 
 
 class Timer(Meter):
-    unit, timed = NS, True
+    unit = NS
     units: tuple[str, ...] = (COST, SECONDS, RATE)
-
-    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
-        if point.setup.churn is not None:
-            return {"count": MOST_SAMPLES}
-        return {"count": max(point.samples, one_pass if whole_list else 0)}
 
     def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
         yield metrics.value(name, round(cost["total"], 7))
@@ -145,12 +120,9 @@ class Timer(Meter):
 
 
 class NoTimer(Timer):
-    """For a machine that is itself emulated. The lookups are made, and their answers checked."""
+    """The meter of a machine that is itself emulated, where answers are checked but not timed."""
 
     units = ()
-
-    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
-        return {"count": 1, "warmup": 0}
 
     def _values(self, taken: Taken) -> Iterator[Value]:
         for lookup, _ in taken.lookups:
@@ -160,11 +132,4 @@ class NoTimer(Timer):
 class Counter(Meter):
     """The plugin counts the operations on the table."""
 
-    unit, units, timed = INSTRUCTIONS, (COST,), False
-
-    def sampling(self, point: Point, one_pass: int, whole_list: bool) -> Settings:
-        """A count is the same on every pass. Readers take turns, with one lookup in each."""
-        settings: Settings = {"count": one_pass, "warmup": 0, "modelled": 1}
-        if readers := point.setup.readers:
-            settings |= {"batch": 1, "count": _TURNS // readers}
-        return settings
+    unit, units = INSTRUCTIONS, (COST,)

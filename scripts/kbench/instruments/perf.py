@@ -1,6 +1,5 @@
 """Sampling a User-mode Linux lab with perf, which sees its kernel as an ordinary process."""
 
-import bisect
 import re
 import subprocess
 from collections import Counter
@@ -9,9 +8,10 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from kbench.errors import LabError
-from kbench.guest import SYMBOLS
 from kbench.host import process
 from kbench.instruments.base import Findings, Instrument, Taken
+from kbench.kernel.symbols import Symbols
+from kbench.protocol import SYMBOLS
 from kbench.results import metrics, parts
 from kbench.results.records import Stacks
 
@@ -35,13 +35,6 @@ def _recording(folder: Path, pid: int) -> Iterator[None]:
         yield
 
 
-def _symbols(folder: Path) -> tuple[list[int], list[str]]:
-    """The lab's own list, since perf knows nothing of a module inside a process."""
-    rows = (line.split() for line in (folder / SYMBOLS).read_text().splitlines())
-    code = sorted((int(row[0], 16), row[2]) for row in rows if row[1] in "tTwW")
-    return [address for address, _ in code], [name.partition(".")[0] for _, name in code]
-
-
 def _stacks(folder: Path, functions: list[str]) -> dict[str, Stacks]:
     """For each function, its samples by their frames: outermost first, parted by `;`.
 
@@ -55,12 +48,12 @@ def _stacks(folder: Path, functions: list[str]) -> dict[str, Stacks]:
         raise LabError(
             "perf could not sample the lab", remedy, process.tail(folder / _LOG)
         ) from error
-    starts, names = _symbols(folder)
+    symbols = Symbols(folder / SYMBOLS)  # perf knows nothing of a module inside a process
     loops: dict[str, Counter[str]] = {}
     for sample in dump.split("PERF_RECORD_SAMPLE")[1:]:
         addresses = [a for text in _FRAME.findall(sample) if (a := int(text, 16)) < _CONTEXT_MARKS]
         # A return address may be the first byte of the next function.
-        frames = [names[bisect.bisect(starts, a - bool(n)) - 1] for n, a in enumerate(addresses)]
+        frames = [symbols.at(a - bool(n)).function for n, a in enumerate(addresses)]
         inside = frames[: frames.index(_ROOT)][::-1] if _ROOT in frames else []
         is_lookup = inside and inside[0].startswith("time_") and "chain" not in inside[0]
         if is_lookup and _INTERRUPT not in inside:

@@ -1,8 +1,7 @@
 """The shape of the kernel's tree: its statistics, and for a few routes its every node."""
 
-from kbench.guest import TREE
 from kbench.instruments.base import Findings, Instrument, Taken
-from kbench.protocol import Figures
+from kbench.protocol import TREE, Figures
 from kbench.results import metrics
 from kbench.results.records import Value
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kbench import operations
 from kbench.errors import InputError, unknown
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.results import metrics
 from kbench.results.metrics import Metric
 from kbench.results.rows import LOOKUP, Row, by
+from kbench.workloads.registry import OPERATIONS
 
 NO_WORSE, WORSE, NOT_JUDGED = 0, 1, 3
 
@@ -94,7 +94,7 @@ class Gate:
             (scenario, name)
             for scenario, names in comparison.manifest.operations.items()
             for name in names
-            if name in operations.TABLE
+            if name in OPERATIONS
         ]
         absent = [name for scenario, name in wanted if (scenario, name) not in found]
         return absent if rows else [metrics.LOOKUP]

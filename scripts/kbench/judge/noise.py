@@ -7,7 +7,6 @@ from scipy.special import stdtr, stdtrit
 
 from kbench.judge.change import Change
 from kbench.results import metrics, summary
-from kbench.results.metrics import Noise
 from kbench.results.records import Value
 from kbench.results.rows import Row, grouped
 from kbench.results.summary import MIN_BOOTS
@@ -15,8 +14,6 @@ from kbench.results.summary import MIN_BOOTS
 ALPHA = 0.01  # the chance of any false verdict among the lookups, and again among all the rest
 POWER = 0.8  # with which the smallest change would have been detected
 
-# Memory that was stored without its slack differed by this much between boots of one kernel.
-_UNKNOWN_SLACK = Noise(0.1, 1 << 20)
 _LEAST_ERROR = 1e-9
 _WELL_WITHIN = 0.5
 
@@ -29,10 +26,10 @@ def _slack_moved(change: Change) -> float:
     """How much of a change in memory lies in pages that are filled by chance."""
     if change.row.metric not in metrics.MEMORY_TOTALS:
         return 0
-    sides = [[value.slack for _, value in row.readings] for row in (change.base, change.row)]
-    if None in sides[0] + sides[1]:
-        return _UNKNOWN_SLACK.of(change.before)
-    before, after = (np.mean([slack or 0 for slack in side]) for side in sides)
+    sides = [[value for _, value in row.readings] for row in (change.base, change.row)]
+    if margin := next((value.margin for side in sides for value in side if value.margin), None):
+        return margin
+    before, after = (np.mean([value.slack or 0 for value in side]) for side in sides)
     return float(abs(after - before))
 
 

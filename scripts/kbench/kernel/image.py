@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kbench.host import paths, process
 from kbench.host.paths import digest
-from kbench.kernel import kconfig
+from kbench.kernel import kconfig, symbols
 from kbench.results.records import KernelFacts
 
 SIZES = "sizes"
@@ -39,11 +39,8 @@ class Kernel:
         """The bytes of each function, where the kernel's vmlinux was at hand."""
         sizes: Counter[str] = Counter()
         file = self.image.with_name(SIZES)
-        for size, kind, name in map(
-            str.split, file.read_text().splitlines() if file.exists() else ()
-        ):
-            if kind in "tTwW":
-                sizes[name.partition(".")[0]] += int(size, 16)
+        for symbol in symbols.read(file) if file.exists() else ():
+            sizes[symbol.function] += symbol.number
         return dict(sizes)
 
     def renamed(self, label: str) -> "Kernel":

@@ -7,7 +7,7 @@ import resource
 import struct
 from contextlib import suppress
 
-from kbench.guest import Failure
+from kbench.linux import Failure
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _SYS_BPF = 321

@@ -12,12 +12,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import compress
 
-from kbench.guest import Failure
-from kbench.linux import bpf
+from kbench.linux import Wrong, bpf
 from kbench.linux.bpf import ADD, AND, MOVE, R0, R1, R2, R3, R4, R6, R7, R8, R9, STACK
 from kbench.protocol import Figures, Settings
 
-FUNCTION = "bpf_fib_lookup"
 BATCH = 128  # User-mode Linux's clock moves in steps of 256 ns
 
 _AF = {"ipv4": socket.AF_INET, "ipv6": socket.AF_INET6}
@@ -33,8 +31,8 @@ MODULES_BATCH = 32  # which a count of samples is meant for
 _PARAMS, _IFINDEX, _SOURCE, _DESTINATION, _KEY, _HITS, _START = -64, -56, -48, -32, -72, -80, -88
 
 
-class NothingToTime(Failure):
-    pass
+class NothingToTime(Wrong):
+    """No destination has the kind of answer that was to be timed."""
 
 
 def packed(family: str, texts: bytes) -> bytes:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 
-from kbench.guest import Failure
+from kbench.linux import Failure
 
 Messages = bytes | bytearray | memoryview  # all of one size
 

@@ -6,7 +6,7 @@ import re
 import time
 from pathlib import Path
 
-from kbench.guest import MAIN_TABLE, Wrong
+from kbench.linux import MAIN_TABLE, Wrong
 from kbench.protocol import Memory
 
 _THREAD = Path("/proc/thread-self")  # since 3.17; the worker has only one thread
@@ -146,8 +146,8 @@ def _slabinfo() -> str:
     return text.decode()
 
 
-def lacks() -> dict[str, str]:
-    """As the module's file of that name. A total without these two would look right."""
+def missing() -> dict[str, str]:
+    """Return what the kernel lacks, and why. A total without these two parts would look right."""
     meminfo = Path("/proc/meminfo").read_text()
     if "\nPercpu:" in meminfo and not _HIDES_VMALLOC.search(meminfo):
         return {}

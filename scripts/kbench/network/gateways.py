@@ -5,10 +5,10 @@ They are link-local and on-link, so that no route of a real table can collide wi
 
 import numpy as np
 
+from kbench.network.setup import PLAIN, Setup
 from kbench.routes import addresses
 from kbench.routes.addresses import Bytes, Family, Indices
 from kbench.routes.routeset import RouteSet
-from kbench.scenarios.setup import PLAIN, Setup
 
 # A network, and the number of the first gateway in it.
 _FIRST = {"ipv4": ("169.254.0.0", 0x180), "ipv6": ("fe80::1:0", 0x80)}

@@ -10,9 +10,8 @@ from pyroute2 import IPRoute, netns
 
 from kbench import ui
 from kbench.errors import InputError, LabError
-from kbench.guest import Failure
+from kbench.linux import Failure, procfs
 from kbench.linux import netlink as wire
-from kbench.linux import procfs
 from kbench.network import netlink, topology
 from kbench.routes.routeset import RouteSet
 

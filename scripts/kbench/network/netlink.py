@@ -9,21 +9,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pyroute2 import IPBatch
-from pyroute2.netlink import NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE, NLM_F_REQUEST
-from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
 
-from kbench.guest import MAIN_TABLE
+from kbench.linux import MAIN_TABLE
 from kbench.network import gateways
+from kbench.network.setup import PLAIN, Setup
 from kbench.routes import addresses
 from kbench.routes.addresses import IPV6, Bytes, Indices
 from kbench.routes.routeset import RouteSet
-from kbench.scenarios.setup import PLAIN, Setup
 
 LINK_INDEX, FAILING_INDEX = 1000, 20_001
-# No ACK, since a thousand of those overflow the socket; errors come all the same.
-CREATE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_EXCL
-REPLACE = NLM_F_REQUEST | NLM_F_CREATE | NLM_F_REPLACE
+# NLM_F_REQUEST, with NLM_F_CREATE and either NLM_F_EXCL or NLM_F_REPLACE. No ACK, since a thousand
+# of those overflow the socket; errors come all the same.
+REQUEST, CREATE, REPLACE = 0x1, 0x601, 0x501
+RTNH_F_ONLINK = 4
 
 # In nlmsghdr, and in the rtmsg that follows it.
 _FLAGS_AT, _SEQUENCE_AT, _DST_LEN_AT = 6, 8, 17
@@ -32,6 +30,8 @@ _SOURCE_NETWORK, _SOURCE_LENGTH = "2001:db8:ffff::", 64
 
 
 def encode(method: str, command: str, **fields: Any) -> bytes:
+    from pyroute2 import IPBatch  # only here, since stored runs are also read off Linux
+
     with IPBatch() as batch:
         getattr(batch, method)(command, **fields)
         # Without this process's id, a job is the same in every run, and its counts can be reused.

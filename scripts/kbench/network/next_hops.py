@@ -4,16 +4,15 @@ import socket
 import struct
 
 import numpy as np
-from pyroute2.netlink import NLA_F_NESTED, NLM_F_REQUEST
-from pyroute2.netlink.rtnl.rtmsg import RTNH_F_ONLINK
 
 from kbench.network import gateways, netlink
-from kbench.network.netlink import CREATE, attribute
+from kbench.network.netlink import CREATE, REQUEST, RTNH_F_ONLINK, attribute
+from kbench.network.setup import Setup
 from kbench.routes.addresses import Bytes, Family, Indices
-from kbench.scenarios.setup import Setup
 
 _NEW, _DELETE = 104, 105
 _ID, _GROUP, _GROUP_TYPE, _OIF, _GATEWAY, _RES_GROUP = 1, 2, 3, 5, 6, 12
+_NLA_F_NESTED = 0x8000
 _RESILIENT, _RES_BUCKETS, _BUCKETS = 1, 1, 512
 
 
@@ -28,7 +27,7 @@ def single(family: Family, number: int, link: int, gateway: Bytes, flags: int = 
 
 
 def deletion(number: int) -> bytes:
-    return _message(_DELETE, NLM_F_REQUEST, bytes(8), number)
+    return _message(_DELETE, REQUEST, bytes(8), number)
 
 
 def _short(kind: int, value: int) -> bytes:
@@ -39,7 +38,7 @@ def _group(number: int, members: range, resilient: bool) -> bytes:
     attributes = attribute(_GROUP, b"".join(struct.pack("=I4x", one) for one in members))
     if resilient:
         attributes += _short(_GROUP_TYPE, _RESILIENT)
-        attributes += attribute(_RES_GROUP | NLA_F_NESTED, _short(_RES_BUCKETS, _BUCKETS))
+        attributes += attribute(_RES_GROUP | _NLA_F_NESTED, _short(_RES_BUCKETS, _BUCKETS))
     return _message(_NEW, CREATE, struct.pack("=B7x", socket.AF_UNSPEC), number, attributes)
 
 
@@ -67,5 +66,5 @@ def many(family: Family, numbers: Indices, link: int) -> tuple[Bytes, Bytes]:
     template = single(family, number, link, gateway_mark)
     return (
         netlink.copies(template, [id_mark, gateway_mark], [ids, via]),
-        netlink.copies(deletion(number), [id_mark], [ids], NLM_F_REQUEST),
+        netlink.copies(deletion(number), [id_mark], [ids], REQUEST),
     )

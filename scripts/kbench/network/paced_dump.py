@@ -10,8 +10,7 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 
-from kbench.guest import Failure
-from kbench.linux import netlink
+from kbench.linux import Failure, netlink
 from kbench.routes.addresses import IPV6, Family
 
 SLOW_CALL_S = 0.010  # of CPU time

@@ -14,8 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench.guest import MAIN_TABLE, Failure
-from kbench.linux import netlink
+from kbench.linux import MAIN_TABLE, Failure, netlink
 from kbench.network import paced_dump
 from kbench.network.route_dump import Kind, Table
 from kbench.routes import addresses, lpm

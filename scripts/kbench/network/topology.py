@@ -5,20 +5,19 @@ Every route leaves by one link. No link keeps an address, so a tree holds its se
 
 from typing import Any
 
-from pyroute2.netlink.rtnl.ndmsg import NTF_ROUTER, NUD_PERMANENT
-
-from kbench.guest import MAIN_TABLE
+from kbench.linux import MAIN_TABLE
 from kbench.linux import netlink as wire
 from kbench.network import gateways, netlink
 from kbench.network.netlink import LINK_INDEX, encode
+from kbench.network.setup import PLAIN, Setup
 from kbench.routes.addresses import IPV6, Family
-from kbench.scenarios.setup import PLAIN, Setup
 
 LINK = "kbench0"
 
 _NO_LINK_LOCAL = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]})]}
 _LOOPBACK_INDEX, _FIRST_VRF_INDEX = 1, 10_000
 _RULE_PRIORITY, _VRF_RULE_PRIORITY = 100, 1000  # equals keep the order that they came in
+_NUD_PERMANENT = _NTF_ROUTER = 0x80
 _SPREADING_NEIGHBOURS = 260
 _IPV4_SOURCE = "198.51.100.1"
 
@@ -60,7 +59,7 @@ def neighbour_messages(
 ) -> list[bytes]:
     """Permanent, so that none is probed; routers, or IPv6 would drop their exceptions."""
     marks = netlink.markers(1, family.width)
-    facts = {"ifindex": index, "family": family.af, "state": NUD_PERMANENT, "flags": NTF_ROUTER}
+    facts = {"ifindex": index, "family": family.af, "state": _NUD_PERMANENT, "flags": _NTF_ROUTER}
     (dst,) = family.texts(marks)
     (mac,), pool = ~netlink.markers(1, 6), gateways.pool(family, setup)
     template = encode("neigh", "add", dst=dst, lladdr=mac.tobytes().hex(":"), **facts)

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from kbench.results.records import USUAL_LEVELS, KernelFacts, Manifest, PointKey, word
+from kbench.results.records import KernelFacts, Manifest, PointKey, word
 from kbench.results.rows import Row, by
 from kbench.results.versions import version_order
+from kbench.workloads.functions import USUAL_LEVELS
 
 LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}
 OTHER_LEVELS = {"bpf": "BPF helper", "packet": "whole packet"}

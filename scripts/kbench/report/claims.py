@@ -6,8 +6,9 @@ from typing import Any
 
 from kbench.report import totals
 from kbench.report.datasets import ARTICLES, Dataset
-from kbench.results.records import USUAL_LEVELS, Params
+from kbench.results.records import Params
 from kbench.results.rows import Row, columns, pick
+from kbench.workloads.functions import USUAL_LEVELS
 
 HOLDS, CHANGED, HARDWARE, MISSING = "holds", "no longer holds", "not comparable", "not measured"
 METHOD = (

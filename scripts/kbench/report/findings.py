@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from kbench import operations
 from kbench.report import captions, figures
 from kbench.report.figures import listed
 from kbench.results import growth, metrics
 from kbench.results.rows import Row, by, grouped, pick
+from kbench.workloads.failover import FAILOVER
+from kbench.workloads.registry import OPERATIONS
+from kbench.workloads.table import INSERT
 
 
 def _where(row: Row, rows: list[Row], *but: str) -> str:
@@ -35,7 +37,7 @@ def steep(rows: list[Row]) -> Iterator[str]:
 
 def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
     """The costs of an operation at the largest size, of the cases that differ in `key` alone."""
-    costs = [r for r in rows if r.metric in operations.TABLE[name].costs and key in r.params]
+    costs = [r for r in rows if r.metric in OPERATIONS[name].costs and key in r.params]
     sets = grouped(
         (row for row in costs if row.is_result),
         lambda r: (r.kernel, r.scenario, r.family, r.table, r.params.without(key)),
@@ -53,7 +55,7 @@ def _failovers(rows: list[Row]) -> Iterator[str]:
         aside = f" ({'; '.join(notes)})" * bool(notes)
         return f"{figures.cost(row)} when {captions.REPAIRS[str(row.params['repair'])]}{aside}"
 
-    for own in _sets(rows, operations.FAILOVER, "repair"):
+    for own in _sets(rows, FAILOVER.name, "repair"):
         first = own[0]
         verb = "takes" if first.unit == metrics.SECONDS else "costs the kernel"
         yield (
@@ -63,7 +65,7 @@ def _failovers(rows: list[Row]) -> Iterator[str]:
 
 
 def _listeners(rows: list[Row]) -> Iterator[str]:
-    for own in _sets(rows, operations.INSERT, "listeners"):
+    for own in _sets(rows, INSERT.name, "listeners"):
         none, *some = sorted(own, key=lambda row: int(row.params["listeners"]))
         if some and not none.params["listeners"]:
             costs = [

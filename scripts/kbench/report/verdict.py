@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kbench import operations
 from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
@@ -14,6 +13,7 @@ from kbench.report.names import Names
 from kbench.results import checks, metrics
 from kbench.results.records import KernelFacts, Mode
 from kbench.results.rows import by, grouped
+from kbench.workloads.registry import USUAL
 
 HEADINGS = ("", "before", "after", "", "change", "", "95% interval")
 
@@ -152,7 +152,7 @@ def not_judged(comparison: Comparison) -> list[str]:
         where = listed([row.scenario for row in alone])
         found.append(f"{listed([r.metric for r in alone])} in {where}, where a side has no figure")
     present = {metrics.find(row.metric).operation for row in alone + [c.row for c in changes]}
-    if absent := [name for name in (metrics.LOOKUP, *operations.USUAL) if name not in present]:
+    if absent := [name for name in (metrics.LOOKUP, *USUAL) if name not in present]:
         found.append(f"{listed(absent)}, which this run did not measure")
     if not all(run.complete or run.manifest.left_out for run in comparison.runs):
         found.append("the boots that are missing from the run")

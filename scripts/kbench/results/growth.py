@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kbench import operations
-from kbench.operations import Operation
 from kbench.results import metrics
 from kbench.results.rows import Row, grouped
+from kbench.workloads.base import ROUTES, Operation
+from kbench.workloads.registry import OPERATIONS
 
 _SIZES_FITTED = 3  # the largest; in small ones the fixed costs hide the rest
 _LEAST_SPAN = 5
@@ -20,8 +20,8 @@ _LEAST_SECONDS = 0.1  # at the largest size; a shorter time may be one preemptio
 
 def size(row: Row) -> int:
     operation = metrics.operation_of(row.metric)
-    key = operation.sized_by if operation else operations.ROUTES
-    return row.routes if key == operations.ROUTES else int(row.params[key])
+    key = operation.sized_by if operation else ROUTES
+    return row.routes if key == ROUTES else int(row.params[key])
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ class Curve:
 
 def curves(rows: list[Row]) -> Iterator[Curve]:
     """Of times and of instructions."""
-    for one in operations.TABLE.values():
+    for one in OPERATIONS.values():
         own = [r for r in rows if r.metric in one.costs and r.is_result]
         same = grouped(own, functools.partial(_but_size, one.sized_by))
         yield from (Curve(one, sorted(found, key=size)) for found in same.values())
 
 
 def _but_size(key: str, row: Row) -> tuple[object, ...]:
-    routes = key != operations.ROUTES and row.routes
+    routes = key != ROUTES and row.routes
     return row.kernel, row.scenario, row.family, row.table, row.params.without(key), routes

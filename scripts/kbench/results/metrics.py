@@ -4,13 +4,14 @@ import functools
 import re
 from dataclasses import dataclass, replace
 
-from kbench import operations
 from kbench.results.records import INSTRUCTIONS, NS, WRONG, Number, Value
+from kbench.workloads.base import Operation
+from kbench.workloads.registry import CALLS, OPERATIONS
 
 HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
 COST = ""  # as a unit: ns or instructions, whichever the instrument reads
 BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
-MEDIANS = LOOKUP, PACKET = "lookup", "packet"
+MEDIANS = LOOKUP, PACKET = CALLS
 COUNTED_INSTRUCTIONS, TRANSFERS, ESTIMATE = (
     "lookup_instructions",
     "lookup_transfers",
@@ -24,7 +25,7 @@ COUNTERS = {
     "lookup_l2_misses": 100,
     TRANSFERS: 100,
 }
-MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # as in the plugin
+MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # which the plugin is compiled with
 MEMORY_TOTALS = ("memory", "memory_after_lookups")
 TIMED_SHARE = "lookup_timed_share"
 
@@ -87,7 +88,7 @@ class Metric:
         return (self.heading or (self.name if self.direction else "")).strip(HIDDEN)
 
 
-def _on_the_table(operation: operations.Operation) -> list[Metric]:
+def _on_the_table(operation: Operation) -> list[Metric]:
     name, to = operation.name, f"to {operation.deed}"
 
     def count(suffix: str, meaning: str, noise: Noise, gates: bool = False) -> Metric:
@@ -183,7 +184,7 @@ TABLE = [
            LARGER, heading=HIDDEN, decides=False),
     Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
            LARGER, heading=HIDDEN, decides=False),
-    *(metric for one in operations.TABLE.values() for metric in _on_the_table(one)),
+    *(metric for one in OPERATIONS.values() for metric in _on_the_table(one)),
     Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
            heading="lock held"),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
@@ -222,9 +223,10 @@ def judged() -> list[Metric]:
     return [metric for metric in TABLE if metric.direction]
 
 
-def operation_of(name: str) -> operations.Operation | None:
+@functools.cache
+def operation_of(name: str) -> Operation | None:
     """The operation on the table that a metric is of."""
-    return next((o for o in operations.TABLE.values() if f"{name}_".startswith(f"{o.name}_")), None)
+    return next((o for o in OPERATIONS.values() if f"{name}_".startswith(f"{o.name}_")), None)
 
 
 def is_timed(unit: str) -> bool:

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
+from kbench.workloads.functions import USUAL_LEVELS
+
 FORMAT = 1
 Unit = Literal["ns", "instructions"]  # of a lookup
 NS: Unit = "ns"
 INSTRUCTIONS: Unit = "instructions"
 WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
-# The functions that the 2017 articles time, which are the defaults, and their levels.
-USUAL_LEVELS = {"fib_lookup": "table", "ip6_route_output_flags": "output"}
 
 Setting = bool | int | float | str
 Number = int | float
@@ -122,6 +122,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     over: Number | None = None  # the limit that an operation passed, which left it with no value
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
     slack: int | None = None  # the part of it that lies in pages which are filled by chance
+    margin: float | None = None  # how far it may be off, where an upgrade could not tell its slack
     functions: dict[str, float] | None = None  # each kernel function's part of a count
     stacks: dict[str, float] | None = None  # in a profile, each call stack's part
     cpus: int | None = None  # that a control ran on

@@ -40,12 +40,8 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
     @property
     def timed_part(self) -> tuple[int, int] | None:
         """How many destinations a median is of, and of how many, unless it is of them all."""
-        parts = []
-        for _, one in self.readings if self.value is not None else ():
-            if one.measured is not None and one.destinations:
-                parts.append((one.measured, one.destinations))
-            elif one.hits is not None and one.pattern.startswith("trace:"):  # of an earlier release
-                parts.append((one.hits, one.hits + (one.misses or 0)))
+        values = [value for _, value in self.readings if self.value is not None]
+        parts = [(value.measured or 0, value.destinations or 0) for value in values]
         return min((part for part in parts if part[0] < part[1]), default=None)
 
     @property

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from kbench import ui
 from kbench.errors import InputError
 from kbench.host import paths
-from kbench.results import metrics, records
+from kbench.results import metrics, records, upgrade
 from kbench.results.records import FORMAT, KernelFacts, Manifest, PointKey, Record
 
 MANIFEST = "manifest.json"
@@ -38,14 +38,7 @@ class Run:
     @property
     def complete(self) -> bool:
         """Whether it finished, and has lost nothing since."""
-        manifest = self.manifest
-        if manifest.records is not None:
-            return manifest.complete and len(self.points) == manifest.records
-        # An earlier release stored no count, but every kernel has each point in each round.
-        rounds = 1 + max((point.boot for point in self.points), default=0)
-        boots = {(point.kernel, point.point_key, point.boot) for point in self.points}
-        wanted = len(manifest.kernels) * len(manifest.route_sets) * rounds
-        return manifest.complete and len(boots) == wanted
+        return self.manifest.complete and len(self.points) == self.manifest.records
 
     @property
     def wrong(self) -> list[Record]:
@@ -131,7 +124,8 @@ def _run(folder: Path) -> Run:
         raise InputError(
             cause, "Remove the added lines. `kbench plot` draws several runs together."
         )
-    return Run(folder, manifest, [point for _, point in boots.values()], len(lines) - len(boots))
+    upgraded = upgrade.upgraded(manifest, [point for _, point in boots.values()])
+    return Run(folder, *upgraded, len(lines) - len(boots))
 
 
 def read(folder: Path) -> Run:

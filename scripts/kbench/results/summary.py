@@ -1,5 +1,7 @@
 """One row for each point and metric, over all its boots."""
 
+import functools
+import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from kbench.host import paths
 from kbench.results.records import Number, Record, Value, word
 from kbench.results.rows import Row
 from kbench.results.store import Run
-from kbench.scenarios.catalogue import built_in
 
 MIN_BOOTS = 3  # for an interval
 
@@ -32,6 +34,11 @@ def estimate(values: Sequence[Number]) -> tuple[Number | None, tuple[Number, Num
     found = scaled.mean() + np.array([0, -half, half])
     mean, low, high = (float(f"{x:.7g}") for x in (np.exp(found) if logarithmic else found))
     return mean, (low, high) if enough else None
+
+
+@functools.cache
+def _built_in() -> list[str]:
+    return list(tomllib.loads((paths.ROUTES / "scenarios.toml").read_text()))
 
 
 def _row(run: Run, readings: list[tuple[Record, Value]]) -> Row:
@@ -62,7 +69,7 @@ def rows(run: Run) -> list[Row]:
         for one in point.values:
             found[where, one.function, one.pattern, one.metric, one.unit].append((point, one))
     labels = [kernel.label for kernel in run.manifest.kernels]
-    scenarios = list(dict.fromkeys([*built_in(), *(point.scenario for point in run.points)]))
+    scenarios = list(dict.fromkeys([*_built_in(), *(point.scenario for point in run.points)]))
 
     def order(row: Row) -> tuple[Any, ...]:
         density = row.params.get("density", 0)

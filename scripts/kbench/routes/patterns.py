@@ -1,8 +1,9 @@
 """Traffic patterns: the destinations that are looked up, and in what order."""
 
+import functools
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from kbench.routes import addresses, lpm
 from kbench.routes.addresses import IPV6, Bytes, Family, Indices
 from kbench.routes.readers import traces
 from kbench.routes.routeset import RouteSet, generator
-from kbench.scenarios.catalogue import Scenario
 
 # Long enough that no branch predictor learns a small table's list by heart.
 MIN_DESTINATIONS = 100_000
+_SCAN_COUNT = {"ipv4": 100_000, "ipv6": 5_000}  # as in the articles
 _LEAST_DISTINCT = 100
 _LARGEST_ALLOCATION = {"ipv4": 8, "ipv6": 12}  # the prefix length that IANA gives a registry
 _REPEATED_ADDRESSES, _REPEATS = 128, 1024
@@ -26,11 +27,11 @@ _SPECIAL = {
 }
 
 _Rng = np.random.Generator
-_Draw = Callable[[RouteSet, Scenario, _Rng], Bytes]
+_Draw = Callable[[RouteSet, _Rng], Bytes]
 
 
 def _inside(routes: RouteSet, rng: _Rng) -> Bytes:
-    """A random address in each route."""
+    """Return a random address in each route."""
     noise: Bytes = rng.integers(0, 256, routes.addresses.shape, np.uint8)
     return routes.addresses | (noise & ~routes.masks)
 
@@ -40,28 +41,28 @@ def _length(routes: RouteSet) -> int:
 
 
 def _evenly(routes: RouteSet, rng: _Rng) -> Indices:
-    """Every route equally often, shuffled."""
+    """Return the number of every route equally often, shuffled."""
     rounds = -(-MIN_DESTINATIONS // len(routes))
     return rng.permutation(rounds * len(routes)) % len(routes)
 
 
-def _random(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
+def _random(routes: RouteSet, rng: _Rng) -> Bytes:
     return _inside(routes[_evenly(routes, rng)], rng)
 
 
-def _zipf(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
+def _zipf(routes: RouteSet, rng: _Rng) -> Bytes:
     weights = 1 / (1 + rng.permutation(len(routes)))
     return _inside(routes[rng.choice(len(routes), _length(routes), p=weights / weights.sum())], rng)
 
 
-def _repeat(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
+def _repeat(routes: RouteSet, rng: _Rng) -> Bytes:
     """Many addresses take turns, or the figure would be that of one route's depth."""
     chosen = routes[rng.integers(len(routes), size=_REPEATED_ADDRESSES)]
     return _inside(chosen, rng).repeat(_REPEATS, axis=0)
 
 
-def _scan(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
-    """The hits of an even, ascending sweep: each outermost route weighs as its addresses do.
+def _scan(routes: RouteSet, rng: _Rng, bounds: Sequence[str] = (), owner: str = "") -> Bytes:
+    """Draw the hits of an even, ascending sweep. A route weighs as its addresses do.
 
     A default route, or a part of one, would take the whole sweep, and so is passed over.
     """
@@ -70,24 +71,22 @@ def _scan(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
     starts, ends = addresses.keys(routes.addresses), addresses.keys(routes.last_addresses)
     reach = np.maximum.accumulate(np.searchsorted(starts, ends, "right"))
     chosen = np.r_[True, reach[:-1] <= np.arange(1, len(routes))]
-    if scenario.scan_range:
-        low, high = addresses.keys(np.array([routes.family.parse(a) for a in scenario.scan_range]))
+    if bounds:
+        low, high = addresses.keys(np.array([routes.family.parse(a) for a in bounds]))
         within = chosen & (ends >= low) & (starts < high)
         if within.any():
             chosen = within
-        elif scenario.file:
-            ui.warn(
-                f"{scenario.name}: no route is in scan_range, so all {len(routes):,} are scanned"
-            )
+        elif owner:
+            ui.warn(f"{owner}: no route is in scan_range, so all {len(routes):,} are scanned")
     outermost = routes[chosen]
     weights = np.exp2(-outermost.lengths.astype(float))
-    picks = rng.choice(len(outermost), scenario.scan_count, p=weights / weights.sum())
+    picks = rng.choice(len(outermost), _SCAN_COUNT[routes.family.name], p=weights / weights.sum())
     found = _inside(outermost[picks], rng)
     return found[np.argsort(addresses.keys(found))]
 
 
-def _miss(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
-    """Near misses, which share some leading bits with a route. Uniform ones end at the root."""
+def _miss(routes: RouteSet, rng: _Rng) -> Bytes:
+    """Draw misses that share leading bits with a route, since uniform ones end at the root."""
     near = routes[rng.integers(len(routes), size=2 * _length(routes))]
     shared = (rng.random(len(near)) * near.lengths).astype(np.uint8)
     stems = RouteSet(routes.family, near.addresses & routes.family.masks[shared], shared)
@@ -98,12 +97,12 @@ def _miss(routes: RouteSet, scenario: Scenario, rng: _Rng) -> Bytes:
 
 
 def unicast(family: Family, found: Bytes) -> Bytes:
-    """The kernel's own local table answers for IPv6 multicast."""
+    """Drop IPv6 multicast, for which the kernel's own local table answers."""
     return found[found[:, 0] != 0xFF] if family is IPV6 else found
 
 
 def forwardable(family: Family, found: Bytes) -> Bytes:
-    """Without the addresses that the stack answers for itself, whatever a table says."""
+    """Drop the addresses that the stack answers for itself, whatever a table says."""
     starts, lengths = zip(*_SPECIAL[family.name], strict=True)
     special = RouteSet(
         family, np.array(list(map(family.parse, starts))), np.array(lengths, np.uint8)
@@ -129,7 +128,7 @@ def too_few(timed: Bytes, drawn: int) -> str:
 
 
 def cover(routes: RouteSet, seed: int) -> Bytes:
-    """One address in every route. Its order is no pattern's, so it lays out no cache for one."""
+    """Draw an address in every route, in an order that warms the caches for no pattern."""
     rng = generator(seed, "cover")
     return unicast(routes.family, _inside(routes[rng.permutation(len(routes))], rng))
 
@@ -143,11 +142,17 @@ class Pattern:
     digest: str = ""  # of a trace
     shuffled: bool = True  # any stretch of its destinations is like the whole
 
-    def drawn(self, routes: RouteSet, scenario: Scenario, seed: int) -> Bytes:
-        return self.draw(routes, scenario, generator(seed, self.stream))
+    def drawn(self, routes: RouteSet, seed: int) -> Bytes:
+        return self.draw(routes, generator(seed, self.stream))
 
-    def destinations(self, routes: RouteSet, scenario: Scenario, seed: int) -> Bytes:
-        return unicast(routes.family, self.drawn(routes, scenario, seed))
+    def destinations(self, routes: RouteSet, seed: int) -> Bytes:
+        return unicast(routes.family, self.drawn(routes, seed))
+
+    def within(self, bounds: Sequence[str], owner: str = "") -> "Pattern":
+        """Bound a scan. If no route lies there, the `owner` of the bounds is warned."""
+        if self.draw is not _scan:
+            return self
+        return replace(self, draw=functools.partial(_scan, bounds=bounds, owner=owner))
 
 
 _PATTERNS = {
@@ -182,14 +187,8 @@ def pattern(text: str) -> Pattern:
 
 
 def several(words: list[str]) -> list[Pattern]:
-    """Of which no two have one name."""
+    """Return the patterns that are named, and raise if two would have one name."""
     found = [pattern(word) for word in dict.fromkeys(filter(None, map(str.strip, words)))]
     if len({one.name for one in found}) != max(len(found), 1):
         raise InputError("each pattern needs a name of its own", "Name one or more, each once.")
     return found
-
-
-def beside(text: str, scenario: Scenario) -> str:
-    """A pattern as a scenario's file names it, with any trace found from there."""
-    kind, _, file = text.partition(":")
-    return f"{kind}:{scenario.beside(file)}" if file else text

@@ -58,6 +58,12 @@ class RouteSet:
         """Without duplicates, in address order, a prefix before those inside it."""
         return self[np.unique(self.keys(), return_index=True)[1]]
 
+    def excerpt(self, size: int, seed: int) -> Self:
+        """Return a random sample that holds every smaller one, in address order."""
+        if size == len(self):
+            return self
+        return self[generator(seed, "excerpt").permutation(len(self))[:size]].distinct()
+
     def digest(self) -> str:
         return hashlib.sha256(self.addresses.tobytes() + self.lengths.tobytes()).hexdigest()[:16]
 

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from kbench.errors import LabError
-from kbench.guest import HEARTBEAT, PROGRESS, RUNNING
 from kbench.host import process
-from kbench.protocol import Readings
+from kbench.protocol import HEARTBEAT, PROGRESS, RUNNING, Readings
 from kbench.results import metrics
 from kbench.results.records import Value
 from kbench.run.job import Job
@@ -26,10 +25,8 @@ class Deadline:
     def __init__(self, job: Job, out: Path) -> None:
         self._job, self._out = job, out
         self._name, (self._since, self._paused_s) = "", process.stopwatch().read()
-        self._counted = not job.harness.meter.timed
-        self._limit = job.point.scenario.time_limit * (
-            INSTRUCTIONS_A_SECOND if self._counted else 1
-        )
+        self._timed = job.harness.engine.timed
+        self._limit = job.point.scenario.time_limit * (1 if self._timed else INSTRUCTIONS_A_SECOND)
 
     def _text(self, name: str) -> str:
         return path.read_text() if (path := self._out / name).exists() else ""
@@ -37,7 +34,7 @@ class Deadline:
     def require_unbroken(self) -> float:
         """Return the stopwatch's time, or raise Paused."""
         now, all_paused_s = process.stopwatch().read()
-        if (paused_s := all_paused_s - self._paused_s) and not self._counted:
+        if (paused_s := all_paused_s - self._paused_s) and self._timed:
             cause = f"the machine stood still for {paused_s:.0f} s, so this boot is not kept"
             raise Paused(cause, "Keep it from suspending while it measures.")
         return now
@@ -47,24 +44,24 @@ class Deadline:
         harness, name, now = self._job.harness, self._text(RUNNING), self.require_unbroken()
         if name != self._name:
             self._name, self._since = name, now
-        if not name or harness.engine.shared or (self._counted and not harness.has_plugin):
+        if not name or harness.engine.shared or (not self._timed and not harness.has_plugin):
             return
         (self._out / HEARTBEAT).touch()
-        spent = int(self._text(PROGRESS) or 0) if self._counted else now - self._since
+        spent = now - self._since if self._timed else int(self._text(PROGRESS) or 0)
         if spent > self._limit and self._text(RUNNING) == name:
             raise Overdue
 
     def values(self, readings: Readings) -> list[Value]:
-        """For the operation that passed it, and any others that were not done."""
-        suffix, found = "_instructions" * self._counted, []
+        """Return the values of the operation that passed the limit, and of any not measured."""
+        suffix, found = "" if self._timed else "_instructions", []
         for name in self._job.point.operations:
-            if self._counted and not self._job.harness.has_plugin:
+            if not self._timed and not self._job.harness.has_plugin:
                 reason = "this QEMU does not load kbench's plugin"
                 found.append(metrics.value(name + suffix, None, reason=reason))
             elif name == self._name and name not in readings["operations"]:
                 found.append(metrics.value(name + suffix, None, over=self._limit))
             elif name not in readings["operations"]:
-                uncounted = readings["lacks"].get("counts") if self._counted else ""
+                uncounted = "" if self._timed else readings["missing"].get("counts")
                 reason = uncounted or f"{self._name} passed its limit before it"
                 found.append(metrics.value(name + suffix, None, reason=reason))
         return found

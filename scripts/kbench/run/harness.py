@@ -39,7 +39,7 @@ class Harness:
     @property
     def takes_turns(self) -> bool:
         """Whether its labs are timed side by side. perf would sample the other labs' turns."""
-        return self.meter.timed and not (self.engine.shared or self.extras)
+        return self.engine.timed and not (self.engine.shared or self.extras)
 
     @property
     def meter(self) -> Meter:

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kbench.guest import ASKS, GO, HEARTBEAT
 from kbench.host import process
+from kbench.protocol import ASKS, GO, HEARTBEAT
 from kbench.run.machine import Load
 
 _POLL_S, _UNTIMED_POLL_S = 0.0003, 0.01

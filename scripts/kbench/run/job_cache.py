@@ -19,7 +19,7 @@ class JobCache(ExitStack):
         super().__init__()
         self._seed, self._harness, self._several_labs = seed, harness, several_labs
         self._kept: dict[Point, Job] = {}
-        self._room = _MOST_KEPT if several_rounds and harness.meter.timed else 0
+        self._room = _MOST_KEPT if several_rounds and harness.engine.timed else 0
 
     def _job(self, point: Point, for_now: ExitStack) -> Job:
         size = max(point.entries, MIN_DESTINATIONS) * len(point.patterns)

@@ -9,23 +9,22 @@ from typing import Any
 
 import msgspec
 
-from kbench import operations
 from kbench.engines.base import Boot
 from kbench.errors import LabError, WrongAnswer
-from kbench.guest import COMPLAINT, READINGS
 from kbench.host import cpus, paths, process
 from kbench.instruments.base import Instrument, Pictures, Taken
 from kbench.kernel.image import Kernel
-from kbench.protocol import Complaint, Readings
+from kbench.protocol import ERROR, READINGS, Error, Readings
 from kbench.results import metrics
 from kbench.results.records import WRONG, Load, Record, Value
 from kbench.run import machine
 from kbench.run.deadline import Deadline, Overdue
 from kbench.run.interleave import Slot
 from kbench.run.job import Job
+from kbench.workloads.registry import OPERATIONS
 
 
-class _Lacking(Exception):
+class _Unavailable(Exception):
     """The kernel has not got what the point needs."""
 
 
@@ -33,18 +32,20 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
     console = process.tail(out / "console.log")
     if status:
         raise LabError(
-            f"the worker ended with status {status}", "The end of its console is above.", console
+            f"the lab's program ended with status {status}",
+            "The end of its console is above.",
+            console,
         )
-    if not (out / COMPLAINT).exists():
+    if not (out / ERROR).exists():
         return msgspec.json.decode((out / READINGS).read_bytes(), type=Readings)
-    complaint = msgspec.json.decode((out / COMPLAINT).read_bytes(), type=Complaint)
-    cause = complaint["error"]
-    if complaint["lacking"]:
-        raise _Lacking(cause)
-    if complaint["wrong"]:
+    error = msgspec.json.decode((out / ERROR).read_bytes(), type=Error)
+    cause = error["cause"]
+    if error["unavailable"]:
+        raise _Unavailable(cause)
+    if error["wrong"]:
         raise WrongAnswer(cause)
-    if complaint["route"] is not None:
-        cause = f"the kernel refused {job.routes.prefix(complaint['route'])}: {cause}"
+    if error["route"] is not None:
+        cause = f"the kernel refused {job.inputs.routes.prefix(error['route'])}: {cause}"
     raise LabError(cause, "", console)
 
 
@@ -63,21 +64,21 @@ def _watching(
 def _unavailable(job: Job, reason: str) -> list[Value]:
     meter = job.harness.meter
     lookups = [v for one in job.lookups for v in meter.of_lookup(one, {"unavailable": reason})]
-    costs = (operations.TABLE[name].costs[not meter.timed] for name in job.point.operations)
+    costs = (OPERATIONS[name].costs[not job.harness.engine.timed] for name in job.point.operations)
     return lookups + [metrics.value(name, None, reason=reason) for name in costs]
 
 
 def measure(
     job: Job, kernel: Kernel, cpu: int, boot: int = 0, session: str = "", slot: Slot | None = None
 ) -> tuple[Record, str]:
-    """The record, and the command line that the kernel had."""
+    """Boot the lab, and return its record with the command line that the kernel had."""
     facts: dict[str, Any] = {"kernel": kernel.label, "boot": boot, "session": session}
     found: dict[str, Any]
     found, cmdline = {"answers_checked": 0, "load": Load(0, 0)}, ""
     try:
         found, cmdline = _measure(job, kernel, cpu, slot)
-    except _Lacking as lacking:
-        found["values"] = _unavailable(job, str(lacking))
+    except _Unavailable as unavailable:
+        found["values"] = _unavailable(job, str(unavailable))
     except WrongAnswer as wrong:
         found["values"] = [metrics.value(WRONG, 1, reason=wrong.cause)]
     now = datetime.now(UTC).isoformat(timespec="seconds")
@@ -85,7 +86,7 @@ def measure(
 
 
 def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dict[str, Any], str]:
-    """The fields of its record that come from the boot."""
+    """Return the fields of the record that come from the boot, and the command line."""
     harness, point = job.harness, job.point
     with paths.scratch() as out:
         own = cpus.for_lab(slot.home if slot else cpu)[: point.cpus]
@@ -94,7 +95,7 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
             out,
             job.command(out),
             job.memory_mib,
-            pinned_to=own if harness.meter.timed else (),
+            pinned_to=own if harness.engine.timed else (),
             cpus=point.cpus,
             plugins=[plugin for one in harness.instruments if (plugin := one.plugin(out))],
             heartbeat=True,
@@ -112,9 +113,7 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
         deadline.require_unbroken()
         readings = _readings(job, out, status)
         try:
-            answers, of_answers = job.check_answers(
-                out, readings["lookups"], readings["operations"], readings["lacks"]
-            )
+            answers, of_answers = job.check_answers(out, readings)
         except WrongAnswer as error:
             drops = f". The kernel counted {readings['drops']}" * bool(readings["drops"])
             raise WrongAnswer(error.cause + drops) from error
@@ -135,7 +134,6 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
         "values": [
             *(value for one in found for value in one.values),
             *of_answers,
-            *job.untimed,
             *deadline.values(readings),
         ],
         **pictures,

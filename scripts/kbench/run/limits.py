@@ -1,11 +1,11 @@
 """Why a point cannot be measured, as far as that can be known before any build."""
 
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kbench import operations
 from kbench.engines.base import LEAST_MEMORY_MIB
 from kbench.errors import InputError
 from kbench.host import cpus
@@ -13,6 +13,7 @@ from kbench.results.records import Params
 from kbench.routes import patterns
 from kbench.routes.generators import GENERATORS
 from kbench.scenarios.point import Point
+from kbench.workloads import registry, table
 
 _LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, where uml keeps its own
 
@@ -41,9 +42,9 @@ def lab_bytes(point: Point, destinations: int) -> int:
 def _memory_refusal(point: Point) -> InputError | None:
     """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
     limit = memory_bytes()
-    if not (point.case or point.has_own_next_hops) or point.memory_bytes <= limit:
+    if not (point.case or point.named) or point.memory_bytes <= limit:
         return None
-    extras = str(point.point_key.params) or "a next hop each"
+    extras = str(point.point_key.params) or ", ".join(point.named)
     most = point.size * limit // point.memory_bytes
     return InputError(
         f"{point.size:,} {point.scenario.family.title} routes with {extras} need "
@@ -53,47 +54,10 @@ def _memory_refusal(point: Point) -> InputError | None:
     )
 
 
-def _vrfs_outgrow(point: Point) -> bool:
-    return "vrf_routes" in point.case and point.setup.vrf_routes > point.size
-
-
 def scaled_down(point: Point) -> Point:
-    """--sizes shrinks a scenario's VRFs with its set."""
-    too_many = _vrfs_outgrow(point)
+    """Shrink a scenario's VRFs with its route set, as --sizes does."""
+    too_many = point.number("vrf_routes") > point.size
     return replace(point, case=Params(point.case, vrf_routes=point.size)) if too_many else point
-
-
-def _copies_refusal(point: Point) -> InputError | None:
-    if not point.setup.other_tables or not _vrfs_outgrow(point):
-        return None
-    cause = (
-        f"a VRF holds a sample of the set, and vrf_routes is more than its {point.size:,} routes"
-    )
-    return InputError(cause, "Lower vrf_routes, or ask for a larger size.")
-
-
-def _exceptions_refusal(point: Point, seed: int) -> InputError | None:
-    wanted = point.setup.exceptions
-    if not wanted or (found := len(point.exception_places(point.routes(seed), seed))) >= wanted:
-        return None
-    cause = f"each exception needs a destination, and {point.patterns[0].name} hits {found:,}"
-    return InputError(cause, "Ask for fewer, or use --pattern random.")
-
-
-def _expiring_refusal(point: Point) -> InputError | None:
-    if point.setup.expiring <= point.size:
-        return None
-    cause = f"expiring is more than the {point.size:,} routes, whose prefixes it uses"
-    return InputError(cause, "Lower it, or ask for a larger size.")
-
-
-def _operations_refusal(point: Point) -> InputError | None:
-    named = point.scenario.operation
-    if point.setup.repair and {operations.REPLACE, operations.DELETE}.intersection(named):
-        return InputError("a failover takes the place of replace and delete", "Drop them.")
-    if operations.REPLACE in named and point.setup.gateways == 1:
-        return InputError("replace moves each route to another gateway", "Give it two or more.")
-    return None
 
 
 def _routes_refusal(point: Point, seed: int) -> InputError | None:
@@ -105,7 +69,7 @@ def _routes_refusal(point: Point, seed: int) -> InputError | None:
     routes = point.routes(seed)
     # A few nearly always settle it.
     for some in (routes[:: max(len(routes) // 100, 1)], routes):
-        if len(point.answerable(patterns.cover(some, seed))):
+        if len(table.answerable(point, patterns.cover(some, seed))):
             return None
     return InputError(
         f"no {point.scenario.family.title} route of the {point.size:,} from {point.table.name} can "
@@ -115,11 +79,10 @@ def _routes_refusal(point: Point, seed: int) -> InputError | None:
 
 
 def refusal(point: Point, seed: int) -> InputError | None:
+    routes = functools.partial(point.routes, seed)
+    of_workloads = (workload.refusal(routes, seed) for workload in registry.of(point))
     return (
         _memory_refusal(point)
-        or _copies_refusal(point)
-        or _expiring_refusal(point)
-        or _operations_refusal(point)
         or _routes_refusal(point, seed)
-        or _exceptions_refusal(point, seed)
+        or next(filter(None, of_workloads), None)
     )

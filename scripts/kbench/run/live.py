@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 
 from kbench import ui
 from kbench.errors import InputError, LabError
-from kbench.guest import MAIN_TABLE, Failure, lab
 from kbench.host import cpus, packages
-from kbench.instruments import bpf, shape
-from kbench.instruments.base import Lookup
+from kbench.instruments import shape
+from kbench.instruments.base import lookup_value
 from kbench.instruments.module import Timer
 from kbench.kernel.running import Running
+from kbench.linux import MAIN_TABLE, Failure, bpf_lookup, namespaces, procfs
 from kbench.linux import bpf as system
-from kbench.linux import bpf_lookup, procfs
 from kbench.network import paced_dump, route_dump, rule_lookup
 from kbench.network.route_dump import Kind
 from kbench.protocol import Settings
@@ -35,6 +34,8 @@ from kbench.routes.patterns import Pattern
 from kbench.routes.routeset import RouteSet
 from kbench.run import machine, runner
 from kbench.scenarios import catalogue
+from kbench.workloads import bpf
+from kbench.workloads.lookups import Lookup
 
 SCENARIO = "live"
 
@@ -100,7 +101,7 @@ def _enter(name: str) -> None:
     if not re.fullmatch(r"[^/\0]+", name) or not (_NAMESPACES / name).is_file():
         raise InputError(f"there is no network namespace {name!r}", "`ip netns` lists them.")
     with (_NAMESPACES / name).open("rb") as file:
-        lab.enter_namespace(file.fileno())
+        namespaces.enter(file.fileno())
 
 
 def _entrance(family: Family, links: list[route_dump.Link]) -> str:
@@ -189,7 +190,7 @@ class _Router:
         """Time those destinations for which the kernel's answer is the one that the tables give."""
         self._pace()
         (scenario,) = catalogue.named(f"{self.family.name}-full")
-        drawn = pattern.destinations(routes, scenario, self._seed)
+        drawn = pattern.within(scenario.scan_range).destinations(routes, self._seed)
         wants_routes = "time_misses" not in pattern.settings
         if not len(drawn) and not wants_routes:
             return [self.unavailable(pattern, "every address has a route")]
@@ -221,7 +222,7 @@ class _Router:
 
     def unavailable(self, pattern: Pattern, reason: str, **counts: int) -> Value:
         reason = f"{self.family.title}, {pattern.name}: {reason}"
-        return self.lookup(pattern).value("lookup", None, NS, reason=reason, **counts)
+        return lookup_value(self.lookup(pattern), "lookup", None, NS, reason=reason, **counts)
 
 
 class _Measurement:

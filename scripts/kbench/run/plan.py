@@ -11,7 +11,6 @@ from typing import Any
 from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
-from kbench.instruments import bpf, module
 from kbench.results.records import Params
 from kbench.routes import patterns
 from kbench.routes.addresses import FAMILIES
@@ -23,11 +22,10 @@ from kbench.run import limits
 from kbench.scenarios import catalogue, definitions
 from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC, Scenario
 from kbench.scenarios.point import Point
-from kbench.scenarios.setup import Setup
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse_size
-from kbench.workloads import functions
-
-FUNCTIONS = (*module.FUNCTIONS, *bpf.FUNCTIONS)
+from kbench.workloads import functions, registry
+from kbench.workloads.base import Parameters
+from kbench.workloads.lookups import Lookups
 
 # For each family of a counted run. A fault in 1 of 100,000 lookups passes once in 22,000 runs.
 _CHECKED_LOOKUPS = 1_000_000
@@ -82,9 +80,9 @@ def _too_few(table: Table, of: Scenario, size: int) -> InputError:
 
 class _Planner:
     def __init__(
-        self, options: Options, default_suite: str, parallelism: Parallelism, counted: bool
+        self, options: Options, default_suite: str, parallelism: Parallelism, timed: bool
     ) -> None:
-        self._options, self._parallelism, self._counted = options, parallelism, counted
+        self._options, self._parallelism, self._timed = options, parallelism, timed
         self.suite = catalogue.suite(options.suite or default_suite)
         if options.like:
             like = catalogue.suite(options.like)
@@ -141,7 +139,7 @@ class _Planner:
             ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
         if SUITE in of.sizes:  # its sizes go as far as the table does
             suites = [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
-            if self._counted and of.name in self.suite.counted:
+            if not self._timed and of.name in self.suite.counted:
                 suites.append(self.suite.counted[of.name])
             most = self.suite.largest.get(of.name, MAX_ROUTES)
             own |= {min(named[s] if isinstance(s, str) else s, most) for s in suites}
@@ -155,23 +153,27 @@ class _Planner:
         return asked or shared or of.densities
 
     def _patterns(self, of: Scenario) -> list[Pattern]:
-        own = [patterns.beside(word, of) for word in of.pattern]
+        # A scenario's file names a trace from its own folder.
+        parts = (word.partition(":") for word in of.pattern)
+        own = [f"{kind}:{of.beside(file)}" if file else kind + colon for kind, colon, file in parts]
         words = _words(self._options.patterns) or own or [self.suite.pattern]
-        drawn = list(map(self._pattern, words))
+        owner = of.name if of.file else ""
+        drawn = [self._pattern(word).within(of.scan_range, owner) for word in words]
         _require_distinct([pattern.name for pattern in drawn], "patterns")
         return drawn
 
-    def _functions(self, of: Scenario, setup: Setup) -> list[functions.Function]:
+    def _functions(self, of: Scenario, case: Params) -> list[functions.Function]:
         if not (words := _words(self._options.functions) or of.function):
-            ecmp = any(case.get("paths", 1) != 1 or "repair" in case for case in of.cases)
-            return [functions.default(FUNCTIONS, of.family, setup, picks_path=ecmp)]
-        if not (asked := functions.chosen(FUNCTIONS, words, of.family)):
+            ecmp = any(other.get("paths", 1) != 1 or "repair" in other for other in of.cases)
+            return [functions.default(of.family, case, picks_path=ecmp)]
+        if not (asked := functions.chosen(registry.FUNCTIONS, words, of.family)):
             self._leave_out(f"--function names none for {of.family.title}", "Add its own.")
-        for obstacle in filter(None, (function.obstacle(setup) for function in asked)):
-            self._leave_out(*obstacle)
-        return [function for function in asked if function.reaches(setup)]
+        for obstacle in filter(None, (function.obstacle(case) for function in asked)):
+            self._leave_out(obstacle.cause, obstacle.remedy)
+        return [function for function in asked if not function.obstacle(case)]
 
-    def _cases(self, of: Scenario) -> Iterator[Params]:
+    def _cases(self, of: Scenario) -> Iterator[tuple[Params, int]]:
+        """Yield each case that the engine can run, with the CPUs that it needs."""
         cpus, in_turn = self._parallelism.cpus, self._parallelism.readers_in_turn
         most = max(cpus, in_turn)
         each_up_to = 0 if in_turn else _EVERY_COUNT_UP_TO
@@ -181,28 +183,40 @@ class _Planner:
             for case in (
                 [Params(written, readers=n) for n in [*counts, most]] if every else [written]
             ):
-                setup = Setup.of(case)
-                if conflict := setup.conflict(of.family.name):
-                    raise InputError(*conflict)
-                if setup.cpus <= cpus or (setup.cpus <= in_turn and setup.only_reads):
-                    yield case
+                workloads = registry.of(Parameters(family=of.family, case=case, named=of.operation))
+                for conflict in filter(None, (workload.conflict() for workload in workloads)):
+                    raise conflict
+                needed = max(workload.cpus for workload in workloads)
+                only_reads = "churn" not in case and all(
+                    workload.cpus == 1 or isinstance(workload, Lookups) for workload in workloads
+                )
+                if needed <= cpus or (needed <= in_turn and only_reads):
+                    yield case, needed
                 else:
                     cause = f"what needs more than {cpus} real parallel CPU{'s' * (cpus > 1)}"
                     self._leave_out(f"{cause}: {self._parallelism.limit}", self._parallelism.remedy)
 
     def _points_of(self, of: Scenario) -> Iterator[Point]:
         drawn, samples = self._patterns(of), of.samples or self.suite.samples
-        cases = list(self._cases(of))
+        cases = dict(self._cases(of))
         # One lab for all the cases: a kernel with one CPU online never waits for RCU.
-        cpus = max((Setup.of(case).cpus for case in cases), default=1)
-        timed = [(case, asked) for case in cases if (asked := self._functions(of, Setup.of(case)))]
-        for table in self._tables(of) if timed else ():
+        shared: dict[str, Any] = {"cpus": max(cases.values(), default=1), "samples": samples}
+        shared |= {"scenario": of, "family": of.family, "named": of.operation, "patterns": drawn}
+        usable = [(case, asked) for case in cases if (asked := self._functions(of, case))]
+        for table in self._tables(of) if usable else ():
             sizes = self._sizes(of, table)
             for density in self._densities(of):
                 for size in sizes:
                     own = table and catalogue.grown(table, of, size, self._options.seed)
-                    for case, asked in timed:
-                        yield Point(of, size, density, own, case, asked, drawn, samples, cpus)
+                    for case, asked in usable:
+                        yield Point(
+                            size=size,
+                            density=density,
+                            table=own,
+                            case=case,
+                            functions=asked,
+                            **shared,
+                        )
 
     def _measurable(self, points: Iterator[Point]) -> list[Point]:
         kept = {}
@@ -228,13 +242,12 @@ class _Planner:
 
 
 def plan(
-    options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU, counted: bool = False
+    options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU, timed: bool = True
 ) -> Plan:
-    """`counted` is for an engine that counts instructions."""
-    planner = _Planner(options, default_suite, parallelism, counted)
+    planner = _Planner(options, default_suite, parallelism, timed)
     chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
     for word in options.scenarios or planner.suite.scenarios:
-        for half in catalogue.named(word, brief=counted or planner.suite.name == "verdict"):
+        for half in catalogue.named(word, brief=not timed or planner.suite.name == "verdict"):
             chosen.setdefault((half.name, half.file), {})[half.family.name] = half
     _require_distinct([name for name, _ in chosen], "scenarios")
     if options.routes and all(of.generator for halves in chosen.values() for of in halves.values()):

@@ -22,31 +22,11 @@ from kbench.kernel import cache, kbuild, sources
 from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
 from kbench.results import store
-from kbench.results.records import EngineFacts, Manifest, Mode, Record, TableFacts, Variant
+from kbench.results.records import EngineFacts, Manifest, Mode, Record, TableFacts
 from kbench.results.versions import version_order
 from kbench.run import fingerprint, machine
-from kbench.run.harness import Harness
-from kbench.run.plan import Plan
+from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
-
-
-@dataclass(frozen=True)
-class Request:
-    plan: Plan
-    harness: Harness
-    specs: list[Spec]
-    mode: Mode = Mode.RUN
-    repeat: int | None = None
-    output: Path | None = None
-    cpu: int | None = None
-    keep_going: bool = False  # past a kernel that cannot be had
-    drop_trees: bool = False
-    variant: Variant | None = None
-
-    @property
-    def rounds(self) -> int:
-        timed = self.plan.compared_rounds if self.specs[1:] else self.plan.rounds
-        return self.repeat or (timed if self.harness.meter.timed else 1)
 
 
 @dataclass(frozen=True)
@@ -209,7 +189,7 @@ def finished(
 
 def measure(request: Request) -> Outcome:
     manifest = require_ready(request)
-    if request.harness.meter.timed and (kind := manifest.machine.core_type):
+    if request.harness.engine.timed and (kind := manifest.machine.core_type):
         ui.say(f"The labs run on {kind} cores, from CPU {manifest.machine.pinned_to}.")
     left_out: dict[str, KbenchError] = {}
     kernels = _kernels(request, left_out)

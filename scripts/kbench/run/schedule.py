@@ -44,7 +44,7 @@ def estimate_s(point: Point, harness: Harness) -> float:
 
 def workers(harness: Harness) -> int:
     """A count does not care what else runs; a time does."""
-    return 1 if harness.meter.timed else min(kbuild.cpus(), _MOST_PARALLEL)
+    return 1 if harness.engine.timed else min(kbuild.cpus(), _MOST_PARALLEL)
 
 
 def _all(tasks: Iterable[Callable[[], None]], at_once: int) -> None:
@@ -113,7 +113,7 @@ class Scheduler:
         Times pair up only if taken together, so a latecomer's partners boot once more.
         """
         order, pending = random.Random(self._plan.seed), []
-        paired = self._harness.meter.timed and len(self._kernels) > 1
+        paired = self._harness.engine.timed and len(self._kernels) > 1
         for boot, (number, group) in itertools.product(range(repeat), enumerate(self._groups())):
             if missing := self._missing(boot, group):
                 labs = group if paired else missing
@@ -146,7 +146,7 @@ class Scheduler:
     def _measure(
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None
     ) -> tuple[Record, str]:
-        repeatable = not (self._harness.meter.timed or self._harness.extras or boot)
+        repeatable = not (self._harness.engine.timed or self._harness.extras or boot)
         if repeatable and self._is_base(kernel) and (kept := count_cache.find(job, kernel)):
             record, cmdline = kept
             return replace(record, kernel=kernel.label, session=session, reused=True), cmdline
@@ -181,7 +181,7 @@ class Scheduler:
                 slot.leave()
         with self._lock:
             if record:
-                self._run.append(record, job.routes.digest(), cmdline)
+                self._run.append(record, job.routes_digest, cmdline)
             self._finished(point, what, record)
 
     def _give_up(self) -> None:

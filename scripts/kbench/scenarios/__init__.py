@@ -1,1 +1,1 @@
-"""What a user can ask to have measured: scenarios, suites, patterns, and their points."""
+"""What a user can ask to have measured: scenarios, suites, and their points."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from kbench import operations
 from kbench.errors import InputError, unknown
 from kbench.host import paths
 from kbench.results.records import Params
@@ -20,14 +19,14 @@ from kbench.routes.routeset import RouteSet, generator
 from kbench.scenarios import definitions
 from kbench.scenarios.definitions import Definition
 from kbench.scenarios.sizes import ALL, SUITE
+from kbench.workloads.registry import OPERATIONS
 
 DEFAULT_SEED = 2017
 SYNTHETIC = "synthetic"
 COMPARED_ROUNDS = 10
 
-# Of the articles: the full view of their day, and how many destinations they scanned.
+# The full view of the articles' day.
 _ARTICLE_SIZE = {"ipv4": 500_000, "ipv6": 40_000}
-_SCAN_COUNT = {"ipv4": 100_000, "ipv6": 5_000}
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Scenario:
 
     name: str
     family: Family
-    cases: list[Params]  # values for Setup
+    cases: list[Params]
     file: Path | None = None  # a user's
     routes: list[str] = field(default_factory=list)
     generator: str = ""
@@ -54,14 +53,10 @@ class Scenario:
         return _ARTICLE_SIZE[self.family.name]
 
     @property
-    def scan_count(self) -> int:
-        return _SCAN_COUNT[self.family.name]
-
-    @property
     def about(self) -> list[str]:
-        """The operations that set a verdict's exit status, if not the lookup alone."""
+        """The operations that it was written for, if not the lookup alone."""
         keys = {key for case in self.cases for key, value in case.items() if value}
-        asked = [one.name for one in operations.TABLE.values() if one.key in keys]
+        asked = [one.name for one in OPERATIONS.values() if one.key in keys]
         return self.operation or asked
 
     def beside(self, name: str) -> Path:
@@ -118,7 +113,7 @@ def _require_sound(of: Scenario) -> None:
     if of.densities and not (of.generator and GENERATORS[of.generator].has_density):
         raise InputError("these routes have no density", "Leave densities out.")
     for name in of.operation:
-        key = operations.TABLE[name].key if name in operations.TABLE else ""
+        key = OPERATIONS[name].key if name in OPERATIONS else ""
         if key and not any(case.get(key) for case in of.cases):
             raise InputError(f"the operation {name} needs the key {key}", "Add it.")
     if not of.scan_range:
@@ -154,13 +149,6 @@ def named(word: str, brief: bool = False) -> list[Scenario]:
     return _halves(word.lower(), built_in()[word.lower()], brief, None)
 
 
-def excerpt(table: RouteSet, size: int, seed: int) -> RouteSet:
-    """A random sample that holds every smaller one, in address order."""
-    if size == len(table):
-        return table
-    return table[generator(seed, "excerpt").permutation(len(table))[:size]].distinct()
-
-
 def grown(table: Table, of: Scenario, size: int, seed: int) -> Table:
     """If it has fewer than `size` routes: with more from the model, and a name that says so."""
     own = table.routes[of.family.name]
@@ -168,7 +156,7 @@ def grown(table: Table, of: Scenario, size: int, seed: int) -> Table:
         return table
     modelled = model.table(of.family, size, seed, of.article_size)
     new = modelled[np.isin(modelled.keys(), own.keys(), invert=True)]
-    routes = (own + excerpt(new, size - len(own), seed)).distinct()
+    routes = (own + new.excerpt(size - len(own), seed)).distinct()
     return replace(
         table, name=f"{table.name}+grown", routes=table.routes | {of.family.name: routes}
     )

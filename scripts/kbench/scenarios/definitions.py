@@ -5,22 +5,20 @@ import itertools
 import math
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from kbench import operations
 from kbench.errors import InputError, unknown
-from kbench.results import metrics
 from kbench.results.records import Params
 from kbench.routes.addresses import FAMILIES
 from kbench.routes.generators import DENSITIES, GENERATORS
-from kbench.routes.routeset import MAX_ROUTES
-from kbench.scenarios.setup import REPAIRS, SYSCTL, Setup
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_size
+from kbench.workloads import registry
+from kbench.workloads.keys import TEXT, Check, choice, number, typed
 
+SYSCTL = "net."  # how the name of such a key starts
 MAX_BYTES = 1 << 20
 MAX_CASES = 1000
 MAX_DEPTH = 20
@@ -29,40 +27,6 @@ _DEEP_KEY = re.compile(
 )
 
 Definition = dict[str, Any]
-_Check = Callable[[Any], Any]
-
-
-def _number(least: int, most: int, *words: str) -> _Check:
-    def check(value: Any) -> Any:
-        if isinstance(value, str) and value.lower() in words:
-            return value.lower()
-        if type(value) is not int or not least <= value <= most:
-            allowed = [
-                f"a whole number from {least} to {most:_}, with no quotes",
-                *map(repr, words),
-            ]
-            raise InputError(f"{value!r} is not allowed", f"Give {' or '.join(allowed)}.")
-        return value
-
-    return check
-
-
-def _choice(known: Iterable[str]) -> _Check:
-    def check(value: Any) -> str:
-        if str(value).lower() not in known:
-            raise unknown("value", value, known)
-        return str(value).lower()
-
-    return check
-
-
-def _typed(kind: type, remedy: str) -> _Check:
-    def check(value: Any) -> Any:
-        if not isinstance(value, kind) or "\0" in str(value):
-            raise InputError(f"{value!r} is not allowed", remedy)
-        return value
-
-    return check
 
 
 def _size(value: Any) -> int | str:
@@ -74,7 +38,7 @@ def _density(value: Any) -> float:
     return float(parse_density(str(value), "a route set", DENSITIES))
 
 
-def _each(check: _Check) -> _Check:
+def _each(check: Check) -> Check:
     """One value or a list of them, as a list."""
 
     def check_all(value: Any) -> list[Any]:
@@ -85,32 +49,7 @@ def _each(check: _Check) -> _Check:
     return check_all
 
 
-_FLAG = _typed(bool, "Give true or false, with no quotes.")
-_TEXT = _typed(str, "Give text in quotes.")
-# Each is a field of Setup. A list of values gives a point for each.
-_SWEPT = {
-    "gateways": _number(1, 16_384),
-    "paths": _number(1, 64),
-    "objects": _FLAG,
-    "rules": _number(0, 10_000),
-    "vrfs": _number(0, 1000),
-    "vrf_by": _choice(("l3mdev", "iif")),
-    "vrf_routes": _number(0, MAX_ROUTES),
-    "in_vrf": _FLAG,
-    "sources": _number(0, 4096),
-    "exceptions": _number(0, 100_000),
-    "order": _choice(("sorted", "shuffled")),
-    "writers": _number(1, 256),
-    "readers": _number(1, 256, ALL),
-    "churn": _number(0, 10_000_000),
-    "listeners": _number(0, 64),
-    "repair": _choice(REPAIRS),
-    "expiring": _number(0, 100_000),
-    "namespaces": _number(0, 4096),
-    "extra_rules": _number(0, 100_000),
-    "table_writers": _number(0, 256),
-}
-_SYSCTL_VALUE = _each(_number(-(2**31), 2**63))
+_SYSCTL_VALUE = _each(number(-(2**31), 2**63))
 
 
 @contextmanager
@@ -126,7 +65,7 @@ def _sysctls(table: Any, start: str = "") -> Definition:
     """TOML makes nested tables of a dotted name that has no quotes."""
     found: Definition = {}
     remedy = 'Write sysctl."net.ipv4.fib_sync_mem" = 65536, or give a list of values.'
-    for key, value in _typed(dict, remedy)(table).items():
+    for key, value in typed(dict, remedy)(table).items():
         name = start + key.replace("/", ".")
         if isinstance(value, dict):
             found |= _sysctls(value, f"{name}.")
@@ -138,19 +77,19 @@ def _sysctls(table: Any, start: str = "") -> Definition:
     return found
 
 
-_SETUP_KEYS: dict[str, _Check] = {
-    **{field.name: _each(_SWEPT[field.name]) for field in fields(Setup)},
+_CASE_KEYS: dict[str, Check] = {
+    **{name: _each(check) for name, check in registry.KEYS.items()},
     "sysctl": _sysctls,
 }
 
 
-def _checked(table: Any, keys: dict[str, _Check]) -> Definition:
+def _checked(table: Any, keys: dict[str, Check]) -> Definition:
     """Each sysctl comes out as a key of its own."""
     found: Definition = {}
-    for typed, value in _typed(dict, "Give a table of keys.")(table).items():
-        key = typed.lower().replace("-", "_")
+    for written, value in typed(dict, "Give a table of keys.")(table).items():
+        key = written.lower().replace("-", "_")
         if key not in keys:
-            raise unknown("key", typed, keys)
+            raise unknown("key", written, keys)
         if key in found:
             raise InputError(f"{key} is given twice", "Keep one.")
         with located(key):
@@ -160,22 +99,22 @@ def _checked(table: Any, keys: dict[str, _Check]) -> Definition:
 
 
 def _cases(value: Any) -> list[Definition]:
-    return [_checked(case, _SETUP_KEYS) for case in (value if isinstance(value, list) else [value])]
+    return [_checked(case, _CASE_KEYS) for case in (value if isinstance(value, list) else [value])]
 
 
-_KEYS: dict[str, _Check] = {
-    "family": _each(_choice(FAMILIES)),
-    "routes": _each(_TEXT),
-    "generator": _choice(GENERATORS),
+_KEYS: dict[str, Check] = {
+    "family": _each(choice(FAMILIES)),
+    "routes": _each(TEXT),
+    "generator": choice(GENERATORS),
     "densities": _each(_density),
     "sizes": _each(_size),
-    "pattern": _each(_TEXT),
-    "scan_range": _each(_TEXT),
-    "function": _each(_TEXT),
-    "operation": _each(_choice([metrics.LOOKUP, metrics.PACKET, *operations.TABLE])),
-    "time_limit": _number(1, 86_400),
-    "samples": _number(1, 1_000_000),
-    **_SETUP_KEYS,
+    "pattern": _each(TEXT),
+    "scan_range": _each(TEXT),
+    "function": _each(TEXT),
+    "operation": _each(choice([*registry.CALLS, *registry.OPERATIONS])),
+    "time_limit": number(1, 86_400),
+    "samples": number(1, 1_000_000),
+    **_CASE_KEYS,
     "case": _cases,
 }
 _KEYS["brief"] = functools.partial(_checked, keys=dict(_KEYS))
@@ -185,7 +124,7 @@ def _definition(found: Definition) -> Definition:
     """The setup keys become `cases`: one for each combination of their values."""
     if brief := found.pop("brief", None):
         found["brief"] = _definition(found | brief)
-    keys = [key for key in found if key in _SETUP_KEYS or key.startswith(SYSCTL)]
+    keys = [key for key in found if key in _CASE_KEYS or key.startswith(SYSCTL)]
     shared = {key: found.pop(key) for key in keys}
     sweeps = [shared | case for case in found.pop("case", None) or [{}]]
     if sum(math.prod(map(len, sweep.values())) for sweep in sweeps) > MAX_CASES:

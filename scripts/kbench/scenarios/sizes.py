@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from kbench.errors import InputError
 from kbench.routes.routeset import MAX_ROUTES
+from kbench.workloads import keys
 
-ALL = "all"
+ALL = keys.ALL
 SUITE = "suite"  # in a scenario: the suite's sizes
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from kbench.errors import WrongAnswer
 from kbench.network import gateways
+from kbench.network.setup import Setup
 from kbench.routes import lpm
 from kbench.routes.addresses import IPV4, IPV6, Bytes, Indices
 from kbench.routes.routeset import RouteSet
-from kbench.scenarios.setup import Setup
 from kbench.workloads import ipv6_race
+from kbench.workloads.functions import TABLE, Function
 
 # struct kb_answer of the module.
 _ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.uint8)])
@@ -27,9 +29,10 @@ class Expected:
     destinations: Bytes
     found: Indices  # each one's route, or MISS
 
-    def without_net_zero(self) -> "Expected":
+    def of(self, function: Function, missing: Container[str]) -> "Expected":
         """Before 5.3, only the bare table lookup finds a route in 0.0.0.0/8."""
-        if self.destinations.shape[1] != IPV4.width:
+        is_ipv4 = self.destinations.shape[1] == IPV4.width
+        if not is_ipv4 or "net_zero" not in missing or function.level == TABLE:
             return self
         found = np.where(self.destinations[:, 0] == 0, lpm.MISS, self.found)
         return Expected(self.destinations, found)
@@ -50,7 +53,7 @@ class Checker:
         self._next_hops = gateways.next_hops(routes, setup)
 
     def moved(self, next_hops: Indices) -> "Checker":
-        """For after a replacement or a failover, when no route comes and goes."""
+        """Return the checker for after a replacement or a failover, when no route is unsteady."""
         later = copy.copy(self)
         later._next_hops, later._unsteady = next_hops, self._unsteady[:0]
         later._paths = 1 if self._has_lost_one else self._paths

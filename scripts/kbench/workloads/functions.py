@@ -1,69 +1,88 @@
-"""Choosing lookup functions, among those that an instrument offers."""
+"""The kernel functions whose calls can be measured, and the module's controls."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kbench.errors import unknown
-from kbench.results.records import USUAL_LEVELS
+from kbench.errors import InputError, unknown
+from kbench.protocol import Settings
 from kbench.routes.addresses import Family
-from kbench.scenarios.setup import Setup
-from kbench.scenarios.sizes import ALL
+from kbench.workloads.keys import ALL
 
 LEVELS = TABLE, OUTPUT, INPUT = ("table", "output", "input")
-PACKET, BPF, CONTROL = "packet", "bpf", "control"
+LOOKUP, CONTROL = "lookup", "control"
+# The functions that the 2017 articles time, which are the defaults, and their levels.
+USUAL_LEVELS = {"fib_lookup": TABLE, "ip6_route_output_flags": OUTPUT}
+
+Case = Mapping[str, bool | int | float | str]  # the keys that a scenario sets for one point
 
 
 @dataclass(frozen=True)
 class Function:
+    """One of the module's lookups or controls. packets.py and bpf.py have the other kinds."""
+
     name: str
     level: str
     family: str = ""  # a control has none
 
+    metric = LOOKUP
+    needs = ""  # a feature of the kernel
+    link_kind = ""  # that the lab's links must be of
+    finds_neighbour = answers_by_mac = False
+    marked = True  # whether the QEMU plugin sees its batches
+
     @property
-    def is_the_articles(self) -> bool:
-        return self.name in USUAL_LEVELS
+    def is_control(self) -> bool:
+        return self.level == CONTROL
 
     @property
     def forwards(self) -> bool:
         """Whether it is asked about a packet that came in by a link."""
-        return self.level in (INPUT, PACKET, BPF)
+        return self.level not in (TABLE, OUTPUT, CONTROL)
 
-    def obstacle(self, setup: Setup) -> tuple[str, str] | None:
-        """Why it cannot measure this, and the remedy."""
-        if setup.in_vrf and self.level == OUTPUT:
-            return "the output path cannot enter a VRF by iif", "Use --function input."
-        if self.level == PACKET and setup.churn is not None:
-            return "under churn, packets would be dropped", "Use --function input."
-        if self.level == BPF and (setup.readers or setup.churn is not None):
-            return f"{self.name}() is timed on one CPU", "Use --function input."
+    def obstacle(self, case: Case) -> InputError | None:
+        """Return why it cannot measure this case."""
+        if case.get("in_vrf") and self.level == OUTPUT:
+            return InputError("the output path cannot enter a VRF by iif", "Use --function input.")
         return None
 
-    def reaches(self, setup: Setup) -> bool:
-        return not self.obstacle(setup)
+    def sampled(self, settings: Settings) -> Settings:
+        """Return the module's settings for it, given those for a lookup."""
+        return settings
 
 
-def default(
-    offered: Sequence[Function], family: Family, setup: Setup, picks_path: bool = False
-) -> Function:
-    """The articles' own, or else the lowest level above it that can show the scenario."""
-    own = sorted(
-        (f for f in offered if f.family == family.name and f.level in LEVELS),
-        key=lambda f: LEVELS.index(f.level),
-    )
-    start = next(n for n, function in enumerate(own) if function.is_the_articles)
+LOOKUPS = (
+    Function("fib_lookup", TABLE, "ipv4"),
+    Function("ip_route_output_flow", OUTPUT, "ipv4"),
+    Function("ip_route_input_noref", INPUT, "ipv4"),
+    Function("fib6_lookup", TABLE, "ipv6"),
+    Function("ip6_route_output_flags", OUTPUT, "ipv6"),
+    Function("ip6_route_input_lookup", INPUT, "ipv6"),
+)
+CONTROLS = (
+    *(Function(name, CONTROL) for name in ("chain_256", "chain_512", "locks_16")),
+    *(Function(name, CONTROL) for name in ("chase_16k", "chase_256k", "chase_16m")),
+    *(Function(name, CONTROL) for name in ("shared_line", "own_line")),
+)
+
+
+def default(family: Family, case: Case, picks_path: bool = False) -> Function:
+    """Return the articles' function, or else the lowest level above it that can show the case."""
+    lookups = [function for function in LOOKUPS if function.family == family.name]
+    start = next(n for n, function in enumerate(lookups) if function.name in USUAL_LEVELS)
     return next(
-        f for f in own[start:] if f.reaches(setup) and not (picks_path and f.level == TABLE)
+        f for f in lookups[start:] if not f.obstacle(case) and not (picks_path and f.level == TABLE)
     )
 
 
 def chosen(offered: Sequence[Function], words: Sequence[str], family: Family) -> list[Function]:
     """A word is a function of either family, a level, a control, or `all` for LEVELS."""
-    known = [*(function.name for function in offered), *LEVELS, PACKET, BPF, ALL]
+    levels = {function.level: 0 for function in offered if not function.is_control}
+    known = [*(function.name for function in offered), *levels, ALL]
     found: list[Function] = []
     for word in words:
         if (name := word.lower()) not in known:
             raise unknown("function", word, known)
-        own = (f for f in offered if f.family == family.name)
-        found += [f for f in own if name in (f.name, f.level, ALL * (f.level in LEVELS))]
-        found += [f for f in offered if f.level == CONTROL and name == f.name]
+        of_family = (f for f in offered if f.family == family.name)
+        found += [f for f in of_family if name in (f.name, f.level, ALL * (f.level in LEVELS))]
+        found += [f for f in offered if f.is_control and name == f.name]
     return list(dict.fromkeys(found))

@@ -2,6 +2,8 @@
 
 from kbench.protocol import Settings
 
+SMALLEST_BATCH = 8  # that the module chooses
+
 # Lookups before each slice: several for every route, up to what fills a large cache.
 _REWARM_PASSES, _LEAST_REWARM, _MOST_REWARM = 3, 8_000, 200_000
 _MOST_SLICES, _LEAST_SLICES = 80, 8
@@ -11,7 +13,7 @@ _ALL_REWARMING = 1_000_000  # lookups, of which more would buy less than another
 
 
 def cut(settings: Settings, entries: int, least_samples: int) -> tuple[Settings, int]:
-    """The settings of one slice, and how many to take, in a table of `entries` routes or dsts."""
+    """Return the settings of one slice, and how many to take, for `entries` routes or dsts."""
     rewarm = min(max(_REWARM_PASSES * entries, _LEAST_REWARM), _MOST_REWARM)
     samples = max(int(settings["count"]), min(_LEAST_SLICES * least_samples, _MOST_ADDED_SAMPLES))
     affordable = min(_ALL_REWARMING // rewarm, samples // _SLICE_SAMPLES)

@@ -10,9 +10,10 @@
 
 #include "caches.h"
 
+/* kbench gives the sizes in bytes when it compiles this. */
 #define LINE_SHIFT	6
-#define L1_LINES	((32 << 10) >> LINE_SHIFT)
-#define L2_LINES	((1 << 20) >> LINE_SHIFT)
+#define L1_LINES	(L1_BYTES >> LINE_SHIFT)
+#define L2_LINES	(L2_BYTES >> LINE_SHIFT)
 #define BUCKET_BITS	16
 
 enum level { L1, L2, LEVELS };

@@ -31,7 +31,6 @@ struct block {
 	int atomics;
 	enum ending ending;
 	uint64_t at_edge;	/* its last instruction, if that may run into the next page */
-	bool listed;
 };
 
 /* A mark may lie anywhere in its block, so it knows how much of that is left. */
@@ -51,7 +50,7 @@ static struct cpu {
 int qemu_plugin_version;
 
 static uint64_t plugin;
-static FILE *out, *addresses, *progress;
+static FILE *out, *progress;
 static bool armed, in_run, in_operation;
 static uint64_t executed, reported;	/* instructions, in this operation */
 static enum phase phase;
@@ -108,12 +107,8 @@ static bool decode(const uint8_t *bytes, struct block *block)
 	return locked;
 }
 
-/* The lab gives each address in the list its name. */
 static void enter(struct cpu *cpu, struct node *caller, struct block *block)
 {
-	if (!block->listed)
-		fprintf(addresses, "%lu\n", block->address);
-	block->listed = true;
 	cpu->node = stacks_node(caller, block->address);
 	cpu->node->visits++;
 	cpu->ending = block->ending;
@@ -204,7 +199,6 @@ static void end(void)
 		batches[COUNTED]);
 	stacks_write_and_clear(out);
 	fflush(out);
-	fflush(addresses);
 	memset(cpus, 0, sizeof(cpus));
 	in_run = false;
 	in_operation = false;
@@ -304,9 +298,8 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 	if (argc != 1 || strncmp(argv[0], "out=", 4))
 		return -1;
 	out = create(argv[0] + 4, "counts");
-	addresses = create(argv[0] + 4, "addresses");
 	progress = create(argv[0] + 4, "progress");
 	plugin = id;
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation, NULL);
-	return out && addresses && progress ? 0 : -1;
+	return out && progress ? 0 : -1;
 }

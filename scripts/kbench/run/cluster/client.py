@@ -23,7 +23,8 @@ from kbench.run import runner
 from kbench.run.cluster import worker_plugin
 from kbench.run.cluster.bundle import Bundle
 from kbench.run.cluster.task import PLAN, Report, Task
-from kbench.run.runner import Outcome, Request
+from kbench.run.request import Request
+from kbench.run.runner import Outcome
 
 _CONNECT_S = 10
 
@@ -186,7 +187,7 @@ def _gather(
 
 def measure(request: Request, address: str) -> Outcome:
     engine = request.harness.engine
-    if request.harness.meter.timed:
+    if request.harness.engine.timed:
         cause = f"{engine.name} gives times, which cannot be compared across machines"
         raise InputError(cause, "Use --engine icount with --cluster.")
     manifest = runner.require_ready(request)

@@ -1,0 +1,34 @@
+"""The one map from an address of a kernel's code to its function."""
+
+import bisect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Symbol(NamedTuple):
+    number: int  # its address or, in a list of sizes, its size
+    name: str
+    module: str
+
+    @property
+    def function(self) -> str:
+        """The function that it is a piece of, such as one of gcc's .cold, .isra and .part."""
+        return self.name.partition(".")[0] or self.name
+
+
+def read(file: Path) -> Iterator[Symbol]:
+    """Yield the code symbols of a file in the form of /proc/kallsyms, which is that of nm."""
+    for number, kind, name, *module in map(str.split, file.read_text().splitlines()):
+        if kind in "tTwW":
+            yield Symbol(int(number, 16), name, "".join(module).strip("[]"))
+
+
+class Symbols:
+    def __init__(self, kallsyms: Path) -> None:
+        # Of several names for one address, the kernel itself uses the first.
+        self._by_start = {symbol.number: symbol for symbol in reversed(list(read(kallsyms)))}
+        self._starts = sorted(self._by_start)
+
+    def at(self, address: int) -> Symbol:
+        return self._by_start[self._starts[bisect.bisect(self._starts, address) - 1]]

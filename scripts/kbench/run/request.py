@@ -1,0 +1,47 @@
+"""What a command asks to have measured. Every command makes its request in this one way."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kbench.engines.base import ONE_CPU
+from kbench.kernel.spec import Spec
+from kbench.results.records import Mode, Variant
+from kbench.run import plan
+from kbench.run.harness import Harness
+
+_SUITES = {Mode.HISTORY: "history", Mode.TREE: "tree"}
+_ON_SEVERAL_CPUS = (Mode.RUN, Mode.SERIES, Mode.BISECT)
+
+
+@dataclass(frozen=True)
+class Request:
+    plan: plan.Plan
+    harness: Harness
+    specs: list[Spec]
+    mode: Mode = Mode.RUN
+    repeat: int | None = None
+    output: Path | None = None
+    cpu: int | None = None
+    drop_trees: bool = False
+    variant: Variant | None = None
+
+    @property
+    def keep_going(self) -> bool:
+        """Whether it goes on past a kernel that cannot be had."""
+        return self.mode.stepwise
+
+    @property
+    def rounds(self) -> int:
+        rounds = self.plan.compared_rounds if self.specs[1:] else self.plan.rounds
+        return self.repeat or (rounds if self.harness.engine.timed else 1)
+
+
+def make(
+    options: plan.Options, harness: Harness, specs: list[Spec], mode: Mode = Mode.RUN, **how: Any
+) -> Request:
+    """Plan the points that the options ask for. `how` has the request's further fields."""
+    engine = harness.engine
+    suite = _SUITES.get(mode, "quick" if mode is Mode.RUN and not specs[1:] else "verdict")
+    cpus = engine.parallelism(specs, how.get("cpu")) if mode in _ON_SEVERAL_CPUS else ONE_CPU
+    return Request(plan.plan(options, suite, cpus, engine.timed), harness, specs, mode, **how)

@@ -1,0 +1,164 @@
+"""Looking destinations up, by each function of a point under each of its patterns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from kbench.errors import InputError
+from kbench.network import netlink
+from kbench.protocol import Readings, Settings, Step
+from kbench.routes import lpm, patterns
+from kbench.routes.addresses import IPV6
+from kbench.routes.patterns import Pattern
+from kbench.routes.routeset import generator
+from kbench.workloads import keys, slices, steps, table
+from kbench.workloads.answers import Checker
+from kbench.workloads.base import Figure, Inputs, Outcome, Parameters, Workload
+from kbench.workloads.functions import Function
+
+_MOST_SAMPLES, _LARGEST_BATCH = 1_000_000, 1024  # the module's limits
+_CONTROL_SAMPLES = 10_000
+_TURNS = 8192  # of all the readers together, where they take turns
+_CHURNED_SHARE, _MOST_CHURNED = 0.01, 10_000
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One function under one pattern."""
+
+    function: Function
+    pattern: str
+    destinations: str  # the file; empty for a control
+    settings: Settings
+    slices: int = 0
+    drawn: int = 0  # how many destinations the pattern had, before any was left out
+
+
+class Lookups(Workload):
+    keys: ClassVar = {
+        "readers": keys.number(1, 256, keys.ALL),
+        "churn": keys.number(0, 10_000_000),  # 0 measures as under churn, with an idle writer
+    }
+    is_wanted = True
+
+    def __init__(self, point: Parameters) -> None:
+        super().__init__(point)
+        self._readers = point.number("readers")
+        self._churn = point.number("churn") if "churn" in point.case else None
+        self._churned = np.zeros(0, np.intp)
+        self.lookups: list[Lookup] = []
+        self._skipped: list[Figure] = []  # those that have too few destinations to time
+
+    def conflict(self) -> InputError | None:
+        if self._readers and self._churn is not None:
+            return InputError("churn has one reader of its own", "Drop readers.")
+        return None
+
+    @property
+    def cpus(self) -> int:
+        return max(self._readers, 2) if self._readers or self._churn is not None else 1
+
+    @property
+    def needs(self) -> dict[str, object]:
+        return {
+            **{function.needs: function.needs for function in self.point.functions},
+            "bare_lookups": self.point.family is IPV6 and self.cpus > 1,
+        }
+
+    def _samples(self, inputs: Inputs, wanted: int, one_pass: int) -> Settings:
+        """A count is the same on every pass. Its readers take turns, with one lookup in each."""
+        if not inputs.timed:
+            turns = {"batch": 1, "count": _TURNS // self._readers} if self._readers else {}
+            return {"count": one_pass, "warmup": 0, "modelled": 1, **turns}
+        if not inputs.real_time:
+            return {"count": 1, "warmup": 0}
+        return {"count": wanted if self._churn is None else _MOST_SAMPLES}
+
+    def _sampling(
+        self, inputs: Inputs, pattern: Pattern | None, usable: int
+    ) -> tuple[Settings, int]:
+        """Return the settings and the number of slices. A list that is in order is timed whole."""
+        point, one_pass = self.point, -(-usable // slices.SMALLEST_BATCH)
+        least = one_pass if pattern and not pattern.shuffled else 1
+        wanted = max(point.samples if pattern else _CONTROL_SAMPLES, least)
+        settings = self._samples(inputs, wanted, one_pass)
+        if self._readers:
+            shared = min(int(settings["count"]) * self._readers, _MOST_SAMPLES)
+            settings |= {"readers": self._readers, "count": shared}
+        if self._churn is not None:
+            settings |= {"batch": 1}
+        settings |= (pattern.settings if pattern else {}) | point.settings
+        if not inputs.sliced or self.cpus > 1 or point.settings:
+            return settings, 0
+        return slices.cut(settings, point.size + point.number("exceptions"), least)
+
+    def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
+        point, file = self.point, f"destinations-{number}"
+        drawn = pattern.drawn(inputs.routes, inputs.seed)
+        kept = table.answerable(point, patterns.unicast(point.family, drawn))
+        missing = inputs.destinations(file, kept).found == lpm.MISS
+        usable = kept[missing == ("time_misses" in pattern.settings)]
+        functions = [function for function in point.functions if not function.is_control]
+        if reason := patterns.too_few(usable, len(drawn)):
+            facts = {"pattern": pattern.name, "destinations": len(drawn), "measured": len(usable)}
+            facts["reason"] = f"no figure for {pattern.name}, since {reason}"
+            self._skipped += [(f.metric, None, {"function": f.name, **facts}) for f in functions]
+            return
+        sampling, count = self._sampling(inputs, pattern, len(usable))
+        for function in functions:
+            settings = table.flow(point, function) | function.sampled(sampling)
+            yield Lookup(function, pattern.name, file, settings, count, len(drawn))
+
+    def _write_churned(self, inputs: Inputs) -> None:
+        routes, setup = inputs.routes, self.point.setup
+        count = min(max(int(len(routes) * _CHURNED_SHARE), 1), _MOST_CHURNED)
+        self._churned = generator(inputs.seed, "churn").permutation(len(routes))[:count]
+        messages = netlink.route_messages(routes, setup=setup, table=setup.table)
+        inputs.file("churned", messages[self._churned])
+
+    def steps(self, inputs: Inputs) -> Iterator[Step]:
+        point, controls = self.point, [f for f in self.point.functions if f.is_control]
+        for number, pattern in enumerate(point.patterns if controls != [*point.functions] else ()):
+            self.lookups += self._under(inputs, number, pattern)
+        for control in controls:
+            settings, count = self._sampling(inputs, None, _CONTROL_SAMPLES)
+            self.lookups.append(
+                Lookup(control, "", "", {"function": control.name} | settings, count)
+            )
+        self.lookups.sort(key=lambda lookup: point.functions.index(lookup.function))
+        if self._churn is not None:
+            self._write_churned(inputs)
+        jobs = [
+            {"destinations": one.destinations, "settings": one.settings, "slices": one.slices}
+            for one in self.lookups
+        ]
+        yield steps.step("lookups", jobs=jobs, churn_rate=self._churn)
+        if not inputs.timed and (batches := point.extra_lookups // _LARGEST_BATCH):
+            yield table.answer(point, inputs, "extra", batch=_LARGEST_BATCH, count=batches)
+        if count := point.number("exceptions"):
+            yield steps.step("expect_exceptions", count=count)
+
+    def check(self, inputs: Inputs, out: Path, readings: Readings) -> Outcome:
+        checker, total = (
+            Checker(inputs.routes, self.point.setup, self._churned),
+            Outcome(0, [*self._skipped]),
+        )
+        made = zip(self.lookups, readings["lookups"], strict=True)
+        for number, (lookup, figures) in enumerate(made):
+            if not lookup.destinations or "unavailable" in figures:
+                continue
+            function = lookup.function
+            expected = inputs.expected[lookup.destinations].of(function, readings["missing"])
+            checked = checker.check(
+                expected, out / f"{number}.answers", bool(self._churn), function.answers_by_mac
+            )
+            total.answers += checked.answers
+            of = {"function": function.name, "pattern": lookup.pattern}
+            if self.point.setup.paths > 1:
+                total.figures.append(("paths_reached", checked.paths, of))
+            if self._churn is not None and self.point.family is IPV6:
+                total.figures.append(("lookup_overlooked", checked.overlooked, of))
+        return total
