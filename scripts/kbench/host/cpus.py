@@ -19,8 +19,8 @@ _HYPERVISOR_ID = bytes.fromhex("53 b800000040 0fa2 89d8 5b c3")
 
 
 def info(key: str) -> str:
-    found = re.search(rf"^{key}\s*: (.+)", (ROOT / "proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1].strip() if found else ""
+    match = re.search(rf"^{key}\s*: (.+)", (ROOT / "proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1].strip() if match else ""
 
 
 def flags() -> set[str]:
@@ -28,7 +28,7 @@ def flags() -> set[str]:
 
 
 def setting(name: str) -> str | None:
-    """A file of /sys/devices/system/cpu, if the machine has it."""
+    """Return the text of a file in /sys/devices/system/cpu, or None if there is no such file."""
     path = ROOT / "sys/devices/system/cpu" / name
     return path.read_text().strip() if path.exists() else None
 
@@ -39,23 +39,23 @@ def _listed(text: str) -> set[int]:
 
 
 def core_type(cpu: int) -> str | None:
-    """None where all cores are alike."""
+    """Return the CPU's core type on a hybrid processor, or None where all cores are alike."""
     files = ((name, ROOT / "sys/devices" / pmu / "cpus") for pmu, name in _TYPES.items())
     return next((name for name, f in files if f.exists() and cpu in _listed(f.read_text())), None)
 
 
 def caches(cpu: int) -> dict[str, int]:
-    """The bytes of each level's data cache."""
-    found = {}
+    """Return the size in bytes of the CPU's data cache at each level."""
+    sizes = {}
     for size in sorted(ROOT.glob(f"sys/devices/system/cpu/cpu{cpu}/cache/index*/size")):
         kind, level = (size.with_name(name).read_text().strip() for name in ("type", "level"))
         if kind != "Instruction":
-            found[f"L{level}"] = int(size.read_text().strip().removesuffix("K")) << 10
-    return found
+            sizes[f"L{level}"] = int(size.read_text().strip().removesuffix("K")) << 10
+    return sizes
 
 
 def first(asked: int | None) -> int:
-    """By default the last of the fastest type, since interrupts and daemons favour the first."""
+    """Return `asked`, or else the last of the fastest CPUs: IRQs and daemons favour the first."""
     allowed = os.sched_getaffinity(0)
     if asked is not None and asked not in allowed:
         raise InputError(f"CPU {asked} is not available", f"Use one of {sorted(allowed)}.")
@@ -64,7 +64,7 @@ def first(asked: int | None) -> int:
 
 
 def for_lab(start: int) -> list[int]:
-    """All that a lab may have, in the order that it takes them.
+    """Return the CPUs that a lab may use, in the order that it takes them, from `start`.
 
     They are of one type, and no core gives a second thread while another is free.
     """
@@ -79,15 +79,15 @@ def for_lab(start: int) -> list[int]:
 
 
 def near(cpu: int) -> list[int]:
-    """It, then those of a lab's CPUs that share its last cache, and so its memory."""
+    """Return `cpu`, then a lab's CPUs that share its last-level cache, and so its memory."""
     lists = sorted(ROOT.glob(f"sys/devices/system/cpu/cpu{cpu}/cache/index*/shared_cpu_list"))
     sharing = _listed(lists[-1].read_text()) if lists else {cpu}
-    return [one for one in for_lab(cpu) if one in sharing]
+    return [other for other in for_lab(cpu) if other in sharing]
 
 
 @functools.cache
 def emulated() -> bool:
-    """Whether QEMU emulates this machine's CPU. Only CPUID says so; a guest in it cannot tell."""
+    """Return whether QEMU emulates this CPU. Only CPUID says so; a guest in it cannot tell."""
     if "hypervisor" not in flags():
         return False
     try:

@@ -46,5 +46,5 @@ def fetch(url: str, target: Path, remedy: str, sha256: str | None = None) -> Non
             status = getattr(getattr(error, "response", None), "status_code", None)
             kind = NotFound if status == HTTPStatus.NOT_FOUND else LabError
             raise kind(f"cannot download {url}: {error}", remedy) from error
-        if sha256 and (found := pooch.file_hash(str(partial))) != sha256:
-            raise LabError(f"{url} has the SHA-256 checksum {found}, not {sha256}", remedy)
+        if sha256 and (actual := pooch.file_hash(str(partial))) != sha256:
+            raise LabError(f"{url} has the SHA-256 checksum {actual}, not {sha256}", remedy)

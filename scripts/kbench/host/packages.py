@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 
 class Need(NamedTuple):
-    """`probe` is a command, a header's path or `import NAME`; the rest are package names."""
+    """A dependency: its `probe` (a command, header path or `import NAME`) and package names."""
 
     probe: str
     apt: str
@@ -83,7 +83,7 @@ _INSTALL = {
 
 
 def which(command: str) -> str | None:
-    """Debian leaves sbin off the PATH of a user who is not root."""
+    """Find a command on PATH or in sbin, which Debian leaves off the PATH of ordinary users."""
     return shutil.which(command, path=os.environ.get("PATH", "") + ":/usr/sbin:/sbin")
 
 
@@ -117,7 +117,7 @@ def remedy(needs: list[Need]) -> str:
 
 
 def unsupported() -> str | None:
-    """Why this machine cannot measure at all."""
+    """Return why this machine cannot measure at all, or None if it can."""
     if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
         return None
     return (

@@ -27,33 +27,33 @@ _UNLOCKED_S = 10  # a new folder is locked well within this
 
 
 def cache(*parts: str) -> Path:
-    """A path in the cache, which need not exist."""
+    """Return a path in the cache, which need not exist."""
     root = os.environ.get("KBENCH_CACHE") or platformdirs.user_cache_dir("kbench")
     return Path(root).resolve().joinpath(*parts)
 
 
 def digest(*parts: str | bytes) -> str:
-    """A short name for these inputs."""
+    """Return a hash of these inputs, as 16 hexadecimal digits."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def typed(text: str) -> Path:
-    """A path from inside an option, where the shell left any ~ as it was."""
+    """Return a path that was typed inside an option, where the shell does not expand ~."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises on an unknown user)
 
 
 def _sweep(parent: Path, prefix: str) -> None:
-    """Remove what a kbench left that went down with its reaper. One that lives holds a lock."""
+    """Remove the folders of a kbench that died with its reaper. A live kbench locks its own."""
     for folder in parent.glob(f"{prefix}*"):
-        with suppress(OSError), _held(folder, fcntl.LOCK_NB):
+        with suppress(OSError), _locked(folder, fcntl.LOCK_NB):
             facts = folder.lstat()
             if facts.st_uid == os.geteuid() and time.time() - facts.st_mtime > _UNLOCKED_S:
                 shutil.rmtree(folder)
 
 
 @contextmanager
-def _held(folder: Path, flags: int = 0) -> Iterator[None]:
-    """Some network file systems lock no folder, and there nothing is swept."""
+def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
+    """Lock a folder. Some network file systems cannot, and there nothing is swept."""
     handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(handle, fcntl.LOCK_EX | flags)
@@ -73,7 +73,7 @@ def _is_full(folder: Path) -> bool:
 
 @contextmanager
 def filling(folder: Path) -> Iterator[None]:
-    """Any failure is put down to this folder's disk, if that is full. Few tools would say so."""
+    """Turn any failure into DiskFull if this folder's disk is full. Few tools would say so."""
     try:
         yield
     except DiskFull:
@@ -87,7 +87,7 @@ def filling(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def scratch(parent: Path | None = None, prefix: str = "kbench-scratch-") -> Iterator[Path]:
-    """A folder that goes away, even if kbench is killed."""
+    """Yield a temporary folder that is removed afterwards, even if kbench is killed."""
     parent = (parent or Path(tempfile.gettempdir())).absolute()
     _sweep(parent, prefix)
     with filling(parent):
@@ -96,7 +96,7 @@ def scratch(parent: Path | None = None, prefix: str = "kbench-scratch-") -> Iter
         stack.enter_context(reaper.undoing("rm", "-rf", str(folder)))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         with suppress(OSError):  # it waits, since another's sweep may be looking at the new folder
-            stack.enter_context(_held(folder))
+            stack.enter_context(_locked(folder))
         with filling(parent):  # before the folder goes, and frees some room
             yield folder
 

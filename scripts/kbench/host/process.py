@@ -23,7 +23,7 @@ interrupted = threading.Event()
 
 
 class _Stopwatch:
-    """Tells the seconds in which this process ran from those in which it stood still."""
+    """Counts the seconds in which this process ran apart from those in which it was paused."""
 
     def __init__(self) -> None:
         self._lock, self._last = threading.Lock(), time.clock_gettime(time.CLOCK_BOOTTIME)
@@ -69,7 +69,7 @@ def group(
 
 
 def wait(child: "subprocess.Popen[bytes]", keep_waiting: Callable[[], bool]) -> int | None:
-    """The child's exit status, or None once `keep_waiting`, asked five times a second, says no."""
+    """Return the exit status, or None once `keep_waiting`, called five times a second, is false."""
     while True:
         for _ in range(5):  # Popen.wait() would look more often, which many labs make dear
             if (status := child.poll()) is not None:
@@ -81,7 +81,7 @@ def wait(child: "subprocess.Popen[bytes]", keep_waiting: Callable[[], bool]) -> 
 
 
 def output(command: Command, feed: bytes = b"", **options: Any) -> str:
-    """What `command` prints. Raises CalledProcessError, which holds its standard error."""
+    """Return what `command` prints. If it fails, raise CalledProcessError with its stderr."""
     pipe = subprocess.PIPE
     with group(command, stdin=pipe, stdout=pipe, stderr=pipe, **options) as child:
         out, err = child.communicate(feed)
@@ -91,7 +91,7 @@ def output(command: Command, feed: bytes = b"", **options: Any) -> str:
 
 
 def can_move() -> bool:
-    """A kernel without CONFIG_PROC_CHILDREN does not list a process's children."""
+    """Return whether `move` can find a process's children, which needs CONFIG_PROC_CHILDREN."""
     return Path("/proc/thread-self/children").exists()
 
 
@@ -105,7 +105,7 @@ def move(pid: int, cpu: int) -> None:
 
 
 def explained(error: KbenchError | OSError | subprocess.CalledProcessError) -> KbenchError:
-    """Also for a failure of a tool or of the system that no caller explained better."""
+    """Return `error` as a KbenchError, with a general remedy if a tool or the system failed."""
     if isinstance(error, subprocess.CalledProcessError):
         remedy = "`kbench doctor` may say why."
         return LabError(f"{error.cmd[0]} failed", remedy, error.stderr or "")

@@ -1,4 +1,4 @@
-"""Cleaning up after a kbench that could not, because it was killed.
+"""Cleans up after a kbench that was killed before it could do so itself.
 
 kbench tells a small second process what would have to be undone, through a pipe. When the pipe
 closes, however that comes about, that process undoes what is left. It is this file, run as a
@@ -39,7 +39,7 @@ def _tell(number: int, command: tuple[str, ...]) -> None:
 
 @contextmanager
 def undoing(*command: str) -> Iterator[None]:
-    """If kbench dies in this block, `command` is run. The latest to begin is undone first."""
+    """Have the reaper run `command` if kbench dies in this block. The latest block goes first."""
     _tell(number := next(_numbers), command)
     try:
         yield
@@ -48,14 +48,14 @@ def undoing(*command: str) -> Iterator[None]:
 
 
 def _serve() -> None:
-    owed = {}
+    pending = {}
     for line in sys.stdin:
         with suppress(ValueError):  # the last may be cut
             number, command = json.loads(line)
-            owed[number] = command
+            pending[number] = command
             if not command:
-                del owed[number]
-    for command in reversed(owed.values()):
+                del pending[number]
+    for command in reversed(pending.values()):
         with suppress(OSError):
             subprocess.call(command)
 
