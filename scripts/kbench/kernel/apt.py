@@ -17,7 +17,7 @@ _ROLLING = ("oldstable", "stable", "testing", "unstable", "sid")
 
 
 def _own_suites() -> dict[str, str]:
-    """The mirror of each Debian suite in this machine's apt configuration."""
+    """Return the mirror of each Debian suite in this machine's apt configuration."""
     if not (shutil.which("apt-get") and _KEYRING.exists()):
         return {}
     # A flat source, such as "deb URL /", has neither a suite nor a component.
@@ -25,12 +25,12 @@ def _own_suites() -> dict[str, str]:
     command = ["apt-get", "indextargets", "--no-release-info", "--format", fields]
     with paths.filling(Path(tempfile.gettempdir())):  # where apt unwraps its signed files
         targets = process.output(command)
-    found: dict[str, str] = {}
+    mirrors: dict[str, str] = {}
     for uri, suite, component in (line.rsplit("|", 2) for line in targets.splitlines() if line):
         ours = "debian" in uri.rstrip("/").rpartition("/")[2]
         if ours and component == "main" and suite.partition("-")[0] in _RELEASES + _ROLLING:
-            found.setdefault(suite, uri)
-    return found
+            mirrors.setdefault(suite, uri)
+    return mirrors
 
 
 def has_mirror() -> bool:
@@ -38,14 +38,14 @@ def has_mirror() -> bool:
 
 
 def _all_suites() -> dict[str, str]:
-    found: dict[str, str] = {}
+    mirrors: dict[str, str] = {}
     for suite, uri in reversed(_own_suites().items()):
         if suite.endswith("-security"):
-            found |= {f"{name}-security": uri for name in _RELEASES}
+            mirrors |= {f"{name}-security": uri for name in _RELEASES}
         else:
             backports = (f"{name}-backports" for name in _RELEASES)
-            found |= dict.fromkeys([*_RELEASES, *backports, "sid", "experimental"], uri)
-    return found
+            mirrors |= dict.fromkeys([*_RELEASES, *backports, "sid", "experimental"], uri)
+    return mirrors
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Lists:
 
 
 def _lists(folder: Path) -> Iterator[Lists]:
-    """The system's own; then private ones, which leave those alone, of ever more suites."""
+    """Yield the system's lists, then private ones of ever more suites, which leave those alone."""
     yield Lists()
     (folder / "lists" / "partial").mkdir(parents=True)
     private = Lists(
@@ -84,17 +84,17 @@ def _lists(folder: Path) -> Iterator[Lists]:
 
 
 def download(what: str, choose: Callable[[Lists], list[str]], folder: Path) -> list[Path]:
-    """The packages that `choose` names, from the first lists that have them."""
-    complaint = ""
+    """Download the packages that `choose` names, from the first lists that have them."""
+    stderr = ""
     for lists in _lists(folder):
         try:
             if names := choose(lists):
                 process.output(["apt-get", *lists.options, "download", *names], cwd=folder)
                 return [next(folder.glob(f"{name}_*.deb")) for name in names]
         except subprocess.CalledProcessError as error:
-            complaint = error.stderr
+            stderr = error.stderr
     raise InputError(
         f"no suite of the Debian mirror gave {what}",
         "Check the version and the network, or name a kernel.org version or a tree.",
-        complaint,
+        stderr,
     )

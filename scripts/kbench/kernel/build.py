@@ -36,7 +36,7 @@ _C17 = 201710
 
 
 def estimate_s(arch: str) -> float:
-    """How long a first build takes on a quick machine that is idle."""
+    """Return the seconds that a first build takes on a quick machine that is idle."""
     return 30 + _ARCHES[arch].cpu_seconds / kbuild.cpus()
 
 
@@ -46,15 +46,15 @@ def _defaults_past_c17(cc: str) -> bool:
 
 
 def compilers(cc: str, source: Path) -> list[str]:
-    """make's variables. Parts of an older tree name no standard, and C23 takes `bool` from them."""
+    """Return make's CC and HOSTCC. Parts of old trees name no standard, and C23 reserves `bool`."""
     named = re.search(r"-std=gnu\d+", (source / "Makefile").read_text(errors="replace"))
-    own = f" {named[0]}" if named and _defaults_past_c17(cc) else ""
+    standard = f" {named[0]}" if named and _defaults_past_c17(cc) else ""
     host = ["HOSTCC=gcc -std=gnu11"] if _defaults_past_c17("gcc") else []
-    return [f"CC={cc}{own}", *host]
+    return [f"CC={cc}{standard}", *host]
 
 
 class Build:
-    """One SPEC for one architecture. Making it fetches or snapshots a source not given."""
+    """The build of one SPEC for one arch. Without a `source`, it fetches or snapshots one."""
 
     def __init__(self, spec: Spec, arch: str, source: sources.Source | None = None) -> None:
         if re.search(r"[\s:]", str(paths.cache())):
@@ -76,7 +76,7 @@ class Build:
         return digest(self._source.identity, self._objects.name, *patches)
 
     def _objects_for(self, spec: Spec) -> Path:
-        """Patched kernels and other commits share the build folder of their config."""
+        """Return the config's build folder, which patched kernels and other commits share."""
         config = kconfig.text(kconfig.wanted(spec, self._arch))
         return self._source.workspace.folder / f"{self._arch}-{digest(self._compiler, config)}"
 
@@ -127,7 +127,7 @@ class Build:
         stamp.write_text(self._objects.name)
 
     def _configured(self, stamp: Path) -> bool:
-        """Whether no file that the config was made from has changed. kbuild has listed them."""
+        """Return whether the config is newer than all its inputs, which kbuild has listed."""
         listing, source = (
             self._objects / "include/config/auto.conf.cmd",
             self._source.workspace.source,
@@ -150,7 +150,7 @@ class Build:
         kbuild.make(self.label, *self._make_args, "olddefconfig")
 
     def _steps_left(self) -> int:
-        """Roughly. A first build that was interrupted has left some of its objects."""
+        """Estimate the build steps left, less the objects that an interrupted build made."""
         options = list(kconfig.read(self._objects / ".config").values()).count("y")
         steps = _STEPS + int(_STEPS_FOR_AN_OPTION * options)
         return max(steps - sum(1 for _ in self._objects.rglob("*.o")), steps // 20)
@@ -184,7 +184,7 @@ class Build:
 
     @property
     def _stamp(self) -> Path:
-        """Names the kernel that the workspace last built."""
+        """Return the file that holds the key of the kernel that the workspace last built."""
         return self._source.workspace.folder / "built"
 
     @property

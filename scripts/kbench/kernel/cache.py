@@ -1,4 +1,4 @@
-"""What the cache holds, and giving its space back."""
+"""Lists what the cache holds, and prunes it."""
 
 import json
 import re
@@ -42,7 +42,7 @@ class Entry:
 
 
 def _children(folder: str) -> list[Path]:
-    """KBENCH_CACHE may name a folder that also holds the user's files, which must stay."""
+    """List kbench's entries in a cache folder. Any files of the user's there must stay."""
     return sorted(path for path in paths.cache(folder).glob("[!.]*") if _OWN.search(path.name))
 
 
@@ -63,19 +63,19 @@ def entries() -> Iterator[Entry]:
 
 
 def select(names: list[str], everything: bool, older_than_days: int) -> list[Entry]:
-    """What to prune: the entries named, or else all the trees, or everything."""
-    found = list(entries())
-    if unknown := set(names) - {word for entry in found for word in (entry.name, entry.path.name)}:
+    """Return what to prune: the entries named, or else all the trees, or everything."""
+    chosen = list(entries())
+    if unknown := set(names) - {word for entry in chosen for word in (entry.name, entry.path.name)}:
         raise InputError(f"the cache has no {min(unknown)!r}", "`kbench cache list` shows it.")
     if names:
-        found = [entry for entry in found if {entry.name, entry.path.name} & set(names)]
+        chosen = [entry for entry in chosen if {entry.name, entry.path.name} & set(names)]
     elif not everything:
-        found = [entry for entry in found if entry.kind == "tree"]
-    return [entry for entry in found if entry.age_days >= older_than_days]
+        chosen = [entry for entry in chosen if entry.kind == "tree"]
+    return [entry for entry in chosen if entry.age_days >= older_than_days]
 
 
 def remove(entry: Entry) -> bool:
-    """Unless another run needs it. It is moved aside first, so no half is left."""
+    """Remove an entry unless another run needs it. It is moved aside first, so no half is left."""
     try:
         with Workspace(entry.workspace or entry.kind).unused():
             aside = entry.path.with_name(f".removed-{entry.path.name}")
@@ -89,7 +89,7 @@ def remove(entry: Entry) -> bool:
 
 
 def drop_tree_of(kernel: Kernel) -> None:
-    """The image and the module stay."""
+    """Remove the tree that a kernel was built in. Its image and module stay."""
     used = {entry.workspace for entry in kernels() if entry.path.name == kernel.key}
     for entry in entries():
         if entry.kind == "tree" and entry.workspace in used:

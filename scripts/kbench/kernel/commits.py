@@ -31,7 +31,7 @@ def _spec(source: str, label: str, changes: str) -> Spec:
 
 
 def series(span: str, changes: str) -> list[Spec]:
-    """BASE, then each commit up to HEAD along first parents."""
+    """Return a SPEC for the base of BASE..HEAD, then for each commit along first parents."""
     first, dots, last = span.partition("..")
     if not dots or not first or last.startswith("."):
         raise InputError(f"{span!r} is not a range of commits", "Write BASE..HEAD.")
@@ -51,7 +51,7 @@ def series(span: str, changes: str) -> list[Spec]:
 
 
 def against(good: str, changes: str) -> list[Spec]:
-    """The commit `good`, then the tree as it is now."""
+    """Return a SPEC for the commit `good`, then one for the tree as it is now."""
     tree = _tree()
     earlier = f"{tree}@{sources.commit_of(tree, good)}"
     return [_spec(earlier, "good", changes), _spec(str(tree), "this", changes)]

@@ -23,7 +23,7 @@ def _version(deb: Path) -> str:
 
 
 def tarball(series: str) -> Path:
-    """The source of Debian's kernel `series`, such as 6.12."""
+    """Return the source tarball of Debian's kernel `series`, such as 6.12, fetching it once."""
     package = f"linux-source-{series}"
     folder = paths.cache("downloads")
     if cached := sorted(folder.glob(f"{package}_*.tar.xz")):
@@ -40,7 +40,7 @@ def tarball(series: str) -> Path:
 
 
 def _image_packages(series: str, lists: apt.Lists) -> list[str]:
-    """The newest generic kernel, its headers, and the parts of this series that they are in."""
+    """List the newest generic kernel, its headers, and the packages of `series` that they need."""
     named = (
         re.fullmatch(
             rf"linux-headers-({re.escape(series)}\.\d+(?:[-+][\d.]+|\+[\w.+]+)?-amd64)", name
@@ -48,7 +48,7 @@ def _image_packages(series: str, lists: apt.Lists) -> list[str]:
         for name in lists.names(f"linux-headers-{series}.")
     )
     images = set(lists.names(f"linux-image-{series}."))
-    releases = [found[1] for found in named if found and f"linux-image-{found[1]}" in images]
+    releases = [match[1] for match in named if match and f"linux-image-{match[1]}" in images]
     if not releases:
         return []
     release = max(releases, key=lambda text: list(map(int, re.findall(r"\d+", text))))
@@ -65,7 +65,7 @@ def _image_packages(series: str, lists: apt.Lists) -> list[str]:
 
 
 def image(series: str) -> Path:
-    """A folder that is laid out as / would be, with the kernel and its headers installed."""
+    """Return a folder that is laid out as / would be, with the kernel and its headers installed."""
     folder = paths.cache("downloads")
     if cached := sorted(folder.glob(f"linux-image-{series}_*")):
         return cached[-1]

@@ -13,7 +13,7 @@ SIZES = "sizes"
 
 
 def store_sizes(vmlinux: Path, entry: Path) -> None:
-    """As scripts/bloat-o-meter reads them."""
+    """Store the sizes of vmlinux's symbols in `entry`, as scripts/bloat-o-meter reads them."""
     if vmlinux.exists():
         with paths.staged(entry / SIZES) as partial:
             partial.write_text(process.output(["nm", "--size-sort", vmlinux]))
@@ -36,7 +36,7 @@ class Kernel:
     loads: tuple[Path, ...] = ()  # its own modules that a lab needs, in order
 
     def code_sizes(self) -> dict[str, int]:
-        """The bytes of each function, where the kernel's vmlinux was at hand."""
+        """Return each function's size in bytes, or nothing if there was no vmlinux to read."""
         sizes: Counter[str] = Counter()
         file = self.image.with_name(SIZES)
         for size, kind, name in map(
@@ -50,7 +50,7 @@ class Kernel:
         return replace(self, label=label)
 
     def describe(self) -> KernelFacts:
-        """What a run's manifest keeps."""
+        """Return the facts about this kernel that a run's manifest stores."""
         options = kconfig.read(self.config) if self.config.exists() else {}
         enabled = {name: value for name, value in options.items() if value != "n"}
         return KernelFacts(

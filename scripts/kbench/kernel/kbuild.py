@@ -42,8 +42,8 @@ def make(what: str, *args: str, on_line_count: Callable[[int], None] | None = No
         output = log.read_text(errors="replace")
     if not status:
         return output
-    complaints = [line for line in output.splitlines() if not re.match(r"  [A-Z]{2,}\b", line)]
-    detail = "\n".join(complaints[-25:])
+    errors = [line for line in output.splitlines() if not re.match(r"  [A-Z]{2,}\b", line)]
+    detail = "\n".join(errors[-25:])
     if "No space left on device" in output:
         raise DiskFull(f"{paths.cache()} or {scratch.parent}")
     remedy = "`kbench doctor` lists missing tools; an old kernel may need an older cc=."

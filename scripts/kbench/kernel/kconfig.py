@@ -54,21 +54,21 @@ def _users_config(config: Path) -> dict[str, Wish]:
     text = config.read_text(encoding="utf-8-sig", errors="replace")
     # A generated config also holds what Kconfig worked out for another version and compiler.
     generated = "Automatically generated" in text
-    if not (found := _wishes(text, IfDropped.WARN if generated else IfDropped.FAIL)):
+    if not (wishes := _wishes(text, IfDropped.WARN if generated else IfDropped.FAIL)):
         raise InputError(f"{config} sets no CONFIG_ option", "Give an uncompressed .config file.")
-    return found
+    return wishes
 
 
 def wanted(spec: Spec, arch: str) -> dict[str, Wish]:
-    """All that is asked for. Within a Kconfig choice the last one wins, so order matters."""
+    """Return every option that is asked for, in order: in a Kconfig choice the last one wins."""
     # An option that the user turns off takes those that depend on it along.
     casualty = IfDropped.WARN if spec.options else IfDropped.FAIL
     base = [_fragment("minimal", arch, casualty)]
     if spec.config:
         base = [_users_config(spec.config), _fragment("foreign", arch, casualty)]
-    own = {name: Wish(value) for name, value in spec.options.items()}
+    overrides = {name: Wish(value) for name, value in spec.options.items()}
     merged: dict[str, Wish] = {}
-    for layer in (*base, _fragment("lab", arch, IfDropped.FAIL), own):
+    for layer in (*base, _fragment("lab", arch, IfDropped.FAIL), overrides):
         # An option that keeps its value keeps its place, and so the kernel its cache key.
         merged = {n: wish for n, wish in merged.items() if layer.get(n, wish).value == wish.value}
         merged |= layer
@@ -78,7 +78,7 @@ def wanted(spec: Spec, arch: str) -> dict[str, Wish]:
 def _unmet(
     wishes: dict[str, Wish], options: dict[str, str], modular: Collection[str], source: Path | None
 ) -> list[str]:
-    """What an old kernel's `source` has no option for, it has always or not at all."""
+    """List the unmet wishes. What an old `source` has no option for, it has always or never."""
     unmet = [
         name
         for name, wish in wishes.items()
@@ -91,7 +91,7 @@ def _unmet(
 def lacking(
     options: dict[str, str], arch: str, modular: Collection[str], source: Path | None = None
 ) -> list[str]:
-    """What a lab needs and a built kernel does not have. Those `modular` may be modules."""
+    """List the options that a lab needs and a built kernel lacks. `modular` ones may be modules."""
     needed = {
         name: wish
         for name, wish in _fragment("lab", arch, IfDropped.FAIL).items()
@@ -101,7 +101,7 @@ def lacking(
 
 
 def unlike_minimal(options: dict[str, str], source: Path | None) -> list[str]:
-    """The options of the minimal config that routing depends on, and a built kernel has not."""
+    """List the minimal config's routing options that a built kernel does not match."""
     wishes = _fragment("minimal", "x86_64", IfDropped.FAIL)
     routing = {name: wish for name, wish in wishes.items() if _ROUTING.fullmatch(name)}
     return _unmet(routing, options, ["CONFIG_NET_VRF"], source)
@@ -123,17 +123,17 @@ def _defined(source: Path) -> set[str]:
     texts = (
         file.read_text(errors="replace") for file in source.rglob("Kconfig*") if file.is_file()
     )
-    return {f"CONFIG_{name}" for found in texts for name in pattern.findall(found)}
+    return {f"CONFIG_{name}" for content in texts for name in pattern.findall(content)}
 
 
 def require_defined(options: Collection[str], source: Path) -> None:
-    """CONFIG_X=n would hold for any misspelt name."""
+    """Raise for an option that `source` does not define: CONFIG_X=n holds for any misspelt name."""
     if options and (unknown := sorted(set(options) - _defined(source))):
         raise InputError(f"this kernel has no option {', '.join(unknown)}", "Check the spelling.")
 
 
 def check(wishes: dict[str, Wish], config: Path) -> None:
-    """Kconfig drops an option without a word; here that is an error."""
+    """Raise or warn for each option that Kconfig dropped, which it does silently."""
     got = read(config)
     dropped = [
         name

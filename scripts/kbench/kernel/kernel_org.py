@@ -26,9 +26,9 @@ def _published_sha256(folder_url: str, name: str) -> str:
         sums = scratch / "sha256sums.asc"
         download.fetch(f"{folder_url}/{sums.name}", sums, _REMEDY)
         text = sums.read_text(errors="replace")
-    if not (found := re.search(rf"^([0-9a-f]{{64}}) +{re.escape(name)}$", text, re.MULTILINE)):
+    if not (match := re.search(rf"^([0-9a-f]{{64}}) +{re.escape(name)}$", text, re.MULTILINE)):
         raise InputError(f"{folder_url}/{sums.name} does not list {name}", _REMEDY)
-    return found[1]
+    return match[1]
 
 
 def tarball(version: str) -> Path:

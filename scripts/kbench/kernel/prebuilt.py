@@ -44,29 +44,29 @@ def require_bootable(parts: Parts) -> None:
 
 
 def modules(parts: Parts, names: list[str]) -> list[Path]:
-    """The files of these modules, each after those that it needs."""
+    """Return the files of these modules, each after those that it depends on."""
     order = parts.modules / "modules.order"
     listed = map(Path, order.read_text().split() if order.exists() else ())
     places = {path.stem.replace("-", "_"): parts.modules / path for path in listed}
-    found: dict[str, Path] = {}
+    files: dict[str, Path] = {}
 
     def add(name: str) -> None:
         place = places.get(name := name.replace("-", "_"))
         if not (file := place and min(place.parent.glob(f"{place.stem}.ko*"), default=None)):
             raise InputError(f"{parts.name} lacks its module {name}", "Run `make modules` for it.")
-        if name not in found:
+        if name not in files:
             needs = process.output([which("modinfo") or "modinfo", "--field=depends", file])
             for other in needs.replace(",", " ").split():
                 add(other)
-            found[name] = file
+            files[name] = file
 
     for name in names:
         add(name)
-    return list(found.values())
+    return list(files.values())
 
 
 class Prebuilt:
-    """The counterpart of `build.Build`. One that is to be `booted` is copied into the cache."""
+    """A built kernel, with `Build`'s interface. If it is `booted`, it is copied into the cache."""
 
     def __init__(self, spec: Spec, parts: Parts, booted: bool = True) -> None:
         self._spec, self._parts, self._booted = spec, parts, booted
@@ -87,8 +87,8 @@ class Prebuilt:
         args += ["ARCH=um"] if self._parts.arch == "um" else []
         args += ["LLVM=1"] if self._options.get("CONFIG_LD_IS_LLD") == "y" else []
         # An installed kernel's headers bring the compiler that they name. Others may not.
-        own = self._cc == Spec.cc and self._parts.name == self._parts.release
-        args += [] if own else [f"CC={self._cc}"]
+        default_cc = self._cc == Spec.cc and self._parts.name == self._parts.release
+        args += [] if default_cc else [f"CC={self._cc}"]
         if not (folder / "Module.symvers").exists():  # as after `make bzImage` alone
             args += [f"KBUILD_EXTRA_SYMBOLS={folder}/vmlinux.symvers"]
         return args

@@ -9,7 +9,7 @@ _FIRST_WORD_S, _BETWEEN_WORDS_S = 30, 60
 
 
 class Pace:
-    """For a log, where no progress bar is drawn."""
+    """Prints a build's progress about once a minute, for a log, where no bar is drawn."""
 
     def __init__(self, what: str, steps: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._what, self._steps, self._clock = what, steps, clock

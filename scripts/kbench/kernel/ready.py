@@ -1,4 +1,4 @@
-"""Where the parts are of a kernel that needs no building: installed, Debian's, or a user's own."""
+"""Finds the files of a kernel that needs no building: installed, Debian's, or a user's own."""
 
 import os
 import platform
@@ -28,7 +28,7 @@ class Parts:
 
     @property
     def config(self) -> Path:
-        """What it was built with. A .config may have been edited since."""
+        """Return the config that the build used. The .config may have been edited since."""
         return self.headers / "include/config/auto.conf"
 
     @property
@@ -37,15 +37,15 @@ class Parts:
 
     @property
     def compiler(self) -> str:
-        """Before 5.8 the config does not say."""
+        """Return the compiler's version, from the config or, before 5.8, from compile.h."""
         header = self.headers / "include/generated/compile.h"
-        found = re.search(r'LINUX_COMPILER "(.+)"', header.read_text()) if header.exists() else None
-        known = self.options.get("CONFIG_CC_VERSION_TEXT", found[1] if found else "unknown")
+        match = re.search(r'LINUX_COMPILER "(.+)"', header.read_text()) if header.exists() else None
+        known = self.options.get("CONFIG_CC_VERSION_TEXT", match[1] if match else "unknown")
         return known.strip('" ')
 
     @property
     def source(self) -> Path | None:
-        """The tree that it was built from, if that is at hand."""
+        """Return the tree that the kernel was built from, or None if that is not at hand."""
         trees = (self.headers / "source", self.headers)
         return next((tree for tree in trees if (tree / "init/main.c").exists()), None)
 
@@ -55,19 +55,19 @@ class Parts:
 
 
 def kind_of(spec: Spec) -> tuple[str, str] | None:
-    """The kind of ready kernel that `spec` names, and which one; None for a source to build."""
-    if not (found := _SOURCE.fullmatch(spec.source)):
+    """Return the kind and name of the built kernel in `spec`, or None for a source to build."""
+    if not (match := _SOURCE.fullmatch(spec.source)):
         return None
-    kind, *which = filter(None, found.groups())
+    kind, *which = filter(None, match.groups())
     return kind.lower(), "".join(which)
 
 
 def headers(release: str) -> Path:
-    """KDIR, as for `make module`, stands in for the running kernel's."""
+    """Return a release's headers. For the running kernel KDIR overrides, as in `make module`."""
     override = os.environ.get("KDIR") if release == platform.release() else None
     folder = Path(override).absolute() if override else MODULES / release / "build"
     if not (folder / "Makefile").exists():
-        others = sorted(found.parent.name for found in MODULES.glob("*/build") if found.exists())
+        others = sorted(build.parent.name for build in MODULES.glob("*/build") if build.exists())
         raise LabError(
             f"there are no headers for kernel {release} in {folder}",
             f"Install them (apt: linux-headers-{release}; dnf: kernel-devel; pacman: linux-headers)"
@@ -111,7 +111,7 @@ def _built(text: str) -> Parts:
 
 
 def find(spec: Spec) -> Parts | None:
-    """This may download the kernel."""
+    """Return the parts of a built kernel, downloading it if need be, or None for a source."""
     named = kind_of(spec)
     if spec.origin and not (named and named[0] == "built"):
         raise InputError("origin= is for built:DIR", "kbench knows where other sources are from.")

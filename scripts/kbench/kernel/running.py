@@ -14,7 +14,7 @@ _NONE = Path("/nonexistent")
 
 
 class Running(Kernel):
-    """It also stands where a `Build` would, as a kernel that is yet to be made ready."""
+    """The running kernel. It also has the methods of a `Build`, so it can stand in for one."""
 
     @classmethod
     def here(cls, label: str = "") -> "Running":

@@ -54,7 +54,7 @@ class Repository:
         (self._folder / "objects" / "info" / "alternates").write_text(f"{objects}\n")
 
     def complete(self, folder: Path, commit: str) -> None:
-        """Fetch what a partial clone lacks of `commit`: by its own settings, but into this one."""
+        """Fetch what a partial clone lacks of `commit` into this repository, by its settings."""
         git: list[str | Path] = ["git", "--no-optional-locks", "-C", folder]
         settings = process.output([*git, "config", "--list"])
         remotes = re.findall(
@@ -98,14 +98,14 @@ class Repository:
         return self._git("user", "write-tree").strip()
 
     def adopt(self, source: Path, patches: Sequence[Path]) -> str:
-        """The last snapshot, as which `source` must be checked out, and the files of the patches.
+        """Add the patches' files to the last snapshot, which must be checked out in `source`.
 
         They are added to a copy of the index: were this cut short, `check_out` would delete them.
         """
         names = ""
-        for patch, way in itertools.product(patches, ("--no-reverse", "--reverse")):
+        for patch, direction in itertools.product(patches, ("--no-reverse", "--reverse")):
             with suppress(subprocess.CalledProcessError):  # `patched` says what is wrong with it
-                names += self._git("patch", "apply", "--numstat", "-z", way, patch)
+                names += self._git("patch", "apply", "--numstat", "-z", direction, patch)
         files = (line.split("\t", 2)[2] for line in names.split("\0") if line)
         feed = "".join(f"{name}\0" for name in files if (source / name).is_file())
         self._git("adopted", "read-tree", self._git("source", "write-tree").strip())
@@ -128,7 +128,7 @@ class Repository:
         return self._git("patch", "write-tree").strip()
 
     def pack(self, snapshots: Sequence[str], folder: Path) -> tuple[Path, ...]:
-        """The files of one pack that holds them, without their history. Its index is last."""
+        """Pack the snapshots without their history. Return the pack's file, then its index."""
         folder.mkdir()
         quickly = ["--window=0", "--no-reuse-object", "--compression=1", "--quiet"]
         feed = "".join(f"{snapshot}\n" for snapshot in snapshots)

@@ -27,7 +27,7 @@ class Source(ABC):
 
     @abstractmethod
     def lay_out(self, patches: Sequence[Path]) -> None:
-        """Make the workspace's source hold this, patched. The caller holds the lock."""
+        """Put this source, patched, into the workspace. The caller holds the lock."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _require_kernel(folder: Path, given: Path) -> None:
 
 
 def git(folder: Path, *args: str) -> str:
-    """Ask the user's repository a question."""
+    """Run a read-only git command in the user's repository, and return its output."""
     return process.output(["git", "--no-optional-locks", "-C", folder, *args]).strip()
 
 
@@ -103,7 +103,7 @@ def commit_of(folder: Path, revision: str) -> str:
 
 
 def _excludes(folder: Path) -> list[Path]:
-    """The files beside .gitignore that say what the user's git ignores."""
+    """Return the files other than .gitignore that say what the user's git ignores."""
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
     users = git(folder, "config", "--type=path", f"--default={usual}", "core.excludesFile")
     files = [folder / users, folder / git(folder, "rev-parse", "--git-path", "info/exclude")]
@@ -146,7 +146,7 @@ def default() -> str:
 
 
 def history() -> list[str]:
-    """The kernels that `kbench history` takes by default, oldest first."""
+    """Return the kernels that `kbench history` takes by default, oldest first."""
     debians = apt.has_mirror()
     return [f"debian:{series}" if debians else late for series, late in kernel_org.LATE.items()]
 
@@ -155,14 +155,14 @@ def _tree_and_revision(text: str) -> tuple[Path, str] | None:
     if (folder := paths.typed(text)).is_dir():
         return folder.resolve(), ""
     # Both a folder's name and a revision may hold an @.
-    for at in (found.start() for found in re.finditer("@", text)):
+    for at in (match.start() for match in re.finditer("@", text)):
         if (folder := paths.typed(text[:at])).is_dir():
             return folder.resolve(), text[at + 1 :] or "HEAD"
     return None
 
 
 def version(text: str) -> list[int]:
-    """A source's series, such as [6, 12], with nothing fetched. Empty if it does not say."""
+    """Return a source's series, such as [6, 12], or [] if it does not say. Nothing is fetched."""
     if tree := _tree_and_revision(text.removeprefix("built:")):
         folder, revision = tree
         try:
@@ -170,17 +170,17 @@ def version(text: str) -> list[int]:
             top = git(folder, "show", f"{revision}:Makefile") if revision else makefile.read_text()
         except (OSError, subprocess.CalledProcessError):
             return []
-        found = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)", top, re.MULTILINE)
+        match = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)", top, re.MULTILINE)
     else:
-        found = re.search(r"(\d+)\.(\d+)", Path(text).name)
-    return list(map(int, found.groups())) if found else []
+        match = re.search(r"(\d+)\.(\d+)", Path(text).name)
+    return list(map(int, match.groups())) if match else []
 
 
 def resolve(text: str) -> Source:
     """Find, download or snapshot the source that a SPEC starts with."""
     text = text or default()
-    if found := re.fullmatch(r"debian:(\d+\.\d+)", text, re.IGNORECASE):
-        return _tarball(text.lower(), debian.tarball(found[1]))
+    if match := re.fullmatch(r"debian:(\d+\.\d+)", text, re.IGNORECASE):
+        return _tarball(text.lower(), debian.tarball(match[1]))
     path = paths.typed(text)
     if path.is_file():
         return _tarball(path.name, path.absolute())
@@ -192,19 +192,19 @@ def resolve(text: str) -> Source:
 
 
 def is_local(text: str) -> bool:
-    """Whether it names files of this machine, and not something to download."""
+    """Return whether a source names files on this machine, and not something to download."""
     return paths.typed(text).is_file() or bool(_tree_and_revision(text))
 
 
-def for_sending(found: Sequence[Source], folder: Path) -> list[Source]:
-    """Each then names files that hold all of it. The snapshots of one tree share theirs."""
+def for_sending(sources: Sequence[Source], folder: Path) -> list[Source]:
+    """Return the sources with their trees packed into `folder`, one pack for each workspace."""
     packs = {}
-    for workspace in {one.workspace for one in found if isinstance(one, _Tree)}:
+    for workspace in {source.workspace for source in sources if isinstance(source, _Tree)}:
         ui.say("Packing the kernel tree for the workers")
-        snapshots = [one.identity for one in found if one.workspace == workspace]
+        snapshots = [source.identity for source in sources if source.workspace == workspace]
         with workspace.locked("packing its snapshots"):
             packs[workspace] = workspace.repository().pack(snapshots, folder / workspace.name)
-    return [replace(s, pack=packs[s.workspace]) if isinstance(s, _Tree) else s for s in found]
+    return [replace(s, pack=packs[s.workspace]) if isinstance(s, _Tree) else s for s in sources]
 
 
 def compiler_version(cc: str) -> str:

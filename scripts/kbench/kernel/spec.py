@@ -17,7 +17,7 @@ _GRAMMAR = (
 
 @dataclass(frozen=True)
 class Spec:
-    """`source` is empty for the default kernel."""
+    """A parsed kernel SPEC. `source` is empty for the default kernel."""
 
     source: str = ""
     patches: tuple[Path, ...] = ()
@@ -30,7 +30,7 @@ class Spec:
 
     @property
     def name(self) -> str:
-        """What to call it before, or without, a look at the source."""
+        """Return a name for the kernel that needs no look at its source."""
         return self.named_after(Path(self.source).name or "default")
 
     def named_after(self, source: str) -> str:
@@ -38,7 +38,7 @@ class Spec:
 
     @property
     def changes(self) -> list[str]:
-        """What sets this kernel apart from its source, in short words."""
+        """Return what sets this kernel apart from its source, as short KEY=VALUE words."""
         return [
             *(f"patch={patch.name}" for patch in self.patches),
             *([f"config={self.config.name}"] if self.config else []),
@@ -60,7 +60,7 @@ def _file(key: str, value: str) -> Path:
 
 
 def parse(text: str) -> Spec:
-    """A comma separates only before a known key, so `append=isolcpus=1,2` is whole."""
+    """Parse a SPEC. A comma splits only before a known key, so `append=isolcpus=1,2` is whole."""
     parts = re.split(rf"(?:^|,)\s*(?={_KEY}=)", text.strip())
     values: dict[str, list[str]] = {}
     for part in parts[1:]:
@@ -72,14 +72,14 @@ def parse(text: str) -> Spec:
         values.setdefault(key, []).append(value)
     if any(words.count('"') % 2 for words in values.get("append", [])):
         raise InputError(f"append= opens a quote and does not close it, in {text!r}", "Close it.")
-    one = {key: found[0] for key, found in values.items()}
+    first = {key: given[0] for key, given in values.items()}
     return Spec(
         source=parts[0],
         patches=tuple(_file("patch", value) for value in values.get("patch", [])),
-        config=_file("config", one["config"]) if "config" in one else None,
-        options={key: value for key, value in one.items() if key.startswith("CONFIG_")},
-        cc=one.get("cc", Spec.cc),
+        config=_file("config", first["config"]) if "config" in first else None,
+        options={key: value for key, value in first.items() if key.startswith("CONFIG_")},
+        cc=first.get("cc", Spec.cc),
         append=" ".join(values.get("append", [])),
-        label=one.get("label", ""),
-        origin=one.get("origin", ""),
+        label=first.get("label", ""),
+        origin=first.get("origin", ""),
     )

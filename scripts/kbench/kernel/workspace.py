@@ -17,7 +17,7 @@ from kbench.kernel.snapshot import Repository
 
 @functools.cache
 def _users(path: Path) -> int:
-    """One descriptor for the life of the process, so that it never waits for itself."""
+    """Open the users' lock file once for the process's life, so that it never waits for itself."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return os.open(path, os.O_RDWR | os.O_CREAT)
 
@@ -38,17 +38,17 @@ class Workspace:
         return Repository(self.folder / "git")
 
     def lock(self) -> filelock.BaseFileLock:
-        """Guards the workspace, and the cached kernels that were built in it."""
+        """Return the lock that guards the workspace, and the cached kernels built in it."""
         paths.cache("locks").mkdir(parents=True, exist_ok=True)
         return filelock.FileLock(paths.cache("locks", self.name))
 
     def keep(self) -> None:
-        """No other process may prune this workspace, or its kernels, until this one ends."""
+        """Stop other processes from pruning this workspace or its kernels until this one ends."""
         fcntl.flock(_users(paths.cache("locks", f"{self.name}.users")), fcntl.LOCK_SH)
 
     @contextmanager
     def unused(self) -> Iterator[None]:
-        """Raises BlockingIOError or filelock.Timeout if another process needs the workspace."""
+        """Lock out all other users. Raise BlockingIOError or filelock.Timeout if there is one."""
         with self.lock().acquire(blocking=False):
             users = _users(paths.cache("locks", f"{self.name}.users"))
             try:
@@ -59,7 +59,7 @@ class Workspace:
 
     @contextmanager
     def locked(self, doing: str = "working") -> Iterator[None]:
-        """`doing` is what a kbench that has to wait is told."""
+        """Hold the workspace's lock. A kbench that has to wait for it is shown `doing`."""
         lock, note = self.lock(), paths.cache("locks", f"{self.name}.doing")
         try:
             lock.acquire(blocking=False)
