@@ -1,4 +1,4 @@
-"""What all engines share: the request, and the watch kept on a running lab."""
+"""What all engines share: the boot request, and the watchdog for a running lab."""
 
 import os
 import subprocess
@@ -44,7 +44,7 @@ def require_packages(purpose: str, user: str) -> None:
 
 @dataclass(frozen=True)
 class Boot:
-    """One life of a lab. It sees this machine's files read-only, and can write to `folder`."""
+    """One boot of a lab. It sees this machine's files read-only, and can write to `folder`."""
 
     kernel: Kernel
     folder: Path
@@ -99,22 +99,22 @@ class Engine(ABC):
         """Find the kernel for this engine; `.kernel()` on the result builds it."""
 
     def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:
-        """On the least able of these kernels, for a lab whose first CPU is `cpu`."""
+        """Return how many CPUs run at once on the most limited kernel, starting from `cpu`."""
         first = cpus.first(cpu)
         kind = cpus.core_type(first)
         limit = f"a lab takes only {kind} cores" if kind else "kbench may use no more here"
         return Parallelism(len(cpus.for_lab(first)), limit, "Use a larger machine.")
 
     def room_bytes(self) -> int:
-        """What it can give to all its labs together, if that is less than the machine has."""
+        """Return the engine's own limit on the memory of all its labs together, if any."""
         return sys.maxsize
 
     def version(self) -> str:
-        """Of the program that runs the kernel, if there is one."""
+        """Return the version of the program that runs the kernel, or "" if there is none."""
         return ""
 
     def refuses_plugin(self, plugin: Callable[[Path], str]) -> str:
-        """Why it cannot load the plugin, which is named for a folder that it may write in."""
+        """Return why the plugin cannot load, or "". `plugin` is given a folder to write in."""
         return "it is no emulator"
 
     def settle(self, boot: Boot, pid: int) -> bool:
@@ -123,10 +123,10 @@ class Engine(ABC):
 
     @abstractmethod
     def launcher(self, boot: Boot) -> AbstractContextManager[list[str]]:
-        """The command that starts the lab, with whatever must hold while it runs."""
+        """Yield the command that starts the lab, and keep what it needs until it ends."""
 
     def run(self, boot: Boot, poll: Callable[[], None] = lambda: None) -> int:
-        """The exit status of the boot's command. `poll` is called while it runs."""
+        """Boot the lab and return its command's exit status. Call `poll` while it runs."""
         console = boot.folder / "console.log"
         limit_s = silence_limit_s()
         heartbeat, (heard_s, _) = boot.folder / HEARTBEAT, process.stopwatch().read()

@@ -20,7 +20,7 @@ def obstacle(name: str) -> LabError | None:
 
 
 def choose(name: str, needs_module: bool = True) -> Engine:
-    """An engine that can run here. `auto` never loads a module into the running kernel."""
+    """Return the named engine if it can run. `auto` never loads a module into this kernel."""
     name = name.lower()
     if name == "auto":
         if reason := packages.unsupported():

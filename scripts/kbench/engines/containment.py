@@ -1,4 +1,4 @@
-"""A lab cannot outlive kbench, signal the machine's other processes, or reboot the machine."""
+"""Keeps a lab from outliving kbench, signalling other processes or rebooting the machine."""
 
 import functools
 import subprocess
@@ -20,7 +20,7 @@ _SAY_PID = 'read -r pid rest </proc/self/stat; echo "$pid" >"$0"; exec "$@"'
 
 @functools.cache
 def prefix() -> tuple[str, ...]:
-    """The most that this machine allows. A container may allow no namespace at all."""
+    """Return the strictest wrapper command that works here. A container may allow no namespace."""
     for words in ((*_NO_REBOOT, *_OWN_PIDS, *_FIRST), (*_OWN_PIDS, *_AS_USER, *_FIRST), _NO_REBOOT):
         try:
             process.output([*words, "true"])
@@ -51,7 +51,7 @@ def contained(command: list[str], folder: Path) -> list[str]:
 
 
 def lab_pid(child: "subprocess.Popen[bytes]", folder: Path) -> int:
-    """Of the command itself, which is a descendant of `child`."""
+    """Return the process id of the lab's command, which is a descendant of `child`."""
     file = folder / _PID
     while child.poll() is None and not (file.exists() and file.read_text()):
         time.sleep(0.002)
@@ -59,7 +59,7 @@ def lab_pid(child: "subprocess.Popen[bytes]", folder: Path) -> int:
 
 
 def await_end(pid: int) -> None:
-    """A namespace is emptied a moment after its keeper is killed."""
+    """Wait up to 5 s for `pid` to end. A namespace empties a moment after `unshare` is killed."""
     deadline = time.monotonic() + 5
     while time.monotonic() < deadline:
         try:

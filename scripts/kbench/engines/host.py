@@ -41,7 +41,7 @@ def _kmod(tool: str, *args: str | Path) -> None:
 
 
 def _unload() -> None:
-    """A worker that was just killed may hold the module's files for a moment more."""
+    """Unload the module once it is idle. A worker that was just killed may still hold its files."""
     users = Path("/sys/module/kbench/refcnt")
     deadline = time.monotonic() + 10
     while users.exists() and int(users.read_text()) and time.monotonic() < deadline:
@@ -50,7 +50,7 @@ def _unload() -> None:
 
 
 def _load_dummy() -> None:
-    """Loaded on demand, it would add a link to the machine's own namespace.
+    """Load `dummy` with no links. Loaded on demand, it would add one to the machine's namespace.
 
     This fails, harmlessly, where it is built in and no module index exists.
     """
@@ -124,13 +124,13 @@ class Host(Engine):
 
 
 class HostWithoutModule(Host):
-    """For bpf_fib_lookup() alone."""
+    """The host engine with no module, which can measure only bpf_fib_lookup()."""
 
     has_module = False
 
     @functools.cached_property
     def link_kind(self) -> str:  # type: ignore[override]
-        """Cloud and container kernels often lack dummy links."""
+        """Return "dummy", or "veth" if there is none, as in many cloud and container kernels."""
         _load_dummy()
         return "dummy" if Path("/sys/module/dummy").exists() else "veth"
 

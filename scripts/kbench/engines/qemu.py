@@ -82,12 +82,12 @@ class _Qemu(vm.VirtualMachine):
         ]
 
     def settle(self, boot: Boot, pid: int) -> bool:
-        """Each virtual CPU's thread gets a CPU of its own."""
+        """Pin each virtual CPU's thread to a CPU of its own. Return whether all are pinned."""
         pinned = 0
         with suppress(OSError):  # it may have ended
             for task in Path(f"/proc/{pid}/task").iterdir() if boot.pinned_to else ():
-                if found := re.match(r"CPU (\d+)/", (task / "comm").read_text()):
-                    os.sched_setaffinity(int(task.name), [boot.pinned_to[int(found[1])]])
+                if match := re.match(r"CPU (\d+)/", (task / "comm").read_text()):
+                    os.sched_setaffinity(int(task.name), [boot.pinned_to[int(match[1])]])
                     pinned += 1
         return pinned == len(boot.pinned_to)
 

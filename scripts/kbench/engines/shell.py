@@ -49,7 +49,7 @@ def _script(engine: Engine, kernel: Kernel, command: str) -> str:
 
 @contextmanager
 def _terminal_restored() -> Iterator[None]:
-    """A lab that is killed leaves the terminal raw."""
+    """Restore the terminal's settings on exit, since a lab that is killed leaves it raw."""
     saved = termios.tcgetattr(sys.stdin)
     try:
         yield

@@ -25,7 +25,7 @@ _FIRST_FOR_AMX = [6, 13]
 
 
 def memory_folder(mib: int) -> Path:
-    """Where UML keeps its memory, as a file that it must be allowed to execute.
+    """Return a folder with room for UML's memory, a file that it must be allowed to execute.
 
     Docker's /dev/shm is noexec, and 64 MiB.
     """

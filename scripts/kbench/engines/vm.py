@@ -106,7 +106,7 @@ class VirtualMachine(Engine):
         return f"Add {options} to its SPEC."
 
     def initramfs(self, boot: Boot, root_mount: str, folder_mount: str) -> Path:
-        """The two arguments of `mount` give this machine's files, and the one writable folder."""
+        """Build the initramfs. The `mount` arguments are for the root and the writable folder."""
         init, root = boot.folder / "init", boot.folder / "initramfs"
         init.write_text(
             _INIT.format(
