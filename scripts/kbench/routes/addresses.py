@@ -20,7 +20,7 @@ class Family:
     width: int  # bytes
 
     def __reduce__(self) -> str:
-        """Pickled by its name here, since the code tells the two apart with `is`."""
+        """Pickle a family by its name in this module, since the code compares them with `is`."""
         return self.name.upper()
 
     @property
@@ -40,7 +40,7 @@ class Family:
 
     @functools.cached_property
     def masks(self) -> Bytes:
-        """The netmask of each prefix length."""
+        """Return the netmask of each prefix length."""
         return np.packbits(np.arange(self.bits) < np.arange(self.bits + 1)[:, None], axis=1)
 
 
@@ -50,21 +50,21 @@ FAMILIES: dict[str, Family] = {family.name: family for family in (IPV4, IPV6)}
 
 
 def words(rows: Bytes) -> Words:
-    """Rows of up to 16 bytes as two big-endian words, padded on the right."""
+    """Return each row of up to 16 bytes as two big-endian words, padded on the right."""
     padded = np.zeros((len(rows), 16), np.uint8)
     padded[:, : rows.shape[1]] = rows
     return padded.view(">u8").astype(np.uint64)
 
 
 def keys(rows: Bytes) -> NDArray[Any]:
-    """One value for each row, which sorts as the row does."""
+    """Return one key for each row, which sorts as the row does."""
     if rows.shape[1] <= 8:
         return np.ascontiguousarray(words(rows)[:, 0])
     return np.ascontiguousarray(rows).view(f"S{rows.shape[1]}").ravel()
 
 
 def numbered(base: Bytes, numbers: NDArray[np.integer[Any]], length: int) -> Bytes:
-    """The /`length` prefixes with these `numbers`, counted from `base`, which is aligned."""
+    """Return the /`length` prefixes with these `numbers`, counted from the aligned `base`."""
     end = length // 8
     count = min(8, end)
     rows = np.tile(base, (len(numbers), 1))

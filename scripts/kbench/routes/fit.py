@@ -21,14 +21,14 @@ def _level(routes: RouteSet, depth: int) -> dict[str, Any]:
     nodes = addresses.keys(routes.addresses & routes.family.masks[depth])
     starts = np.flatnonzero(np.r_[True, nodes[1:] != nodes[:-1]])
     counts = np.diff(np.r_[starts, len(nodes)])
-    own = routes.lengths[starts] == depth
+    is_prefix = routes.lengths[starts] == depth
     right_bit = model.right_bit(routes.family, depth)
     right = np.add.reduceat((routes.addresses & right_bit).any(axis=1).astype(int), starts)
-    rest = counts - own
+    rest = counts - is_prefix
     left = rest - right
     between = 2 + np.searchsorted(model.EDGES, left / np.maximum(rest, 1), "right")
     share = np.select([left == 0, left == right, right == 0], [0, 1, 2], between)
-    outcomes = own * len(model.SHARES) + share
+    outcomes = is_prefix * len(model.SHARES) + share
     classes = model.size_class(counts)
     return {
         "most": int(counts.max()),

@@ -20,7 +20,7 @@ def _routes(family: Family, rows: Bytes, length: int) -> RouteSet:
 
 
 def hosts_in_four_subnets(size: int, rng: np.random.Generator, density: float) -> RouteSet:
-    """In each subnet, one host at random in every run of 1/density addresses."""
+    """Return /32s in four subnets: one at random in every run of 1/density addresses."""
     stride = round(1 / density)
     slot, subnet = np.divmod(np.arange(size), len(_SUBNETS))
     numbers = _SUBNETS[subnet] + slot * stride + (rng.random(size) * stride).astype(np.int64)
@@ -33,7 +33,7 @@ def evenly_spaced_48s(size: int, rng: np.random.Generator, density: float) -> Ro
 
 
 def hosts_of_one_vendor(size: int, rng: np.random.Generator) -> RouteSet:
-    """Autoconfigured hosts that share an OUI: 24 bits are free, so a /104."""
+    """Return /128s of autoconfigured hosts that share an OUI. 24 bits are free, as in a /104."""
     numbers = rng.permutation(np.arange(1 << 24, dtype=np.uint32))[:size]
     base = IPV6.parse("2001:db8:0:1:200:5eff:fe00:0")
     return _routes(IPV6, addresses.numbered(base, numbers, 128), 128)
@@ -53,8 +53,8 @@ class Generator:
 
 
 GENERATORS = {
-    one.make.__name__: one
-    for one in (
+    generator.make.__name__: generator
+    for generator in (
         Generator(hosts_in_four_subnets, IPV4, has_density=True, room=len(_SUBNETS) << 29),
         Generator(evenly_spaced_48s, IPV6, has_density=True),
         Generator(hosts_of_one_vendor, IPV6),

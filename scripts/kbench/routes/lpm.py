@@ -10,7 +10,7 @@ MISS = -1
 
 
 def match(routes: RouteSet, destinations: Bytes) -> Indices:
-    """For each destination, the index of its route, or MISS.
+    """Return for each destination the index of its longest matching route, or MISS.
 
     Among sorted destinations a route covers one run. The runs are painted from
     the shortest prefix to the longest, so the last paint is the answer.
@@ -20,10 +20,10 @@ def match(routes: RouteSet, destinations: Bytes) -> Indices:
     keys = keys[order]
     first = np.searchsorted(keys, addresses.keys(routes.addresses), "left")
     sizes = np.searchsorted(keys, addresses.keys(routes.last_addresses), "right") - first
-    found = np.full(len(keys), MISS, np.intp)
+    matches = np.full(len(keys), MISS, np.intp)
     for length in np.unique(routes.lengths):
         which = np.flatnonzero(routes.lengths == length)
         run = sizes[which]
         offsets = np.arange(run.sum()) - np.repeat(run.cumsum() - run, run)
-        found[order[np.repeat(first[which], run) + offsets]] = np.repeat(which, run)
-    return found
+        matches[order[np.repeat(first[which], run) + offsets]] = np.repeat(which, run)
+    return matches

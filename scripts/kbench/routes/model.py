@@ -38,7 +38,7 @@ OUTCOMES = 2 * len(SHARES)
 
 
 def size_class(counts: Counts) -> Counts:
-    """Three classes for each doubling."""
+    """Return the size class of each count. There are three classes for each doubling."""
     return np.array(3 * np.log2(counts) + 1e-9, np.int64)
 
 
@@ -49,12 +49,12 @@ def _parameters() -> dict[str, Any]:
 
 
 def whole_size(family: Family) -> int:
-    """The size of the table that the model was fitted to."""
+    """Return the size of the table that the model was fitted to."""
     return int(_parameters()[family.name]["prefixes"])
 
 
 def _draw(level: dict[str, Any], counts: Counts, rng: np.random.Generator) -> tuple[Flags, Counts]:
-    """For each node: whether it is a prefix itself, and how many of the rest go left."""
+    """Draw for each node whether it is a prefix itself, and how many of the rest go left."""
     classes = np.array([int(name) for name in level["classes"]])
     weights = np.zeros((len(classes), OUTCOMES))
     for row, seen in zip(weights, level["classes"].values(), strict=True):
@@ -64,10 +64,10 @@ def _draw(level: dict[str, Any], counts: Counts, rng: np.random.Generator) -> tu
     # Row r is shifted into (r, r + 1], so that one search serves all the rows.
     ladder = (cumulative + np.arange(len(classes))[:, None]).ravel()
     outcomes = np.searchsorted(ladder, nearest + rng.random(len(counts)), "right") % OUTCOMES
-    own, share = np.divmod(outcomes, len(SHARES))
-    rest = counts - own
+    is_prefix, share = np.divmod(outcomes, len(SHARES))
+    rest = counts - is_prefix
     left = np.rint(rest * rng.uniform(*SHARES[share].T)).astype(np.int64)
-    return own == 1, np.where((share > 2) & (rest > 1), left.clip(1, rest - 1), left)
+    return is_prefix == 1, np.where((share > 2) & (rest > 1), left.clip(1, rest - 1), left)
 
 
 def right_bit(family: Family, depth: int) -> Bytes:
@@ -82,18 +82,18 @@ def _todays_table(family: Family, rng: np.random.Generator) -> RouteSet:
     for depth, level in enumerate(levels):
         # No child gets more than any real node of its depth had: that keeps /24 the floor.
         room = levels[depth + 1]["most"] if depth + 1 < len(levels) else 0
-        own, left = _draw(level, counts, rng)
-        own |= counts > 2 * room
-        rest = counts - own
+        is_prefix, left = _draw(level, counts, rng)
+        is_prefix |= counts > 2 * room
+        rest = counts - is_prefix
         left = left.clip(np.maximum(rest - room, 0), np.minimum(rest, room))
-        table += RouteSet(family, nodes[own], np.full(own.sum(), depth, np.uint8))
+        table += RouteSet(family, nodes[is_prefix], np.full(is_prefix.sum(), depth, np.uint8))
         nodes = np.concatenate([nodes[left > 0], nodes[left < rest] | right_bit(family, depth)])
         counts = np.concatenate([left[left > 0], (rest - left)[left < rest]])
     return table.distinct()
 
 
 def _earlier(table: RouteSet, size: int, rng: np.random.Generator) -> Flags:
-    """Which `size` prefixes of a sorted table make a smaller Internet.
+    """Return a mask of the `size` prefixes of a sorted table that make a smaller Internet.
 
     The draws are those of a new table, held to what this one has. A random sample
     would break up every block, and have a quarter more nodes than a real table of its size.
@@ -103,17 +103,17 @@ def _earlier(table: RouteSet, size: int, rng: np.random.Generator) -> Flags:
     # Each node is a slice of the table, and how many of the slice it keeps.
     start, end, counts = np.array([[0], [len(table)], [size]])
     for depth, level in enumerate(_parameters()[table.family.name]["levels"]):
-        has_own = table.lengths[start] == depth
+        has_prefix = table.lengths[start] == depth
         node = table.addresses[start] & table.family.masks[depth]
-        first = start + has_own
+        first = start + has_prefix
         middle = np.searchsorted(keys, addresses.keys(node | right_bit(table.family, depth)))
         middle = middle.clip(first, end)
-        own, left = _draw(level, counts, rng)
-        own = has_own & (own | (counts == end - start))
-        rest = counts - own
+        keeps, left = _draw(level, counts, rng)
+        keeps = has_prefix & (keeps | (counts == end - start))
+        rest = counts - keeps
         left = np.where((2 * left > rest) == (middle - first > end - middle), left, rest - left)
         left = left.clip(np.maximum(rest - (end - middle), 0), np.minimum(rest, middle - first))
-        kept[start[own]] = True
+        kept[start[keeps]] = True
         children = np.hstack([[first, middle, left], [middle, end, rest - left]])
         start, end, counts = children[:, children[2] > 0]
     return kept
@@ -131,7 +131,7 @@ def _up_to_today(family: Family, seed: int, smallest: int) -> RouteSet:
 
 @functools.lru_cache(maxsize=2)
 def _kept(family: Family, seed: int, smallest: int) -> RouteSet:
-    """It takes seconds to draw, so it stays in the cache, if that can be written."""
+    """Return the table in order of growth. Drawing takes seconds, so it is cached if possible."""
     sources = (
         file.read_bytes() for file in (PARAMETERS, *sorted(Path(__file__).parent.glob("*.py")))
     )
@@ -146,7 +146,7 @@ def _kept(family: Family, seed: int, smallest: int) -> RouteSet:
 
 
 def table(family: Family, size: int, seed: int, smallest: int) -> RouteSet:
-    """`size` prefixes, which hold those of every smaller size.
+    """Return `size` prefixes, which include those of every smaller size.
 
     From `smallest` to today's size they are a whole table. Below, they are a random
     sample of the smallest; above, further tables are laid over today's.
@@ -156,6 +156,6 @@ def table(family: Family, size: int, seed: int, smallest: int) -> RouteSet:
     while len(routes) < size:
         layer = _todays_table(family, rng)
         known = np.sort(routes.keys())
-        found = np.searchsorted(known, layer.keys()).clip(max=len(known) - 1)
-        routes += layer[rng.permutation(np.flatnonzero(known[found] != layer.keys()))]
+        places = np.searchsorted(known, layer.keys()).clip(max=len(known) - 1)
+        routes += layer[rng.permutation(np.flatnonzero(known[places] != layer.keys()))]
     return routes[:size].distinct()

@@ -16,7 +16,7 @@ MAX_ROUTES = 4_000_000
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
-    """Each purpose has its own stream, so that adding one moves no other."""
+    """Return a random stream for this purpose alone, so that adding a purpose moves no other."""
     return np.random.default_rng([seed, *purpose.encode()])
 
 
@@ -55,7 +55,7 @@ class RouteSet:
         return addresses.keys(np.column_stack([self.addresses, self.lengths]))
 
     def distinct(self) -> Self:
-        """Without duplicates, in address order, a prefix before those inside it."""
+        """Return the routes without duplicates, in address order, a prefix before those in it."""
         return self[np.unique(self.keys(), return_index=True)[1]]
 
     def digest(self) -> str:
@@ -65,7 +65,7 @@ class RouteSet:
         return next(self[index : index + 1].text()).strip()
 
     def text(self) -> Iterator[str]:
-        """One prefix a line, in pieces of many lines."""
+        """Yield the routes as text, one prefix a line, in chunks of many lines."""
         for first in range(0, len(self), 100_000):
             part = self[first : first + 100_000]
             pairs = zip(self.family.texts(part.addresses), part.lengths.tolist(), strict=True)

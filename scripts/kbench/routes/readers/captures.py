@@ -36,7 +36,7 @@ def recognises(head: bytes) -> bool:
 
 
 class _WholeReads:
-    """dpkt would take the stump of a cut file for a last packet."""
+    """A file that raises on a short read. dpkt would take a truncated packet for a whole one."""
 
     name = "capture"
 
@@ -56,7 +56,7 @@ def _pcap(file: _WholeReads) -> _Frames:
 
 
 def _pcapng(file: _WholeReads) -> _Frames:
-    """dpkt's own reader knows one interface, and passes over Simple Packet Blocks."""
+    """Yield the frames. dpkt's reader knows one interface, and skips Simple Packet Blocks."""
     order, links = "", list[int]()
     while block := file.read(12):
         if block[:4] == _SECTION:
@@ -75,14 +75,14 @@ def _pcapng(file: _WholeReads) -> _Frames:
 
 
 def _is_whole_ip(packet: bytes) -> bool:
-    """MPLS does not say what it carries, and a pseudowire's MAC address may start with 4 or 6."""
+    """Guess whether an MPLS payload is IP. A pseudowire's MAC address may start with 4 or 6."""
     if packet[:1] and packet[0] >> 4 == 6:
         return int.from_bytes(packet[4:6]) + 40 >= len(packet) - 4  # which may be a checksum
     return b"\x45" <= packet[:1] <= b"\x4f" and int.from_bytes(packet[2:4]) >= 20
 
 
 def _packet(frame: bytes, type_at: int | None, start: int) -> bytes | str:
-    """The IP packet in a frame, or else what the frame is."""
+    """Return the IP packet in a frame, or else the reason for skipping the frame."""
     if type_at is None:
         return frame[start:]
     while (kind := frame[type_at : type_at + 2]) in _VLAN_TAGS:
@@ -113,10 +113,10 @@ def destinations(file: io.BufferedReader, skipped: Counter[str]) -> Iterator[byt
     frames = _pcapng if file.peek(4)[:4] == _SECTION else _pcap
     try:
         for link, frame in frames(_WholeReads(file)):
-            if isinstance(found := _destination(link, frame), str):
-                skipped[found] += 1
+            if isinstance(destination := _destination(link, frame), str):
+                skipped[destination] += 1
             else:
-                yield found
+                yield destination
     except (dpkt.Error, LookupError, ValueError, struct.error) as error:
         remedy = "Capture again, or rewrite it with `editcap -F pcap`."
         raise Unreadable("the capture is cut short or damaged", remedy) from error

@@ -32,7 +32,7 @@ class UnknownLayout(Unreadable):
 
 @dataclass
 class Table:
-    """What a file holds, and what was made of it."""
+    """The routes read from a file, with what was merged, skipped and warned of."""
 
     name: str
     format: str = ""
@@ -46,7 +46,7 @@ class Table:
 
 
 def _prefix_length(family: Family, text: str) -> int:
-    """`text` is a netmask or a length, which a spreadsheet may have written as 24.0."""
+    """Parse a netmask or a prefix length, which a spreadsheet may have written as 24.0."""
     if text.isdecimal():
         if len(text) > 3 or int(text) > family.bits:
             raise ValueError(f"an {family.title} prefix is at most {family.bits} bits long")
@@ -70,14 +70,14 @@ class Collector:
         self.table.routes = {name: RouteSet.empty(family) for name, family in FAMILIES.items()}
 
     def add(self, family: Family, row: bytes) -> None:
-        """`row` is a whole address, then one byte of length."""
+        """Add the prefix in `row`, which is a whole address and then one byte of length."""
         self._pending[family.name] += row
         self.entries += 1
         if self.entries >= self._merge_at:
             self._merge()
 
     def add_text(self, address: str, length: str | None) -> None:
-        """No `length` means a host. Raises ValueError, which says what is wrong."""
+        """Add a prefix, or a host if `length` is None. Raise ValueError to say what is wrong."""
         family = IPV6 if ":" in address else IPV4
         try:
             packed = socket.inet_pton(family.af, address)
@@ -87,7 +87,7 @@ class Collector:
         self.add(family, packed + bytes([bits]))
 
     def add_many(self, addresses: list[str], lengths: list[str]) -> bool:
-        """The fast way for prefixes of one family. Adds nothing, and says so, if any is amiss."""
+        """Add many prefixes of one family quickly. If any is bad, add none and return False."""
         family = IPV6 if ":" in addresses[0] else IPV4
         try:
             packed = b"".join(map(partial(socket.inet_pton, family.af), addresses))
@@ -109,7 +109,7 @@ class Collector:
             self.table.tables[name[:60]] = None
 
     def enter_table(self, name: str) -> None:
-        """For a heading. Its table is named only if a route follows it."""
+        """Start a table at its heading. Its name is recorded only if a route follows."""
         if self.entries > self._section_start:
             self.name_table(self._section or "default")
         self._section, self._section_start = name, self.entries
@@ -133,7 +133,7 @@ class Collector:
         self._merge_at = self.entries + max(_MIN_PENDING, min(distinct, MAX_PREFIXES - distinct))
 
     def finish(self) -> Table:
-        """It may be called again."""
+        """Merge the pending prefixes and return the table. Calling this again is safe."""
         if self._section:
             self.enter_table(self._section)
         self._merge()

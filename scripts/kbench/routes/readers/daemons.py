@@ -41,11 +41,11 @@ _BIRD_COMMENT = re.compile(r"#.*|/\*.*?(?:\*/|(?P<open>$))")
 
 
 def read_bird_static(lines: Lines) -> None:
-    """The `route` statements of a configuration. Any other prefix in it is refused."""
+    """Read the `route` statements of a BIRD configuration, and refuse any other prefix in it."""
     in_comment = False
     for line in lines:
         text = "/*" * in_comment + line
-        in_comment = any(found["open"] is not None for found in _BIRD_COMMENT.finditer(text))
+        in_comment = any(match["open"] is not None for match in _BIRD_COMMENT.finditer(text))
         for statement in re.split(r"[;{}]", _BIRD_COMMENT.sub(" ", text)):
             route = _BIRD_STATIC.match(statement)
             if PREFIX.search(statement, route.end() if route else 0):

@@ -63,22 +63,22 @@ def _moment(text: str | None, service: _Service, now: datetime) -> datetime:
 
 
 def locate(source: str, now: datetime) -> tuple[str, str]:
-    """The dump's URL, and its name in the cache."""
-    found = re.fullmatch(r"([a-z]+)(?::([a-z0-9][a-z0-9.-]*))?(?:@(.+))?", source.lower())
-    if not found or found[1] not in _SERVICES:
+    """Return the dump's URL, and its name in the cache."""
+    match = re.fullmatch(r"([a-z]+)(?::([a-z0-9][a-z0-9.-]*))?(?:@(.+))?", source.lower())
+    if not match or match[1] not in _SERVICES:
         raise InputError(f"there is no source {source!r}", _USAGE)
-    service = _SERVICES[found[1]]
-    moment = _moment(found[3], service, now)
+    service = _SERVICES[match[1]]
+    moment = _moment(match[3], service, now)
     usual = service.collector if moment.year >= service.since else service.first_collector
-    collector = found[2] or usual
+    collector = match[2] or usual
     path = moment.strftime(service.path).format(collector)
-    site = os.environ.get(f"KBENCH_{found[1].upper()}_MIRROR", service.site).rstrip("/")
+    site = os.environ.get(f"KBENCH_{match[1].upper()}_MIRROR", service.site).rstrip("/")
     # RouteViews keeps its first collector at the top of the archive.
     return f"{site}/{path.removeprefix('route-views2/')}", f"{collector}-{Path(path).name}"
 
 
 def _next_in_index(url: str) -> str:
-    """The time stamp of the dump that follows an absent one, from its month's index."""
+    """Return the time stamp of the dump that follows an absent one, from its month's index."""
     folder, _, name = url.rpartition("/")
     with paths.scratch() as scratch:
         download.fetch(f"{folder}/", scratch / "index", _REMEDY)
@@ -96,7 +96,7 @@ def _next_in_index(url: str) -> str:
 
 
 def fetch(source: str) -> Path:
-    """The dump of that time, or else the next one."""
+    """Fetch the dump of the time in `source`, or else the next one, and return its path."""
     now = datetime.now(UTC)
     url, name = locate(source, now)
     try:
@@ -107,7 +107,7 @@ def fetch(source: str) -> Path:
 
 
 def _cached(url: str, name: str, now: datetime) -> Path:
-    """Only a file that reads as a whole table enters the cache, with its origin beside it."""
+    """Download a dump once. It is cached, with its origin, only if it reads as a whole table."""
     target = paths.cache("tables", name)
     if target.exists():
         ui.say(f"Already fetched: {url}")

@@ -84,7 +84,7 @@ _NETSTAT_COLUMN = (
 
 
 def refuse(head: str) -> None:
-    """`head` is the start of a file, in lower case."""
+    """Raise if `head`, the start of a file in lower case, shows a format that kbench refuses."""
     if _NETSTAT.search(head):
         error = Unreadable(
             "it is the output of a BSD's `netstat -r`",
@@ -93,6 +93,6 @@ def refuse(head: str) -> None:
         error.extractor = _NETSTAT_COLUMN
         raise error
     for signature, what, remedy in _SIGNATURES:
-        if found := signature.search(head):
-            line = head.count("\n", 0, found.start()) + 1
+        if match := signature.search(head):
+            line = head.count("\n", 0, match.start()) + 1
             raise Unreadable(f"it is {what}", remedy, f"line {line}")

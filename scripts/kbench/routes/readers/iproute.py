@@ -30,7 +30,7 @@ _SIGN_OF_IPV6 = re.compile(r"\bpref (?:low|medium|high)|(?:via|from|src) [0-9a-f
 
 
 class Routes:
-    """Takes iproute2's routes. It prints "default" for both families, so the rest must tell."""
+    """Collects iproute2's routes, and infers the family of "default", which it prints for both."""
 
     def __init__(self, found: Collector) -> None:
         self._found = found
@@ -39,7 +39,7 @@ class Routes:
         self._families: set[bool] = set()
 
     def add(self, kind: str, address: str, length: str | None, details: str) -> None:
-        """Raises ValueError."""
+        """Add a route, unless it is local. Raise ValueError if its prefix is malformed."""
         named = _TABLE.search(_SRV6_ACTION.sub("", details)) if "table" in details else None
         table = _NUMERIC_TABLES.get(named[1], named[1]) if named else "main"
         if kind in _LOCAL or table == "local":
@@ -54,7 +54,7 @@ class Routes:
         return self._found.add_text(address, length)
 
     def hint(self, details: str) -> None:
-        """More about the last route, such as a next hop on a line of its own."""
+        """Infer the last default route's family from `details`, such as a next hop's line."""
         ipv4 = self._last_undecided and _SIGN_OF_IPV4.search(details)
         if ipv4 or (self._last_undecided and _SIGN_OF_IPV6.search(details)):
             self._undecided -= 1

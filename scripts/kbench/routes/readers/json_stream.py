@@ -34,7 +34,7 @@ class Pieces:
         return self._lines_dropped + self._text.count("\n", 0, self._at) + 1
 
     def _next_character(self) -> str:
-        """Skips white space, and keeps a line's limit of text ahead."""
+        """Skip white space and return the next character, keeping MAX_LINE of text buffered."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if len(self._text) - self._at > MAX_LINE or not (
@@ -51,10 +51,10 @@ class Pieces:
         return Unreadable(cause, "Save the output again, whole.", f"line {self.line}")
 
     def _take(self, characters: str) -> str:
-        if not (found := self._next_character()) or found not in characters:
+        if not (character := self._next_character()) or character not in characters:
             raise self._malformed()
         self._at += 1
-        return found
+        return character
 
     def _value(self, path: tuple[str, ...], depth: int) -> Iterator[Piece]:
         opening = self._next_character()

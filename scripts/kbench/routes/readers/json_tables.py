@@ -23,7 +23,7 @@ _ORIGINATED_DEFAULT = ("bgporiginatingdefaultnetwork",)  # in FRR's advertised-r
 
 
 class _Visitor:
-    """Each method raises ValueError for a prefix that is none."""
+    """Collects the routes in JSON values. Each method raises ValueError for a malformed prefix."""
 
     def __init__(self, found: Collector) -> None:
         self._found = found
@@ -64,8 +64,8 @@ class _Visitor:
         elif len(above) == 1 and not _HOLD_ROUTES.fullmatch(above[0]):
             self._found.name_table(above[0])
         # A source-specific route may be keyed by its source.
-        own = str(facts.get("prefix"))
-        self._add(own if " from " in own else key, "frr-json")
+        prefix = str(facts.get("prefix"))
+        self._add(prefix if " from " in prefix else key, "frr-json")
 
     def visit(self, path: tuple[str, ...], value: Any) -> None:
         # FRR keys each route by its prefix; what lies under the key is its paths.

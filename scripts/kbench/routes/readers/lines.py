@@ -58,12 +58,12 @@ NO_ROUTE = "lines with no route (titles, headings, legends)"
 
 
 def as_seen(text: str) -> str:
-    """Without a terminal's colours, or the no-break spaces of text copied from a web page."""
+    """Remove a terminal's colours, and replace the no-break spaces of text from a web page."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
 
 
 def _ends_inside_a_prefix(text: str) -> bool:
-    """Whether a text with no final newline ends as a cut leaves it: with a length short or none."""
+    """Return whether a text with no final newline ends in a prefix whose length was cut."""
     tail = text[-500:]
     if not (end := _ENDS_IN_LENGTH.search(tail)):
         return bool(_HOST_AFTER_PREFIX.search(tail))
@@ -84,7 +84,7 @@ class Lines:
         self._footers = self._footer_line = 0
 
     def chunks(self) -> Iterator[str]:
-        """Many whole lines at a time. The caller keeps `number` up, or uses `split`."""
+        """Yield many whole lines at a time. The caller updates `number`, or uses `split`."""
         while chunk := self.file.read(MAX_LINE):
             if not chunk.endswith("\n"):
                 chunk += self.file.readline(MAX_LINE + 1)
@@ -107,7 +107,7 @@ class Lines:
             yield as_seen(chunk)
 
     def split(self, chunk: str) -> Iterator[str]:
-        """The lines of a chunk that are not blank."""
+        """Yield the lines of a chunk that are not blank, and update `number`."""
         if chunk.isspace():
             self.number += chunk.count("\n")
             return
@@ -135,13 +135,13 @@ class Lines:
             raise self.refusal(f"this is no route, since {error}") from None
 
     def check_total(self, declared: int) -> None:
-        """A router's count below its routes. The output reached its end, so it was filtered."""
+        """Warn if a router's total exceeds the routes read. The output is whole, but filtered."""
         if declared > self.found.entries:
             warning = f"line {self.number} counts {declared:,} routes, and {self.found.entries:,}"
             self.found.table.warnings.append(f"{warning} were read: check that none was lost")
 
     def check_footers(self) -> None:
-        """They may count a prefix once, or once for each of its next hops."""
+        """Raise if the footers' count is off. It may count a prefix once, or once a next hop."""
         if not self._footer_line:
             return
         distinct = sum(map(len, self.found.finish().routes.values()))
@@ -154,14 +154,14 @@ class Lines:
             )
 
     def refuse_prose(self) -> None:
-        """For the formats that have no heading to be known by."""
+        """Raise if most lines are text. This guards the formats that no heading identifies."""
         others = self.found.table.skipped[NO_ROUTE]
         if self.found.entries and others > 2 * self.found.entries + _LONGEST_TITLE:
             cause = f"it is no table: {others:,} of its lines are text, and few hold a prefix"
             raise UnknownLayout(cause, f"Save the table alone; {FORMATS}.")
 
     def refuse_host_bits(self, column: str) -> None:
-        """For lengths that only their place makes lengths. A metric would not fit its address."""
+        """Raise if lengths guessed from their column leave host bits set, as a metric would."""
         if masked := self.found.finish().host_bits_masked:
             raise Unreadable(
                 f"{column} cannot be a prefix length: in {masked:,} lines it leaves host bits set",
@@ -188,15 +188,15 @@ class Lines:
         return True
 
     def _refuse_addresses(self, text: str) -> None:
-        """Above the routes, one title may name a router."""
-        if found := ANY_ADDRESS.findall(text):
+        """Raise if a skipped line has an address. One title above the routes may name a router."""
+        if addresses := ANY_ADDRESS.findall(text):
             self._titles += 1
-            if self.found.entries or found[1:] or self._titles > 1:
+            if self.found.entries or addresses[1:] or self._titles > 1:
                 remedy = f"Save the table alone, with its headings; {FORMATS}."
                 raise self.unknown_layout("this line holds an address, and is no route", remedy)
 
     def pass_over(self, line: str, understood: bool = False) -> None:
-        """A line that the format has no use for: skipped, unless a route may be lost with it.
+        """Skip a line that the format has no use for, or raise if a route may be lost with it.
 
         One that is `understood` is a heading of the format, which may hold an address.
         """

@@ -47,7 +47,7 @@ class _Likeness:
         return self._lines.unknown_layout(f"this is no list of prefixes, since {cause}", remedy)
 
     def takes(self, kind: str, indent: int = 0) -> bool:
-        """Whether lines of this look have been seen, and so are known to fit."""
+        """Return whether lines of this kind and indent have been seen, and so are known to fit."""
         return (kind, indent) in self._looks
 
     def add(self, kind: str, indent: int = 0) -> None:
@@ -58,7 +58,7 @@ class _Likeness:
         if unlike := next((pair for pair in _UNLIKE if pair <= self.kinds), None):
             (other,) = unlike - {kind}
             raise self._refusal(f"this line has {kind}, and another has {other}")
-        indents = {deep for one, deep in self._looks if one != _TEXT}
+        indents = {depth for seen_kind, depth in self._looks if seen_kind != _TEXT}
         if kind == _TEXT and indents and indent > max(indents):
             raise self._refusal("this line is indented, as if it said more of the prefix above")
         allowed = 1 if self.kinds & {_HOST, _NUMBER} else _DEEPER
@@ -67,7 +67,7 @@ class _Likeness:
 
 
 def _add_whole_chunk(lines: Lines, chunk: str, likeness: _Likeness) -> bool:
-    """Several times faster than line by line, for a chunk of clean lines in one family."""
+    """Add a chunk of clean lines of one family, or return False. It is several times faster."""
     if _BARE_LINES.fullmatch(chunk):
         kind = _BARE
     elif _PFX2AS_LINES.fullmatch(chunk):
@@ -87,7 +87,7 @@ def _add_whole_chunk(lines: Lines, chunk: str, likeness: _Likeness) -> bool:
 
 
 def _kind(length: str | None, apart: str | None, rest: str) -> str:
-    """Of a line that is a route. Its length follows a slash, or stands `apart`."""
+    """Classify a line that is a route. Its length follows a slash, or stands `apart`."""
     if not (length or apart):
         return _HOST
     if apart and "." not in apart:

@@ -67,7 +67,7 @@ def _text_format(head: str) -> tuple[str, _Reader]:
 
 
 def _read_text(text: str, lines: Lines) -> None:
-    """`text` is the head of the file."""
+    """Read `lines` in the format that `text`, the head of the file, shows."""
     lines.found.table.format, reader = _text_format(text.lower())
     try:
         reader(lines)
@@ -108,7 +108,7 @@ def _read(file: io.BufferedReader, found: Collector) -> None:
 
 
 def origin_file(path: Path) -> Path:
-    """Where `kbench routes fetch` records what it fetched."""
+    """Return the file in which `kbench routes fetch` records where `path` came from."""
     return path.with_name(f"{path.name}.origin.json")
 
 

@@ -58,14 +58,14 @@ _COMMENT = re.compile(r";;;.*")
 
 
 def _classful(address: str) -> tuple[str, int]:
-    """The network that IOS lists an address under, and that network's length."""
+    """Return the classful network that IOS lists an address under, and that network's length."""
     octets = address.split(".")
     kept = 1 if int(octets[0]) < 128 else 2 if int(octets[0]) < 192 else 3
     return ".".join(octets[:kept]), 8 * kept
 
 
 class _Subnets:
-    """IOS puts a heading over each classful network, which may hold the mask of all below it."""
+    """Tracks IOS's heading over each classful network, which may hold the mask of all below it."""
 
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
@@ -80,12 +80,12 @@ class _Subnets:
         self._network, self._length = _classful(address)[0], length
         self._left[self._network] = count
 
-    def length(self, address: str, own: str | None) -> str | None:
+    def length(self, address: str, given: str | None) -> str | None:
         if not self._left or ":" in address:
-            return own
+            return given
         network, least = _classful(address)
-        if own and own.isdecimal() and int(own) < least:
-            return own
+        if given and given.isdecimal() and int(given) < least:
+            return given
         if network != self._network:
             self._network = ""
         if network in self._left:
@@ -96,7 +96,7 @@ class _Subnets:
                     "apart from its heading, which does not count it",
                     "Save it again as the router prints it, or save `show ip bgp`.",
                 )
-        return own or (self._length if self._network else None) or None
+        return given or (self._length if self._network else None) or None
 
 
 class _Reader:
@@ -128,13 +128,13 @@ class _Reader:
             self._lines.add("::" if self._ipv6 else "0.0.0.0", "0")
 
     def _name_table(self, text: str, usual: str = "") -> None:
-        if name := found[1] if (found := _OWN_TABLE.search(text)) else usual:
+        if name := match[1] if (match := _OWN_TABLE.search(text)) else usual:
             self._lines.found.name_table(name)
 
-    def _route(self, found: re.Match[str]) -> bool:
-        """Whether the line was a route, or the heading of some."""
-        indent, flags, address, length, mask, rest = found.groups()
-        length, column = length or mask, found.start(3)
+    def _route(self, match: re.Match[str]) -> bool:
+        """Take a matched line as a route or a heading of subnets. Return False if it is neither."""
+        indent, flags, address, length, mask, rest = match.groups()
+        length, column = length or mask, match.start(3)
         if length and "." in address and (heading := _SUBNETTED.match(rest)):
             self._subnets.head(address, "" if heading[1] else length, int(heading[2]))
             return True
@@ -160,7 +160,7 @@ class _Reader:
         return True
 
     def _goes_on(self, line: str) -> bool:
-        """Whether it only says more of the last route."""
+        """Return whether a line only continues the last route."""
         if self._column is None or not (line[0].isspace() or line[0] in "*>+"):
             return False
         return line[self._column : self._column + 1].isspace() or bool(_GOES_ON.match(line))
@@ -183,13 +183,13 @@ class _Reader:
         if ";;;" in line and not (line := _COMMENT.sub("", line)).strip():
             return
         line = line.expandtabs()
-        if self._has_genmask and (found := _GENMASK.match(line)):
-            address = "0.0.0.0" if found[1].lower() == "default" else found[1]
-            self._add(address, found[2], found.start(1), "")
-        elif "=" in line and (found := _KEYED.search(line)):
+        if self._has_genmask and (match := _GENMASK.match(line)):
+            address = "0.0.0.0" if match[1].lower() == "default" else match[1]
+            self._add(address, match[2], match.start(1), "")
+        elif "=" in line and (match := _KEYED.search(line)):
             self._name_table(line, "main")
-            self._add(found[1], found[2], found.start(), "")
-        elif not self._has_genmask and (found := _ROUTE.match(line)) and self._route(found):
+            self._add(match[1], match[2], match.start(), "")
+        elif not self._has_genmask and (match := _ROUTE.match(line)) and self._route(match):
             return
         elif not self._goes_on(line) or "--more--" in line.lower():
             self._other(line)

@@ -19,12 +19,12 @@ _TABLE_TITLE = re.compile(r"(vrf|table)(name)?")
 
 
 def _has_route(cells: list[str]) -> bool:
-    found = (_CELL.fullmatch(cell) for cell in cells)
-    return any(cell and (cell[2] or "." in cell[1] or "::" in cell[1]) for cell in found)
+    matches = (_CELL.fullmatch(cell) for cell in cells)
+    return any(cell and (cell[2] or "." in cell[1] or "::" in cell[1]) for cell in matches)
 
 
 def delimiter(head: str) -> str | None:
-    """What parts a route from other cells in the first line that has one, if it is CSV."""
+    """Return the delimiter in the first line that has a route, or None if the text is not CSV."""
     previous = ""
     for line in filter(str.strip, head.splitlines()):
         if re.match(r"\s*(#|; )", line) and not PREFIX.search(line):

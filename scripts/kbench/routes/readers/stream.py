@@ -22,7 +22,7 @@ _PACKERS = {b"\x1f\x8b": "gzip", b"BZ": "bzip2", b"\xfd7": "xz", b"\x28\xb5": "z
 
 
 class _Counted(io.RawIOBase):
-    """Also hides the file's name from xopen, which would trust a suffix over the content."""
+    """Counts the bytes read, and hides the name from xopen, which trusts a suffix over content."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -39,7 +39,7 @@ class _Counted(io.RawIOBase):
 
 
 class _Sipped(io.BufferedReader):
-    """A decompressor that read far ahead would earn a bomb its allowance before it was due."""
+    """Limits each read. A decompressor that read far ahead would raise a bomb's allowance early."""
 
     def read(self, size: int | None = -1, /) -> bytes:
         return super().read(size if size is None else min(size, _SIP_BYTES))
@@ -73,7 +73,7 @@ class _Guarded(_Counted):
 
 
 def _extraction(extractor: str, file: Path | None, magic: bytes) -> str:
-    """A command line that filters a file. It writes no file, so it can replace none."""
+    """Return a command line that filters a file. It writes no file, so it can replace none."""
     stages = [f"{_PACKERS[magic]} -dc"] if magic in _PACKERS else []
     stages.append(extractor)
     if file:
@@ -83,7 +83,7 @@ def _extraction(extractor: str, file: Path | None, magic: bytes) -> str:
 
 @contextmanager
 def opened(path: str, peek_bytes: int, shown_as: str = "") -> Iterator[io.BufferedReader]:
-    """`-` is standard input. A first peek() gives `peek_bytes`, or the whole file.
+    """Open a file, or stdin for `-`, decompressed. A first peek() gives `peek_bytes`, or all.
 
     Whatever goes wrong within becomes an InputError that names the file.
     """
@@ -106,5 +106,5 @@ def opened(path: str, peek_bytes: int, shown_as: str = "") -> Iterator[io.Buffer
 
 
 def decoded(file: io.BufferedReader | io.BytesIO) -> io.TextIOWrapper:
-    """Without its byte-order mark, and with any line ending as a newline."""
+    """Return the file as text, with no byte-order mark, and any line ending as a newline."""
     return io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")

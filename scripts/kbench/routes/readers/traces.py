@@ -46,7 +46,7 @@ def _from_list(file: io.BufferedReader, found: Collector) -> Iterator[bytes]:
 
 
 def read(path: Path) -> dict[str, Bytes]:
-    """Each family's destinations, in the file's order."""
+    """Return each family's destinations, in the file's order."""
     found = Collector(path.name)
     packed = {family.width: bytearray() for family in FAMILIES.values()}
     with stream.opened(str(path), 4096) as file:
