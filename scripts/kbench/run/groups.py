@@ -17,7 +17,7 @@ _Kernel = TypeVar("_Kernel")
 
 
 def _graph(point: Point) -> str:
-    """The five route sets share their graphs."""
+    """Return the name of the point's graph, or "" for the five route sets, which share theirs."""
     return "" if point.scenario.name in catalogue.route_sets() else point.scenario.name
 
 
@@ -53,14 +53,14 @@ class Groups:
             yield group
 
     def of_points(self, points: list[Point]) -> Iterator[list[Point]]:
-        """For one kernel: the points of a graph."""
+        """Yield groups of one kernel's points: those of one graph, split until they fit."""
         for part in grouped(points, _graph).values():
             yield from self._split(part, lambda point: point.scenario.family.name)
 
     def of_kernels(
         self, point: Point, kernels: list[_Kernel], stepwise: bool
     ) -> Iterator[list[_Kernel]]:
-        """For one point. Each further group also has the kernel that its first is compared with."""
+        """Yield groups of kernels for one point, each led by the one its next is compared with."""
         room = max(min(self._room // self._bytes(point), _MOST_LABS) - 1, 1)
         for first in range(1, len(kernels), room):
             yield [kernels[first - 1 if stepwise else 0], *kernels[first : first + room]]

@@ -1,6 +1,6 @@
 """Labs that are alive together take turns, so that the machine's drift falls on all alike.
 
-worker/turns.py has the labs' side. A lab that waits is stopped, so that not even its tick runs.
+guest/interleave.py has the labs' side. A waiting lab is stopped, so that not even its tick runs.
 Between the timed stages, each lab works on a CPU of its own, as far as there are any.
 """
 
@@ -26,8 +26,8 @@ def _is_timed(position: float) -> bool:
 class Slot:
     """One lab's place among the others. It starts in stage 0, and running on the CPU `home`."""
 
-    def __init__(self, turns: "Interleaver", home: int) -> None:
-        self._turns, self.home, self.load = turns, home, turns.load
+    def __init__(self, interleaver: "Interleaver", home: int) -> None:
+        self._interleaver, self.home, self.load = interleaver, home, interleaver.load
         self.position = 0.0
         self.running = threading.Event()
         self.running.set()
@@ -40,9 +40,9 @@ class Slot:
                 if not (line := line + asks.readline()).endswith(b"\n"):
                     continue
                 os.kill(pid, signal.SIGSTOP)
-                if cpu != (wanted := self._turns.cpu if _is_timed(float(line)) else self.home):
-                    process.move(pid, cpu := wanted)
-                self._turns.ask(self, float(line))
+                if cpu != (due := self._interleaver.cpu if _is_timed(float(line)) else self.home):
+                    process.move(pid, cpu := due)
+                self._interleaver.ask(self, float(line))
                 while not self.running.wait(1) and not self._ended.is_set():
                     os.utime(folder / HEARTBEAT)
                 asked, line = asked + 1, b""
@@ -50,12 +50,12 @@ class Slot:
                 os.kill(pid, signal.SIGCONT)
 
     def announce(self, folder: Path) -> None:
-        """Before the lab starts: this file tells its worker that it is not alone."""
+        """Create the file that tells the lab's worker it is interleaved. Call before it starts."""
         (folder / ASKS).touch()
 
     @contextmanager
     def taken(self, folder: Path, pid: int) -> Iterator[None]:
-        """While the lab runs, as the process `pid`."""
+        """Serve the lab's requests for turns, in a thread, while it runs as the process `pid`."""
         server = threading.Thread(target=self._serve, args=(folder, pid))
         server.start()
         try:
@@ -65,12 +65,12 @@ class Slot:
             server.join()
 
     def leave(self) -> None:
-        """The others no longer wait for this lab."""
-        self._turns.remove(self)
+        """Give up this slot, so that the other labs no longer wait for it."""
+        self._interleaver.remove(self)
 
 
 def _homes(work: Sequence[float], cpus: Sequence[int]) -> list[int]:
-    """From the most work down, each lab goes to the CPU that has the least so far."""
+    """Return each lab's CPU. From the most work down, each goes to the least loaded CPU so far."""
     given, homes = dict.fromkeys(cpus, 0.0), {}
     for lab in sorted(range(len(work)), key=lambda lab: -work[lab]):
         homes[lab] = min(given, key=given.__getitem__)
@@ -79,18 +79,18 @@ def _homes(work: Sequence[float], cpus: Sequence[int]) -> list[int]:
 
 
 class Interleaver:
-    """`work` is each lab's, roughly. The first of `cpus` is the one that all are timed on."""
+    """Schedules the labs' turns, given each one's rough `work`. All are timed on `cpus[0]`."""
 
     def __init__(
         self, work: Sequence[float], cpus: Sequence[int], load: Load, seed: object
     ) -> None:
-        self._lock, self._chance = threading.Lock(), random.Random(repr(seed))
+        self._lock, self._random = threading.Lock(), random.Random(repr(seed))
         self.cpu, self.load, self._timing = cpus[0], load, False
         self.slots = [Slot(self, home) for home in _homes(work, cpus)]
         self._present = list(self.slots)
 
     def _grant(self) -> None:
-        """No lab enters a stage until all have left the last. A timed one has room for one."""
+        """Wake the labs that are furthest behind: all at once, or one at a time if timed."""
         first = min((slot.position for slot in self._present), default=0)
         due = [slot for slot in self._present if slot.position == first]
         if _is_timed(first) != self._timing:
@@ -98,7 +98,7 @@ class Interleaver:
             (self.load.start if self._timing else self.load.stop)()
         if self._timing:
             busy = any(slot.running.is_set() for slot in self._present)
-            due = [] if busy else [self._chance.choice(due)]
+            due = [] if busy else [self._random.choice(due)]
         for slot in due:
             slot.running.set()
 

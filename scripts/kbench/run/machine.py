@@ -19,7 +19,7 @@ def _is(name: str, value: str) -> bool | None:
 
 
 def _huge_pages() -> str | None:
-    """The file lists the policies, with the chosen one in brackets."""
+    """Return the policy for transparent huge pages, which its file shows in brackets."""
     file = cpus.ROOT / "sys/kernel/mm/transparent_hugepage/enabled"
     return file.read_text().partition("[")[2].partition("]")[0] if file.exists() else None
 
@@ -50,7 +50,7 @@ def _ticks() -> dict[str, NDArray[np.int64]]:
 
 
 class Load:
-    """What the rest of the machine does, over all the spans between `start` and `stop`."""
+    """Measures the load on the rest of the machine, over all spans between `start` and `stop`."""
 
     def __init__(self, own: list[int]) -> None:
         self._own = {f"cpu{cpu}" for cpu in own}
@@ -68,7 +68,7 @@ class Load:
             self._spent[name] = self._spent.get(name, 0) + now - ticks.get(name, now)
 
     def shares(self) -> records.Load:
-        """kbench itself, which hands out the turns, is not among the others."""
+        """Return the other CPUs' load, less kbench's own, and the most steal on the labs' CPUs."""
         others, steal = -self._kbench_s / (self._wall_s or 1), 0.0
         for name, spent in self._spent.items():
             if total := int(spent.sum()):

@@ -14,7 +14,7 @@ from kbench.host import paths
 
 @dataclass
 class Bundle:
-    """Each file is held once, however many objects name it, and keeps its own name."""
+    """The files that packed objects name. Each is stored once, and keeps its own name."""
 
     files: dict[str, bytes] = field(default_factory=dict)
 
@@ -46,7 +46,7 @@ class _Unpacker(pickle.Unpickler):
 
 
 def unpack(packed: bytes, folder: Path) -> Any:
-    """`folder` is where the bundle was opened."""
+    """Unpickle an object, with its paths pointing into `folder`, where the bundle was opened."""
     unpacker = _Unpacker(io.BytesIO(packed))
     unpacker.folder = folder
     return unpacker.load()

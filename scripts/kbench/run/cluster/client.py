@@ -29,7 +29,7 @@ _CONNECT_S = 10
 
 
 def _security(address: str) -> distributed.Security:
-    """Dask's TLS settings, checked before they are used."""
+    """Return Dask's TLS settings, or raise if they are unusable or do not suit `address`."""
     remedy = (
         "In Dask's configuration, set ca-file, client.cert and client.key under "
         "distributed.comm.tls. docs/cluster.md has an example."
@@ -66,16 +66,16 @@ def _connected(address: str) -> Iterator[distributed.Client]:
 
 
 def _require_alike(client: distributed.Client, engine: str, compilers: list[str]) -> None:
-    """Of those that are there now. Each task asks again, for those that come later."""
+    """Raise if a current worker's tools differ from ours. Each task checks again, for new ones."""
     names = {a: str(w["name"]) for a, w in client.scheduler_info(-1)["workers"].items()}
     if not names:
         ui.say("The cluster has no worker yet, so this run waits for one.")
-    own = worker_plugin.tools(engine, compilers)
-    for address, its in client.run(
+    local = worker_plugin.tools(engine, compilers)
+    for address, tools in client.run(
         worker_plugin.tools, engine, compilers, on_error="return"
     ).items():
-        found = {"kbench": f"missing or older ({its})"} if isinstance(its, Exception) else its
-        worker_plugin.require_alike(names.get(address, address), own | found, own)
+        known = {"kbench": f"missing or older ({tools})"} if isinstance(tools, Exception) else tools
+        worker_plugin.require_alike(names.get(address, address), local | known, local)
 
 
 class _Run:
@@ -113,23 +113,23 @@ class _Run:
 
     def packed(self, bundle: Bundle, run: store.Writer, folder: Path) -> dict[str, bytes]:
         keys = {kernel.label: kernel.key for kernel in run.manifest.kernels}
-        local = {label: one.source for label, one in self.tasks.items() if one.source}
+        local = {label: task.source for label, task in self.tasks.items() if task.source}
         sent = dict(zip(local, sources.for_sending(list(local.values()), folder), strict=True))
         bundle.files[PLAN] = bundle.pack(self._request.plan)
         return {
             label: bundle.pack(
                 replace(
-                    one,
+                    task,
                     source=sent.get(label),
                     stored_key=keys.get(label, ""),
                     done=run.done(label),
                 )
             )
-            for label, one in self.tasks.items()
+            for label, task in self.tasks.items()
         }
 
     def _require_one_source(self, task: Task, origin: str, worker: str) -> None:
-        """Two workers' mirrors may hold different releases of one series."""
+        """Raise if two workers' mirrors gave different releases for the same source."""
         first, other = self._origins.setdefault(task.spec.source.lower(), (origin, worker))
         if first != origin and not task.kernel:
             raise worker_plugin.Unlike(
@@ -157,7 +157,7 @@ class _Run:
             self.left_out[label] = error
 
     def in_order(self, run: store.Writer) -> list[str]:
-        """As one machine has them, and not as they came back."""
+        """Return the labels in the order of a run on one machine, not in order of completion."""
         kernels = {kernel.label: kernel for kernel in run.manifest.kernels}
         labels = [label for label in self.tasks if label in kernels]
         if self._request.mode is Mode.HISTORY:
@@ -168,7 +168,7 @@ class _Run:
 def _gather(
     client: distributed.Client, name: str, packed: dict[str, bytes]
 ) -> Iterator[tuple[str, str, Report]]:
-    """Dask gives a dead worker's task to another."""
+    """Yield each task's label, worker and report as it ends. Dask reassigns a dead worker's."""
     labels = {
         client.submit(worker_plugin.perform, name, task, pure=False, priority=-number): label
         for number, (label, task) in enumerate(packed.items())

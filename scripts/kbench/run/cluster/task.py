@@ -33,7 +33,7 @@ class Task:
     drop_tree: bool
     source: Source | None = None  # unless the worker downloads it
     kernel: Kernel | None = None  # one that was already built
-    # What a run that is resumed has of it.
+    # What a resumed run has already stored for this kernel.
     stored_key: str = ""
     done: frozenset[tuple[PointKey, int]] = frozenset()
 
@@ -79,10 +79,10 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
 
 
 def main() -> None:
-    opened, own = map(Path, sys.argv[1:])
-    task, plan = (bundle.unpack(f.read_bytes(), opened) for f in (own / TASK, opened / PLAN))
+    opened, scratch = map(Path, sys.argv[1:])
+    task, plan = (bundle.unpack(f.read_bytes(), opened) for f in (scratch / TASK, opened / PLAN))
     try:
-        report = _perform(task, plan, own / "run")
+        report = _perform(task, plan, scratch / "run")
     except (KbenchError, OSError, subprocess.CalledProcessError) as error:
         report = Report(error=process.explained(error))
-    (own / REPORT).write_bytes(pickle.dumps(report))
+    (scratch / REPORT).write_bytes(pickle.dumps(report))

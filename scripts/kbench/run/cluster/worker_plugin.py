@@ -21,7 +21,7 @@ _START = "from kbench.run.cluster import task; task.main()"
 
 
 class Unlike(LabError):
-    """A worker's counts would not be this machine's."""
+    """A worker's tools differ, so its counts would not match this machine's."""
 
 
 def _version(compiler: str) -> str:
@@ -36,10 +36,10 @@ def tools(engine: str, compilers: list[str]) -> dict[str, str]:
     return fingerprint.of(ENGINES[engine]) | {cc: _version(cc) for cc in compilers}
 
 
-def require_alike(worker: str, its: dict[str, str], own: dict[str, str]) -> None:
-    if unlike := [name for name in own if its.get(name) != own[name]]:
+def require_alike(worker: str, remote: dict[str, str], local: dict[str, str]) -> None:
+    if unlike := [name for name in local if remote.get(name) != local[name]]:
         listed = "; ".join(
-            f"its {n} is {its.get(n)}, and this machine's is {own[n]}" for n in unlike
+            f"its {n} is {remote.get(n)}, and this machine's is {local[n]}" for n in unlike
         )
         raise Unlike(
             f"the worker {worker} is refused: {listed}",
@@ -48,28 +48,28 @@ def require_alike(worker: str, its: dict[str, str], own: dict[str, str]) -> None
 
 
 class Plugin(WorkerPlugin):  # type: ignore[misc]
-    """The scheduler also gives it to each worker that joins later."""
+    """Keeps a run's bundle on a worker. The scheduler also gives it to workers that join later."""
 
     def __init__(self, bundle: Bundle, engine: str, compilers: list[str]) -> None:
         self._bundle, self._asked = bundle, (engine, compilers)
         self._users_tools = tools(engine, compilers)
 
     def setup(self, worker: Worker) -> None:
-        self._name, self._ended, self._held = str(worker.name), threading.Event(), ExitStack()
-        self._folder = self._held.enter_context(paths.scratch())
+        self._name, self._ended, self._cleanup = str(worker.name), threading.Event(), ExitStack()
+        self._folder = self._cleanup.enter_context(paths.scratch())
         self._bundle.open(self._folder)
         self._bundle = Bundle()
 
     def teardown(self, worker: Worker) -> None:
         self._ended.set()
-        self._held.close()
+        self._cleanup.close()
 
     def perform(self, packed: bytes) -> tuple[str, task.Report]:
-        """In a process of its own, which ends with the run, or with the worker."""
+        """Run a task in a process of its own, which ends with the run or with the worker."""
         require_alike(self._name, tools(*self._asked), self._users_tools)
-        with paths.scratch() as own, (log := own / "log").open("wb") as file:
-            (own / task.TASK).write_bytes(packed)
-            command: list[str | Path] = [sys.executable, "-P", "-c", _START, self._folder, own]
+        with paths.scratch() as folder, (log := folder / "log").open("wb") as file:
+            (folder / task.TASK).write_bytes(packed)
+            command: list[str | Path] = [sys.executable, "-P", "-c", _START, self._folder, folder]
             with process.group(command, stdout=file, stderr=subprocess.STDOUT) as child:
                 status = process.wait(child, lambda: not self._ended.is_set())
             if status is None:  # if the run goes on, it is this worker that is closing
@@ -78,12 +78,12 @@ class Plugin(WorkerPlugin):  # type: ignore[misc]
                 cause = f"kbench ended with status {status} on the worker {self._name}"
                 error = LabError(cause, "Check its memory and its disk.", process.tail(log))
                 return self._name, task.Report(error=error)
-            report: task.Report = pickle.loads((own / task.REPORT).read_bytes())
+            report: task.Report = pickle.loads((folder / task.REPORT).read_bytes())
             report.log = log.read_text(errors="replace")
         return self._name, report
 
 
 def perform(plugin: str, packed: bytes) -> tuple[str, task.Report]:
-    """The worker's name, and what came of one task."""
-    found: Plugin = get_worker().plugins[plugin]
-    return found.perform(packed)
+    """Run one task on this worker, and return the worker's name and the task's report."""
+    instance: Plugin = get_worker().plugins[plugin]
+    return instance.perform(packed)
