@@ -1,4 +1,4 @@
-"""The commands put together, and the one place where failures become exit statuses."""
+"""Assembles the commands, and is the one place where failures become exit statuses."""
 
 import subprocess
 import sys

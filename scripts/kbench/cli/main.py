@@ -10,7 +10,7 @@ _CLEAN_UP_S = 5
 
 
 class _Interruption:
-    """Being ended is handled as Ctrl-C is, so that labs are stopped and files removed."""
+    """Handles SIGTERM and SIGHUP like Ctrl-C, so that labs are stopped and files removed."""
 
     def __init__(self) -> None:
         self._since: float | None = None
@@ -24,7 +24,7 @@ class _Interruption:
         return self._since is not None
 
     def _on_signal(self, *_: object) -> None:
-        """Further ones leave the clean-up some time. After that, the reaper finishes it."""
+        """Interrupt once. Later signals give the clean-up time, then leave it to the reaper."""
         if self._since is None and not self.all_done:
             self._since = time.monotonic()
             raise KeyboardInterrupt

@@ -48,8 +48,8 @@ def _sets(source: str, size: str, density: str, seed: int) -> list[RouteSet]:
         chosen = sizes.parse_density(density, name, densities) if density else None
         ui.say(f"{name}{density and ' at density '}{density}: synthetic routes")
         return [
-            catalogue.synthetic(of, count or catalogue.whole_size(of), seed, chosen)
-            for of in halves
+            catalogue.synthetic(scenario, count or catalogue.whole_size(scenario), seed, chosen)
+            for scenario in halves
         ]
     if density:
         raise InputError("a file has no density", "Leave out --density.")

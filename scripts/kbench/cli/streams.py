@@ -1,4 +1,4 @@
-"""Standard output and error that outlast their readers."""
+"""Standard output and error that keep working after their reader closes the pipe."""
 
 import io
 import os
@@ -25,7 +25,7 @@ class _Pipe(io.FileIO):
 
 
 def outlast_readers() -> None:
-    """After `| head`, a command still ends with its own status. Libraries would make it 1."""
+    """Ignore broken pipes, so `| head` keeps the exit status. Libraries would make it 1."""
     for name in ("stdout", "stderr"):
         if old := getattr(sys, name):
             buffer = io.BufferedWriter(_Pipe(old.fileno(), "w", closefd=False))

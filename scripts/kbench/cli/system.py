@@ -118,7 +118,7 @@ def doctor(
     _verdict("make module", lambda: ready.headers(release))
     _verdict("insmod", lambda: check_kernel_accepts_modules(Path("/")))
     others = sorted(path.parent.name for path in ready.MODULES.glob("*/kernel"))
-    for name in (f"installed:{one}" for one in others or [release]):
+    for name in (f"installed:{other}" for other in others or [release]):
         _verdict(f"--kernel {name}", functools.partial(bootable, name))
     print(f"\nDefault kernel: {ENGINES[auto].default_source()}\nCache: {paths.cache()}")
     for advice in _tuning():
