@@ -35,7 +35,7 @@ R0, R1, R2, R3, R4, _, R6, R7, R8, R9, STACK = map(Register, range(11))
 
 
 class Program:
-    """A source is a Register or a constant."""
+    """A BPF program being assembled. A `source` operand is a Register or a constant."""
 
     def __init__(self) -> None:
         self._code: list[tuple[int, int, int, int | str, int]] = []
@@ -87,7 +87,7 @@ class Program:
 
 
 def _call(command: int, layout: str, *fields: int | bytes | ctypes.Array[ctypes.c_char]) -> int:
-    """A buffer among the fields stands for its address."""
+    """Call bpf() with the fields packed by `layout`. A buffer is passed as its address."""
     values = (ctypes.addressof(f) if isinstance(f, ctypes.Array) else f for f in fields)
     request = ctypes.create_string_buffer(struct.pack(layout, *values))
     if (result := int(_LIBC.syscall(_SYS_BPF, command, request, len(request) - 1))) >= 0:
@@ -100,14 +100,14 @@ def _call(command: int, layout: str, *fields: int | bytes | ctypes.Array[ctypes.
 
 
 def _raise_memlock_limit() -> None:
-    """Before Linux 5.11, maps and programs count as locked memory, and EPERM says it ran out."""
+    """Lift RLIMIT_MEMLOCK. Before Linux 5.11, maps and programs that exceed it get EPERM."""
     for limit in (resource.getrlimit(resource.RLIMIT_MEMLOCK)[1], resource.RLIM_INFINITY):
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
 
 
 def array(values: bytes, size: int) -> int:
-    """A map of these values, each of `size` bytes. It lasts until its descriptor is closed."""
+    """Create an array map of values of `size` bytes. It lasts until its descriptor is closed."""
     _raise_memlock_limit()
     fd = _call(_MAP_CREATE, "=IIII12x16s", _ARRAY, 4, size, len(values) // size, _NAME)
     key, value = ctypes.create_string_buffer(4), ctypes.create_string_buffer(size)
@@ -118,7 +118,7 @@ def array(values: bytes, size: int) -> int:
 
 
 def load(program: Program) -> int:
-    """For tc, and attached to nothing. Each run of an XDP program would patch the kernel's code."""
+    """Load a tc program, attached to nothing. Each run of an XDP one would patch kernel code."""
     _raise_memlock_limit()
     code, licence = map(ctypes.create_string_buffer, (bytes(program), b"GPL"))
     return _call(
@@ -133,7 +133,7 @@ def require_support() -> None:
 
 
 def run(fd: int, data: bytes, times: int = 1) -> bytes:
-    """The program takes `data` for its packet, and each run finds it as the last left it."""
+    """Run a program `times` times on one packet, `data`, and return it as the last run left it."""
     packet = ctypes.create_string_buffer(data, len(data))
     _call(_TEST_RUN, "=I4xIIQQI4x", fd, len(data), len(data), packet, packet, times)
     return packet.raw

@@ -28,7 +28,7 @@ _FOUND = 1 << 0 | 1 << 6 | 1 << 7 | 1 << 8
 _HEAD, _SAMPLE, _ANSWER = struct.Struct("=III4x"), struct.Struct("=II"), 18
 _SAMPLES_A_CALL = 16  # so that one system call stays within a few milliseconds
 _PACKET_BYTES = 64
-MODULES_BATCH = 32  # which a count of samples is meant for
+MODULES_BATCH = 32  # the module's batch size, which the `count` setting assumes
 # On the stack: struct bpf_fib_lookup with its fields, and the program's variables.
 _PARAMS, _IFINDEX, _SOURCE, _DESTINATION, _KEY, _HITS, _START = -64, -56, -48, -32, -72, -80, -88
 
@@ -38,11 +38,11 @@ class NothingToTime(Failure):
 
 
 def packed(family: str, texts: bytes) -> bytes:
-    return b"".join([socket.inet_pton(_AF[family], one) for one in texts.decode().split()])
+    return b"".join([socket.inet_pton(_AF[family], text) for text in texts.decode().split()])
 
 
 def _start(code: bpf.Program, batches: int, size: int) -> None:
-    """Leaves the context in R9, the packet in R6, the batch in R7, and 0 in R8."""
+    """Emit code that puts the context in R9, the packet in R6, the batch in R7, and 0 in R8."""
     code.do(MOVE, R9, R1)
     code.load(4, R6, R9, _DATA)
     code.load(4, R2, R9, _DATA_END)
@@ -66,10 +66,10 @@ def _end(code: bpf.Program) -> bpf.Program:
 
 
 class Probe(ExitStack):
-    """Takes the module's settings, and gives its answers and figures. Leaving it frees all."""
+    """Times lookups with the module's settings and result formats. Exiting it frees everything."""
 
     def __init__(self, family: str, settings: Settings, pause: Callable[[], None]) -> None:
-        """`pause` is called between two system calls."""
+        """Set up a probe that calls `pause` between two system calls."""
         super().__init__()
         self._af, self._settings, self._pause = _AF[family], settings, pause
         self._width = 4 if family == "ipv4" else 16
@@ -83,14 +83,14 @@ class Probe(ExitStack):
         return fd
 
     def _upload(self, addresses: bytes) -> tuple[int, int]:
-        """The map, and its batches. The last is filled up from the start."""
+        """Return a map of the addresses, and its number of batches. The last batch wraps around."""
         size = BATCH * self._width
         count = -(-len(addresses) // size)
         whole = (addresses + addresses[:size] * -(-size // len(addresses)))[: count * size]
         return self._owned(bpf.array(whole, size)), count
 
     def _lookup(self, code: bpf.Program, is_real: bool = True) -> None:
-        """Of the address at R7. Leaves 1 in R1 if it has a route, and otherwise 0."""
+        """Emit a lookup of the address at R7, which leaves 1 in R1 if it has a route, or else 0."""
         code.label("next")
         for offset in range(_PARAMS, 0, 8):
             code.store(8, STACK, offset, 0)
@@ -118,7 +118,7 @@ class Probe(ExitStack):
         code.jump(bpf.IF_BELOW, R8, BATCH, "next")
 
     def _answerer(self, batches: int) -> bpf.Program:
-        """Writes the records of the module's `answers`."""
+        """Return a program that writes a batch's results as records of the module's `answers`."""
         _start(code := bpf.Program(), batches, _HEAD.size + BATCH * _ANSWER)
         self._lookup(code)
         code.store(1, R6, _HEAD.size + 16, R1)
@@ -183,7 +183,7 @@ class Probe(ExitStack):
         return addresses and self.answer(addresses)[16::_ANSWER]
 
     def prepare(self, addresses: bytes) -> bytes:
-        """Keeps either the hits or the misses for timing, and returns the answers."""
+        """Keep either the hits or the misses for timing, and return the answers."""
         answers, width = addresses and self.answer(addresses), self._width
         hits, self._wanted = answers[16::_ANSWER], int(not self._settings.get("time_misses"))
         self._counts = {"hits": str(hits.count(1)), "misses": str(hits.count(0))}
@@ -197,7 +197,7 @@ class Probe(ExitStack):
         return answers
 
     def _take(self, program: int, start: int, count: int) -> list[tuple[int, int]]:
-        """Each batch's nanoseconds and hits."""
+        """Run `count` batches from `start`, and return the nanoseconds and hits of each."""
         samples: list[tuple[int, int]] = []
         while (left := count - len(samples)) > 0:
             times = min(left, _SAMPLES_A_CALL)
@@ -208,7 +208,7 @@ class Probe(ExitStack):
         return samples
 
     def measure(self) -> Figures:
-        """Goes on from where the last call ended. The loop's own cost is subtracted."""
+        """Time lookups from where the last call ended, and subtract the loop's own cost."""
         settings, start = self._settings, self._next
         if settings.get("modelled"):  # counts: of two passes, one has no tick in a given batch
             passes = (self._take(self._real, 0, self._batches) for _ in range(2))
@@ -233,7 +233,7 @@ class Probe(ExitStack):
         median = statistics.median(costs)
         return self._counts | {
             "median": f"{median:.3f}",
-            "mad": f"{statistics.median(abs(one - median) for one in costs):.3f}",
+            "mad": f"{statistics.median(abs(cost - median) for cost in costs):.3f}",
             "mean": f"{statistics.fmean(costs):.3f}",
             "overhead": f"{overhead:.0f}",
             "resolution": f"{1 / BATCH:.3f}",

@@ -14,7 +14,7 @@ from kbench.guest import Failure
 Messages = bytes | bytearray | memoryview  # all of one size
 
 MESSAGES_PER_SEND = 1000
-patient = False  # with an old kernel, which may run short of memory that it is about to refill
+patient = False  # True for an old kernel, which may run short of memory that it will soon refill
 _SHORT_SEND, _TRIES, _REFILL_S = 16, 20, 0.001
 _BYTES_PER_SEND = 1 << 17  # a send that passes the socket's buffer fails whole
 
@@ -42,13 +42,13 @@ class Refused(Failure):
 
 
 def _ask_for(sock: socket.socket, option: int) -> None:
-    """One that an old kernel does not have, and that a lab can do without."""
+    """Turn on a socket option if the kernel has it. A lab on an old kernel can do without."""
     with suppress(OSError):
         sock.setsockopt(SOL_NETLINK, option, 1)
 
 
 def connect() -> socket.socket:
-    """A socket for the calling thread's network namespace."""
+    """Open a routing netlink socket in the calling thread's network namespace."""
     sock = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
     _ask_for(sock, _NETLINK_CAP_ACK)
     _ask_for(sock, _NETLINK_EXT_ACK)
@@ -72,7 +72,7 @@ def raise_any_error(reply: bytes | bytearray) -> None:
 
 
 def send(sock: socket.socket, messages: Messages) -> None:
-    """The kernel handles messages within send(), so any error is queued when it returns."""
+    """Send messages and raise any error. The kernel queues its errors before send() returns."""
     sock.send(messages)
     overflowed = False
     while True:
@@ -99,14 +99,14 @@ def count(messages: Messages) -> int:
 
 
 def withdrawals(messages: bytes) -> bytearray:
-    """The same messages, with the next type and only NLM_F_REQUEST, on little-endian x86."""
+    """Return the messages as deletions: the next type, and only NLM_F_REQUEST (little-endian)."""
     total, size, changed = count(messages), _size(messages), bytearray(messages)
     changed[4::size], changed[7::size] = bytes(t + 1 for t in messages[4:5]) * total, bytes(total)
     return changed
 
 
 def batches(messages: list[str]) -> list[bytearray]:
-    """Of hexadecimal messages of any sizes, which then ask for no ACK."""
+    """Join hexadecimal messages of any sizes into buffers that fit a send, asking for no ACK."""
     joined = [bytearray()]
     for message in map(bytearray.fromhex, messages):
         message[6] &= ~_NLM_F_ACK
@@ -123,9 +123,9 @@ def dump(
     clock: Callable[[], float] = float,
     take: Callable[[memoryview], None] = lambda _: None,
 ) -> tuple[int, float]:
-    """How many messages came, and the time spent in asking and receiving. `take` gets them."""
+    """Pass a dump to `take`. Return its number of messages, and the time in send and receive."""
     request = struct.pack("=IHHI4x", 16 + len(body), kind, _DUMP_FLAGS, _DUMP_SEQUENCE) + body
-    buffer, found = bytearray(1 << 16), 0
+    buffer, received = bytearray(1 << 16), 0
     with connect() as sock:
         _ask_for(sock, _NETLINK_GET_STRICT_CHK)
         started = clock()
@@ -140,21 +140,21 @@ def dump(
                 raise Failure("the kernel ended a dump with an error") from error
             spent += clock() - started
             raise_any_error(buffer[:size])
-            found += buffer.count(header, 0, size)
+            received += buffer.count(header, 0, size)
             take(memoryview(buffer)[:size])
             if buffer.startswith(_DONE, size - 20) and not any(buffer[size - 4 : size]):
-                return found - 1, spent
+                return received - 1, spent
             beat()
 
 
 def split(messages: memoryview, parts: int) -> list[memoryview]:
-    """As evenly as whole messages allow."""
+    """Split the messages into `parts`, as evenly as whole messages allow."""
     cuts = [count(messages) * part // parts * _size(messages) for part in range(parts + 1)]
     return [messages[start:end] for start, end in pairwise(cuts)]
 
 
 def _send_again(sock: socket.socket, message: memoryview) -> None:
-    """It may have been taken the first time."""
+    """Resend a message, retrying on ENOMEM. EEXIST means that it was taken the first time."""
     for tries_left in reversed(range(_TRIES)):
         try:
             return send(sock, message)
@@ -183,7 +183,7 @@ def _send_patiently(sock: socket.socket, messages: memoryview) -> None:
 def send_all(
     sock: socket.socket, messages: Messages, on_send: Callable[[int], None] = lambda _: None
 ) -> None:
-    """`on_send` hears how many have gone."""
+    """Send the messages in batches, calling `on_send` after each with the number sent so far."""
     size, total, view = _size(messages), count(messages), memoryview(messages)
     step = min(_SHORT_SEND if patient else MESSAGES_PER_SEND, _BYTES_PER_SEND // size)
     for first in range(0, total, step):
