@@ -40,7 +40,7 @@ class WrongAnswer(LabError):
 
 
 class DiskFull(KbenchError):
-    """No lab or kernel is to blame, and the next would fail too."""
+    """A disk is full. No lab or kernel is to blame, and the next one would fail too."""
 
     def __init__(self, folder: object) -> None:
         super().__init__(
@@ -56,7 +56,7 @@ class KernelError(LabError):
 
 
 def unknown(what: str, word: object, known: Iterable[str]) -> InputError:
-    """For a word that is none of those `known`, with the nearest if any is near."""
+    """Return the error for a word that is not in `known`, suggesting the nearest if one is near."""
     names = list(known)
     near = difflib.get_close_matches(str(word).lower()[:100], names, 1)
     hint = "".join(f"The nearest is {name!r}. " for name in near)
