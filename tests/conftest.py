@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,40 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+_NEEDS_KERNEL = {"uml", "x86", "history"}
+
+
+def pytest_configure():
+    """A script's background job ignores Ctrl-C, and so would every program that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for signum in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signum, signal.SIG_DFL)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share their runs, and so a worker. So do all that use the one build tree."""
+    for item in items:
+        if _NEEDS_KERNEL.intersection(item.fixturenames) or item.get_closest_marker("slow"):
+            item.add_marker("kernel")
+        uses_tree = item.get_closest_marker("build_tree")
+        item.add_marker(pytest.mark.xdist_group("build_tree" if uses_tree else item.path.stem))
+
+
+@pytest.fixture(scope="session")
+def _cache_without_kernels(tmp_path_factory):
+    """No source can be downloaded into it, since a file has the name of their folder."""
+    (folder := tmp_path_factory.mktemp("cache")).joinpath("downloads").touch()
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _quick_tests_get_no_kernel(request, _cache_without_kernels):
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("kernel"):
+            patch.setenv("KBENCH_CACHE", str(_cache_without_kernels))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -7,17 +7,20 @@ import re
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+import forked
 from kbench.engines.base import Parallelism
 from kbench.engines.qemu import Icount
 from kbench.errors import WrongAnswer
 from kbench.host import cpus, process
+from kbench.report import show
+from kbench.results import store
 from kbench.run import plan
 from kbench.run.harness import Harness
 from kbench.run.job import Job
@@ -47,14 +50,21 @@ def command(*words, status=0, feed="", timeout=900, **options):
     words = list(map(str, words))
     with process.group(words, stdin=pipe, stdout=pipe, stderr=pipe, **options) as child:
         out, err = child.communicate(feed.encode() if isinstance(feed, str) else feed, timeout)
-    done = subprocess.CompletedProcess(words, child.returncode, out.decode(), err.decode())
+    return _ended(
+        subprocess.CompletedProcess(words, child.returncode, out.decode(), err.decode()), status
+    )
+
+
+def _ended(done, status):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
 
-def kbench(*words, **options):
-    return command(KBENCH, *words, **options)
+def kbench(*words, status=0, feed="", **options):
+    """For a test of the installed command's start-up or of a pipe, use `command(KBENCH, ...)`."""
+    feed = feed.encode() if isinstance(feed, str) else feed
+    return _ended(forked.run(list(map(str, words)), feed, **options), status)
 
 
 def as_root_in_own_mounts(script):
@@ -65,8 +75,10 @@ def as_root_in_own_mounts(script):
 
 
 def rows(folder, **columns):
-    printed = kbench("show", folder, "--format", "csv").stdout
-    return [row for row in csv.DictReader(io.StringIO(printed)) if columns.items() <= row.items()]
+    with redirect_stdout(printed := io.StringIO()):
+        show.as_csv(store.read(Path(folder)))
+    printed.seek(0)
+    return [row for row in csv.DictReader(printed) if columns.items() <= row.items()]
 
 
 def value(folder, metric, **columns):
