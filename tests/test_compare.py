@@ -101,7 +101,7 @@ def test_one_step_of_the_clock_in_a_few_boots_is_no_verdict():
 def test_too_few_boots_or_boots_of_different_sittings_get_no_verdict():
     assert verdicts({"a": [[100, 100]], "b": [[200, 200]]}) == [UNJUDGED]
     run = invented.run(
-        {"a": [[100] * 6], "b": [[200] * 6]}, edit=lambda p: p.update(session=p["kernel"])
+        {"a": [[100] * 6], "b": [[200] * 6]}, edit=lambda p: p.update(sitting=p["kernel"])
     )
     assert [change.verdict for change in changes(run)] == [UNJUDGED]
 
