@@ -2,10 +2,12 @@
 
 import copy
 import json
+import os
 import shutil
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 import invented
 from kbench.errors import InputError
@@ -64,6 +66,28 @@ def test_an_edit_is_named(tmp_path, edit, cause):
     edit(manifest, points)
     with pytest.raises(InputError, match=cause):
         store.read(invented.write(tmp_path, manifest, points))
+
+
+def test_the_manifest_is_written_only_for_a_boot_that_adds_to_it(tmp_path):
+    run = invented.run({"a": [[100] * 4, [300]]}, route_sets={})
+    first, second, third, fourth, other_point = run.points
+    file = tmp_path / store.MANIFEST
+
+    with store.writer(tmp_path, run.manifest) as writer:
+
+        def rewrites(record, cmdline):
+            os.utime(file, (0, 0))
+            writer.append(record, "digest", cmdline)
+            return file.stat().st_mtime != 0
+
+        assert rewrites(first, "")
+        assert rewrites(second, "quiet")
+        assert rewrites(replace(third, tsc_khz=5), "quiet")
+        assert not rewrites(replace(fourth, tsc_khz=6), "loud")
+        assert rewrites(other_point, "quiet")
+    stored = store.read(tmp_path)
+    assert (stored.manifest.kernels[0].cmdline, stored.manifest.machine.tsc_khz) == ("quiet", 5)
+    assert len(stored.points) == 5
 
 
 def _without_each_part(document):

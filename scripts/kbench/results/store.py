@@ -54,7 +54,7 @@ class Run:
 
     @property
     def kernels(self) -> list[KernelFacts]:
-        """Those that have a point, in the order given."""
+        """The kernels that have a point, in the order that the user gave them."""
         measured = {point.kernel for point in self.points}
         return [kernel for kernel in self.manifest.kernels if kernel.label in measured]
 
@@ -77,7 +77,7 @@ def _decode(text: bytes, kind: type[_Stored], where: str, remedy: str) -> _Store
 
 
 def _whole_lines(points: Path) -> bytes:
-    """A full disk or a power cut may leave part of a last line."""
+    """Read the file without the partial last line that a full disk or a power cut may leave."""
     data = points.read_bytes() if points.exists() else b""
     if data[data.rfind(b"\n") + 1 :].rstrip().endswith(b"]}"):  # whole, but for its newline
         return data + b"\n"
@@ -94,33 +94,35 @@ def _manifest(folder: Path) -> Manifest:
     return _decode(text, Manifest, str(file), remedy)
 
 
-def _misfit(point: Record, manifest: Manifest) -> str:
-    """What shows that the line is not of this run, or was edited."""
-    if point.kernel not in (kernel.label for kernel in manifest.kernels):
+def _mismatch(point: Record, manifest: Manifest, labels: set[str]) -> str:
+    """Return what shows that a line is not of this run or was edited, or "" if nothing does."""
+    if point.kernel not in labels:
         return f"its kernel {point.kernel!r} is not in {MANIFEST}"
     if point.point_name not in manifest.route_sets:
         return f"its point {point.point_name!r} is not in {MANIFEST}"
-    if len({(one.metric, one.function, one.pattern) for one in point.values}) < len(point.values):
+    if len({(value.metric, value.function, value.pattern) for value in point.values}) < len(
+        point.values
+    ):
         return "it has a figure twice"
-    for one in point.values:
-        metric = metrics.find(one.metric)
-        if metric.meaning and one.unit != (unit := metric.unit or manifest.engine.unit):
-            return f"its {one.metric} is in {one.unit!r}, and not in {unit}"
+    for value in point.values:
+        metric = metrics.find(value.metric)
+        if metric.meaning and value.unit != (unit := metric.unit or manifest.engine.unit):
+            return f"its {value.metric} is in {value.unit!r}, and not in {unit}"
     return ""
 
 
 def _run(folder: Path) -> Run:
     manifest = _manifest(folder)
-    lines = [
-        one for one in enumerate(_whole_lines(folder / POINTS).splitlines(), 1) if one[1].strip()
-    ]
+    labels = {kernel.label for kernel in manifest.kernels}
+    numbered = enumerate(_whole_lines(folder / POINTS).splitlines(), 1)
+    lines = [(number, line) for number, line in numbered if line.strip()]
     boots: dict[object, tuple[int, Record]] = {}
     for number, line in lines:
         where = f"{folder / POINTS}, line {number}"
         point = _decode(line, Record, where, "Restore that line, or remove it.")
-        if misfit := _misfit(point, manifest):
+        if mismatch := _mismatch(point, manifest, labels):
             remedy = "Undo the edit, or remove that line. To name a kernel, use label= in its SPEC."
-            raise InputError(f"{where}: {misfit}", remedy)
+            raise InputError(f"{where}: {mismatch}", remedy)
         boot = point.kernel, point.point_key, point.boot, point.session
         first, same = boots.setdefault(boot, (number, point))
         if same != point:
@@ -165,7 +167,7 @@ def require_resumable(folder: Path, wanted: Manifest) -> None:
 
 
 def unfinished(home: Path, wanted: Manifest) -> Path | None:
-    """The newest run of the same plan, if it did not finish or holds a wrong answer."""
+    """Return the newest run of the same plan, if it did not finish or holds a wrong answer."""
     for folder in sorted((path.parent for path in home.glob(f"*/{MANIFEST}")), reverse=True):
         try:
             if _resumes(_manifest(folder), wanted):
@@ -199,22 +201,22 @@ class Writer:
                 partial.write_bytes(whole)
         self._save(complete=False)
 
-    def has(self, kernel: str, place: PointKey, boot: int) -> bool:
-        return (kernel, place, boot) in self._done
+    def has(self, kernel: str, point: PointKey, boot: int) -> bool:
+        return (kernel, point, boot) in self._done
 
     def has_any(self, kernel: str) -> bool:
         return any(key[0] == kernel for key in self._done)
 
     def done(self, kernel: str) -> frozenset[tuple[PointKey, int]]:
-        return frozenset((place, boot) for label, place, boot in self._done if label == kernel)
+        return frozenset((point, boot) for label, point, boot in self._done if label == kernel)
 
     def add_kernel(self, kernel: KernelFacts) -> None:
-        """For one that was not yet built when the run began."""
-        if kernel.label not in (one.label for one in self.manifest.kernels):
+        """Add a kernel that was not yet built when the run began."""
+        if kernel.label not in (known.label for known in self.manifest.kernels):
             self._save(kernels=[*self.manifest.kernels, kernel])
 
     def order_kernels(self, labels: list[str]) -> None:
-        """Any others come last."""
+        """Sort the manifest's kernels as `labels` are, with any others last."""
         places = {label: place for place, label in enumerate(labels)}
         kernels = sorted(self.manifest.kernels, key=lambda k: places.get(k.label, len(places)))
         self._save(kernels=kernels)
@@ -225,16 +227,17 @@ class Writer:
             partial.write_bytes(msgspec.json.format(encode(self.manifest), indent=1) + b"\n")
 
     def append(self, record: Record, route_set_digest: str, cmdline: str) -> None:
-        """What only a boot can tell, the command line and the TSC's rate, goes to the manifest."""
-        machine = self.manifest.machine
-        self._save(
-            kernels=[
-                replace(one, cmdline=one.cmdline or cmdline) if one.label == record.kernel else one
-                for one in self.manifest.kernels
-            ],
-            machine=replace(machine, tsc_khz=machine.tsc_khz or record.tsc_khz),
-            route_sets=self.manifest.route_sets | {record.point_name: route_set_digest},
-        )
+        """Store a boot. The manifest is written only if the boot adds something to it."""
+        machine, route_sets = self.manifest.machine, self.manifest.route_sets
+        kernels = [
+            replace(k, cmdline=cmdline) if k.label == record.kernel and not k.cmdline else k
+            for k in self.manifest.kernels
+        ]
+        machine = replace(machine, tsc_khz=machine.tsc_khz or record.tsc_khz)
+        is_known = route_sets.get(record.point_name) == route_set_digest
+        if not is_known or (kernels, machine) != (self.manifest.kernels, self.manifest.machine):
+            route_sets = route_sets | {record.point_name: route_set_digest}
+            self._save(kernels=kernels, machine=machine, route_sets=route_sets)
         with (self.folder / POINTS).open("ab") as file:
             file.write(encode(record) + b"\n")
             file.flush()
@@ -245,13 +248,13 @@ class Writer:
     def finish(
         self, left_out: dict[str, str], complete: bool, code_sizes: dict[str, dict[str, int]]
     ) -> None:
-        """`code_sizes` has all the functions of each kernel, by its label, where they are known."""
+        """Write the final manifest. `code_sizes` has the size of each function, by kernel."""
         functions = sorted({name for point in self.points for name in point.functions})
         kernels = [
-            replace(one, code_sizes={name: sizes.get(name, 0) for name in functions})
-            if (sizes := code_sizes.get(one.label))
-            else one
-            for one in self.manifest.kernels
+            replace(kernel, code_sizes={name: sizes.get(name, 0) for name in functions})
+            if (sizes := code_sizes.get(kernel.label))
+            else kernel
+            for kernel in self.manifest.kernels
         ]
         self._save(kernels=kernels, left_out=left_out, complete=complete, records=len(self.points))
 
