@@ -14,6 +14,7 @@ KBENCH = str(Path(sys.executable).with_name("kbench"))
 class Cost:
     seconds: float
     peak_mib: float = 0
+    cpu_seconds: float = 0
 
 
 # A child inherits its parent's peak memory, so a small Python stands between and reports.
@@ -21,7 +22,8 @@ _WATCHER = """\
 import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - started, used.ru_maxrss / 1024, used.ru_utime + used.ru_stime)
 """
 
 
