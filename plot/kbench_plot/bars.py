@@ -1,8 +1,10 @@
 """Bar graphs: groups of bars that lie down, each with its name and its figure."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from kbench.report import captions, figures
 from kbench.report.datasets import Dataset
@@ -10,6 +12,8 @@ from kbench.results.rows import Row
 from kbench_plot import style, theme
 from kbench_plot.graph import Graph
 
+_MOST_BARS, _MOST_GROUPS, _CLOUD_ROWS = 80, 8, 6
+_CROWDED = " Each of the {:,} figures is a dot, in the run's order from the top. A few get bars. "
 _ROW_INCHES, _NAME_CHARACTERS_PER_INCH, _CHARACTER_INCHES = 0.27, 4.5, 0.075
 
 
@@ -33,6 +37,15 @@ class Bar:
         return f"{figure}  ({self.remark})" if self.remark else figure
 
 
+def _typical(bars: list[Bar]) -> list[Bar]:
+    """Return the first, the lowest, the median and the highest bar, each named as such."""
+    ranked = sorted((bar for bar in bars if bar.row.is_result), key=lambda bar: bar.row.least)
+    chosen = {"first": bars[0]}
+    if ranked:
+        chosen |= {"lowest": ranked[0], "median": ranked[len(ranked) // 2], "highest": ranked[-1]}
+    return [replace(bar, name=f"{role}: {bar.name}") for role, bar in chosen.items()]
+
+
 def graph(
     dataset: Dataset,
     name: str,
@@ -42,32 +55,39 @@ def graph(
     axis: str,
     scale: float = 1,
 ) -> Graph:
+    """Draw each group's bars. If they are too many, draw a dot for each, and a few as bars."""
+    rows, width = [bar.row for group in groups.values() for bar in group], style.inches()[0]
+    clouds: dict[str, list[float]] = {}
+    if len(rows) > _MOST_BARS:
+        if len(groups) > _MOST_GROUPS:
+            named = (replace(b, name=f"{key}, {b.name}") for key in groups for b in groups[key])
+            groups = {"All": list(named)}
+        clouds = {
+            heading: [np.nan if bar.row.value is None else bar.row.value / scale for bar in group]
+            for heading, group in groups.items()
+        }
+        groups = {heading: _typical(group) for heading, group in groups.items()}
+        note += _CROWDED.format(len(rows)) + style.CHOOSE
     bars = [bar for group in groups.values() for bar in group]
-    rows, width = [bar.row for bar in bars], style.inches()[0]
-    folded = {
-        bar.name: textwrap.wrap(
-            captions.printable(bar.name),
-            int(width * _NAME_CHARACTERS_PER_INCH),
-            max_lines=4,
-            placeholder=" …",
-        )
-        for bar in bars
-    }
+    wrapper = textwrap.TextWrapper(int(width * _NAME_CHARACTERS_PER_INCH), max_lines=4)
+    wrapper.placeholder = " …"
+    folded = {bar.name: wrapper.wrap(captions.printable(bar.name)) for bar in bars}
     pitch = max(1, 0.62 * max(map(len, folded.values())) + 0.2)
-    height = 1.2 + _ROW_INCHES * (pitch * len(bars) + 1.3 * len(groups))
+    height = 1.2 + _ROW_INCHES * (pitch * len(bars) + 1.3 * len(groups) + _CLOUD_ROWS * len(clouds))
     note += style.whiskers_note(rows)
     figure, (axes,) = style.canvas(dataset.only(rows), title, note, height=height)
     ticks, place = [], 0.0
-    beside: dict[str, Any] = {
-        "xytext": (5, 0),
-        "textcoords": "offset points",
-        "va": "center",
-        "size": 9.5,
-    }
+
+    def write(words: str, x: float, y: float, **look: Any) -> None:
+        look |= {"textcoords": "offset points", "va": "center", "size": 9.5}
+        axes.annotate(words, (x, y), (5, 0), **look).set_in_layout(False)
+
     for heading, group in groups.items():
-        axes.annotate(
-            captions.printable(heading), (0, place), weight="bold", **beside
-        ).set_in_layout(False)
+        write(captions.printable(heading), 0, place, weight="bold")
+        if cloud := clouds.get(heading):
+            heights = np.linspace(place + 0.8, place + _CLOUD_ROWS, len(cloud))
+            axes.scatter(cloud, heights, s=4, color=group[0].colour, linewidths=0)
+            place += _CLOUD_ROWS
         for bar in group:
             ticks.append(place + (1 + pitch) / 2)
             place += pitch
@@ -75,19 +95,15 @@ def graph(
             if bar.row.interval:
                 low, high = (bound / scale for bound in bar.row.interval)
                 axes.hlines(ticks[-1], low, high, color=theme.ink(), linewidth=1)
-            axes.annotate(bar.words(scale), (bar.reach / scale, ticks[-1]), **beside).set_in_layout(
-                False
-            )
+            write(bar.words(scale), bar.reach / scale, ticks[-1])
         place += 1.3
     axes.set_yticks(ticks, ["\n".join(folded[bar.name]) for bar in bars], size=9.5)
-    room = (
-        width
-        - 0.4
-        - _CHARACTER_INCHES * max((len(t) for lines in folded.values() for t in lines), default=0)
-    )
+    longest = max((len(text) for lines in folded.values() for text in lines), default=0)
+    room = width - 0.4 - _CHARACTER_INCHES * longest
     shares = [max(1 - _CHARACTER_INCHES * (len(bar.words(scale)) + 2) / room, 0.2) for bar in bars]
+    ends = [bar.reach / scale / share for bar, share in zip(bars, shares, strict=True)]
     axes.set_xlim(
-        0, max(bar.reach / scale / share for bar, share in zip(bars, shares, strict=True)) or 1
+        0, max(*ends, *(1.02 * (row.value or 0) / scale for row in rows if clouds), 0) or 1
     )
     axes.set(ylim=(place - 0.5, -0.7), xlabel=axis)
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")

@@ -27,7 +27,7 @@ def _groups(
 
 
 def _of_cases(dataset: Dataset, y_axis: y_axes.YAxis, rows: list[Row], suffix: str) -> Graph:
-    """What all the cases share is said once, in the note."""
+    """Draw a bar for each case. The note states what all the cases share."""
     shared = captions.shared_keys(rows)
     one_set = len(by(rows, "scenario", "table")) == 1
 
@@ -54,7 +54,7 @@ def _of_cases(dataset: Dataset, y_axis: y_axes.YAxis, rows: list[Row], suffix: s
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
-    """For one kernel and one family, where there are too few sizes for a curve."""
+    """Yield bar graphs for one kernel and family that have too few sizes for a curve."""
     rows, others = dataset.rows, list(y_axes.of_other_metrics(dataset.rows))
     for suffix, medians in datasets.lookups(rows).items():
         of = {"function": medians[0].function, "pattern": medians[0].pattern}
@@ -68,7 +68,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
 
 
 def patterns(dataset: Dataset) -> Iterator[Graph]:
-    """For one kernel and one family."""
+    """Yield bar graphs that compare the traffic patterns of one kernel and family."""
     medians = [row for row in pick(dataset.rows, metric="lookup") if row.pattern]
     y_axis = y_axes.lookup(dataset.unit)
     for number, ((family, function), rows) in enumerate(by(medians, "family", "function").items()):
@@ -81,17 +81,18 @@ def patterns(dataset: Dataset) -> Iterator[Graph]:
 
 
 def kernels(dataset: Dataset) -> Iterator[Graph]:
-    """For the points that several kernels have."""
+    """Yield a bar graph of the lookups that several kernels have in common."""
     lookups = by(pick(dataset.rows, metric="lookup"), *LOOKUP).values()
     if not (rows := largest([row for same in lookups if same[1:] for row in same])):
         return
 
+    changes = {change.row: change for change in dataset.changes}
+
     def remark(row: Row) -> str:
-        for change in dataset.changes:
-            if change.row is row:
-                size = "" if dataset.manifest.engine.timed else f"{change.difference:+.1f}, "
-                return f"{size}{change.change:+.1%}: {change.verdict}"
-        return ""
+        if not (change := changes.get(row)):
+            return ""
+        size = "" if dataset.manifest.engine.timed else f"{change.difference:+.1f}, "
+        return f"{size}{change.change:+.1%}: {change.verdict}"
 
     variant, y_axis = dataset.manifest.variant, y_axes.lookup(dataset.unit)
     title = f"{y_axis.title.capitalize()}{f': {variant.title}' if variant else ', by kernel'}"

@@ -35,44 +35,40 @@ def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
     operation, first = found[0].operation, found[0].rows[0]
     timed = first.unit == metrics.SECONDS
     axis, scale = ("Wall time (ms)", 1e-3) if timed else ("Million instructions", 1e6)
-    names = [_names(one.rows[0], operation.sized_by) for one in found]
+    names = [_names(curve.rows[0], operation.sized_by) for curve in found]
     shared = [word for word in names[0] if all(word in other for other in names)]
     labels = [", ".join(word for word in own if word not in shared) for own in names]
     name = f"{first.family}-{operation.name.replace('_', '-')}"
     title = f"{captions.family(first.family)}: {'time' if timed else 'instructions'} to "
     title += operation.deed
     note = f"Scenario: {', '.join(shared)}. {_COUNTED * (not timed)}"
-    if not all(len([row for row in one.rows if row.value]) > 1 for one in found):
+    if not all(len([row for row in curve.rows if row.value]) > 1 for curve in found):
         groups = grouped(
             (
                 Bar(label or operation.name, row, curves.look(number)["color"])
-                for number, (label, one) in enumerate(zip(labels, found, strict=True))
-                for row in one.rows
+                for number, (label, curve) in enumerate(zip(labels, found, strict=True))
+                for row in curve.rows
             ),
             lambda bar: f"{growth.size(bar.row):,} {operation.noun}",
         )
         return bars.graph(dataset, name, title, note, groups, axis, scale)
     drawn = []
-    for number, (label, one) in enumerate(zip(labels, found, strict=True)):
-        rows = [row for row in one.rows if row.value]
-        curve = Curve(label, rows, curves.look(number))
-        line = lines.line(curve, list(map(growth.size, rows)), rows, scale)
-        drawn.append(replace(line, label=label or operation.name, remark=_remark(one)))
+    for number, (label, curve) in enumerate(zip(labels, found, strict=True)):
+        rows = [row for row in curve.rows if row.value]
+        line = lines.of_curve(
+            Curve(label, rows, curves.look(number)), list(map(growth.size, rows)), rows, scale
+        )
+        drawn.append(replace(line, label=label or operation.name, remark=_remark(curve)))
     panel = lines.Panel(axis, drawn, may_be_logarithmic=True)
-    graph = lines.graph(
-        dataset,
-        name,
-        title,
-        f"{note} {_SLOPE * any(one.exponent is not None for one in found)}",
-        panel,
-    )
+    note += f" {_SLOPE}" * any(curve.exponent is not None for curve in found)
+    graph = lines.graph(dataset, name, title, note, panel)
     style.log_scale(graph.figure.axes[0], "x")
     graph.figure.axes[0].set_xlabel(operation.noun.capitalize())
     return graph
 
 
 def _is_asked(curve: growth.Curve) -> bool:
-    """The usual operations of a route set are drawn with its lookups."""
+    """Return whether the operation gets its own graph, which a route set's usual ones do not."""
     row, name = curve.rows[0], curve.operation.name
     about = row.manifest.operations.get(row.scenario, [metrics.LOOKUP])
     return name not in operations.USUAL or (name in about and metrics.LOOKUP not in about)

@@ -1,4 +1,4 @@
-"""What a writer asks of `kbench plot`: the graphs and series, and their size, form and style."""
+"""The options of `kbench plot`: the graphs and series, and their size, form and style."""
 
 import fnmatch
 import re
@@ -59,7 +59,9 @@ class Choice:
         return {n for n in names if any(fnmatch.fnmatch(n.lower(), p) for p in self.graphs)}
 
     def narrowed(self, runs: list[Run]) -> list[Run]:
-        """A word narrows its own column, and leaves the rows that have no such column."""
+        """Keep the rows that --series names. A word filters only the rows that have its column."""
+        if not _words(self.series):
+            return runs
         known = {
             text: name for run in runs for row in run.rows for name, text in _facets(row).items()
         }
@@ -85,4 +87,4 @@ class Choice:
         ]
         if not (kept := [run for run in kept if run.rows]):
             raise InputError(f"no figure is of all of {self.series}", "Name fewer series.")
-        return kept if words else runs
+        return kept

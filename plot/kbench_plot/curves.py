@@ -1,5 +1,6 @@
 """Which rows make one curve, what it is called, and how it looks."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,7 @@ class Curve:
     label: str
     rows: list[Row]  # of all metrics
     look: dict[str, Any]
-    kin: str = ""  # the label of the curves that differ from it in density alone
+    series: str = ""  # the label of the curves that differ from it in density alone
 
 
 def colour(scenario: str) -> str:
@@ -35,13 +36,13 @@ def colour(scenario: str) -> str:
 
 
 def look(number: int) -> dict[str, Any]:
-    """For curves that no route set's colour tells apart."""
+    """Return the colour, marker and line style of the curve with this number."""
     marker, linestyle = _MARKS[number % len(_MARKS)]
     return {"color": theme.colour(number), "marker": marker, "linestyle": linestyle}
 
 
 def name(row: Row, *but: str) -> str:
-    """Of its route set, in a graph of one family."""
+    """Name a row's route set, for a graph of one family."""
     stem = ROUTE_SETS[row.scenario][0] if row.scenario in ROUTE_SETS else row.scenario
     generated = row.table == "synthetic" and stem.startswith("/")
     return captions.printable(
@@ -50,8 +51,8 @@ def name(row: Row, *but: str) -> str:
 
 
 def meanings(rows: list[Row]) -> str:
-    """Sentences that explain the names."""
-    found = [ROUTE_SETS[one][1] for one in by(rows, "scenario") if one in ROUTE_SETS]
+    """Return sentences that explain the names of the rows' route sets."""
+    found = [ROUTE_SETS[name][1] for name in by(rows, "scenario") if name in ROUTE_SETS]
     views = [r for r in rows if ROUTE_SETS.get(r.scenario) == _FULL_VIEW]
     found[:0] = [_MODEL] * any(row.table == "synthetic" for row in views)
     found += [_DENSITY] * any("density" in row.params for row in rows)
@@ -59,16 +60,17 @@ def meanings(rows: list[Row]) -> str:
 
 
 def of_route_sets(rows: list[Row]) -> list[Curve]:
-    """The five route sets keep their colour in every graph. The sparser, the paler."""
+    """Return a curve for each route set. A built-in set has a fixed colour, paler if sparser."""
     found: list[Curve] = []
-    kins = grouped(rows, lambda row: (row.scenario, row.table, row.params.without("density")))
-    for number, ((scenario, *_), kin) in enumerate(kins.items()):
-        sets, own = grouped(kin, route_set).values(), look(number)
+    all_series = grouped(rows, lambda row: (row.scenario, row.table, row.params.without("density")))
+    earlier: Counter[str] = Counter()
+    for number, ((scenario, *_), series) in enumerate(all_series.items()):
+        sets, own = grouped(series, route_set).values(), look(number)
         if scenario in ROUTE_SETS:
-            earlier = sum(key[0] == scenario for key in [*kins][:number])
-            own |= {"color": colour(scenario), "linestyle": look(earlier)["linestyle"]}
+            own |= {"color": colour(scenario), "linestyle": look(earlier[scenario])["linestyle"]}
+            earlier[scenario] += 1
         for place, of_set in enumerate(sets):
             pale = _PALEST * place / max(len(sets) - 1, 1)
             shade = {"color": theme.faded(own["color"], pale), "linestyle": "--"} if place else {}
-            found.append(Curve(name(of_set[0]), of_set, own | shade, name(kin[0], "density")))
+            found.append(Curve(name(of_set[0]), of_set, own | shade, name(series[0], "density")))
     return found

@@ -1,10 +1,12 @@
 """Which drawings a set of runs gets, and their files."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from kbench import ui
 from kbench.host import paths
 from kbench.report.datasets import ARTICLES, Dataset, Run, merged
 from kbench.results.rows import Row, by, pick
@@ -41,17 +43,19 @@ _OF_KINDS: dict[str, Callable[[Dataset], Iterator[Drawing]]] = {
     "profile": flames.graphs,
     "tree": trees.diagrams,
 }
-
-
+_MOST_KERNELS = 12  # that get graphs of their own
 _AS_USUAL = Choice()
 
 
 def _suffixed(drawings: Iterable[Drawing], suffix: str) -> Iterator[Drawing]:
-    return (replace(one, name=f"{one.name}-{suffix}") if suffix else one for one in drawings)
+    return (
+        replace(drawing, name=f"{drawing.name}-{suffix}") if suffix else drawing
+        for drawing in drawings
+    )
 
 
-def _told(rows: list[Row], drawings: list[Drawing]) -> set[str]:
-    """The scenarios that these drawings show at every size; a user's, with its lookups."""
+def _covered(rows: list[Row], drawings: list[Drawing]) -> set[str]:
+    """Return the scenarios that the drawings show at every size. A user's needs its lookups."""
 
     def counts(row: Row) -> bool:
         return row.metric == "lookup" or not row.is_users
@@ -59,15 +63,15 @@ def _told(rows: list[Row], drawings: list[Drawing]) -> set[str]:
     def points(of: Iterable[Row]) -> set[tuple[str, str, int]]:
         return set(by(filter(counts, of), "scenario", "family", "routes"))
 
-    untold = points(pick(rows)) - points(row for drawing in drawings for row in drawing.rows)
-    return {row.scenario for row in rows} - {scenario for scenario, *_ in untold}
+    missing = points(pick(rows)) - points(row for drawing in drawings for row in drawing.rows)
+    return {row.scenario for row in rows} - {scenario for scenario, *_ in missing}
 
 
 def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
-    """A scenario that its own graphs do not cover is drawn against its size, or as bars."""
+    """Yield one kernel's graphs. A scenario that has none of its own gets curves or bars."""
     own = [drawing for draw in _OF_SCENARIOS for drawing in draw(dataset)]
     # A route set stays a curve against its size, though its levels are drawn too.
-    drawn = _told(dataset.rows, own) - set(curves.ROUTE_SETS)
+    drawn = _covered(dataset.rows, own) - set(curves.ROUTE_SETS)
     for rows in by(dataset.rows, "family").values():
         if rest := [row for row in rows if row.scenario not in drawn]:
             if len(by(rest, "routes")) > 1 + all(row.is_users for row in rest):
@@ -76,6 +80,16 @@ def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
                 yield from cases.graphs(dataset.only(rest))
             yield from cases.patterns(dataset.only(rest))
     yield from own
+
+
+def left_out(datasets: Iterable[Dataset]) -> Iterator[str]:
+    """Yield a sentence for each dataset in which some kernels get no graphs of their own."""
+    for kernels in (dataset.kernels for dataset in datasets if dataset.sort not in _OF_KINDS):
+        if len(kernels) > _MOST_KERNELS:
+            yield (
+                f"Of {len(kernels):,} kernels, only the first and the last get graphs of their "
+                f"own. Choose up to {_MOST_KERNELS} with `kbench plot --series LABEL,...`."
+            )
 
 
 def _of_dataset(dataset: Dataset) -> Iterator[Drawing]:
@@ -88,31 +102,36 @@ def _of_dataset(dataset: Dataset) -> Iterator[Drawing]:
     alike = len({frozenset(by(rows, "scenario")) for rows in of_kernels.values()}) == 1
     if alike:
         yield from cases.kernels(dataset)
-    for label, rows in of_kernels.items():
+    shown = list(of_kernels.items())
+    for label, rows in [shown[0], shown[-1]] if shown[_MOST_KERNELS:] else shown:
         yield from _suffixed(_of_kernel(dataset.only(rows), several), label if several else "")
     if not alike:
         yield from cases.kernels(dataset)
 
 
 def drawings(runs: list[Run], choice: Choice = _AS_USUAL) -> Iterator[tuple[Dataset, Drawing]]:
-    """Engines never share a graph. Use each drawing before asking for the next."""
+    """Yield each drawing under a unique name. Use each before asking for the next."""
     datasets = merged(choice.narrowed(runs))
-    engines, sorts = {one.engine for one in datasets}, {one.sort for one in datasets}
-    names: list[str] = []
+    engines, sorts = by(datasets, "engine"), by(datasets, "sort")
+    names: Counter[str] = Counter()
     with theme.applied(choice.style, choice.inches):
         for dataset in datasets:
             suffix = [dataset.sort] if dataset.sort == ARTICLES and "" in sorts else []
             suffix += [dataset.engine] if len(engines) > 1 else []
             for drawing in _suffixed(_of_dataset(dataset), "-".join(suffix)):
                 name = re.sub(r"[^\w.=]+", "-", drawing.name, flags=re.ASCII)[:120].strip("-")
-                names.append(name)
-                name += f"-{names.count(name)}" * (names.count(name) > 1)
+                names[name] += 1
+                name += f"-{names[name]}" * (names[name] > 1)
                 yield dataset, replace(drawing, name=name)
 
 
 def save(runs: list[Run], folder: Path, choice: Choice = _AS_USUAL) -> list[Path]:
-    """Write each drawing, with its data as CSV. Returns the files of the first form."""
-    wanted = choice.graphs and choice.wanted([one.name for _, one in drawings(runs, choice)])
+    """Write each drawing, with its data as CSV, and return the files of the first format."""
+    for sentence in left_out(merged(choice.narrowed(runs))):
+        ui.warn(sentence)
+    wanted = choice.graphs and choice.wanted(
+        [drawing.name for _, drawing in drawings(runs, choice)]
+    )
     written = []
     for _, drawing in drawings(runs, choice):
         if not wanted or drawing.name in wanted:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
@@ -10,14 +11,14 @@ from kbench.report import captions
 from kbench.report.datasets import Dataset
 from kbench.results import parts
 from kbench.results.records import Params
-from kbench.results.rows import Row, by, columns, pick
+from kbench.results.rows import Row, by, pick
 from kbench_plot import style
 from kbench_plot.graph import Graph
 
 _COLOURS = {"walk": "#8ec7ea", "rules": "#f5c15c", "rest": "#d4d4d4"}
 _LEAST_PERCENT = 0.3
 _CHARACTERS_PER_INCH = 15
-_ROW_INCHES = 0.23
+_ROW_INCHES, _MOST_PANELS = 0.23, 12
 _NOTE = (
     "A frame's width is its share of {}; its callees stand on it, in alphabetical "
     "order. What the compiler inlined counts with its caller."
@@ -37,9 +38,9 @@ _Frame = tuple[tuple[str, ...], float, float]  # its stack, where it starts, and
 
 def _frames(stacks: Mapping[str, float]) -> list[_Frame]:
     spans: dict[tuple[str, ...], list[float]] = {}
-    at = 0.0
+    at, total = 0.0, sum(stacks.values())
     for names, samples in sorted((tuple(stack.split(";")), n) for stack, n in stacks.items()):
-        width = 100 * samples / sum(stacks.values())
+        width = 100 * samples / total
         for depth in range(len(names)):
             spans.setdefault(names[: depth + 1], [at, 0])[1] += width
         at += width
@@ -74,10 +75,10 @@ def _profiles(dataset: Dataset) -> Iterator[_Profile]:
             yield _Profile(row, value.stacks, _COUNTED[row.metric])
 
 
-def _graph(dataset: Dataset, profiles: list[_Profile]) -> Graph:
+def _graph(dataset: Dataset, own: list[Row], every: list[_Profile]) -> Graph:
+    profiles = every[:_MOST_PANELS]
     row, measure = profiles[0].row, profiles[0].measure
     counted = measure != _SAMPLES
-    own = pick(dataset.rows, **columns(row, *_LOOKUP))
     flames = [_frames(profile.stacks) for profile in profiles]
     depth = max(len(names) for frames in flames for names, _, _ in frames)
     title = (
@@ -85,6 +86,8 @@ def _graph(dataset: Dataset, profiles: list[_Profile]) -> Graph:
     )
     note = _NOTE.format(f"the {measure}, as counted" if counted else "perf's samples")
     note += f" {row.routes:,} routes of {row.scenario} ({row.table}); {row.pattern}."
+    if every[_MOST_PANELS:]:
+        note += f" These are the first {_MOST_PANELS} of {len(every):,} cases. {style.CHOOSE}"
     height = 1.1 + len(profiles) * (0.65 + depth * _ROW_INCHES)
     figure, all_axes = style.canvas(dataset.only(own), title, note, len(profiles), height)
     for axes, profile, frames in zip(all_axes, profiles, flames, strict=True):
@@ -94,14 +97,8 @@ def _graph(dataset: Dataset, profiles: list[_Profile]) -> Graph:
             Patch(color=_COLOURS[part], label=f"{name} {percents[part]:.0f}%")
             for part, name in parts.NAMES.items()
         ]
-        axes.legend(
-            handles=handles,
-            loc="lower right",
-            bbox_to_anchor=(1, 0.97),
-            ncols=3,
-            columnspacing=1,
-            handlelength=1,
-        )
+        spacing: dict[str, Any] = {"ncols": 3, "columnspacing": 1, "handlelength": 1}
+        axes.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 0.97), **spacing)
         params, total = profile.row.params, sum(profile.stacks.values())
         setting = {Params(rules=0): "No rule", Params(rules=1): "One rule"}.get(params, params)
         amount = (
@@ -109,12 +106,13 @@ def _graph(dataset: Dataset, profiles: list[_Profile]) -> Graph:
         )
         axes.set_title(f"{setting}: {amount}")
     all_axes[-1].set_xlabel(f"Share of {measure} (%)")
-    shown = [profile.row for profile in profiles] if counted else []
-    shown = shown or [one for one in own if one.metric.startswith("share_")]
+    shown = [profile.row for profile in every] if counted else []
+    shown = shown or [share for share in own if share.metric.startswith("share_")]
     suffix = f"-{row.metric.removeprefix('lookup_')}" * counted
     return Graph(f"{row.family}-flame-{row.function}{suffix}", title, shown, figure)
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
-    for profiles in by(_profiles(dataset), "measure", *(f"row.{n}" for n in _LOOKUP)).values():
-        yield _graph(dataset, profiles)
+    rows = by(pick(dataset.rows), *_LOOKUP)
+    for key, profiles in by(_profiles(dataset), "measure", *(f"row.{n}" for n in _LOOKUP)).items():
+        yield _graph(dataset, rows[key[1:]], profiles)

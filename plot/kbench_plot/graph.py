@@ -1,5 +1,6 @@
-"""What every drawing is to those who save it or put it in a page."""
+"""A finished drawing, which can be saved as a file or put in a page."""
 
+import functools
 import io
 import re
 from abc import ABC, abstractmethod
@@ -43,12 +44,12 @@ class Drawing(ABC):
 
     @abstractmethod
     def render(self, form: str) -> bytes:
-        """In one of FORMS, with its title and caption."""
+        """Return the picture in one of FORMS, with its title and caption."""
 
     @abstractmethod
     def _bare_svg(self) -> bytes: ...
 
-    @property
+    @functools.cached_property
     def csv(self) -> str:
         return show.csv_with_params(self.rows)
 
@@ -57,14 +58,14 @@ class Drawing(ABC):
         paths.require_own(file, _OWN[file.suffix].match)
 
     def inline(self) -> str:
-        """An svg element without title or caption, which a page sets as text. Call it last."""
+        """Return an svg element with no title or caption. Call it last, since it hides them."""
         svg = self._bare_svg().decode()
         return svg[svg.index("<svg") :]
 
 
 @dataclass(frozen=True)
 class Graph(Drawing):
-    """`figure` is from `style.canvas`, and its first text is the caption."""
+    """A matplotlib drawing. `figure` is from `style.canvas`, and its first text is the caption."""
 
     figure: Figure
 
@@ -101,7 +102,7 @@ class Diagram(Drawing):
         return " ".join(self.caption_lines)
 
     def require_own(self, file: Path) -> None:
-        """Graphviz stores no title, so its pictures are known by the data beside them."""
+        """Recognise a picture by the CSV beside it, since Graphviz stores no title."""
         data = file.with_suffix(".csv")
         if file.suffix not in (".png", ".pdf") or not data.exists():
             super().require_own(file)

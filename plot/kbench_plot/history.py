@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from kbench.judge.change import UNJUDGED, Change
 from kbench.report import captions, datasets
 from kbench.report.datasets import Dataset
-from kbench.results.rows import Row, by, columns, largest, pick
+from kbench.results.rows import by, columns, largest, pick
 from kbench.results.versions import version_order
 from kbench_plot import curves, lines, steps, style, theme, y_axes
 from kbench_plot.graph import Graph
@@ -26,13 +26,6 @@ _NAMED = "Dashed lines mark the changes that Vincent Bernat's articles name. {}"
 _UNJUDGED = "The steps are not judged, and may be noise."
 
 
-def _name_steps(axes: Axes, place: float, found: list[steps.Step]) -> None:
-    """Above the plot, where no curve can cross the words."""
-    axes.axvline(place, color=theme.faint(), linewidth=0.8, linestyle=(0, (5, 4)), zorder=1)
-    releases, above = ", ".join(step.release for step in found), axes.get_xaxis_transform()
-    axes.text(place, 1.005, releases, transform=above, ha="center", va="bottom", size=9)
-
-
 class _Timeline:
     def __init__(self, dataset: Dataset, family: str) -> None:
         self._dataset, self._family = dataset, family
@@ -40,8 +33,8 @@ class _Timeline:
         self._places = {kernel.label: place for place, kernel in enumerate(ordered)}
         self._named = {
             place + 0.5: found
-            for place, (one, later) in enumerate(pairwise(ordered))
-            if (found := steps.between(family, one.release, later.release))
+            for place, (earlier, later) in enumerate(pairwise(ordered))
+            if (found := steps.between(family, earlier.release, later.release))
         }
         self.rows = largest(pick(dataset.rows, family=family))
 
@@ -50,7 +43,7 @@ class _Timeline:
             rows = pick(curve.rows, metric=y_axis.metric, **of)
             if rows := sorted(rows, key=lambda row: self._places[row.kernel]):
                 places = [self._places[row.kernel] for row in rows]
-                yield lines.line(curve, places, rows, y_axis.scale)
+                yield lines.of_curve(curve, places, rows, y_axis.scale)
 
     def _versions_axis(self, axes: Axes) -> None:
         count = len(self._places)
@@ -67,7 +60,7 @@ class _Timeline:
         taken: list[tuple[int, float]] = []
         for change in sorted(changes, key=lambda step: -abs(step.change)):
             place, value = self._places[change.row.kernel], change.row.figure / scale
-            look = {"color": panel.colour(change.row), "markeredgecolor": theme.ink()}
+            look = {"color": panel.colours[change.row], "markeredgecolor": theme.ink()}
             axes.plot(place, value, "^" if change.difference > 0 else "v", markersize=9, **look)  # type: ignore[arg-type]
             reach = len(self._places) / 15
             clear = all(abs(place - x) > reach or abs(value - y) > 0.05 * top for x, y in taken)
@@ -90,11 +83,12 @@ class _Timeline:
     def graph(self, y_axis: YAxis, suffix: str = "", **of: str) -> Iterator[Graph]:
         if not (drawn := list(self._lines(y_axis, **of))):
             return
-        rows: list[Row] = [row for one in drawn for row in one.rows]
-        changes = [c for c in self._dataset.changes if c.row in rows and c.verdict != UNJUDGED]
+        rows = [row for line in drawn for row in line.rows]
+        shown = set(rows)
+        changes = [c for c in self._dataset.changes if c.row in shown and c.verdict != UNJUDGED]
         sizes = by(rows, "routes")
         if len(sizes) > 1:
-            drawn = [replace(one, remark=f"{one.rows[0].routes:,} routes") for one in drawn]
+            drawn = [replace(line, remark=f"{line.rows[0].routes:,} routes") for line in drawn]
         notes = [y_axis.note, style.lookup_words(rows[0]) if of else "", curves.meanings(rows)]
         notes.append(_JUDGED if changes else _UNJUDGED)
         named = self._named if of else {}
@@ -110,20 +104,18 @@ class _Timeline:
             panel,
             width=min(max(style.inches()[0], len(self._places) * _VERSION_INCHES), _MOST_INCHES),
         )
-        self._versions_axis(graph.figure.axes[0])
-        for place, found in named.items():
-            _name_steps(graph.figure.axes[0], place, found)
-        next_to = [
-            c for c in changes if self._places[c.row.kernel] - self._places[c.base.kernel] == 1
-        ]
-        self._mark_steps(
-            graph.figure.axes[0], panel, [c for c in next_to if c.changed], y_axis.scale
-        )
+        self._versions_axis(axes := graph.figure.axes[0])
+        for place, found in named.items():  # above the plot, where no curve can cross the words
+            releases = ", ".join(step.release for step in found)
+            style.upright_line(axes, place, 1.005, releases, ha="center", va="bottom")
+        places = self._places
+        next_to = [c for c in changes if places[c.row.kernel] - places[c.base.kernel] == 1]
+        self._mark_steps(axes, panel, [c for c in next_to if c.changed], y_axis.scale)
         yield graph
 
 
 def _spans(dataset: Dataset, family: str) -> dict[str, Dataset]:
-    """The whole, and the recent part if that is another. Each is under its graphs' suffix."""
+    """Return the whole history and, if it differs, its recent part, each under a name suffix."""
     late = {k.label for k in dataset.kernels if steps.reached(k.release, steps.RECENT[family])}
     if not 1 < len(late) < len(dataset.kernels):
         return {"": dataset}

@@ -11,7 +11,7 @@ from kbench_plot.graph import Graph
 
 
 def _sizes(rows: list[Row]) -> list[list[Row]]:
-    """The largest size that the families share, then the largest of each."""
+    """Return the rows at the largest size that the families share, then at each one's largest."""
     families = by(rows, "family").values()
     shared = set.intersection(*({row.routes for row in own} for own in families))
     wholes = [r for own in families for r in by(own, "routes")[max(by(own, "routes"))]]

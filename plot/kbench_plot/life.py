@@ -24,7 +24,7 @@ def _label(row: Row) -> str:
 
 def _tenths(curve: Curve) -> lines.Line:
     rows = [row for row in curve.rows if row.metric.startswith("insert_tenth_")]
-    return lines.line(curve, range(1, len(rows) + 1), rows, curve.rows[0].routes / 10 / 1e6)
+    return lines.of_curve(curve, range(1, len(rows) + 1), rows, curve.rows[0].routes / 10 / 1e6)
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:

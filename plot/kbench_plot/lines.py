@@ -3,25 +3,28 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from kbench.report.datasets import Dataset
 from kbench.report.figures import listed
-from kbench.results.rows import LOOKUP, Row, columns, grouped, pick
-from kbench_plot import style, theme
+from kbench.results.rows import Row, grouped, lookup_key, pick
+from kbench_plot import curves, style, theme
 from kbench_plot.curves import Curve
 from kbench_plot.graph import Graph
 
 _COINCIDE = 0.012  # of the axis
 _LOG_SPAN = 10
-_MOST_SHADED = 2
+_MOST_SHADED, _MOST_NAMED = 2, 24
 _LABEL_POINTS, _LABEL_LINE_INCHES, _LABEL_CHARACTERS_PER_INCH = 9.5, 0.165, 2.6  # of the graph
 _MARGIN_INCHES = 1.0  # the title and the x axis
 _MERGED = "Series that coincide are drawn as one line, which bears all their names."
+_CROWDED = "Of {:,} series, those that end lowest, in the middle and highest are named. "
 _BAND = "A band spans the densities {}."
 _SHADED = "The shading is ± the MAD, the spread between batches of lookups, and not an error bar."
 
@@ -33,31 +36,28 @@ class Line:
     rows: list[Row]
     look: dict[str, Any]
     scales: Sequence[float]  # that each row's figure is divided by
-    kin: str = ""
+    series: str = ""
     remark: str = ""
     spreads: list[Row] = field(default_factory=list)  # each row's MAD
 
-    @property
+    @cached_property
     def values(self) -> list[float]:
         return [row.figure / scale for row, scale in zip(self.rows, self.scales, strict=True)]
 
     @property
     def shading(self) -> tuple[Any, Any]:
-        """Its lower and its upper edge."""
+        """The lower and the upper edge of the band of one MAD around the line."""
         mads = np.array([row.figure for row in self.spreads])
         return self.values - mads, self.values + mads
 
 
-def line(curve: Curve, places: Sequence[float], rows: list[Row], scale: float = 1) -> Line:
-    medians = [row for row in rows if row.metric == "lookup"]
-    spreads = [
-        spread
-        for row in medians
-        for spread in pick(curve.rows, metric="lookup_mad", **columns(row, "kernel", *LOOKUP))
-    ]
+def of_curve(curve: Curve, places: Sequence[float], rows: list[Row], scale: float = 1) -> Line:
+    mads = {(row.kernel, lookup_key(row)): row for row in pick(curve.rows, metric="lookup_mad")}
+    medians = ((row.kernel, lookup_key(row)) for row in rows if row.metric == "lookup")
+    spreads = [mads[median] for median in medians if median in mads]
     scales = [scale] * len(rows)
     whole = len(spreads) == len(rows)
-    return Line(curve.label, places, rows, curve.look, scales, curve.kin, "", spreads * whole)
+    return Line(curve.label, places, rows, curve.look, scales, curve.series, "", spreads * whole)
 
 
 @dataclass(frozen=True)
@@ -68,62 +68,77 @@ class Panel:
 
     @property
     def values(self) -> list[float]:
-        return [value for one in self.lines for value in one.values]
+        return [value for line in self.lines for value in line.values]
 
-    @property
+    @cached_property
     def logarithmic(self) -> bool:
         return self.may_be_logarithmic and 0 < _LOG_SPAN * min(self.values) < max(self.values)
 
     @property
     def shaded(self) -> bool:
-        return len(self.lines) <= _MOST_SHADED and all(one.spreads for one in self.lines)
+        return len(self.lines) <= _MOST_SHADED and all(line.spreads for line in self.lines)
 
-    @property
+    @cached_property
     def limits(self) -> tuple[float, float]:
         low, high = min(self.values), max(self.values)
         low, high = (low / 1.3, high * 1.3) if self.logarithmic else (min(low, 0), high * 1.12 or 1)
-        edges = [1.02 * one.shading[1].max() for one in self.lines if self.shaded]
+        edges = [1.02 * line.shading[1].max() for line in self.lines if self.shaded]
         return low, max([high, *edges])
 
     def heights(self, values: Sequence[float]) -> Any:
-        """As shares of the axis."""
+        """Convert values to shares of the y axis."""
         low, high, *scaled = (np.log if self.logarithmic else np.array)([*self.limits, *values])
         return (np.array(scaled) - low) / (high - low)
 
+    @cached_property
+    def series(self) -> list[list[Line]]:
+        """The lines, with those that differ only in density together."""
+        return list(grouped(self.lines, lambda line: line.series or id(line)).values())
+
     @property
-    def kins(self) -> list[list[Line]]:
-        return list(grouped(self.lines, lambda one: one.kin or id(one)).values())
+    def crowded(self) -> bool:
+        return len(self.series) > _MOST_NAMED
 
     def coincide(self, lines: list[Line]) -> bool:
-        if len({tuple(one.places) for one in lines}) > 1:
+        if len({tuple(line.places) for line in lines}) > 1:
             return False
-        return bool(np.ptp([self.heights(one.values) for one in lines], axis=0).max() <= _COINCIDE)
+        return bool(
+            np.ptp([self.heights(line.values) for line in lines], axis=0).max() <= _COINCIDE
+        )
 
+    @cached_property
     def named(self) -> list[list[Line]]:
-        """Those that share a line. Of many densities, the two extremes stand for all."""
+        """The lines that get a label, with those that coincide together."""
+        if self.crowded:
+            ranked = sorted(self.lines, key=lambda line: line.values[-1])
+            chosen = enumerate(ranked[rank] for rank in (0, len(ranked) // 2, -1))
+            return [[replace(line, look=curves.look(number))] for number, line in chosen]
         found: list[list[Line]] = []
-        for kin in self.kins:
-            alike = kin[1:] and self.coincide(kin)
-            shown = [replace(kin[0], label=f"{kin[0].kin}, any density")] if alike else kin
-            for one in shown[:: max(len(shown) - 1, 1)]:
-                if same := next((s for s in found if self.coincide([*s, one])), None):
-                    same.append(one)
+        for series in self.series:
+            alike = series[1:] and self.coincide(series)
+            shown = (
+                [replace(series[0], label=f"{series[0].series}, any density")] if alike else series
+            )
+            # Of many densities, the two extremes stand for all.
+            for line in shown[:: max(len(shown) - 1, 1)]:
+                if same := next((s for s in found if self.coincide([*s, line])), None):
+                    same.append(line)
                 else:
-                    found.append([one])
+                    found.append([line])
         return found
 
-    def colour(self, row: Row) -> str:
-        """Of the line on which it is seen, which is another's if the two coincide."""
-        own = next(one for one in self.lines if row in one.rows)
-        seen = (same[0] for same in self.named() if any(row in one.rows for one in same))
-        return str(next(seen, own).look["color"])
+    @cached_property
+    def colours(self) -> dict[Row, str]:
+        """The colour of the line that each row is seen on, which is another's if two coincide."""
+        groups = [*([line] for line in self.lines), *self.named]
+        return {row: same[0].look["color"] for same in groups for line in same for row in line.rows}
 
 
 def _label(same: list[Line]) -> str:
-    """Broken after commas only, so that a user's name stays whole."""
+    """Return the label of lines that coincide. It wraps at commas, so that names stay whole."""
     width, lines = int(style.inches()[0] * _LABEL_CHARACTERS_PER_INCH), []
-    for number, one in enumerate(same):
-        first, *parts = ("= " * bool(number) + one.label).split(", ")
+    for number, line in enumerate(same):
+        first, *parts = ("= " * bool(number) + line.label).split(", ")
         lines.append(first)
         for part in parts:
             fits = len(lines[-1]) + len(part) < width
@@ -133,7 +148,7 @@ def _label(same: list[Line]) -> str:
 
 
 def _apart(wanted: list[float], sizes: list[float]) -> list[float]:
-    """The nearest middles, from 0 to 1, at which things of these sizes do not overlap."""
+    """Return the nearest centres, from 0 to 1, at which labels of these sizes do not overlap."""
     below = np.cumsum(sizes) - np.array(sizes) / 2
     blocks: list[list[float]] = []  # neighbours that push each other, and so move as one
     for shift in np.array(wanted) - below:
@@ -149,57 +164,67 @@ def _label_inches(same: list[Line]) -> float:
 
 
 def _name_ends(axes: Axes, panel: Panel, inches: float) -> None:
-    named = sorted(filter(_label, panel.named()), key=lambda same: same[0].values[-1])
+    named = sorted(filter(_label, panel.named), key=lambda same: same[0].values[-1])
     ends = [(same[0].places[-1], same[0].values[-1]) for same in named]
     sizes = [_label_inches(same) / inches for same in named]
     for same, end, height in zip(
         named, ends, _apart(panel.heights([y for _, y in ends]), sizes), strict=True
     ):
         leader = {"arrowstyle": "-", "color": same[0].look["color"], "relpos": (0, 0.5)}
-        leader |= {
-            "linewidth": 0.9,
-            "linestyle": (0, (1, 2)),
-            "shrinkA": 1,
-            "shrinkB": 4,
-            "patchA": None,
-        }
+        leader |= {"linewidth": 0.9, "linestyle": (0, (1, 2))}
+        leader |= {"shrinkA": 1, "shrinkB": 4, "patchA": None}
         place = {"xytext": (1.025, height), "textcoords": "axes fraction", "va": "center"}
         axes.annotate(_label(same), end, size=_LABEL_POINTS, arrowprops=leader, **place)  # type: ignore[arg-type]
 
 
-def _draw_band(axes: Axes, kin: list[Line]) -> None:
+def _draw_band(axes: Axes, series: list[Line]) -> None:
     at = grouped(
-        (pair for one in kin for pair in zip(one.places, one.values, strict=True)), lambda p: p[0]
+        (pair for line in series for pair in zip(line.places, line.values, strict=True)),
+        lambda p: p[0],
     )
     places = sorted(at)
     low, high = ([most(value for _, value in at[x]) for x in places] for most in (min, max))
-    axes.fill_between(places, low, high, color=kin[0].look["color"], alpha=0.17, linewidth=0)
+    axes.fill_between(places, low, high, color=series[0].look["color"], alpha=0.17, linewidth=0)
 
 
-def _draw_line(axes: Axes, one: Line, shaded: bool) -> None:
-    axes.plot(one.places, one.values, **one.look)
-    pale = {"color": one.look["color"], "alpha": 0.16}
+def _draw_line(axes: Axes, line: Line, shaded: bool) -> None:
+    axes.plot(line.places, line.values, **line.look)
+    pale = {"color": line.look["color"], "alpha": 0.16}
     if shaded:
-        axes.fill_between(one.places, *one.shading, linewidth=0, **pale)
-    for place, row, scale in zip(one.places, one.rows, one.scales, strict=True):
-        if row.interval:
-            low, high = (bound / scale for bound in row.interval)
-            axes.vlines(place, low, high, linewidth=1, color=pale["color"], alpha=0.5)
+        axes.fill_between(line.places, *line.shading, linewidth=0, **pale)
+    whiskers = [
+        (place, row.interval[0] / scale, row.interval[1] / scale)
+        for place, row, scale in zip(line.places, line.rows, line.scales, strict=True)
+        if row.interval
+    ]
+    if whiskers:
+        axes.vlines(*np.transpose(whiskers), linewidth=1, color=pale["color"], alpha=0.5)
 
 
 def _notes(panel: Panel) -> list[str]:
-    merged = any(same[1:] or same[0] not in panel.lines for same in panel.named())
+    if panel.crowded:
+        return [_CROWDED.format(len(panel.lines)) + style.CHOOSE]
+    merged = any(same[1:] or same[0] not in panel.lines for same in panel.named)
     return [_MERGED] * merged + [_SHADED] * panel.shaded
 
 
 def _banded(panel: Panel) -> list[list[Line]]:
-    return [kin for kin in panel.kins if kin[2:] and not panel.coincide(kin)]
+    return [
+        series
+        for series in panel.series
+        if series[2:] and not (panel.crowded or panel.coincide(series))
+    ]
 
 
 def _draw(axes: Axes, panel: Panel, inches: float) -> None:
-    for kin in _banded(panel):
-        _draw_band(axes, kin)
-    for same in panel.named():
+    if panel.crowded:
+        paths = [np.column_stack([line.places, line.values]) for line in panel.lines]
+        axes.add_collection(LineCollection(paths, colors=theme.faint(), linewidths=0.5, alpha=0.3))
+        x, y = np.concatenate(paths).T
+        axes.scatter(x, y, s=2, color=theme.faint(), alpha=0.3, linewidths=0)
+    for series in _banded(panel):
+        _draw_band(axes, series)
+    for same in panel.named:
         _draw_line(axes, same[0], panel.shaded)
     axes.set(ylabel=panel.axis, yscale="log" if panel.logarithmic else "linear", ylim=panel.limits)
     if panel.logarithmic:
@@ -214,17 +239,17 @@ def _draw(axes: Axes, panel: Panel, inches: float) -> None:
 def graph(
     dataset: Dataset, name: str, title: str, note: str, *panels: Panel, width: float = 0
 ) -> Graph:
-    """The caller then sets the x axis, which the panels share."""
-    rows = [row for panel in panels for one in panel.lines for row in one.rows]
+    """Draw panels one above another. The caller then sets the x axis, which they share."""
+    rows = [row for panel in panels for line in panel.lines for row in line.rows]
     densities = [
-        f"{o.rows[0].params['density']:g}" for p in panels for kin in _banded(p) for o in kin
+        f"{line.rows[0].params['density']:g}"
+        for p in panels
+        for band in _banded(p)
+        for line in band
     ]
     notes = [note, _BAND.format(listed(densities))] if densities else [note]
-    notes += [
-        *dict.fromkeys(n for panel in panels for n in _notes(panel)),
-        style.whiskers_note(rows),
-    ]
-    labels = max(sum(map(_label_inches, panel.named())) for panel in panels)
+    notes += [*dict.fromkeys(n for p in panels for n in _notes(p)), style.whiskers_note(rows)]
+    labels = max(sum(map(_label_inches, panel.named)) for panel in panels)
     each = max((style.inches()[1] - _MARGIN_INCHES) / len(panels) ** 0.6, labels)
     height = _MARGIN_INCHES + each * len(panels)
     figure, all_axes = style.canvas(
@@ -232,22 +257,5 @@ def graph(
     )
     for axes, panel in zip(all_axes, panels, strict=True):
         _draw(axes, panel, each)
-    spreads = [row for panel in panels for one in panel.lines for row in one.spreads]
+    spreads = [row for panel in panels for line in panel.lines for row in line.spreads]
     return Graph(name, title, rows + spreads, figure)
-
-
-def mark(axes: Axes, place: float, words: str) -> None:
-    """A dashed upright line, with its words along it."""
-    axes.axvline(place, color=theme.faint(), linewidth=0.8, linestyle=(0, (5, 4)), zorder=1)
-    where = axes.get_xaxis_transform()
-    axes.text(
-        place,
-        0.99,
-        f"{words} ",
-        transform=where,
-        rotation=90,
-        ha="right",
-        va="top",
-        size=9,
-        color=theme.faint(),
-    )

@@ -8,39 +8,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from kbench.report import captions, datasets, figures, totals
+from kbench.report import captions, datasets, figures, fits, totals
 from kbench.report.datasets import Dataset
 from kbench.results import metrics
 from kbench.results.rows import Row, columns, pick
-from kbench_plot import curves, lines, style, y_axes
+from kbench_plot import curves, lines, style, theme, y_axes
 from kbench_plot.curves import Curve
 from kbench_plot.graph import Graph
 from kbench_plot.lines import Line, Panel
 from kbench_plot.y_axes import YAxis
 
 _LEAST_FOR_EACH = 100  # routes; in fewer, fixed costs hide the routes' own
-_LEAST_R_SQUARED = 0.95
 _FIT = "Where a straight line fits, the label has its slope."
 _TOTALS = "Each label has the total for its largest table."
 _OUTGROWS = "A dashed line marks where the memory of the {} outgrows a cache."
-_EACH = {metrics.BYTES: ("{:.0f} B", 1), metrics.SECONDS: ("{:.1f} µs", 1e-6)}
 
 
 def _by_size(curve: Curve, metric: str, **of: str) -> list[Row]:
     return sorted(pick(curve.rows, metric=metric, **of), key=lambda row: row.routes)
-
-
-def _slope(rows: list[Row]) -> str:
-    """Of a linear regression through the origin."""
-    x, y = np.array([(row.routes, row.figure) for row in rows], float).T
-    slope = float(x @ y / (x @ x))
-    spread, left = ((y - y.mean()) ** 2).sum(), ((y - slope * x) ** 2).sum()
-    if len(rows) < 3 or left >= (1 - _LEAST_R_SQUARED) * spread:
-        return ""
-    form, scale = _EACH.get(rows[0].unit, ("{:.2g}", 1))
-    return f"{form.format(slope / scale)} per route"
 
 
 def _total(row: Row) -> str:
@@ -58,71 +44,47 @@ def _panel(found: list[Curve], y_axis: YAxis, articles: bool, **of: str) -> Pane
     for curve, rows in own:
         if not (rows := [row for row in rows if not per_route or row.routes in large]):
             continue
-        one = lines.line(curve, [row.routes for row in rows], rows, scale)
+        line = lines.of_curve(curve, [row.routes for row in rows], rows, scale)
         if per_route:
-            one = replace(one, scales=[scale * row.routes for row in rows], remark=_total(rows[-1]))
+            line = replace(
+                line, scales=[scale * row.routes for row in rows], remark=_total(rows[-1])
+            )
         elif articles and y_axis is not y_axes.DEPTH and not y_axis.of_lookup:
-            one = replace(one, remark=_slope(rows))
-        drawn.append(one)
+            line = replace(line, remark=fits.per_route(rows))
+        drawn.append(line)
     return Panel(axis, drawn, may_be_logarithmic=not articles and y_axis not in y_axes.MISSES)
-
-
-def _outgrown(curve: Curve, caches: dict[str, int]) -> dict[str, float]:
-    """The number of routes at which the table's memory reaches each cache's size."""
-    rows = [row for row in _by_size(curve, "memory_after_lookups") if row.figure > 0]
-    if not rows[1:]:
-        return {}
-    routes, memory = np.log([(row.routes, row.figure) for row in rows]).T
-    memory = np.maximum.accumulate(memory)
-    return {
-        f"{name}, {size / 2**20:.4g} MiB"
-        if size >= 2**20
-        else f"{name}, {size // 2**10} KiB": float(np.exp(np.interp(np.log(size), memory, routes)))
-        for name, size in caches.items()
-        if memory[0] < np.log(size) < memory[-1]
-    }
 
 
 def _caches(dataset: Dataset, y_axis: YAxis) -> dict[str, int]:
     if y_axis in y_axes.MISSES:
         return metrics.MODEL_CACHES
-    return (
-        dataset.manifest.machine.caches
-        if y_axis.metric == "lookup" and dataset.unit == "ns"
-        else {}
-    )
-
-
-def _routes_axis(axes: Axes) -> None:
-    style.log_scale(axes, "x")
-    axes.set_xlabel("Routes in the table")
+    is_timed_lookup = y_axis.metric == "lookup" and dataset.unit == "ns"
+    return dataset.manifest.machine.caches if is_timed_lookup else {}
 
 
 def _graph(
     dataset: Dataset, found: list[Curve], suffix: str, *shown: YAxis, **of: str
 ) -> Iterator[Graph]:
     articles = dataset.sort == datasets.ARTICLES
-    panels = {one: panel for one in shown if (panel := _panel(found, one, articles, **of)).lines}
+    panels = {y: panel for y in shown if (panel := _panel(found, y, articles, **of)).lines}
     if not panels:
         return
     (y_axis, panel), *others = panels.items()
-    row, remarks = panel.lines[0].rows[0], any(one.remark for one in panel.lines)
-    marks = _outgrown(found[0], _caches(dataset, y_axis))
+    row, remarks = panel.lines[0].rows[0], any(line.remark for line in panel.lines)
+    marks = fits.outgrown(_by_size(found[0], "memory_after_lookups"), _caches(dataset, y_axis))
     notes = [
         y_axis.note,
         style.lookup_words(row) if of else "",
-        curves.meanings([one.rows[0] for one in panel.lines]),
+        curves.meanings([line.rows[0] for line in panel.lines]),
         (_FIT if articles else _TOTALS) * remarks,
         _OUTGROWS.format(found[0].label) * bool(marks),
     ]
     name, title = y_axis.name, y_axis.title
     if others:
-        name, title = (
-            "-".join(one.name for one in panels),
-            f"{title.partition(' the ')[0]} and to delete the routes",
-        )
+        name = "-".join(y.name for y in panels)
+        title = f"{title.partition(' the ')[0]} and to delete the routes"
         panels = {
-            one: replace(p, axis=f"{one.name.capitalize()}:\n{p.axis}") for one, p in panels.items()
+            y: replace(p, axis=f"{y.name.capitalize()}:\n{p.axis}") for y, p in panels.items()
         }
     title = (
         f"{captions.family(row.family)}: {title}, by table size" + ", the articles' way" * articles
@@ -130,21 +92,19 @@ def _graph(
     graph = lines.graph(
         dataset, f"{row.family}-{name}{suffix}", title, " ".join(notes), *panels.values()
     )
-    _routes_axis(graph.figure.axes[-1])
+    style.log_scale(graph.figure.axes[-1], "x")
+    graph.figure.axes[-1].set_xlabel("Routes in the table")
+    look = {"rotation": 90, "ha": "right", "va": "top", "color": theme.faint()}
     for words, routes in marks.items():
-        lines.mark(graph.figure.axes[0], routes, words)
+        style.upright_line(graph.figure.axes[0], routes, 0.99, f"{words} ", **look)
     yield graph
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
-    """`dataset` has one family's rows alone."""
+    """Yield the graphs of a dataset that has one kernel and one family."""
     rows = totals.with_two_caches(dataset.rows)
     found, others = curves.of_route_sets(rows), list(y_axes.of_other_metrics(rows))
-    of_lookups = [
-        y_axes.lookup(dataset.unit),
-        *y_axes.MISSES,
-        *(s for s in others if s.of_lookup),
-    ]
+    of_lookups = [y_axes.lookup(dataset.unit), *y_axes.MISSES, *(y for y in others if y.of_lookup)]
     for suffix, like in datasets.lookups(rows).items():
         for y_axis in of_lookups:
             yield from _graph(
@@ -161,5 +121,5 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             yield from _graph(dataset, found, "", y_axis)
     if not articles:
         yield from _graph(dataset, found, "", *y_axes.DUMP, *y_axes.DELETE)
-    for y_axis in (one for one in others if not one.of_lookup):
+    for y_axis in (other for other in others if not other.of_lookup):
         yield from _graph(dataset, found, "", y_axis)

@@ -17,13 +17,15 @@ from kbench.report.datasets import Dataset
 from kbench.results.rows import Row
 from kbench_plot import theme
 
+CHOOSE = "The data has them all, and `kbench plot --series` chooses among them."
+
 _LEAST_TICK_GAP = 0.07  # of the axis
 _CAPTION_POINTS, _CAPTION_CHARACTERS_PER_INCH, _CAPTION_LINE_INCHES = 8.5, 15, 0.155
 _TITLE_POINTS, _TITLE_CHARACTERS_PER_INCH, _TITLE_LINE_INCHES = 13, 8.6, 0.22
 
 
 class _SteadyLayout(ConstrainedLayoutEngine):
-    """The solver's last bit varies from run to run, and an SVG's ids are hashes of every bit."""
+    """Rounds the layout, whose last bit varies between runs and would change an SVG's ids."""
 
     def execute(self, fig: Figure) -> None:
         super().execute(fig)
@@ -33,7 +35,7 @@ class _SteadyLayout(ConstrainedLayoutEngine):
 
 
 def inches() -> tuple[float, float]:
-    """Of a graph without its caption."""
+    """Return the width and height of a graph without its caption."""
     width, height = rcParams["figure.figsize"]
     return width, height
 
@@ -79,7 +81,7 @@ def log_scale(axes: Axes, which: str, formatter: Any = short_number, base: int =
 
 
 def counts_axis(axes: Axes, places: Sequence[int]) -> None:
-    """A logarithmic x axis that also has room for 0."""
+    """Make the x axis logarithmic, with room for 0."""
     least = min(filter(None, places))
     axes.set_xscale("symlog", linthresh=least, linscale=0.5)
     axes.set_xlim(places[0] / 1.2 or -0.15 * least, places[-1] * 1.2)
@@ -88,13 +90,19 @@ def counts_axis(axes: Axes, places: Sequence[int]) -> None:
 
 
 def sparse_ticks(axes: Axes, places: Sequence[int]) -> None:
-    """On the x axis, at those of `places` whose labels have room, the last above all."""
+    """Put ticks on the x axis at the last of `places`, and at each other that has room."""
     scaled = axes.xaxis.get_transform().transform(np.array(places, float))
-    kept = [len(places) - 1]
+    kept, gap = [len(places) - 1], _LEAST_TICK_GAP * np.ptp(scaled)
     for number in reversed(range(len(places) - 1)):
-        if scaled[kept[-1]] - scaled[number] >= _LEAST_TICK_GAP * np.ptp(scaled):
+        if scaled[kept[-1]] - scaled[number] >= gap:
             kept.append(number)
     axes.set_xticks([places[n] for n in kept], [short_number(places[n]) for n in kept])
+
+
+def upright_line(axes: Axes, place: float, height: float, words: str, **look: Any) -> None:
+    """Draw a dashed upright line, with `words` at that share of its height."""
+    axes.axvline(place, color=theme.faint(), linewidth=0.8, linestyle=(0, (5, 4)), zorder=1)
+    axes.text(place, height, words, transform=axes.get_xaxis_transform(), size=9, **look)
 
 
 def whiskers_note(rows: list[Row]) -> str:
@@ -105,11 +113,7 @@ def whiskers_note(rows: list[Row]) -> str:
     return " One boot for each point, so some steps are noise." if noisy else ""
 
 
-def lookup_label(unit: str) -> str:
-    return "Lookup time (ns)" if unit == "ns" else "Instructions per lookup"
-
-
 def lookup_words(row: Row) -> str:
-    """Which lookup a figure is of, for a note."""
+    """Return a sentence that says which lookup a row is of."""
     destinations = f", with {row.pattern} destinations" if row.pattern else ""
     return f"The lookup is {row.function}(){destinations}."

@@ -20,7 +20,7 @@ _LEAST_OF_A_USER = 3  # values of a key; fewer are cases, which get bars
 
 @dataclass(frozen=True)
 class _Sweep:
-    """The first of its subjects that a run has gives the graph that bears its name alone."""
+    """A key to draw against. The graph of the first y axis that a run has is called `name`."""
 
     key: str
     name: str
@@ -97,7 +97,7 @@ def value_of(row: Row, key: str) -> int:
 
 def along(curve: Curve, key: str, metric: str, scale: float = 1) -> Line:
     rows = sorted(pick(curve.rows, metric=metric), key=lambda row: value_of(row, key))
-    return lines.line(curve, [value_of(row, key) for row in rows], rows, scale)
+    return lines.of_curve(curve, [value_of(row, key) for row in rows], rows, scale)
 
 
 def _words(row: Row, key: str) -> tuple[str, ...]:
@@ -144,7 +144,7 @@ def _lines(sweep: _Sweep, y_axis: YAxis, found: list[Curve]) -> Iterator[Line]:
 
 
 def _x_axis(axes: Axes, sweep: _Sweep, drawn: list[Line]) -> None:
-    ticks = sorted({int(place) for one in drawn for place in one.places})
+    ticks = sorted({int(place) for line in drawn for place in line.places})
     (style.sparse_ticks if sweep.linear else style.counts_axis)(axes, ticks)
     axes.set_xlabel(sweep.axis)
 
@@ -153,7 +153,7 @@ def _graph(
     dataset: Dataset, sweep: _Sweep, y_axis: YAxis, drawn: list[Line], name: str, note: str
 ) -> Graph:
     row = drawn[0].rows[0]
-    objects = any(one.rows[0].params.get("objects") for one in drawn)
+    objects = any(line.rows[0].params.get("objects") for line in drawn)
     notes = [
         "" if sweep.key == "churn" and y_axis.of_lookup else y_axis.note,
         _LOOSE_TRIE * (y_axis is y_axes.MEMORY and row.family == "ipv4"),
@@ -166,9 +166,10 @@ def _graph(
     panel = Panel(y_axis.axis, drawn, may_be_logarithmic=not sweep.linear)
     graph = lines.graph(dataset, name, title, " ".join(notes), panel)
     _x_axis(axes := graph.figure.axes[0], sweep, drawn)
-    for one in drawn if y_axis is _RATE else ():
-        ideal = [one.values[0] / one.places[0] * cores for cores in one.places]
-        axes.plot(one.places, ideal, ":", color=one.look["color"], linewidth=1)
+    named = [same[0] for same in panel.named] if panel.crowded else drawn
+    for line in named if y_axis is _RATE else ():
+        ideal = [line.values[0] / line.places[0] * cores for cores in line.places]
+        axes.plot(line.places, ideal, ":", color=line.look["color"], linewidth=1)
     return graph
 
 
@@ -189,7 +190,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         for name, note, found in swept(dataset, sweep.key):
             first = True
             for y_axis in (*sweep.before, y_axes.lookup(dataset.unit), *sweep.after):
-                if drawn := [one for one in _lines(sweep, y_axis, found) if one.rows]:
+                if drawn := [line for line in _lines(sweep, y_axis, found) if line.rows]:
                     own = sweep.name + f"-{y_axis.name}" * (not first)
                     cores = sweep.key == "readers" and y_axis.metric == "lookup"
                     words = f"{_EACH_CORE * cores} {note}"

@@ -55,7 +55,7 @@ OWN = {
 def applied(
     name: str = "light", inches: tuple[float, float] | None = None
 ) -> AbstractContextManager[None]:
-    """`name` is one of OWN, one of matplotlib's styles, or a style's file."""
+    """Apply a style, which is one of OWN, one of matplotlib's, or a style's file."""
     library: dict[str, Any] = {**matplotlib.style.library, **OWN}
     chosen = {known.lower(): style for known, style in library.items()}.get(name.lower())
     if chosen is None:
@@ -77,7 +77,7 @@ def ink() -> str:
 
 
 def faded(colour: str, share: float) -> str:
-    """That share of the way to the background."""
+    """Blend a colour towards the background by `share`."""
     pairs = zip(colors.to_rgb(colour), colors.to_rgb(rcParams["axes.facecolor"]), strict=True)
     red, green, blue = (own + share * (paper - own) for own, paper in pairs)
     return colors.to_hex((red, green, blue))

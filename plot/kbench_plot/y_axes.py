@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from kbench.results import metrics
 from kbench.results.rows import Row, by
-from kbench_plot import style
 
 
 @dataclass(frozen=True)
@@ -22,38 +21,17 @@ class YAxis:
 
 def lookup(unit: str) -> YAxis:
     title = "lookup time" if unit == "ns" else "instructions of a lookup"
-    return YAxis(
-        "lookup",
-        "lookup",
-        title,
-        style.lookup_label(unit),
-        1,
-        "The values are medians.",
-        of_lookup=True,
-    )
+    axis = "Lookup time (ns)" if unit == "ns" else "Instructions per lookup"
+    return YAxis("lookup", "lookup", title, axis, 1, "The values are medians.", of_lookup=True)
 
 
 def _time(name: str, metric: str, title: str, note: str = "") -> list[YAxis]:
-    """On a timed engine, and on one that counts."""
+    """Return an operation's y axes for a timed engine and for one that counts."""
+    timed = YAxis(name, metric, f"time to {title}", "Wall time (ms)", 1e-3, note)
+    counted = f"{metric}_instructions", f"instructions to {title}", "Million instructions"
     return [
-        YAxis(
-            name,
-            metric,
-            f"time to {title}",
-            "Wall time (ms)",
-            1e-3,
-            note,
-            ("Wall time per route (µs)", 1e-6),
-        ),
-        YAxis(
-            name,
-            f"{metric}_instructions",
-            f"instructions to {title}",
-            "Million instructions",
-            1e6,
-            note,
-            ("Instructions per route", 1),
-        ),
+        replace(timed, per_route=("Wall time per route (µs)", 1e-6)),
+        YAxis(name, *counted, 1e6, note, ("Instructions per route", 1)),
     ]
 
 
@@ -87,10 +65,8 @@ NULLS = YAxis(
     ("Empty slots per route", 1),
 )
 INSERTION = _time("insertion", "insert", "insert the routes")
-DUMP, DELETE = (
-    _time("dump", "dump", "dump the routes"),
-    _time("delete", "delete", "delete the routes"),
-)
+DUMP = _time("dump", "dump", "dump the routes")
+DELETE = _time("delete", "delete", "delete the routes")
 MEMORY = YAxis("memory", "memory", "memory", *_BYTES, f"{_SLABS}, once inserted.", _BYTES_EACH)
 USED_MEMORY = YAxis(
     "memory-after-lookups",
@@ -105,7 +81,7 @@ OF_TABLES = [DEPTH, NODES, NULLS, *INSERTION, MEMORY, USED_MEMORY]
 _AS_THEY_DID = "This is how the articles counted it, which is less than all that the routes cost."
 OF_THE_ARTICLES = [
     DEPTH,
-    *(replace(one, per_route=None) for one in (NODES, NULLS)),
+    *(replace(y_axis, per_route=None) for y_axis in (NODES, NULLS)),
     YAxis(
         "insertion",
         "insert_system",
@@ -114,34 +90,26 @@ OF_THE_ARTICLES = [
         1,
         "Under 50 ms, system time is not measured.",
     ),
-    YAxis(
-        "memory",
-        "trie_size",
-        "memory",
-        "Memory (MiB)",
-        2**20,
-        f"Memory is the Total size in /proc/net/fib_triestat. {_AS_THEY_DID}",
-    ),
-    YAxis(
-        "memory",
-        "two_caches",
-        "memory",
-        "Memory (MiB)",
-        2**20,
-        "Memory is the fib6_node and ip6_dst_cache slabs, once every route was used. "
-        f"{_AS_THEY_DID}",
+    *(
+        YAxis(
+            "memory", metric, "memory", "Memory (MiB)", 2**20, f"Memory is {what}. {_AS_THEY_DID}"
+        )
+        for metric, what in (
+            ("trie_size", "the Total size in /proc/net/fib_triestat"),
+            ("two_caches", "the fib6_node and ip6_dst_cache slabs, once every route was used"),
+        )
     ),
 ]
 # Those that are drawn elsewhere, or that would only repeat a graph.
 _SHOWN_OTHERWISE = {
     *("lookup", "lookup_mean", "lookup_p99", "lookup_p999", "lookup_rate", "paths_reached"),
     *(*metrics.COUNTERS, metrics.ESTIMATE, "depth_avg", "trie_size"),
-    *(one.metric for one in [*OF_TABLES, *DUMP, *DELETE]),
+    *(y_axis.metric for y_axis in [*OF_TABLES, *DUMP, *DELETE]),
 }
 
 
 def of_other_metrics(rows: list[Row]) -> Iterator[YAxis]:
-    """Each judged metric that has no y_axis of its own."""
+    """Yield a y axis for each judged metric that no other graph shows."""
     for (name, unit), own in by(rows, "metric", "unit").items():
         shown = name in _SHOWN_OTHERWISE or metrics.operation_of(name)
         if (metric := metrics.find(name)).direction and not shown:

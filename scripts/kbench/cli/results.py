@@ -26,7 +26,7 @@ class Format(StrEnum):
 
 
 def load(folder: Path) -> "Run":
-    """Nobody reads a run without hearing what is doubtful about it."""
+    """Read a run, and print a warning for each reason to doubt it."""
     from kbench.results import checks, store
 
     run = store.read(folder)
@@ -137,7 +137,7 @@ def report(
         int, Option(metavar="BYTES", min=64, max=65535, help="The mean size of its frames.")
     ] = 64,
 ) -> None:
-    """Write one HTML page of results, graphs and method, as page.html in the first DIR."""
+    """Write one HTML page of results, graphs and method, as report.html in the first DIR."""
     from kbench.report import capacity, captions, show, tables
     from kbench.results import checks
     from kbench.results.rows import by
@@ -150,15 +150,12 @@ def report(
         cause = f"--rate and --packet-size need timed packets, and {folders[0]} has none"
         raise InputError(cause, "Measure `forwarding`, or --function packet, on uml, kvm or host.")
     plotted = list(map(_for_plotting, runs))
-    listed = [
-        page.Listing(
-            f"{run.folder.resolve().name}, {label}",
-            list(tables.tables(rows, cores, _REPORT_COLUMNS)),
-            [captions.engine(run.manifest), *show.footnotes(run, cores)],
-        )
-        for run, summed in zip(runs, plotted, strict=True)
-        for label, rows in by(summed.rows, "kernel").items()
-    ]
+    listed = []
+    for run, summed in zip(runs, plotted, strict=True):
+        notes = [captions.engine(run.manifest), *show.footnotes(run, cores)]
+        for label, rows in by(summed.rows, "kernel").items():
+            own = list(tables.tables(rows, cores, _REPORT_COLUMNS))
+            listed.append(page.Listing(f"{run.folder.resolve().name}, {label}", own, notes))
     warnings = [
         f"{run.folder.resolve().name}: " * (len(runs) > 1) + warning
         for run in runs

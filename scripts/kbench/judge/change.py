@@ -12,7 +12,7 @@ SAME, UNJUDGED = "no significant change", "no verdict"
 
 @dataclass
 class Change:
-    """Bounds and `smallest` are fractions, as `change` is: 0.05 is 5% more."""
+    """One figure before and after. Bounds and `smallest` are fractions: 0.05 is 5% more."""
 
     base: Row
     row: Row
@@ -36,7 +36,7 @@ class Change:
 
     @property
     def change(self) -> float:
-        """Infinite for a figure that was zero."""
+        """The relative change, which is infinite for a figure that was zero."""
         if self.before:
             return (
                 self.after / self.before - 1 if self.before > 0 else -self.difference / self.before

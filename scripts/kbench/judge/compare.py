@@ -28,6 +28,11 @@ class Pair:
     details: list[tuple[Row, Row]] = field(default_factory=list)  # of metrics that are not judged
     cases: tuple[Params, Params] | None = None  # only the keys that differ
 
+    @property
+    def keys(self) -> list[str]:
+        """The keys in which the two cases differ."""
+        return [key for case in self.cases or () for key in case]
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -47,7 +52,7 @@ class Comparison:
 
     @property
     def of_cases(self) -> bool:
-        return any(pair.cases for pair in self.pairs)
+        return bool(self.pairs and self.pairs[0].cases)
 
     @property
     def wrong(self) -> list[Record]:
@@ -64,7 +69,7 @@ def _is_judged(row: Row) -> bool:
 def _pair(
     kernels: tuple[KernelFacts, KernelFacts], base: list[Row], new: list[Row], *ignore: str
 ) -> Pair:
-    """Rows match by all that says what they are, but the columns to `ignore`."""
+    """Match the rows of two sides by every column that names a figure, except `ignore`."""
     key = [name for name in _FIGURE if name not in ignore]
     earlier, later = by(base, *key), by(new, *key)
     both = [
@@ -93,7 +98,7 @@ def _kernel_warnings(pairs: list[Pair]) -> Iterator[str]:
 
 
 def _kernel_pairs(run: Run, rows: list[Row]) -> list[Pair]:
-    """Each kernel against the first; in a series or a history, against the one before."""
+    """Pair each kernel with the first, or in a series or a history with the one before."""
     first, *others = run.kernels
     sides = pairwise(run.kernels) if run.manifest.mode.stepwise else ((first, k) for k in others)
     own = by(rows, "kernel")
@@ -105,18 +110,19 @@ def _differing(base: Params, new: Params) -> list[str]:
 
 
 def _neighbours(cases: list[Params]) -> Iterator[tuple[Params, Params]]:
-    """For each key, a case against the first that differs from it in that key alone.
+    """Pair each case, for each key, with the first case that differs in that key alone.
 
-    A case with no such neighbour stands against the first of all.
+    A case with no such neighbour is paired with the first of all.
     """
-    for number, case in enumerate(cases[1:], 1):
-        near = [base for base in cases[:number] if len(_differing(base, case)) == 1]
-        firsts = [same[0] for same in grouped(near, lambda b: _differing(b, case)[0]).values()]  # noqa: B023
-        yield from ((base, case) for base in firsts or cases[:1])
+    keys = {key for case in cases for key in case}
+    firsts: dict[tuple[str, Params], int] = {}
+    for number, case in enumerate(cases):
+        near = {firsts.setdefault((key, case.without(key)), number) for key in keys} - {number}
+        yield from ((cases[base], case) for base in sorted(near) or [0] * bool(number))
 
 
 def _case_pairs(kernel: KernelFacts, rows: list[Row]) -> list[Pair]:
-    """A density makes another route set, and not a case."""
+    """Pair the cases of each route set. Each density counts as a route set of its own."""
     found: dict[tuple[Params, Params], Pair] = {}
     sets = grouped(
         rows, lambda r: (r.scenario, r.family, r.table, r.routes, r.params.get("density"))
@@ -135,7 +141,7 @@ def _case_pairs(kernel: KernelFacts, rows: list[Row]) -> list[Pair]:
 
 
 def within(run: Run, threshold: float, rows: list[Row] | None = None) -> Comparison:
-    """The run's kernels, or its cases if it was of one kernel. `rows` are the run's, if at hand."""
+    """Compare a run's kernels, or the cases of its one kernel. `rows` saves summing it again."""
     rows = rows or summary.rows(run)
     of_one = len(run.manifest.kernels) + len(run.manifest.left_out) == 1
     pairs = _case_pairs(run.kernels[0], rows) if of_one else _kernel_pairs(run, rows)
@@ -165,15 +171,16 @@ def _differences(first: Manifest, second: Manifest, changes: list[Change]) -> It
 
 
 def between(first: Run, second: Run, threshold: float) -> Comparison:
-    """Counts get a verdict if only the kernels differ. Times never do: the machine drifts."""
+    """Compare two runs. Counts get a verdict if only the kernels differ, and times never do."""
     units = [run.manifest.engine.unit for run in (first, second)]
     if units[0] != units[1]:
         cause = f"{first.folder} is in {units[0]} and {second.folder} in {units[1]}"
         raise InputError(cause, "Measure both on one engine.")
     earlier, later = (by(summary.rows(run), "kernel") for run in (first, second))
-    pairs = []
+    pairs, bases = [], by(first.kernels, "label")
+    first_base = next(iter(bases.values()))
     for new in second.kernels:
-        base = next((k for k in first.kernels if k.label == new.label), first.kernels[0])
+        (base,) = bases.get(new.label, first_base)
         sides = (base, new), earlier.get(base.label, []), later.get(new.label, [])
         # The other run's table may have another name, and another size.
         matches = (_pair(*sides, *ignore) for ignore in ((), ("table",), ("table", "routes")))

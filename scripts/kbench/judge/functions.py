@@ -7,7 +7,7 @@ from kbench.judge.change import Change
 from kbench.judge.compare import Pair
 from kbench.results import metrics
 from kbench.results.records import INSTRUCTIONS
-from kbench.results.rows import LOOKUP, Row, by, columns
+from kbench.results.rows import Row, grouped, lookup_key
 
 # For each lookup. Fewer instructions are other paths taken by chance, and fewer misses noise.
 _LEAST_INSTRUCTIONS, _LEAST_COUNT, _LEAST_SHARE = 0.5, 0.05, 0.1
@@ -15,7 +15,7 @@ _LEAST_INSTRUCTIONS, _LEAST_COUNT, _LEAST_SHARE = 0.5, 0.05, 0.1
 
 @dataclass(frozen=True)
 class Moved:
-    """One function in one lookup of one point."""
+    """The change in one function's counts, in one lookup of one point."""
 
     name: str
     row: Row
@@ -27,7 +27,7 @@ class Moved:
         return sum(abs(amount) * metrics.COUNTERS[name] for name, amount in self.amounts.items())
 
 
-def _plain(row: Row) -> str:
+def _lookup_metric(row: Row) -> str:
     return metrics.of_lookup(row.metric)
 
 
@@ -52,7 +52,7 @@ def in_operation(change: Change) -> dict[str, float]:
     if change.base.over or change.row.over:
         return {}
     found = _differences(change.base, change.row, _LEAST_SHARE * abs(change.difference))
-    return dict(sorted(found.items(), key=lambda one: -abs(one[1])))
+    return dict(sorted(found.items(), key=lambda item: -abs(item[1])))
 
 
 def _code_bytes(name: str, pair: Pair) -> int | None:
@@ -61,19 +61,18 @@ def _code_bytes(name: str, pair: Pair) -> int | None:
 
 
 def moved(pair: Pair) -> list[Moved]:
-    """Instructions are exact, so any change in them is named. The others need a verdict first."""
+    """Return the functions whose instructions changed, or that hold a change in another count."""
     found = []
-    changes = [c for c in pair.changes if c.changed and _plain(c.row) in metrics.COUNTERS]
+    changed = (c for c in pair.changes if c.changed and _lookup_metric(c.row) in metrics.COUNTERS)
+    changes = grouped(changed, lambda change: lookup_key(change.row))
     for base, new in pair.details:
-        if _plain(new) != metrics.COUNTED_INSTRUCTIONS:
+        if _lookup_metric(new) != metrics.COUNTED_INSTRUCTIONS:
             continue
-        own = {_plain(new): _differences(base, new, _LEAST_INSTRUCTIONS)}
-        for change in by(changes, *(f"row.{name}" for name in LOOKUP)).get(
-            tuple(columns(new, *LOOKUP).values()), ()
-        ):
+        own = {_lookup_metric(new): _differences(base, new, _LEAST_INSTRUCTIONS)}
+        for change in changes.get(lookup_key(new), ()):
             least = max(_LEAST_COUNT, _LEAST_SHARE * abs(change.difference))
-            own[_plain(change.row)] = _differences(change.base, change.row, least)
+            own[_lookup_metric(change.row)] = _differences(change.base, change.row, least)
         for name in dict.fromkeys(name for amounts in own.values() for name in amounts):
-            amounts = {metric: one[name] for metric, one in own.items() if name in one}
+            amounts = {metric: parts[name] for metric, parts in own.items() if name in parts}
             found.append(Moved(name, new, amounts, _code_bytes(name, pair)))
     return found

@@ -1,5 +1,6 @@
 """Which figures set the exit status, and what that status is."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.results import metrics
 from kbench.results.metrics import Metric
-from kbench.results.rows import LOOKUP, Row, by
+from kbench.results.rows import Row, grouped, lookup_key
 
 NO_WORSE, WORSE, NOT_JUDGED = 0, 1, 3
 
@@ -17,8 +18,9 @@ _ALL = "all"
 _INSTRUCTIONS = (metrics.LOOKUP, "lookup_mean")
 
 
+@functools.cache
 def _named(name: str) -> list[Metric]:
-    """`insert` also stands for `insert_instructions`, so that one command suits every engine."""
+    """Return the metrics that a name selects. `insert` also selects `insert_instructions`."""
     return [
         m for m in metrics.judged() if name in (_ALL, m.name) or m.name == f"{name}_instructions"
     ]
@@ -26,20 +28,20 @@ def _named(name: str) -> list[Metric]:
 
 def trade_offs(pair: Pair) -> Iterator[tuple[list[Change], Change]]:
     """Yield the counts of each lookup that moved in opposite directions, and its estimate."""
-    for own in by(pair.changes, *(f"row.{name}" for name in LOOKUP)).values():
+    for own in grouped(pair.changes, lambda change: lookup_key(change.row)).values():
         named = {metrics.of_lookup(change.row.metric): change for change in own}
         instructions, others = (
             [named[name] for name in names if name in named and named[name].changed]
             for names in (_INSTRUCTIONS, metrics.COUNTERS)
         )
         moved = instructions + others
-        if others and len({one.worse for one in moved}) > 1 and metrics.ESTIMATE in named:
+        if others and len({change.worse for change in moved}) > 1 and metrics.ESTIMATE in named:
             yield moved, named[metrics.ESTIMATE]
 
 
 @dataclass(frozen=True)
 class Ruling:
-    """The figures that decide, and all that keeps them from being the whole story."""
+    """The figures that set the exit status, and what is missing from them."""
 
     deciding: list[Change] = field(default_factory=list)
     one_sided: list[Row] = field(default_factory=list)  # that would decide, if both sides had them
@@ -114,7 +116,7 @@ class Gate:
         return Ruling(deciding, alone, unmeasured, bool(comparison.wrong), is_whole)
 
     def _of_cases(self, changes: list[Change], is_whole: bool) -> Ruling:
-        """Cases are meant to differ, so they regress only by a metric that was asked for."""
+        """Rule on cases, which are meant to differ: only a metric that was named can regress."""
         judged = [change for change in changes if self.names and change.verdict != UNJUDGED]
         ruling = Ruling(judged, is_whole=is_whole)
         for name in self.names if ruling.status == NO_WORSE else ():

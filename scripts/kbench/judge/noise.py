@@ -37,7 +37,7 @@ def _slack_moved(change: Change) -> float:
 
 
 def _bounded(change: Change, threshold: float) -> None:
-    """Where there are several boots, whatever they differ by is noise too."""
+    """Judge a count against its metric's noise bound, plus its spread between boots."""
     seen = sum(max(row.values) - min(row.values) for row in (change.base, change.row))
     noise = change.metric.noise.of(change.before) + max(_slack_moved(change), seen)
     change.decide(abs(change.difference) > noise, threshold)
@@ -59,15 +59,15 @@ def _in_the_same_moments(base: Value, new: Value) -> tuple[float, float]:
 
 
 def _pairs(base: Row, new: Row) -> list[tuple[float, float]]:
-    """Only boots of one round in one session pair up."""
+    """Return both figures of each pair of boots that share a session and a round."""
     earlier = {(point.session, point.boot): value for point, value in base.readings}
-    both = ((earlier.get((point.session, point.boot)), one) for point, one in new.readings)
+    both = ((earlier.get((point.session, point.boot)), value) for point, value in new.readings)
     pairs = (_in_the_same_moments(a, b) for a, b in both if a)
     return [pair for pair in pairs if min(pair) > 0]
 
 
 def _t_test(change: Change) -> float | None:
-    """Returns the standard error of the mean log-ratio, if there are pairs enough."""
+    """Run a paired t-test. Return the standard error, or None if there are too few pairs."""
     pairs = _pairs(change.base, change.row)
     change.pairs = count = len(pairs)
     if count < MIN_BOOTS:
@@ -86,10 +86,10 @@ def _t_test(change: Change) -> float | None:
 
 
 def _holm(changes: list[Change], threshold: float) -> None:
-    """From the smallest p-value up, each must pass a looser bar, until one fails."""
+    """Judge times by Holm's method: from the smallest p-value up, until one test fails."""
     tested = [(change, error) for change in changes if (error := _t_test(change))]
     passing = True
-    for rank, (change, error) in enumerate(sorted(tested, key=lambda one: one[0].p_value or 0)):
+    for rank, (change, error) in enumerate(sorted(tested, key=lambda test: test[0].p_value or 0)):
         passing = passing and (change.p_value or 0) <= ALPHA / (len(tested) - rank)
         change.decide(passing, threshold)
         bar = stdtrit(change.pairs - 1, [1 - ALPHA / len(tested) / 2, POWER]).sum()
@@ -97,7 +97,7 @@ def _holm(changes: list[Change], threshold: float) -> None:
 
 
 def _past_the_limit(change: Change, threshold: float) -> None:
-    """A side that passed the limit in most boots is slower than one that stayed well within it."""
+    """Call a side slower if most of its boots passed a limit that the other stayed far below."""
     over, within = sorted((change.base, change.row), key=lambda row: not row.over)
     limit = over.over or 0
     if (

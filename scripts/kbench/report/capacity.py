@@ -34,7 +34,7 @@ class Router:
 
     @property
     def packets(self) -> float:
-        """In a second, at its line rate."""
+        """The packets that arrive each second at the line rate."""
         return self.gigabits * 1e9 / 8 / (self.packet_bytes + _PREAMBLE_AND_GAP)
 
     def cores_for(self, packet_ns: float) -> int:
@@ -59,7 +59,7 @@ class Page:
 
 
 def _packet(point: list[Row]) -> Row | None:
-    """In lists where that was measured, since drivers hand packets over so."""
+    """Return a point's packet time. Lists are preferred, since drivers hand packets over so."""
     found = pick(point, metric="packet", unit="ns")
     first = pick(found, pattern=found[0].pattern) if found else []
     return max(first, key=lambda row: row.function.endswith("_list"), default=None)
@@ -92,7 +92,7 @@ def _of_packets(cases: list[_Case], router: Router) -> Iterator[Line]:
 def _summed(
     name: str, cases: list[_Case], unit: str, of: Callable[[list[Row]], float | None]
 ) -> Line:
-    """Over the families, so a case that lacks one has no figure."""
+    """Return a line of sums over the families. A case that lacks a family gets no figure."""
     families = {family for case in cases for family in case}
     parts = [[of(case.get(family, [])) for family in families] for case in cases]
     values = [None if None in own else sum(filter(None, own)) for own in parts]
@@ -101,7 +101,7 @@ def _summed(
 
 
 def _figure(metric: str) -> Callable[[list[Row]], float | None]:
-    """Or the limit that it passed."""
+    """Return a function that gives a point's metric, or its time limit if it passed that."""
     return lambda point: next((r.least or None for r in point if r.metric == metric), None)
 
 
@@ -137,13 +137,13 @@ def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
     return f"{router.cores} cores {verb}{which}. {start} alone needs {counts}."
 
 
-def _differ_in_one(one: Row, other: Row) -> bool:
-    facts = [{"scenario": row.scenario, "table": row.table, **row.params} for row in (one, other)]
+def _differ_in_one(first: Row, other: Row) -> bool:
+    facts = [{"scenario": row.scenario, "table": row.table, **row.params} for row in (first, other)]
     return sum(facts[0].get(key) != facts[1].get(key) for key in facts[0] | facts[1]) == 1
 
 
 def _largest_difference(lines: list[Line], headings: list[str], firsts: list[Row]) -> Iterator[str]:
-    """Only cases that differ in one thing are set against each other."""
+    """Yield a sentence on the largest ratio between two cases that differ in one thing."""
     factors = [
         (high / low, line, most, least)
         for line in lines
@@ -152,7 +152,7 @@ def _largest_difference(lines: list[Line], headings: list[str], firsts: list[Row
         if high and low and _differ_in_one(firsts[most], firsts[least])
     ]
     if factors:
-        factor, line, most, least = max(factors, key=lambda one: one[0])
+        factor, line, most, least = max(factors, key=lambda entry: entry[0])
         yield (
             f"The largest difference that one change makes is a factor of {factor:,.1f}, in "
             f"“{line.name}”: {line.cells[most]} ({headings[most]}) against "
@@ -208,7 +208,7 @@ def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Ite
 
 
 def page(dataset: Dataset, router: Router) -> Page | None:
-    """For the last kernel of the first run, if packets were timed there."""
+    """Return the page for the last kernel of the first run, if packets were timed there."""
     rows = [row for row in dataset.rows if row.manifest is dataset.manifest]
     rows = [row for row in rows if row.kernel == rows[-1].kernel]
     biggest = {row.point_key for row in largest(rows)}

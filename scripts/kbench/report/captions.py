@@ -40,7 +40,7 @@ _GENERATED = ("ipv4-32", "ipv6-48", "ipv6-128")
 
 
 def printable(text: str) -> str:
-    """A file's name may hold characters that no XML may."""
+    """Replace unprintable characters, which a file name may hold and XML may not."""
     return "".join(c if c.isprintable() else "?" for c in text)
 
 
@@ -53,20 +53,21 @@ def family(name: str) -> str:
 
 
 def settings(row: PointKey, *but: str) -> list[str]:
-    """Its params, in words."""
+    """Return a point's params in words, except the keys in `but`."""
     words = (f"{key} {word(value)}" for key, value in row.params.without(*but).items())
     return [
-        _SETTINGS.get(one, one if "." in one.split()[0] else one.replace("_", " ")) for one in words
+        _SETTINGS.get(text, text if "." in text.split()[0] else text.replace("_", " "))
+        for text in words
     ]
 
 
 def shared_keys(rows: Sequence[PointKey]) -> list[str]:
-    """Those of their params that have one value in all of them."""
+    """Return the keys whose value is the same in all the rows."""
     return [k for k, v in rows[0].params.items() if all(row.params.get(k) == v for row in rows)]
 
 
 def route_set(row: PointKey) -> str:
-    """A generated set says so by its name; any other must say where its routes are from."""
+    """Name a point's route set, with its table unless the name implies that."""
     scenario = row.scenario
     notes = [
         "" if scenario.startswith(row.family) else family(row.family),
@@ -78,7 +79,7 @@ def route_set(row: PointKey) -> str:
 
 
 def lookup(row: Row) -> str:
-    """The pattern, and any function but the usual one."""
+    """Name a row's pattern, and its function unless that is the default."""
     usual = row.function in USUAL_LEVELS
     return printable(", ".join(filter(None, ["" if usual else row.function, row.pattern])))
 
@@ -123,6 +124,21 @@ def cpu(manifest: Manifest) -> str:
         "emulated" * machine.emulated,
     ]
     return machine.cpu + "".join(f" ({note})" for note in notes if note)
+
+
+def machine(manifest: Manifest) -> str:
+    host = manifest.machine
+    words = {True: "on", False: "off", None: "unknown"}
+    facts = [
+        host.cpu,
+        *([f"{host.cpus} CPUs"] if host.cpus else []),
+        "a virtual machine" if host.virtual else "bare metal",
+        f"governor {host.governor or 'unknown'}",
+        f"boost {words[host.boost]}",
+        f"SMT {words[host.smt]}",
+        f"{'an' if host.invariant_tsc else 'no'} invariant TSC",
+    ]
+    return ", ".join(facts) + "."
 
 
 def engine(manifest: Manifest) -> str:

@@ -38,15 +38,17 @@ class Line:
 
 
 class _Results:
-    """Asked for what was not measured, it raises LookupError."""
+    """Finds figures in the results, and raises LookupError for one that was not measured."""
 
     def __init__(self, datasets: list[Dataset]) -> None:
-        self._datasets = [replace(one, rows=totals.with_two_caches(one.rows)) for one in datasets]
+        self._datasets = [
+            replace(data, rows=totals.with_two_caches(data.rows)) for data in datasets
+        ]
         self.sources: list[str] = []  # of the rows given out
 
     def row(self, metric: str, sort: str = ARTICLES, **wanted: Any) -> Row:
-        """Times only from a timed engine, and of the default functions. More boots win."""
-        for dataset in (one for one in self._datasets if one.sort == sort):
+        """Return the row with the most boots, among those measured as the articles did."""
+        for dataset in (data for data in self._datasets if data.sort == sort):
             found = pick(dataset.rows, metric=metric, **wanted)
             for row in sorted(found, key=lambda row: -row.boots):
                 usual = row.function in ("", *USUAL_LEVELS)
@@ -78,15 +80,15 @@ def _lookup_ratio(results: _Results, point: _Columns, other: _Columns) -> _Now:
 
 
 def _memory(results: _Results, metric: str, then_mib: int, **point: Any) -> _Now:
-    """Counted their way, and beside it all that the routes cost."""
+    """Compare memory as the articles counted it, and add the whole cost of the routes."""
     now, verdict = _near(results.value(metric, **point) / _MIB, then_mib, "{:,.0f} MiB")
     whole = results.value("memory_after_lookups", **point) / _MIB
     return f"{now}; {whole:,.0f} MiB in all", verdict
 
 
 def _rule_slopes(r: _Results) -> _Now:
-    one, hundred, thousand = (r.with_rules("ipv4", count) for count in (1, 100, 1000))
-    early, late = (hundred - one) / 99, (thousand - hundred) / 900
+    first, hundred, thousand = (r.with_rules("ipv4", count) for count in (1, 100, 1000))
+    early, late = (hundred - first) / 99, (thousand - hundred) / 900
     return f"{early:.1f} ns a rule, then {late:.1f}", HARDWARE
 
 
@@ -103,8 +105,8 @@ def _walk(r: _Results, family: str, then: int) -> _Now:
 def _cores(r: _Results) -> _Now:
     two = r.row("lookup_rate", "", family="ipv4", params=Params(readers=2))
     same = columns(two, "kernel", "scenario", "family", "table", "routes")
-    one = r.value("lookup_rate", "", **same, params=Params(readers=1))
-    return _near(two.figure / one, 2, "{:.1f} times")
+    single = r.value("lookup_rate", "", **same, params=Params(readers=1))
+    return _near(two.figure / single, 2, "{:.1f} times")
 
 
 _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
@@ -185,7 +187,7 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
 
 
 def table(datasets: list[Dataset]) -> tuple[list[Line], list[str]]:
-    """The lines, and what they are from. Both are empty without a run of the articles' suite."""
+    """Return the lines and their sources. Both are empty without a run of the articles suite."""
     if not any(dataset.sort == ARTICLES for dataset in datasets):
         return [], []
     results = _Results(datasets)

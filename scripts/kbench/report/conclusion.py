@@ -25,7 +25,7 @@ def _wrong(points: list[Record]) -> str:
 
 
 def _worse(changes: list[Change], comparison: Comparison, names: Names) -> str:
-    """A lookup or a packet comes first, and then the largest change."""
+    """Describe the worst change. Lookups and packets rank above all other figures."""
     worst = max(changes, key=lambda change: (bool(change.row.function), abs(change.change)))
     before, after = (
         figures.cost(row) if row.over else figures.amount(figure, row.unit)

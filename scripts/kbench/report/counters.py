@@ -21,31 +21,27 @@ HEADINGS = (
 _MOST_FUNCTIONS, _MOST_IN_AN_OPERATION = 10, 4
 
 
-def _keys(pair: Pair) -> list[str]:
-    return [key for case in pair.cases or () for key in case]
-
-
 def function_table(pair: Pair, names: Names) -> tuple[str, list[list[str]]]:
-    """A sentence, and lines under HEADINGS. Each function stands once, where it changed most."""
-    moved = sorted(functions.moved(pair), key=lambda one: -one.weight)
+    """Return a sentence, and a line under HEADINGS for each function's largest change."""
+    moved = sorted(functions.moved(pair), key=lambda function: -function.weight)
     largest = [own[0] for own in by(moved, "name").values()]
     shown, lines = largest[:_MOST_FUNCTIONS], []
-    for one in shown:
-        amounts = (one.amounts.get(name) for name in metrics.COUNTERS)
+    for function in shown:
+        amounts = (function.amounts.get(name) for name in metrics.COUNTERS)
         cells = ["" if n is None else f"{n:+.{2 if i else 1}f}" for i, n in enumerate(amounts)]
-        size = "" if one.code_bytes is None or pair.cases else f"{one.code_bytes:+,}"
-        lines.append([one.name, *cells, size])
+        size = "" if function.code_bytes is None or pair.cases else f"{function.code_bytes:+,}"
+        lines.append([function.name, *cells, size])
     if not shown:
         return "", []
-    where = "; ".join(dict.fromkeys(names.point(one.row, *_keys(pair)) for one in shown))
+    where = "; ".join(dict.fromkeys(names.point(function.row, *pair.keys) for function in shown))
     which = f"{len(shown)} of the {len(largest)}" if largest[len(shown) :] else "the"
-    each = " or ".join(dict.fromkeys(one.row.metric.partition("_")[0] for one in shown))
+    each = " or ".join(dict.fromkeys(function.row.metric.partition("_")[0] for function in shown))
     largest_change = f"each by its largest change in one {each} ({where})"
     return f"These are {which} functions that changed, {largest_change}:", lines
 
 
 def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
-    """A sentence for each lookup whose counts went opposite ways, so that the estimate decides."""
+    """Yield a sentence for each lookup whose counts went opposite ways."""
     for moved, estimate in gate.trade_offs(pair):
         # The mean stands for the instructions, where it moved as well as the median.
         amounts = {
@@ -54,24 +50,24 @@ def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
             if change.row.unit == INSTRUCTIONS
         }
         sides: dict[bool, list[str]] = {worse: [text] for worse, text in amounts.items()}
-        for change in (one for one in moved if one.row.unit != INSTRUCTIONS):
+        for change in (change for change in moved if change.row.unit != INSTRUCTIONS):
             text = f"{change.difference:+.2f} {change.metric.heading}"
             sides.setdefault(change.worse, []).append(text)
         yield (
-            f"A trade-off in {names.point(estimate.row, *_keys(pair))}: "
+            f"A trade-off in {names.point(estimate.row, *pair.keys)}: "
             f"{' against '.join(map(listed, sides.values()))}, which is "
             f"{figures.percent(estimate.change)} in {estimate.row.metric}."
         )
 
 
 def operations(pair: Pair, names: Names) -> Iterator[str]:
-    """A sentence for each operation whose instructions changed, where they changed most."""
+    """Yield a sentence that names the functions in each operation's largest change."""
     for own in by(pair.changes, "row.metric").values():
-        change = max(own, key=lambda one: one.changed * abs(one.difference))
+        change = max(own, key=lambda change: change.changed * abs(change.difference))
         if found := list(functions.in_operation(change).items())[:_MOST_IN_AN_OPERATION]:
             scale = figures.scale([amount for _, amount in found], change.row.unit)
             amounts = [f"{name}() {'+' * (n > 0)}{scale(n)}" for name, n in found]
-            where = names.of(change.row, *_keys(pair))
+            where = names.of(change.row, *pair.keys)
             yield f"Most of the change in {where} is {listed(amounts)} {scale.unit}."
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from kbench.judge.change import Change
 from kbench.report import captions
-from kbench.results.records import KernelFacts, Manifest, Mode, Record
+from kbench.results.records import KernelFacts, Manifest, Mode
 from kbench.results.rows import POINT, Row, by, grouped, pick
 
 ARTICLES = "articles"
@@ -15,7 +15,7 @@ ARTICLES = "articles"
 
 @dataclass(frozen=True)
 class Run:
-    """`changes` are between its kernels."""
+    """A run's rows, and the changes between its kernels."""
 
     manifest: Manifest
     rows: list[Row]
@@ -59,14 +59,8 @@ class Dataset:
         shares = captions.timed_shares(self.rows)
         return " ".join([*shares, captions.caption(self.kernels, self.manifests)])
 
-    @property
-    def points(self) -> list[Record]:
-        """The first boot of each point, which holds any tree or profile."""
-        firsts = (rows[0] for rows in by(self.rows, "kernel", *POINT).values())
-        return [replace(row.readings[0][0], kernel=row.kernel) for row in firsts]
-
     def only(self, rows: list[Row]) -> "Dataset":
-        """With the runs and kernels of these rows alone, so that a caption names no other."""
+        """Narrow the dataset to these rows, so that a caption names only their runs and kernels."""
         labels, sources = {row.kernel for row in rows}, {id(row.manifest) for row in rows}
         manifests = [manifest for manifest in self.manifests if id(manifest) in sources]
         kernels = [kernel for kernel in self.kernels if kernel.label in labels]
@@ -74,22 +68,24 @@ class Dataset:
 
 
 def _merge(sort: str, runs: list[Run]) -> Dataset:
-    """A label that an earlier run used for another kernel, or for the same point, is numbered."""
+    """Merge runs. A label is numbered if an earlier run has it for another kernel or its point."""
     kernels: dict[str, KernelFacts] = {}
     rows: list[Row] = []
     changes: list[Change] = []
+    seen: set[tuple[object, ...]] = set()
     for number, run in enumerate(runs, 1):
-        seen, measured = by(rows, "kernel", *POINT), by(run.rows, "kernel", *POINT)
-        again = {point[0] for point in measured if point in seen}
+        measured = by(run.rows, "kernel", *POINT)
+        labels, again = {key[0] for key in measured}, {key[0] for key in seen & measured.keys()}
         names = {}
         for kernel in run.manifest.kernels:
             label = kernel.label
             clash = label in again or kernels.get(label, kernel).key != kernel.key
             names[label] = f"{label} (run {number})" if clash else label
-            if any(point[0] == label for point in measured):
+            if label in labels:
                 kernels[names[label]] = replace(kernel, label=names[label])
         renamed = {row: replace(row, kernel=names[row.kernel]) for row in run.rows}
         rows += renamed.values()
+        seen.update((names[label], *point) for label, *point in measured)
         changes += [
             dataclasses.replace(change, base=renamed[change.base], row=renamed[change.row])
             for change in run.changes
@@ -98,7 +94,7 @@ def _merge(sort: str, runs: list[Run]) -> Dataset:
 
 
 def merged(runs: list[Run]) -> list[Dataset]:
-    """Runs share graphs where their engine and their method are the same."""
+    """Merge the runs that have the same engine and method, so that they share graphs."""
     timelines = {run.manifest.engine.name for run in runs if run.manifest.mode is Mode.HISTORY}
 
     def sort(manifest: Manifest) -> str:

@@ -58,7 +58,7 @@ def over(row: Row, own: Scale) -> str:
 
 
 def cost(row: Row) -> str:
-    """With its unit. An operation's may be only that it passed its limit."""
+    """Write a row's value with its unit, or the limit that the operation passed."""
     if row.over:
         return f"over {amount(row.over, row.unit).replace('.00', '')}{_boots_over(row)}"
     return amount(row.figure, row.unit)
@@ -71,6 +71,6 @@ def percent(fraction: float) -> str:
 
 
 def listed(words: Sequence[str]) -> str:
-    """`a, b and c`, each once."""
+    """Join the distinct words as `a, b and c`."""
     *others, last = dict.fromkeys(words)
     return f"{', '.join(others)} and {last}" if others else last

@@ -9,9 +9,9 @@ from kbench.results import growth, metrics
 from kbench.results.rows import Row, by, grouped, pick
 
 
-def _where(row: Row, rows: list[Row], *but: str) -> str:
+def _where(row: Row, kernels: int, *but: str) -> str:
     words = [row.scenario, captions.family(row.family), row.table, *captions.settings(row, *but)]
-    return ", ".join(words + [row.kernel] * (len(by(rows, "kernel")) > 1))
+    return ", ".join(words + [row.kernel] * (kernels > 1))
 
 
 def _caveat(row: Row) -> str:
@@ -20,8 +20,9 @@ def _caveat(row: Row) -> str:
 
 
 def steep(rows: list[Row]) -> Iterator[str]:
-    """A sentence for each cost that grows faster than its size."""
-    for curve in (one for one in growth.curves(rows) if one.is_steep):
+    """Yield a sentence for each cost that grows faster than its size."""
+    kernels = len(by(rows, "kernel"))
+    for curve in (curve for curve in growth.curves(rows) if curve.is_steep):
         operation, (first, *_, last) = curve.operation, curve.fitted
         own = last.readings[0][1].functions
         culprit = f" The dearest function is {max(own, key=own.__getitem__)}()." if own else ""
@@ -29,7 +30,7 @@ def steep(rows: list[Row]) -> Iterator[str]:
             f"{operation.name} grows faster than linearly, with an exponent of "
             f"{'at least ' * bool(last.over)}{curve.exponent:.1f}: {figures.cost(first)} for "
             f"{growth.size(first):,} {operation.noun}, and {figures.cost(last)} for "
-            f"{growth.size(last):,} ({_where(first, rows, operation.sized_by)}).{culprit}"
+            f"{growth.size(last):,} ({_where(first, kernels, operation.sized_by)}).{culprit}"
         )
 
 
@@ -40,13 +41,15 @@ def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
         (row for row in costs if row.is_result),
         lambda r: (r.kernel, r.scenario, r.family, r.table, r.params.without(key)),
     )
-    return [[r for r in own if r.routes == max(o.routes for o in own)] for own in sets.values()]
+    return [max(by(own, "routes").items())[1] for own in sets.values()]
 
 
-def _failovers(rows: list[Row]) -> Iterator[str]:
+def _failovers(rows: list[Row], kernels: int) -> Iterator[str]:
+    locks = by(pick(rows, metric="failover_rtnl"), "kernel", "point_key")
+
     def way(row: Row) -> str:
-        held = pick(rows, metric="failover_rtnl", kernel=row.kernel, point_key=row.point_key)
-        notes = [f"RTNL held for {figures.cost(one)}" for one in held[:1]]
+        held = locks.get((row.kernel, row.point_key), [])
+        notes = [f"RTNL held for {figures.cost(lock)}" for lock in held[:1]]
         if row.unit == metrics.SECONDS and row.boots > 1 and not row.over:
             slowest = figures.amount(max(row.values), row.unit)
             notes.insert(0, f"{slowest} in the slowest of {row.boots} boots")
@@ -57,12 +60,12 @@ def _failovers(rows: list[Row]) -> Iterator[str]:
         first = own[0]
         verb = "takes" if first.unit == metrics.SECONDS else "costs the kernel"
         yield (
-            f"With {first.routes:,} routes ({_where(first, rows, 'repair')}), recovering from a "
+            f"With {first.routes:,} routes ({_where(first, kernels, 'repair')}), recovering from a "
             f"lost upstream {verb} {listed([way(r) for r in sorted(own, key=lambda r: r.least)])}."
         )
 
 
-def _listeners(rows: list[Row]) -> Iterator[str]:
+def _listeners(rows: list[Row], kernels: int) -> Iterator[str]:
     for own in _sets(rows, operations.INSERT, "listeners"):
         none, *some = sorted(own, key=lambda row: int(row.params["listeners"]))
         if some and not none.params["listeners"]:
@@ -72,22 +75,18 @@ def _listeners(rows: list[Row]) -> Iterator[str]:
                 for row in some
             ]
             yield (
-                f"Inserting {none.routes:,} routes ({_where(none, rows, 'listeners')}) takes "
+                f"Inserting {none.routes:,} routes ({_where(none, kernels, 'listeners')}) takes "
                 f"{figures.cost(none)} with no netlink listener, {listed(costs)}.{_caveat(none)}"
             )
 
 
 def _tries(rows: list[Row]) -> Iterator[str]:
-    """A table that kbench did not load has no other figure for its memory."""
+    """Yield the IPv4 trie's size if the run has no other figure for memory, as in a live run."""
     for row in pick(rows, metric="trie_size") if not pick(rows, metric="memory") else ():
         yield f"The IPv4 trie takes {captions.mib(row.figure)}, by /proc/net/fib_triestat."
 
 
 def sentences(rows: list[Row]) -> list[str]:
-    return [
-        *captions.timed_shares(rows),
-        *_failovers(rows),
-        *_listeners(rows),
-        *steep(rows),
-        *_tries(rows),
-    ]
+    kernels = len(by(rows, "kernel"))
+    operated = [*_failovers(rows, kernels), *_listeners(rows, kernels), *steep(rows)]
+    return [*captions.timed_shares(rows), *operated, *_tries(rows)]

@@ -35,7 +35,7 @@ def _used(lines: list[list[str]]) -> list[int]:
 
 
 def _text_table(headings: tuple[str, ...], lines: list[list[str]]) -> Iterator[str]:
-    """A name that is too long for its column stands above its figures."""
+    """Yield the lines of a table. A name too long for its column goes above its figures."""
     table, used, sides = [list(headings), *lines], _used(lines)[1:], _ALIGNED[headings]
     widths = {n: max(len(line[n]) for line in table) for n in used}
     cells = [
@@ -92,7 +92,7 @@ def as_markdown(comparison: Comparison, gate: Gate) -> str:
     return "\n\n".join([*blocks, *map(_escaped, said.closing), "To repeat it:", code])
 
 
-def _place(pair: Pair, row: Row) -> dict[str, object]:
+def _location(pair: Pair, row: Row) -> dict[str, object]:
     sides = {"base": pair.base.label, "kernel": pair.new.label}
     return (
         sides | row.key_fields | {"params": str(row.params), **columns(row, "function", "pattern")}
@@ -101,7 +101,7 @@ def _place(pair: Pair, row: Row) -> dict[str, object]:
 
 def _entry(pair: Pair, change: Change, decides: bool) -> dict[str, object]:
     return {
-        **_place(pair, change.row),
+        **_location(pair, change.row),
         **({"base_params": str(change.base.params)} if pair.cases else {}),
         **columns(change.row, "metric", "unit"),
         **columns(change, "before", "after"),
@@ -126,7 +126,7 @@ def as_json(comparison: Comparison, gate: Gate) -> str:
             for point in run.wrong
         ],
         "engine": comparison.manifest.engine,
-        "kernels": [kernel for i, kernel in enumerate(kernels) if kernel not in kernels[:i]],
+        "kernels": list({repr(kernel): kernel for kernel in kernels}.values()),
         "left_out": comparison.manifest.left_out,
         "threshold": comparison.threshold,
         "regression": ruling.status == WORSE,
@@ -137,11 +137,11 @@ def as_json(comparison: Comparison, gate: Gate) -> str:
             for change in pair.changes
         ],
         "functions": [
-            _place(pair, one.row)
-            | columns(one, "name", "code_bytes")
-            | {"differences": one.amounts}
+            _location(pair, moved.row)
+            | columns(moved, "name", "code_bytes")
+            | {"differences": moved.amounts}
             for pair in comparison.pairs
-            for one in functions.moved(pair)
+            for moved in functions.moved(pair)
         ],
         "not_judged": not_judged(comparison),
     }

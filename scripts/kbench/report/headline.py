@@ -30,7 +30,7 @@ class Card:
 
 
 def _main_points(rows: list[Row]) -> list[list[Row]]:
-    """Each case of a user's scenarios, or else the nearest thing to a whole table; the largest."""
+    """Return each user's case at its largest size, or else the point most like a whole table."""
 
     def rank(point: list[Row]) -> tuple[bool | int, ...]:
         row = point[0]
@@ -89,7 +89,7 @@ def _figures(point: list[Row], cpus: int) -> Iterator[Figure]:
 
 
 def cards(dataset: Dataset, cpus: int) -> Iterator[Card]:
-    """Of the first run that the report was given."""
+    """Yield the opening cards, which are of the first run that the report was given."""
     first = [row for row in dataset.rows if row.manifest is dataset.manifest]
     for of_kernel in list(by(first, "kernel").values())[-_MOST_KERNELS:]:
         for family, rows in sorted(by(of_kernel, "family").items()):

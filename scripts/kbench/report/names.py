@@ -9,14 +9,14 @@ from kbench.results.rows import Row, by, grouped
 
 
 def _size(routes: int) -> str:
-    """Short, as --sizes takes it, so that a name and its figures fit on a commit message's line."""
+    """Write a size briefly, so that a name and its figures fit on a line of a commit message."""
     if routes == 1:
         return "1 route"
     return f"{routes:,} routes" if routes % 1000 else f"{routes // 1000:,}k routes"
 
 
 def _facets(row: Row) -> dict[str, str]:
-    """All that says which figure of its scenario this is, but the metric."""
+    """Return the words that identify a row within its scenario, apart from its metric."""
     return {
         "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
         "table": row.table,
@@ -39,7 +39,7 @@ class Names:
                 varying |= {
                     key
                     for key in set().union(*facets)
-                    if len({one.get(key, "default") for one in facets} - {""}) > 1
+                    if len({facet.get(key, "default") for facet in facets} - {""}) > 1
                 }
             self._varying[scenario] = varying
 
@@ -49,7 +49,7 @@ class Names:
         return ", ".join([row.scenario, *words])
 
     def of(self, row: Row, *but: str) -> str:
-        """No other figure among the rows has this name, unless by a key in `but`."""
+        """Return a name that no other figure has, unless the two differ only by a key in `but`."""
         point = self.point(row, *but)
         return f"{point}{':' * (point != row.scenario)} {row.metric}"
 
@@ -61,7 +61,7 @@ class Names:
         return ", ".join([size + (origin if "table" in fixed else "routes"), *settings])
 
     def sentences(self) -> Iterator[str]:
-        """All that the names leave out."""
+        """Yield sentences that state what the figures share, which their names leave out."""
         sets = []
         for scenario, own in by(self._rows, "scenario").items():
             halves = {name: self._shared(half[0]) for name, half in by(own, "family").items()}
@@ -69,7 +69,7 @@ class Names:
             for name, shared in halves.items():
                 both = scenario.startswith(name) or (alike and len(halves) > 1)
                 sets.append((scenario if both else f"{scenario} ({captions.family(name)})", shared))
-        for shared, same in grouped(sets, lambda one: one[1]).items():
+        for shared, same in grouped(sets, lambda entry: entry[1]).items():
             names = list(dict.fromkeys(name for name, _ in same))
             if shared != "routes":
                 yield f"{listed(names)} {'have' if names[1:] else 'has'} {shared}."

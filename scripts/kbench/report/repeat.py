@@ -11,7 +11,7 @@ _PLACES = ("-o", "--output", "--cluster")
 
 
 def _elsewhere(command: str) -> list[str]:
-    """Without its folder, where it would find every point done, or the user's own cluster."""
+    """Split a command into words, without its output folder and its cluster."""
     try:
         words = shlex.split(command)
     except ValueError:
@@ -41,7 +41,7 @@ def commands(comparison: Comparison, gate: Gate) -> Iterator[list[str]]:
 
 
 def folded(words: list[str], width: int) -> list[str]:
-    """As lines that a shell takes for one command. An option stays with its value."""
+    """Wrap a command into continued shell lines, keeping each option with its value."""
     units: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
         if before.startswith("-") and not word.startswith("-"):

@@ -23,10 +23,21 @@ COLUMNS = (
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 WIDTH = 80
+# The footnote that a run gets if it has the metric.
+_NOTES = {
+    "memory": "The memory is read after the routes are inserted. The memory on {cpus} CPUs is an "
+    "estimate, for the case in which each CPU has used every route.",
+    "route_slabs": "The column slabs is the size of the caches that hold this family's trees on "
+    "the whole machine, which is less than all that the routes cost. It is n/a if the kernel "
+    "merges those caches with others.",
+    metrics.PACKET: "The column packet is the median cost of one packet from the receive path to "
+    "the link, with no driver.",
+    metrics.ESTIMATE: "Atomic operations and cache events are for one lookup, in a simulated CPU.",
+}
 
 
 def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a label that starts like a formula."""
+    """Quote a cell that starts like a formula, so that a spreadsheet does not run it."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
@@ -50,7 +61,7 @@ def as_csv(run: Run) -> None:
 
 
 def csv_with_params(rows: list[Row]) -> str:
-    """With a column for each parameter, in place of `params`."""
+    """Return the rows as CSV, with a column for each parameter in place of `params`."""
     at, text = COLUMNS.index("params"), io.StringIO()
     keys = sorted({key for row in rows for key in row.params})
     names = [*COLUMNS[:at], *keys, *COLUMNS[at + 1 :]]
@@ -63,15 +74,8 @@ def csv_with_params(rows: list[Row]) -> str:
 
 
 def as_json(run: Run) -> None:
-    print(
-        json.dumps(
-            {
-                "manifest": msgspec.to_builtins(run.manifest),
-                "rows": [line for _, line in _flat(summary.rows(run))],
-            },
-            indent=1,
-        )
-    )
+    rows = [line for _, line in _flat(summary.rows(run))]
+    print(json.dumps({"manifest": msgspec.to_builtins(run.manifest), "rows": rows}, indent=1))
 
 
 def _live_notes(point: Record) -> Iterator[str]:
@@ -99,29 +103,14 @@ def footnotes(run: Run, cpus: int) -> list[str]:
         "is not an error bar.",
     ]
     notes += [note for point in run.points for note in _live_notes(point)]
-    if any(checks.values_of(run, "memory")):
-        notes.append(
-            f"The memory is read after the routes are inserted. The memory on {cpus} CPUs is an "
-            "estimate, for the case in which each CPU has used every route."
-        )
-    if any(checks.values_of(run, "route_slabs")):
-        notes.append(
-            "The column slabs is the size of the caches that hold this family's trees on the whole "
-            "machine, which is less than all that the routes cost. It is n/a if the kernel merges "
-            "those caches with others."
-        )
-    if any(checks.values_of(run, metrics.PACKET)):
-        notes.append(
-            "The column packet is the median cost of one packet from the receive path to the "
-            "link, with no driver."
-        )
-    if any(checks.values_of(run, metrics.ESTIMATE)):
-        notes.append("Atomic operations and cache events are for one lookup, in a simulated CPU.")
+    notes += [
+        note.format(cpus=cpus) for name, note in _NOTES.items() if any(checks.values_of(run, name))
+    ]
     if controls := by(checks.controls(*run.points), "length"):
-        medians = (statistics.median(one.read for one in own) for own in controls.values())
+        medians = (statistics.median(control.read for control in own) for own in controls.values())
         notes.append(
             f"As a check of the measurement, loops of {' and '.join(map(str, controls))} "
-            f"instructions read {' and '.join(f'{one:.1f}' for one in medians)} {engine.unit}."
+            f"instructions read {' and '.join(f'{read:.1f}' for read in medians)} {engine.unit}."
         )
     scalings = [value for _, value in checks.values_of(run, "control_scaling")]
     for count, values in by(scalings, "cpus").items():
@@ -140,17 +129,11 @@ def _wrapped(text: str) -> str:
 
 def _text(table: tables.Table) -> str:
     depth = max(column.heading.count("\n") for column in table.columns) + 1
-    columns = [
-        [
-            f"{cell:{'<' if column.is_text else '>'}{column.width}}"
-            for cell in [
-                *[*column.heading.split("\n"), ""][:depth],
-                "-" * column.width,
-                *column.cells,
-            ]
-        ]
-        for column in table.columns
-    ]
+    columns = []
+    for column in table.columns:
+        width, pad = column.width, str.ljust if column.is_text else str.rjust
+        heading = [*column.heading.split("\n"), ""][:depth]
+        columns.append([pad(cell, width) for cell in [*heading, "-" * width, *column.cells]])
     lines = [(" " * tables.GAP).join(line).rstrip() for line in zip(*columns, strict=True)]
     return "\n".join([_wrapped(f"{table.caption}:")] * bool(table.caption) + lines)
 
@@ -158,8 +141,9 @@ def _text(table: tables.Table) -> str:
 def as_table(run: Run, cpus: int) -> None:
     rows = summary.rows(run)
     blocks = list(map(_wrapped, checks.wrong_answers(run)))
+    of_kernels = by(rows, "kernel")
     for kernel in run.kernels:
-        own = [row for row in rows if row.kernel == kernel.label]
+        own = of_kernels.get(kernel.label, [])
         blocks += [_wrapped(captions.kernel(kernel)), *map(_text, tables.tables(own, cpus, WIDTH))]
     blocks.append(_wrapped(" ".join([captions.engine(run.manifest), *footnotes(run, cpus)])))
     sentences = [*findings.sentences(rows), *totals.sentences(rows, cpus)]

@@ -90,7 +90,7 @@ def _caption(fixed: dict[str, str]) -> str:
 
 
 def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
-    """A key that all the lines share goes into the caption. Figures that do not fit go on below."""
+    """Yield tables that fit the width. A key that all the lines share goes into the caption."""
     order = ["route set", "family", "table", "", "routes", "function", "pattern"]
     names = sorted(
         {n: 0 for keys, _ in lines for n in keys}, key=lambda n: order.index(n * (n in order))
@@ -115,7 +115,7 @@ def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
 
 
 def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
-    """Plain route sets share their tables, and a scenario with keys has its own."""
+    """Yield the tables of one kernel. Plain route sets share theirs, and other scenarios do not."""
     keyed = {row.scenario for row in rows if row.params.without("density") or row.is_users}
     for own in grouped(rows, lambda row: row.scenario * (row.scenario in keyed)).values():
         calls = [row for row in own if row.function and row.metric != "control"]
@@ -124,3 +124,29 @@ def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
         points = by([row for row in own if not row.function], *POINT)
         for found in filter(None, (lookups, packets, points)):
             yield from _laid_out([(_keys(line[0]), line) for line in found.values()], cpus, width)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _graph_cell(row: Row) -> str:
+    if row.value is None:
+        return figures.cost(row) if row.over else "unavailable"
+    bounds = f" [{', '.join(map(_number, row.interval))}]" if row.interval else ""
+    return _number(row.figure) + bounds
+
+
+def of_graph(rows: list[Row]) -> Table:
+    """Return a graph's data, with a line for each point or lookup and a column for each metric."""
+    several = len(by([row for row in rows if row.function], "function", "pattern")) > 1
+    points = by(rows, "kernel", *(LOOKUP if several else POINT))
+    lines, kernels = [], by(rows, "kernel")
+    for point in points.values():
+        first = point[0]
+        place = {"kernel": first.kernel} if len(kernels) > 1 else {}
+        place |= {"route set": captions.route_set(first), "routes": f"{first.routes:,}"}
+        place |= {"function": first.function, "pattern": first.pattern} if several else {}
+        lines.append(place | {f"{row.metric}\n{row.unit}": _graph_cell(row) for row in point})
+    headings = list({heading: None for line in lines for heading in line})
+    return Table("", [Column(name, [line.get(name, "") for line in lines]) for name in headings])

@@ -12,7 +12,7 @@ _TWO_CACHES = re.compile(r"memory_after_lookups_(fib6_nodes?|ip6_dst_cache)")
 
 
 def on_cpus(point: list[Row], cpus: int) -> float | None:
-    """Projected, in bytes, for when each of `cpus` has used every route."""
+    """Project a point's memory, in bytes, for when each of `cpus` has used every route."""
     found = [pick(point, metric=m) for m in ("base_memory", "per_cpu_memory", "memory")]
     if not all(found):
         return None
@@ -22,7 +22,7 @@ def on_cpus(point: list[Row], cpus: int) -> float | None:
 
 
 def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
-    """One for each case of a user's own scenario: its families together, at their largest."""
+    """Yield the total memory of both families, for each case of a user's own scenario."""
     own = [row for row in rows if row.is_users]
     routers = grouped(own, lambda r: (r.kernel, r.scenario, r.table, r.params))
     for (kernel, scenario, table, params), of_router in routers.items():
@@ -46,7 +46,7 @@ def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
 
 
 def with_two_caches(rows: list[Row]) -> list[Row]:
-    """Adds the metric `two_caches`: IPv6 memory as the articles counted it."""
+    """Add rows for `two_caches`, which is IPv6 memory as the articles counted it."""
     points = by((r for r in rows if _TWO_CACHES.fullmatch(r.metric)), "kernel", *POINT)
     return rows + [
         structs.replace(

@@ -1,4 +1,4 @@
-"""What a comparison says, as sentences and lines of a table. `forms` lays them out."""
+"""What a comparison says, as sentences and lines of a table. `formats` lays them out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def _limit(fraction: float) -> str:
 
 
 def _hidden(changes: list[Change], threshold: float) -> str:
-    """A percentage says nothing of a count that was zero or nearly so. Its limit is an amount."""
+    """Write the largest change that could go unreported. For a count near 0 it is an amount."""
     metric = changes[0].metric
     least = 10 * metric.noise.amount if metric.unit == metrics.COUNT else 0
     large = [c.smallest or threshold for c in changes if c.before > least]
@@ -87,7 +87,7 @@ def _hidden(changes: list[Change], threshold: float) -> str:
 
 
 def _kind(change: Change) -> str:
-    """The lesser counts of all the operations are named together."""
+    """Return the name to list a figure under. All operations' lesser counts share names."""
     name = change.row.metric
     if not (operation := metrics.operation_of(name)) or name in operation.costs:
         return name
@@ -95,7 +95,7 @@ def _kind(change: Change) -> str:
 
 
 def _unchanged(changes: list[Change], threshold: float, others: bool) -> str:
-    """One line for them all, with the largest change that could have hidden in each metric."""
+    """Sum up the unchanged figures, with the largest change that each metric could hide."""
     if not changes:
         return ""
     own = grouped(sorted(changes, key=lambda c: metrics.rank(c.row.metric)), _kind)
@@ -108,20 +108,18 @@ def _unchanged(changes: list[Change], threshold: float, others: bool) -> str:
     return f"{which}. A change would have gone unreported if it was {under}."
 
 
-def _follows(change: Change, pair: Pair) -> bool:
-    operation = metrics.operation_of(change.row.metric)
-    return bool(operation and not change.metric.operation) and any(
-        other.changed
-        and other.worse == change.worse
-        and other.row.point_key == change.row.point_key
-        for other in pair.changes
-        if operation and other.row.metric in operation.costs
-    )
+def _followers(changes: list[Change]) -> Iterator[Change]:
+    """Yield each lesser count of an operation whose cost changed in the same direction."""
+    moved = {(c.row.point_key, c.row.metric, c.worse) for c in changes if c.changed}
+    for change in changes:
+        row, operation = change.row, metrics.operation_of(change.row.metric)
+        costs = operation.costs if operation and not change.metric.operation else ()
+        if any((row.point_key, cost, change.worse) in moved for cost in costs):
+            yield change
 
 
 def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
-    """Times with no verdict are still set side by side, where they are the ones asked about."""
-    keys = [key for case in pair.cases or () for key in case]
+    """Describe one pair: its changes, and any figure that was asked about but not judged."""
     asked = {id(change) for change in pair.changes if gate.covers(change.row, comparison)}
     shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and id(c) in asked)]
     # Where only the instructions moved, the estimate would say the same again.
@@ -130,18 +128,19 @@ def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
         named = asked if gate.names else set()
         shown = [c for c in shown if not c.row.metric.endswith("_estimate") or id(c) in named]
     # An operation's misses and atomics mostly follow its instructions.
-    shown = [c for c in shown if id(c) in asked or not _follows(c, pair)]
+    hidden = set(map(id, _followers(pair.changes))) - asked
+    shown = [c for c in shown if id(c) not in hidden]
     same = [change for change in pair.changes if change.verdict == SAME]
     sides = [_kernel(pair.base), _kernel(pair.new)]
     before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
-    lines = [_line(change, names.of(change.row, *keys)) for change in shown]
+    lines = [_line(change, names.of(change.row, *pair.keys)) for change in shown]
     unchanged = _unchanged(same, comparison.threshold, bool(lines))
     remarks = [*counters.trade_offs(pair, names), *counters.operations(pair, names)]
     return Step(before, after, lines, unchanged, remarks, counters.function_table(pair, names))
 
 
 def not_judged(comparison: Comparison) -> list[str]:
-    """Each is what lacks a verdict, and why."""
+    """Return a phrase for each thing that lacks a verdict, with the reason."""
     changes, manifest = comparison.changes, comparison.manifest
     obstacles = grouped([c for c in changes if c.verdict == UNJUDGED], lambda c: c.obstacle)
     found = [

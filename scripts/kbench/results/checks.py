@@ -9,7 +9,7 @@ import numpy as np
 
 from kbench.results import metrics, summary
 from kbench.results.records import Machine, Record, Value
-from kbench.results.rows import by, pick
+from kbench.results.rows import by, pick, ranks
 from kbench.results.store import Run
 
 _CONTROL_RATIO_TOLERANCE = 0.05
@@ -61,7 +61,7 @@ def _share_busy(run: Run) -> float:
 
 
 def noise_sources(machine: Machine) -> Iterator[str]:
-    """What about a machine makes times vary, the likeliest first."""
+    """Yield each setting of a machine that makes times vary, the likeliest cause first."""
     if machine.governor not in (None, "performance"):
         yield f"the governor is {machine.governor}. Run: cpupower frequency-set -g performance"
     if machine.boost:
@@ -85,11 +85,10 @@ def _likely_cause(run: Run) -> str:
 def _timing_warnings(run: Run) -> Iterator[str]:
     if not run.manifest.machine.invariant_tsc:
         yield f"{VARIABLE_TSC}."
-    lookups = pick(summary.rows(run), metric="lookup")
     spreads = [
-        (float(np.std(one.values, ddof=1) / np.mean(one.values)), one.point_name)
-        for one in lookups
-        if len(one.values) > 1 and min(one.values) > 0
+        (float(np.std(row.values, ddof=1) / np.mean(row.values)), row.point_name)
+        for row in pick(summary.rows(run, metrics.LOOKUP))
+        if len(row.values) > 1 and min(row.values) > 0
     ]
     if noisy := [spread for spread in spreads if spread[0] > _NOISY_SPREAD]:
         worst, name = max(noisy)
@@ -109,9 +108,9 @@ def values_of(run: Run, metric: str) -> Iterator[tuple[Record, Value]]:
 
 
 def _scaling_warnings(run: Run) -> Iterator[str]:
-    read = [(one.value or 0, one.cpus or 1) for _, one in values_of(run, "control_scaling")]
+    read = [(value.value or 0, value.cpus or 1) for _, value in values_of(run, "control_scaling")]
     if off := [(work, cpus) for work, cpus in read if work < _LEAST_SCALING * cpus]:
-        work, cpus = min(off, key=lambda one: one[0] / one[1])
+        work, cpus = min(off, key=lambda pair: pair[0] / pair[1])
         yield (
             f"the CPUs were not fully parallel in {len(off)} of {len(read)} boots: {cpus} "
             f"did {work:.2f} times one's work on a control. {_likely_cause(run)}"
@@ -130,7 +129,7 @@ def _memory_off(point: Record) -> bool:
 def _limit_warnings(run: Run) -> Iterator[str]:
     stopped: dict[str, str] = {}
     for point, limit in values_of(run, "max_size"):
-        used = next(one.value for one in point.values if one.metric == "max_size_used")
+        used = next(value.value for value in point.values if value.metric == "max_size_used")
         if (used or 0) > (limit.value or 0):
             stopped[point.kernel] = (
                 f"kbench lifted net.ipv6.route.max_size. On {point.kernel} it is {limit.value:,}, "
@@ -141,7 +140,7 @@ def _limit_warnings(run: Run) -> Iterator[str]:
 
 
 def _unavailable(run: Run) -> Iterator[str]:
-    """One sentence for each reason."""
+    """Yield a sentence for each reason why figures are unavailable."""
     kernels: dict[tuple[str, str], set[str]] = defaultdict(set)
     for point in run.points:
         whole = all(value.value is None for value in point.values)
@@ -154,8 +153,9 @@ def _unavailable(run: Run) -> Iterator[str]:
                 what = "the cost of an operation on the table"
             if value.reason and value.value is None:
                 kernels[what, value.reason].add(point.kernel)
+    order = ranks(kernel.label for kernel in run.manifest.kernels)
     for (what, reason), labels in kernels.items():
-        listed = ", ".join(kernel.label for kernel in run.kernels if kernel.label in labels)
+        listed = ", ".join(sorted(labels, key=order.__getitem__))
         yield f"{what} is unavailable on {listed}: {reason}"
 
 
@@ -177,14 +177,11 @@ def warnings(run: Run) -> Iterator[str]:
     yield from _limit_warnings(run)
     if off := [point for point in run.points if _controls_off(run, point)]:
         read = " and ".join(f"{control.read:.1f}" for control in controls(off[0]))
+        remedy = "Do not trust these counts; try another QEMU."
         yield (
             f"the controls were off in {len(off)} of {len(run.points)} boots: chains of 256 and "
             f"512 instructions read {read} {run.manifest.engine.unit}. "
-            + (
-                _likely_cause(run)
-                if run.manifest.engine.timed
-                else "Do not trust these counts; try another QEMU."
-            )
+            + (_likely_cause(run) if run.manifest.engine.timed else remedy)
         )
     if run.manifest.engine.timed:
         yield from _timing_warnings(run)

@@ -31,13 +31,13 @@ class Curve:
 
     @property
     def fitted(self) -> list[Row]:
-        """A size that passed the limit says that the cost is at least that. A second says less."""
+        """The largest sizes, up to the first that passed the limit, which gives a lower bound."""
         end = next((n + 1 for n, row in enumerate(self.rows) if row.over), len(self.rows))
         return [row for row in self.rows[:end] if row.least > 0][-_SIZES_FITTED:]
 
     @property
     def exponent(self) -> float | None:
-        """Of the power law that fits best."""
+        """The exponent of the power law that fits best, or None if the data are too few."""
         rows = self.fitted
         if not rows or size(rows[-1]) < _LEAST_SPAN * size(rows[0]):
             return None
@@ -53,11 +53,11 @@ class Curve:
 
 
 def curves(rows: list[Row]) -> Iterator[Curve]:
-    """Of times and of instructions."""
-    for one in operations.TABLE.values():
-        own = [r for r in rows if r.metric in one.costs and r.is_result]
-        same = grouped(own, functools.partial(_but_size, one.sized_by))
-        yield from (Curve(one, sorted(found, key=size)) for found in same.values())
+    """Yield each operation's time or instructions against its size, for each case."""
+    for operation in operations.TABLE.values():
+        own = [r for r in rows if r.metric in operation.costs and r.is_result]
+        same = grouped(own, functools.partial(_but_size, operation.sized_by))
+        yield from (Curve(operation, sorted(found, key=size)) for found in same.values())
 
 
 def _but_size(key: str, row: Row) -> tuple[object, ...]:

@@ -9,6 +9,7 @@ from kbench.results.records import Manifest, Number, Params, PointKey, Record, V
 
 POINT = ("scenario", "family", "table", "params", "routes")
 LOOKUP = (*POINT, "function", "pattern")
+lookup_key = operator.attrgetter(*LOOKUP)
 
 _Item = TypeVar("_Item")
 
@@ -35,7 +36,7 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
     @property
     def over(self) -> Number | None:
         """The limit that an operation passed in some boot, which leaves the row with no value."""
-        return next((one.over for _, one in self.readings if one.over), None)
+        return next((value.over for _, value in self.readings if value.over), None)
 
     @property
     def timed_part(self) -> tuple[int, int] | None:
@@ -60,7 +61,7 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
 
     @property
     def least(self) -> Number:
-        """Its value, or the limit that every boot passed, or else the lowest that one read."""
+        """The value, or else the lowest that a boot read, or else the limit that all passed."""
         return self.value if self.value is not None else min(self.values, default=self.over or 0)
 
     @property
@@ -69,11 +70,11 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
 
     @property
     def values(self) -> list[Number]:
-        return [one.value for _, one in self.readings if one.value is not None]
+        return [value.value for _, value in self.readings if value.value is not None]
 
     @property
     def level(self) -> str:
-        """table, output, input or control."""
+        """The level of the row's function, such as table, output, input or control."""
         return self.manifest.levels.get(self.function, "control")
 
     @property
@@ -90,7 +91,7 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Any]) -> dict[Any, li
 
 
 def by(items: Iterable[_Item], *names: str) -> dict[Any, list[_Item]]:
-    """Grouped by one column's value, or by a tuple of several."""
+    """Group items by one column's value, or by a tuple of several."""
     return grouped(items, operator.attrgetter(*names))
 
 
@@ -98,13 +99,17 @@ def columns(item: object, *names: str) -> dict[str, Any]:
     return {name: getattr(item, name) for name in names}
 
 
+def ranks(items: Iterable[_Item]) -> dict[_Item, int]:
+    """Number the distinct items from 0, in the order that they first appear."""
+    return {item: rank for rank, item in enumerate(dict.fromkeys(items))}
+
+
 def pick(rows: Iterable[Row], **wanted: Any) -> list[Row]:
-    """The rows with these values in these columns, and a value of their own."""
-    return [
-        row
-        for row in rows
-        if row.value is not None and all(getattr(row, name) == wanted[name] for name in wanted)
-    ]
+    """Return the rows that have a value, and whose columns are as `wanted`."""
+    found = [row for row in rows if row.value is not None]
+    for name, value in wanted.items():
+        found = [row for row in found if getattr(row, name) == value]
+    return found
 
 
 def route_set(row: PointKey) -> tuple[str, str, str, Params]:
@@ -112,6 +117,6 @@ def route_set(row: PointKey) -> tuple[str, str, str, Params]:
 
 
 def largest(rows: list[Row]) -> list[Row]:
-    """Each route set at the largest size that it has."""
+    """Return the rows of each route set at the largest size that it has."""
     sets = grouped(rows, route_set).values()
-    return [row for one in sets for row in pick(one, routes=max(r.routes for r in one))]
+    return [row for own in sets for row in pick(own, routes=max(r.routes for r in own))]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kbench.results.records import Number, Record, Value, word
-from kbench.results.rows import Row
+from kbench.results.rows import Row, ranks
 from kbench.results.store import Run
 from kbench.scenarios.catalogue import built_in
 
@@ -36,7 +36,7 @@ def estimate(values: Sequence[Number]) -> tuple[Number | None, tuple[Number, Num
 
 def _row(run: Run, readings: list[tuple[Record, Value]]) -> Row:
     point, first = readings[0]
-    values = [one.value for _, one in readings if one.value is not None]
+    values = [value.value for _, value in readings if value.value is not None]
     # The boots that could say are no fair sample if others could not.
     value, interval = estimate(values if len(values) == len(readings) else [])
     return Row(
@@ -54,22 +54,23 @@ def _row(run: Run, readings: list[tuple[Record, Value]]) -> Row:
     )
 
 
-def rows(run: Run) -> list[Row]:
-    """In the order of the kernels, then of the scenarios, then by size."""
+def rows(run: Run, metric: str = "") -> list[Row]:
+    """Return the rows of one metric or of all, ordered by kernel, by scenario and by size."""
     found = defaultdict(list)
     for point in run.points:
         where = point.kernel, point.point_key
-        for one in point.values:
-            found[where, one.function, one.pattern, one.metric, one.unit].append((point, one))
-    labels = [kernel.label for kernel in run.manifest.kernels]
-    scenarios = list(dict.fromkeys([*built_in(), *(point.scenario for point in run.points)]))
+        for value in (value for value in point.values if metric in ("", value.metric)):
+            figure = where, value.function, value.pattern, value.metric, value.unit
+            found[figure].append((point, value))
+    labels = ranks(kernel.label for kernel in run.manifest.kernels)
+    scenarios = ranks([*built_in(), *(point.scenario for point in run.points)])
 
     def order(row: Row) -> tuple[Any, ...]:
         density = row.params.get("density", 0)
         return (
-            *(labels.index(row.kernel), scenarios.index(row.scenario), row.family, row.table),
+            *(labels[row.kernel], scenarios[row.scenario], row.family, row.table),
             *(0 if isinstance(density, str) else -density, row.routes),
-            [word(setting).zfill(9) for setting in row.params.without("density").values()],
+            [word(setting).zfill(9) for key, setting in row.params.items() if key != "density"],
         )
 
     return sorted((_row(run, readings) for readings in found.values()), key=order)
