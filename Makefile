@@ -11,7 +11,7 @@ export ENGINE KERNEL KERNELS MRT OUT REPEAT ROUTES SIZE SUITE
 option = $(if $(value $(2)),$(1) "$$$(2)")
 COMMON = --engine "$$ENGINE" $(call option,--repeat,REPEAT) $(call option,--output,OUT)
 
-.PHONY: help bench figures history variants routes module lint test test-all speed install clean
+.PHONY: help bench figures history variants routes module lint test-quick test test-all speed install clean
 .PHONY: engine test-packages
 
 help:
@@ -22,7 +22,7 @@ help:
 	@echo 'make routes    write the route sets to routes/lists/ [SIZE=]'
 	@echo 'make module    build kbench_mod/kbench.ko alone [KDIR=]'
 	@echo 'make install   set up $(KBENCH), with what ENGINE needs'
-	@echo 'make test      lint and test; test-all adds the slow checks'
+	@echo 'make test      lint and test; test-quick needs no kernel, test-all adds slow checks'
 	@echo "make speed     benchmark kbench's own loader and readers [ROUTES= MRT=]"
 
 $(VENV)/.installed: pyproject.toml
@@ -77,12 +77,25 @@ lint: $(VENV)/.test-tools
 test-packages:
 	@$(PACKAGES) test
 
+# The tests start Python often, and it starts faster with its bytecode kept.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := $(VENV)/bin/pytest -q
+ON_ALL_CPUS := -n auto --maxprocesses 4 --dist loadgroup
+
+test-quick: $(VENV)/.test-tools
+	@$(PACKAGES) test
+	$(MAKE) --no-print-directory lint & lint=$$!; \
+	$(PYTEST) $(ON_ALL_CPUS) -m 'not kernel and not browser'; status=$$?; wait $$lint && exit $$status
+
 # W=1, sparse and checkpatch need a kernel's tree, so tests/test_module_style.py runs them.
 test: test-packages lint
-	$(VENV)/bin/pytest -m 'not slow'
+	$(PYTEST) $(ON_ALL_CPUS) -m 'not slow and not timed'
+	$(PYTEST) -m 'not slow and timed'
 
+# Each test that passes is noted, so the same command goes on where it was stopped.
 test-all: test-packages lint
-	$(VENV)/bin/pytest
+	$(PYTEST) --resume $(ON_ALL_CPUS) -m 'not timed'
+	$(PYTEST) --resume -m timed
 
 speed: test-packages $(VENV)/.test-tools
 	$(VENV)/bin/python -m benchmarks $(call option,--routes,ROUTES) $(call option,--mrt,MRT)

@@ -1,6 +1,9 @@
+import functools
 import os
+import re
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,7 @@ import planted
 from kbench.host import paths
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from support import command, git
+from support import ROOT, command, git
 
 settings.register_profile(
     "seeded",
@@ -25,36 +28,71 @@ settings.load_profile("seeded")
 _NEEDS_KERNEL = {"uml", "x86", "history"}
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--resume", action="store_true", help="skip what has passed with this source")
+
+
+@functools.cache
+def _passed_file(config):
+    """The list of the tests that have passed, which any change to the source starts anew."""
+    state = git(ROOT, "rev-parse", "HEAD"), git(ROOT, "diff", "HEAD")
+    (file := config.cache.mkdir("passed") / paths.digest(*state)).touch()
+    return file
+
+
+def _resumed_id(nodeid):
+    return re.sub(r"@\w+$", "", nodeid)  # without its group
+
+
+class _Resume:
+    def __init__(self, config):
+        self._file = _passed_file(config)
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" and report.passed:
+            with self._file.open("a") as file:
+                print(_resumed_id(report.nodeid), file=file)
+
+
+def pytest_configure(config):
     """A script's background job ignores Ctrl-C, and so would every program that a test starts."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for signum in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(signum, signal.SIG_DFL)
+    if config.option.resume and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Resume(config))
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A file's tests share their runs, and so a worker. So do all that use the one build tree."""
+    passed = _passed_file(config).read_text().splitlines() if config.option.resume else []
     for item in items:
-        if _NEEDS_KERNEL.intersection(item.fixturenames) or item.get_closest_marker("slow"):
-            item.add_marker("kernel")
         uses_tree = item.get_closest_marker("build_tree")
+        if uses_tree or _NEEDS_KERNEL & {*item.fixturenames} or item.get_closest_marker("slow"):
+            item.add_marker("kernel")
+        if "browser" in item.fixturenames:
+            item.add_marker("browser")
+        if _resumed_id(item.nodeid) in passed:
+            item.add_marker(pytest.mark.skip("it has passed with this source"))
         item.add_marker(pytest.mark.xdist_group("build_tree" if uses_tree else item.path.stem))
 
 
-@pytest.fixture(scope="session")
-def _cache_without_kernels(tmp_path_factory):
+@functools.cache
+def _cache_without_kernels():
     """No source can be downloaded into it, since a file has the name of their folder."""
-    (folder := tmp_path_factory.mktemp("cache")).joinpath("downloads").touch()
+    folder = tempfile.TemporaryDirectory(prefix="kbench-test-cache-")
+    Path(folder.name, "downloads").touch()
     return folder
 
 
-@pytest.fixture(autouse=True)
-def _quick_tests_get_no_kernel(request, _cache_without_kernels):
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test that is not marked as needing a kernel fails if it asks for one."""
     with pytest.MonkeyPatch.context() as patch:
-        if not request.node.get_closest_marker("kernel"):
-            patch.setenv("KBENCH_CACHE", str(_cache_without_kernels))
-        yield
+        if not item.get_closest_marker("kernel"):
+            patch.setenv("KBENCH_CACHE", _cache_without_kernels().name)
+        return (yield)
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ from kbench.run.job import Job
 from kbench.scenarios.catalogue import DEFAULT_SEED
 from support import ALARMS, ROOT, EmulatedSmp, first_point, in_steps, measured, steps
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.build_tree, pytest.mark.slow]
 
 KERNEL = "CONFIG_KASAN=y,CONFIG_PROVE_LOCKING=y,CONFIG_DEBUG_KMEMLEAK=y"
 # kmemleak reports an object once it is five seconds old, and unchanged over two scans.

@@ -99,6 +99,7 @@ def test_a_worker_with_other_tools_is_refused_by_name(cluster, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.build_tree
 def test_a_built_kernel_is_sent_to_a_worker_and_counts_as_here(cluster, tmp_path):
     folder = Build(Spec(), "x86_64").kernel(with_headers=True).headers
     asked = ["run", "ipv6-128", "--sizes=10", "--kernel", f"built:{folder},origin=the tests"]
@@ -142,6 +143,7 @@ def apart(folder, tree):
 
 
 @pytest.mark.slow
+@pytest.mark.build_tree
 def test_a_series_outlives_a_worker_and_gives_the_table_of_one_machine(cluster, history, tmp_path):
     as_root_in_own_mounts("true")
     tree, commits = history

@@ -15,7 +15,7 @@ from kbench.engines import containment
 from kbench.host import paths, process
 from kbench.kernel import sources, spec
 from kbench.kernel.build import Build
-from support import KBENCH, command
+from support import KBENCH, ROOT, command
 
 # kbench as it runs where no namespace is allowed, as in Docker.
 WITHOUT_NAMESPACES = [
@@ -24,6 +24,26 @@ WITHOUT_NAMESPACES = [
     "from kbench.engines import containment; containment._OWN_PIDS = ('false',)\n"
     "from kbench.cli.main import main; main()",
 ]
+
+
+_SANDBOX = "KBENCH_TEST_SANDBOX"
+
+
+def _ran_in_a_sandbox(request, kbench):
+    """Run the test again in a PID namespace of its own, if its lab is to have none.
+
+    The processes of a killed UML may go on as this machine's, and signal or halt whatever they
+    had meant to in the lab.
+    """
+    if kbench != WITHOUT_NAMESPACES or _SANDBOX in os.environ:
+        return False
+    if not containment.has_own_pids():
+        pytest.skip("this machine allows no PID namespace to hold the test")
+    words = [*containment.prefix(), "unshare", "--mount", "--map-root-user", "--mount-proc"]
+    words = [word for word in words if word != "--map-root-user" or os.geteuid()]
+    test = [sys.executable, "-m", "pytest", "-q", request.node.nodeid.partition("@")[0]]
+    assert "1 passed" in command(*words, *test, cwd=ROOT, env=os.environ | {_SANDBOX: "1"}).stdout
+    return True
 
 
 def _descendants(pid):
@@ -48,12 +68,15 @@ def _alive(pid):
         return False
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize(
     ("engine", "kbench"),
     [("uml", [KBENCH]), ("icount", [KBENCH]), ("uml", WITHOUT_NAMESPACES)],
     ids=["uml", "icount", "uml without namespaces"],
 )
-def test_a_second_after_sigkill_nothing_is_left(uml, x86, tmp_path, engine, kbench):
+def test_a_second_after_sigkill_nothing_is_left(uml, x86, request, tmp_path, engine, kbench):
+    if _ran_in_a_sandbox(request, kbench):
+        return
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     run = ["run", "ipv4-32", "--engine", engine, "--sizes", "500k", "--density", "1"]
@@ -72,10 +95,12 @@ def test_a_second_after_sigkill_nothing_is_left(uml, x86, tmp_path, engine, kben
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kbench", [[KBENCH], WITHOUT_NAMESPACES], ids=["with", "without"])
-def test_no_process_of_a_killed_uml_goes_on_outside_it(tmp_path, kbench):
+def test_no_process_of_a_killed_uml_goes_on_outside_it(request, tmp_path, kbench):
     """The lab cannot write to `tmp_path`. A shell that has lost its old kernel could."""
     oldest = sources.history()[0]
     Build(spec.parse(oldest), "um").kernel()
+    if _ran_in_a_sandbox(request, kbench):
+        return
     script = f"echo up; while :; do true 2>&- >{tmp_path}/escaped; done\n"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with process.group([*kbench, "shell", "--engine", "uml", "--kernel", oldest], **pipes) as child:

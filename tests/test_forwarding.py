@@ -219,6 +219,8 @@ def test_no_packet_stays_behind_to_cause_an_error_after_the_run(family):
 
 
 @pytest.mark.slow
+@pytest.mark.build_tree
+@pytest.mark.timed
 def test_the_kernels_pktgen_is_forwarded_by_the_same_path(tmp_path):
     """It prints the times for the manual. pktgen's also holds making and freeing each packet."""
     uml = Build(Spec(), "um").kernel(with_headers=True)

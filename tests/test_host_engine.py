@@ -51,6 +51,7 @@ def out():
     return lab(f"export KDIR={headers}\n{STEPS}")
 
 
+@pytest.mark.build_tree
 def test_it_measures_the_running_kernel_with_a_module_from_its_headers(out):
     assert figures(out["run"])["status"] == "0", out["run"]
     rows = [row for row in csv.DictReader(io.StringIO(out["csv"])) if row["metric"] == "lookup"]
@@ -61,42 +62,50 @@ def test_it_measures_the_running_kernel_with_a_module_from_its_headers(out):
     assert not ALARMS.search(out["log"])
 
 
+@pytest.mark.build_tree
 def test_it_leaves_the_labs_routes_alone_and_no_module_behind(out):
     assert "default via 192.0.2.2" in out["before"]
     assert out["before"] == out["after"] == out["at-last"]
     assert out["modules"] == ""
 
 
+@pytest.mark.build_tree
 def test_its_shell_says_that_it_writes_to_the_real_disk(out):
     assert "goes to this machine's real files" in out["shell"]
     assert "written" in out["shell"].split()
 
 
+@pytest.mark.build_tree
 def test_a_kbench_that_is_killed_leaves_no_process_and_no_module(out):
     assert (figures(out["killed"])["left"], out["modules"]) == ("0", "")
 
 
+@pytest.mark.build_tree
 def test_it_does_not_take_over_a_loaded_module(out):
     assert "rmmod kbench" in out["loaded"]
     assert figures(out["loaded"])["status"] == "3"
 
 
+@pytest.mark.build_tree
 def test_inject_holds_the_table_and_nothing_else(out):
     assert figures(out["inject"])["status"] == "0", out["inject"]
     found = [line.split()[0] for line in out["injected"].splitlines()]
     assert found == ["default", "169.254.1.0/24", "192.0.2.0/24", "192.0.2.1", "fe80::/64"]
 
 
+@pytest.mark.build_tree
 def test_inject_names_a_refused_route(out):
     assert "refused 0.0.0.0/0: File exists" in out["again"]
     assert figures(out["again"])["status"] == "3"
 
 
+@pytest.mark.build_tree
 def test_inject_adds_a_second_set_to_a_namespace(out):
     assert "10.0.0.0/8 via" in out["more"]
     assert "192.0.2.0/24 via" in out["more"]
 
 
+@pytest.mark.build_tree
 def test_inject_refuses_the_namespace_that_it_runs_in(out):
     assert figures(out["own"])["status"] == "2"
 

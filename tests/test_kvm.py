@@ -16,6 +16,7 @@ from kbench.kernel.spec import Spec
 from support import KBENCH, kbench, rows
 
 pytestmark = [
+    pytest.mark.build_tree,
     pytest.mark.slow,
     pytest.mark.skipif(not apt.has_mirror(), reason="the emulated machine runs Debian's kernel"),
 ]

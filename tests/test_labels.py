@@ -121,6 +121,8 @@ def test_a_run_is_not_resumed_with_other_tools(tmp_path, monkeypatch):
     assert store.unfinished(tmp_path, later) is None
 
 
+@pytest.mark.build_tree
+@pytest.mark.kernel
 def test_a_lookup_that_fails_while_it_is_timed_is_stored_and_outlasts_a_retry(
     tmp_path, monkeypatch
 ):
@@ -144,6 +146,7 @@ def test_a_lookup_that_fails_while_it_is_timed_is_stored_and_outlasts_a_retry(
     assert "batches, a lookup did not find what it had found before" in said
 
 
+@pytest.mark.timed
 def test_a_suspend_is_neither_a_passed_limit_nor_a_time(uml, tmp_path):
     """kbench and its lab stand still together, in the middle of an operation."""
     text = 'family = "ipv4"\nsizes = 20\nsamples = 100\nnamespaces = 100\ntime_limit = 4'

@@ -13,7 +13,7 @@ import pytest
 from kbench.errors import InputError
 from kbench.host import process
 from kbench.run import plan
-from support import KBENCH, ROOT, as_root_in_own_mounts, in_steps, kbench, steps
+from support import KBENCH, ROOT, as_root_in_own_mounts, command, in_steps, kbench, steps
 
 _CPU_SECONDS, _BYTES = 20, 1 << 30
 
@@ -26,7 +26,7 @@ def capped(*words, **options):
         resource.setrlimit(resource.RLIMIT_DATA, (_BYTES, _BYTES))
 
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    return kbench(*words, status=2, preexec_fn=cap, env=env, **options).stderr
+    return command(KBENCH, *words, status=2, preexec_fn=cap, env=env, **options).stderr
 
 
 @pytest.mark.parametrize(
@@ -103,6 +103,7 @@ def _catches_sigterm(pid):
 
 
 @pytest.mark.parametrize("delay_s", [0, 0.02, 0.1, 0.4, 1.5, 3])
+@pytest.mark.timed
 def test_ctrl_c_many_times_from_the_start_on(uml, tmp_path, delay_s):
     (scratch := tmp_path / "scratch").mkdir()
     with process.group(

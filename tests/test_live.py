@@ -23,7 +23,7 @@ from kbench.results import store
 from kbench.routes.addresses import FAMILIES, IPV6
 from support import KBENCH, command, kbench, lab, rows, value
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+pytestmark = [pytest.mark.kernel, pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")]
 
 FORWARDING = "net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"
 
@@ -68,6 +68,7 @@ def assert_gone(before):
     assert not bpf_objects() - before
 
 
+@pytest.mark.timed
 def test_it_measures_with_no_tool_changes_nothing_and_stores_a_run(router, tmp_path):
     before, objects = state(router), bpf_objects()
     (trace := tmp_path / "trace.txt").write_text(
@@ -91,6 +92,7 @@ def test_it_measures_with_no_tool_changes_nothing_and_stores_a_run(router, tmp_p
     assert "bpf_fib_lookup" in (tmp_path / "run/report.html").read_text()
 
 
+@pytest.mark.timed
 def test_ctrl_c_leaves_nothing(router, tmp_path):
     before, objects = state(router), bpf_objects()
     words = [KBENCH, "live", "--netns", router, "-o", tmp_path / "run"]
@@ -338,11 +340,13 @@ def full_view():
         yield name
 
 
+@pytest.mark.timed
 def test_a_quiet_ipv6_table_is_read_whole(full_view):
     with entered(full_view):
         assert len(route_dump.tables(IPV6, tuple)[254].routes) == 240_000
 
 
+@pytest.mark.timed
 def test_a_changing_ipv6_table_does_not_hold_its_updater_up(full_view):
     done = live_dump.trial(full_view, rate=200)
     assert done.held_up <= 1
@@ -350,6 +354,7 @@ def test_a_changing_ipv6_table_does_not_hold_its_updater_up(full_view):
     assert "--routes FILE" in done.errors
 
 
+@pytest.mark.timed
 def test_a_dump_ends_at_a_slow_call_that_it_did_not_foresee(full_view, monkeypatch):
     """A route comes before each call once most of the table is read."""
     calls = []

@@ -10,6 +10,8 @@ from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from support import first_job, in_steps, measured, steps
 
+pytestmark = pytest.mark.build_tree
+
 # The kernel moves a dst that outlives its link to another link, so only its slab shows it.
 DSTS = r"""
 dsts() {

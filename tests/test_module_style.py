@@ -9,6 +9,8 @@ from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from support import ROOT, command
 
+pytestmark = pytest.mark.build_tree
+
 
 @pytest.fixture
 def source(tmp_path):

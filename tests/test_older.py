@@ -14,6 +14,7 @@ from kbench.kernel import kconfig
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from kbench.run import plan
+from kbench.workloads import registry
 from kbench_plot import steps
 from support import ROOT, first_job, kbench, lab, measured
 
@@ -38,16 +39,22 @@ def test_the_probes_find_that_todays_kernel_lacks_nothing(uml):
 
 def test_the_module_knows_every_need_of_a_point(tmp_path):
     known = set(re.findall(r'^\t"(\w+)=', (ROOT / "kbench_mod/compat/lacks.c").read_text(), re.M))
-    needs = {need for p in plan.plan(plan.Options(), "full").points for need in p.needs}
+    workloads = [
+        w for point in plan.plan(plan.Options(), "full").points for w in registry.of(point)
+    ]
+    needs = {need for workload in workloads for need, needed in workload.needs.items() if needed}
+    known |= {function.name for function in registry.FUNCTIONS}
     assert {"objects", "packets", "l3mdev"} <= needs <= known
 
 
+@pytest.mark.build_tree
 def test_a_point_that_the_kernel_cannot_have_is_unavailable(lacking, tmp_path):
     job = first_job(tmp_path, 'family = "ipv4"\nsizes = 10\nobjects = true', Icount())
     values = {one.metric: (one.value, one.reason) for one in measured(job, lacking).values}
     assert values["lookup"] == values["insert_instructions"] == (None, "it has no objects")
 
 
+@pytest.mark.build_tree
 def test_lookups_are_counted_where_operations_are_not(lacking, tmp_path):
     """Its links get an address too, whose route must not stay in the tree."""
     record = measured(first_job(tmp_path, 'family = "ipv6"\nsizes = 1', Icount()), lacking)

@@ -9,7 +9,7 @@ import planted
 import real_patches
 from support import kbench, rows, value
 
-pytestmark = pytest.mark.usefixtures("x86")
+pytestmark = [pytest.mark.build_tree, pytest.mark.usefixtures("x86")]
 
 SAME = "no significant change"
 

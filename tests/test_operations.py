@@ -115,6 +115,7 @@ def test_two_boots_count_each_operation_alike(x86, tmp_path):
     kbench("compare", tmp_path / "run", "--metric", "all")
 
 
+@pytest.mark.timed
 def test_a_long_failover_has_its_time_under_rtnl(tmp_path):
     text = 'family = "ipv4"\nsizes = 400_000\nrepair = "replace"'
     folder = run_scenario(tmp_path, text)
@@ -128,6 +129,7 @@ def test_a_long_failover_has_its_time_under_rtnl(tmp_path):
         ("icount", 3_000, "nexthop_link_down_instructions", "over 50 M insns"),
     ],
 )
+@pytest.mark.timed
 def test_an_operation_past_its_limit_is_a_result(x86, tmp_path, engine, size, metric, over):
     text = f'family = "ipv4"\nsizes = [100, {size}]\noperation = "nexthop_link_down"\n'
     (tmp_path / "mine.toml").write_text(f"{text}time_limit = 1\nsamples = 100")

@@ -8,6 +8,7 @@ import pytest
 from support import SMP, kbench, rows, value
 
 pytestmark = [
+    pytest.mark.timed,
     pytest.mark.slow,
     pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs"),
 ]

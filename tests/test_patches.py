@@ -9,7 +9,7 @@ import planted
 from planted import IPV4_LOOKUP, IPV6_LOOKUP, nops
 from support import KBENCH, command, git, kbench
 
-pytestmark = pytest.mark.usefixtures("x86")
+pytestmark = [pytest.mark.build_tree, pytest.mark.usefixtures("x86")]
 
 SAME = "no significant change"
 

@@ -14,7 +14,7 @@ from kbench.scenarios.catalogue import DEFAULT_SEED
 from kbench.workloads import answers
 from support import ROOT, EmulatedSmp, first_point, measured
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.timed, pytest.mark.build_tree, pytest.mark.slow]
 
 BEFORE_THE_CHILDREN = ("net/ipv6/ip6_fib.c", "\t\tRCU_INIT_POINTER(ln->parent, in);\n")
 DELAY = "\t\tfor (int i = 0; i < 200000; i++)\n\t\t\tbarrier();\n"

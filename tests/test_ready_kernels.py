@@ -23,6 +23,7 @@ def _stamps(folder):
 
 
 @pytest.mark.parametrize(("engine", "arch"), [("uml", "um"), ("icount", "x86_64")])
+@pytest.mark.build_tree
 def test_a_folder_that_was_built_with_o_is_measured_and_left_as_it_was(tmp_path, engine, arch):
     built = Build(Spec(), arch).kernel(with_headers=True).headers
     before, env = _stamps(built), os.environ | {"KBENCH_CACHE": str(tmp_path / "cache")}
@@ -82,6 +83,7 @@ def test_a_folder_with_no_kernel_a_patch_and_the_wrong_engine_are_refused(own_ca
 
 
 @pytest.mark.slow
+@pytest.mark.build_tree
 def test_a_tree_that_was_built_in_place_with_no_modules_is_measured(uml, tmp_path):
     """The tree is prepared in place. Its image, the long part, is copied from a build with O=."""
     built, tree = Build(Spec(), "um").kernel(with_headers=True).headers, tmp_path / "linux"
@@ -111,6 +113,7 @@ def test_debians_own_kernel_is_measured_with_its_modules_and_captioned_as_debian
 @pytest.mark.slow
 @needs_debian
 @pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+@pytest.mark.build_tree
 def test_clang_builds_a_distributions_whole_config(tmp_path):
     (config,) = debian.image("6.12").glob("boot/config-*")
     options = ["--engine", "icount", "--kernel", f"config={config},cc=clang", "-o", tmp_path]

@@ -63,7 +63,7 @@ def test_density_is_routes_over_slots(density):
 
 def test_an_excerpt_holds_every_smaller_one_and_is_spread_over_the_table():
     table = synthetic("ipv6-48", 10_000)
-    small, large = (set(numbers(catalogue.excerpt(table, n, 5).addresses)) for n in (100, 5000))
+    small, large = (set(numbers(table.excerpt(n, 5).addresses)) for n in (100, 5000))
     assert small < large
     assert 30 < sum(number < numbers(table.addresses)[5000] for number in small) < 70
 

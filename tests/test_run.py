@@ -126,12 +126,7 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(tmp_path, signum):
     args = [*RUN, "ipv4-32", "--sizes", "1,10,100,1000", "--density", "1", "--repeat", "2"]
     options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(scratch)}}
 
-    def heed_ctrl_c():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with process.group(
-        [KBENCH, *args], stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c, **options
-    ) as child:
+    with process.group([KBENCH, *args], stderr=subprocess.PIPE, **options) as child:
         assert any(n == 3 for n, _ in enumerate(one for one in child.stderr if b" routes: " in one))
         while not _processes_that_mention(f"uml_dir={scratch}"):
             assert child.poll() is None
@@ -182,6 +177,7 @@ def test_a_kernel_that_joins_late_gets_partners_for_a_verdict(tmp_path):
     assert "other kernels" in kbench(*other, status=2).stderr
 
 
+@pytest.mark.timed
 def test_a_hung_lab_is_ended(uml, tmp_path, monkeypatch):
     monkeypatch.setenv("KBENCH_TIMEOUT", "4")
     boot = Boot(uml, tmp_path, ["sh", "-c", "echo last words; sleep 600"], 256, heartbeat=True)

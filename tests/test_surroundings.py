@@ -172,6 +172,7 @@ def test_the_manuals_example_runs_as_written_and_ends_with_its_total(tmp_path):
     assert json.loads((folder / "manifest.json").read_text())["own_scenarios"] == ["edge"]
 
 
+@pytest.mark.build_tree
 def test_a_new_function_needs_one_c_file_and_one_row(tmp_path, monkeypatch):
     source = shutil.copytree(paths.MODULE_SOURCE, tmp_path / "source")
     added = """static const struct kb_function added[] = {

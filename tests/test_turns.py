@@ -34,6 +34,7 @@ def measured(folder, scenarios, sizes, *kernels):
     return list(map(json.loads, (folder / "points.jsonl").read_text().splitlines()))
 
 
+@pytest.mark.timed
 def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     uml, tmp_path, monkeypatch
 ):
@@ -172,6 +173,7 @@ def test_one_lab_of_the_first_group_that_does_not_boot_costs_only_its_point(
     assert sorted(row["boots"] for row in rows(tmp_path, metric="lookup")) == ["1", "2"]
 
 
+@pytest.mark.timed
 def test_a_lab_that_waits_for_longer_than_the_time_limit_is_not_taken_for_hung(uml, tmp_path):
     options = ["--engine", "uml", "--sizes", "1,1M", "--density", "1", "-o", tmp_path]
     kbench("run", "ipv4-32", *options, env=os.environ | {"KBENCH_TIMEOUT": "8"})

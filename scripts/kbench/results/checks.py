@@ -170,7 +170,7 @@ def warnings(run: Run) -> Iterator[str]:
     if run.repeated_lines:
         yield f"{run.folder} has {run.repeated_lines:,} repeated lines, which count once."
     if not run.complete:
-        yield f"{run.folder} lacks some of its points. Its command resumes it."
+        yield f"{run.folder} lacks some of its points. Run its command again."
     for label, cause in run.manifest.left_out.items():
         yield f"{label} is left out: {cause}"
     yield from _unavailable(run)
