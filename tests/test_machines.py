@@ -122,8 +122,8 @@ def test_each_virtual_cpus_thread_is_pinned_to_a_cpu_of_its_own(x86, tmp_path):
 
 
 def test_this_machine_is_not_taken_for_an_emulator_and_an_emulator_is(x86, tmp_path):
-    ask = "from kbench import cpus; raise SystemExit(10 + cpus.emulated())"
+    ask = "from kbench.host import cpus; raise SystemExit(10 + cpus.emulated())"
     python = str(Path(KBENCH).with_name("python"))
-    path = f"PYTHONPATH={Path(cpus.__file__).parents[1]}"
+    path = f"PYTHONPATH={Path(cpus.__file__).parents[2]}"
     assert qemu.Icount().run(Boot(x86, tmp_path, ["env", path, python, "-S", "-c", ask], 256)) == 11
     assert not cpus.emulated()

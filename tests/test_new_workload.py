@@ -10,7 +10,7 @@ from support import ROOT, command, svg_texts
 
 def test_one_file_and_one_line_add_a_workload_that_loads_no_routes(x86, tmp_path):
     page = (ROOT / "docs/architecture.md").read_text()
-    source, line = re.findall(r"```python\n(.*?)```", page, re.S)
+    source, line = re.findall(r"```(?:python|text)\n(.*?)```", page, re.S)
     workloads = shutil.copytree(ROOT / "scripts", tmp_path / "scripts") / "kbench/workloads"
     for data in ("kbench_mod", "routes"):
         (tmp_path / data).symlink_to(ROOT / data)

@@ -20,10 +20,12 @@ def run(folder, scenario, before, after, *options):
     return folder / "run"
 
 
-def verdicts(folder, status):
+def verdicts(folder, status, *options):
     """Of each metric that changed anywhere."""
-    print(kbench("compare", folder, status=status).stdout)
-    found = json.loads(kbench("compare", folder, "--format", "json", status=status).stdout)
+    print(kbench("compare", folder, *options, status=status).stdout)
+    found = json.loads(
+        kbench("compare", folder, *options, "--format", "json", status=status).stdout
+    )
     changed = {}
     for change in found["changes"]:
         if change["verdict"] != SAME:
@@ -77,7 +79,10 @@ def test_a_real_patch_gets_its_verdict(tmp_path, scenario, before, after, metric
     started = time.monotonic()
     folder = run(tmp_path, scenario, *specs)
     print(f"{time.monotonic() - started:.0f} s")
-    assert verdicts(folder, status=0)[metric] == {verdict}
+    # A patch may pay for its gain elsewhere, but not in the operations of its own scenario.
+    own = json.loads((folder / "manifest.json").read_text())["operations"][scenario]
+    names = [name + end for name in own for end in ("", "_rcu_waits", "_full_rcu_waits")]
+    assert verdicts(folder, 0, "--metric", ",".join(names))[metric] == {verdict}
 
 
 @pytest.mark.slow

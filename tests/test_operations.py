@@ -84,7 +84,7 @@ def test_a_route_that_should_have_expired_fails_its_point(uml, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(netlink, "expiring_in", lambda messages, _: lasting(messages, 3600))
         job = first_job(tmp_path, (tmp_path / "mine.toml").read_text(), Uml())
-    with pytest.raises(LabError, match="holds 110 routes after a collection, and should hold 105"):
+    with pytest.raises(LabError, match="holds 111 routes after a collection, and should hold 106"):
         measured(job, uml)
 
 

@@ -226,7 +226,9 @@ def test_a_route_removed_behind_the_labs_back_fails_the_answer_check(job, uml):
 
 
 def test_a_short_table_stops_the_point(job, uml):
-    with pytest.raises(WrongAnswer, match=r"holds 999 IPv. routes, and should hold 1,000"):
+    """IPv6 also counts the route of its empty table."""
+    counts = "999 IPv4 routes, and should hold 1,000|1,000 IPv6 routes, and should hold 1,001"
+    with pytest.raises(WrongAnswer, match=counts):
         _measure_with_a_route_removed(job, uml, False)
 
 

@@ -6,7 +6,7 @@ import pytest
 from typer import Exit
 
 from kbench.cli import verdict
-from kbench.errors import InputError, LabError
+from kbench.errors import InputError
 from kbench.kernel import commits, spec
 from support import kbench, rows
 
@@ -47,8 +47,8 @@ def test_a_variant_that_needs_x86_is_counted_with_each_bar_booted_its_own_way(x8
 def step(uml, tmp_path, monkeypatch):
     """One step of a bisection, whose commit under test is the default kernel with `changes`."""
 
-    def run(changes, **options):
-        specs = [spec.parse("label=good"), spec.parse(f"{changes},label=this")]
+    def run(changes, good="", **options):
+        specs = [spec.parse(f"{good}label=good"), spec.parse(f"{changes},label=this")]
         monkeypatch.setattr(commits, "against", lambda *_: specs)
         monkeypatch.chdir(tmp_path)
         verdict.bisect("good", ["ipv6-128"], engine="uml", sizes="1", repeat=3, **options)
@@ -56,12 +56,16 @@ def step(uml, tmp_path, monkeypatch):
     return run
 
 
-def test_a_bisection_skips_a_kernel_that_does_not_boot_but_stops_at_a_failed_point(step):
+@pytest.mark.parametrize("change", ["append=rdinit=/nothing", "append=ipv6.disable=1"])
+def test_a_bisection_skips_a_commit_that_does_not_boot_or_fails_a_point(step, change):
     with pytest.raises(Exit) as skipped:
-        step("append=rdinit=/nothing")
+        step(change)
     assert skipped.value.exit_code == 125
-    with pytest.raises(LabError, match="no result for 3 of the points of this"):
-        step("append=ipv6.disable=1")
+
+
+def test_a_bisection_stops_if_the_good_commit_fails(step):
+    with pytest.raises(LabError, match="no result for 3 of the points of good"):
+        step("append=quiet", good="append=ipv6.disable=1,")
 
 
 def test_a_bisection_refuses_a_metric_that_its_engine_does_not_measure(step):

@@ -9,7 +9,7 @@ from kbench.kernel import ready, sources, spec
 from kbench.kernel.build import Build
 from support import kbench, rows, run_scenario
 
-pytestmark = [pytest.mark.build_tree, pytest.mark.slow]
+pytestmark = pytest.mark.slow
 
 OLDEST, *_, NEWEST = sources.history()
 SMALL = ["ipv4-full", "ipv6-full", "--sizes", "5000"]

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from kbench.judge.change import UNJUDGED, Change
 from kbench.report import captions, datasets
 from kbench.report.datasets import Dataset
+from kbench.results.kernel_releases import version_order
 from kbench.results.rows import by, columns, largest, pick
-from kbench.results.versions import version_order
 from kbench_plot import curves, lines, steps, style, theme, y_axes
 from kbench_plot.graph import Graph
 from kbench_plot.y_axes import YAxis

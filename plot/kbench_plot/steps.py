@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kbench.results.versions import version_order
+from kbench.results.kernel_releases import version_order
 
 
 class Step(NamedTuple):

@@ -16,7 +16,7 @@ from kbench.results.records import Mode
 if TYPE_CHECKING:
     from kbench.engines.base import Engine
     from kbench.judge.compare import Comparison
-    from kbench.judge.gate import Gate
+    from kbench.judge.exit_status import Gate
 
 SKIP_COMMIT = 125  # to git bisect run
 
@@ -123,7 +123,7 @@ def compare(
     it is 3 if something could not be judged, and 0 only if everything was.
     """
     from kbench.judge import compare
-    from kbench.judge.gate import Gate
+    from kbench.judge.exit_status import Gate
 
     least, gate = _fraction(threshold), Gate.parse(metric)
     words = folders or []
@@ -178,7 +178,7 @@ def bisect(
     bisection.
     """
     from kbench.judge import compare
-    from kbench.judge.gate import NOT_JUDGED, Gate
+    from kbench.judge.exit_status import NOT_JUDGED, Gate
     from kbench.kernel import commits
     from kbench.results import summary
     from kbench.run import plan, request, runner

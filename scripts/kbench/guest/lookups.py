@@ -62,7 +62,7 @@ class _Lookups(ExitStack):
             self._turns += [((n + 0.5) / count, number) for n in range(count)]
 
     def _prepare_probe(self, number: int, job: LookupJob) -> None:
-        from kbench.linux import bpf_lookup  # which takes an emulator long
+        from kbench.linux import bpf_lookup
 
         lab = self._lab
         probe = self.enter_context(bpf_lookup.Probe(lab.family, job["settings"], lab.beat))

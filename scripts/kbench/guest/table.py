@@ -58,7 +58,7 @@ def answer(lab: Lab, name: str, file: str, settings: Settings) -> None:
         debugfs.unspoiled(lab.module.run(settings, lab.input(file)))
         answers = lab.module.read("answers")
     else:
-        from kbench.linux import bpf_lookup  # which takes an emulator long
+        from kbench.linux import bpf_lookup
 
         with bpf_lookup.Probe(lab.family, settings, lab.beat) as probe:
             answers = probe.answer(bpf_lookup.packed(lab.family, lab.input(file)))

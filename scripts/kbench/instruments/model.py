@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from kbench.errors import LabError
 from kbench.host import packages, paths, process
-from kbench.instruments import counts, work
+from kbench.instruments import attribution, counts
 from kbench.instruments.base import Findings, Instrument, Taken, lookup_value
 from kbench.protocol import SYMBOLS
 from kbench.results import metrics, parts
@@ -126,5 +126,5 @@ class Model(Instrument):
         # A lab that was ended in an operation may have left that one's counts too.
         on_table = (section for section in sections if section.is_operation)
         for name in taken.readings["operations"]:
-            values += work.values(name, next(on_table))
+            values += attribution.values(name, next(on_table))
         return Findings(values)

@@ -12,7 +12,7 @@ import filelock
 
 from kbench import ui
 from kbench.host import paths
-from kbench.kernel.snapshot import Repository
+from kbench.kernel.source_snapshots import Repository
 
 
 @functools.cache

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from kbench.results.kernel_releases import version_order
 from kbench.results.records import KernelFacts, Manifest, PointKey, word
 from kbench.results.rows import Row, by
-from kbench.results.versions import version_order
 from kbench.workloads.functions import USUAL_LEVELS
 
 LEVELS = {"table": "table lookup", "output": "output path", "input": "forwarding path"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kbench.judge.change import Change
 from kbench.judge.compare import Comparison
-from kbench.judge.gate import NO_WORSE, Ruling
+from kbench.judge.exit_status import NO_WORSE, Ruling
 from kbench.report import figures
 from kbench.report.figures import listed
 from kbench.report.names import Names

@@ -11,7 +11,7 @@ import msgspec
 from kbench.judge import functions
 from kbench.judge.change import Change
 from kbench.judge.compare import Comparison, Pair
-from kbench.judge.gate import WORSE, Gate
+from kbench.judge.exit_status import WORSE, Gate
 from kbench.report import captions, counters, repeat
 from kbench.report.verdict import HEADINGS, not_judged, verdict
 from kbench.results.rows import Row, columns

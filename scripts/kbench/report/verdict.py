@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
-from kbench.judge.gate import Gate
+from kbench.judge.exit_status import Gate
 from kbench.report import captions, conclusion, counters, figures, findings, repeat
 from kbench.report.figures import listed
 from kbench.report.names import Names

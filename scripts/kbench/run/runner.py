@@ -22,8 +22,8 @@ from kbench.kernel import cache, kbuild, sources
 from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
 from kbench.results import store
+from kbench.results.kernel_releases import version_order
 from kbench.results.records import EngineFacts, Manifest, Mode, Record, TableFacts
-from kbench.results.versions import version_order
 from kbench.run import fingerprint, machine
 from kbench.run.request import Request
 from kbench.run.schedule import Scheduler

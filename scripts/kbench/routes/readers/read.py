@@ -125,5 +125,5 @@ def table(path: str, shown_as: str = "") -> Table:
     for warning in result.warnings:
         ui.warn(f"{shown_as or path}: {warning}")
     with suppress(OSError, ValueError, LookupError, TypeError):  # most files have no such record
-        result.origin = str(json.loads(origin_file(Path(path)).read_text())["url"])
+        result.origin = str(json.loads(origin_file(paths.typed(path)).read_text())["url"])
     return result

@@ -17,8 +17,8 @@ from kbench.host import paths
 from kbench.kernel import ready, sources
 from kbench.kernel.spec import Spec
 from kbench.results import store
+from kbench.results.kernel_releases import version_order
 from kbench.results.records import Mode
-from kbench.results.versions import version_order
 from kbench.run import runner
 from kbench.run.cluster import worker_plugin
 from kbench.run.cluster.bundle import Bundle
