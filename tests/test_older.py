@@ -63,6 +63,7 @@ def test_lookups_are_counted_where_operations_are_not(lacking, tmp_path):
     assert values["delete_instructions"].reason == "it has no counts"
 
 
+@pytest.mark.build_tree
 def test_doctor_names_the_options_that_a_built_kernel_lacks(today, tmp_path):
     for name in ("include/config/auto.conf", "include/config/kernel.release"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -77,6 +78,7 @@ def test_doctor_names_the_options_that_a_built_kernel_lacks(today, tmp_path):
     assert "also has CONFIG_IPV6_SUBTREES=y." in said
 
 
+@pytest.mark.build_tree
 def test_an_option_that_an_old_source_does_not_have_is_not_asked_of_it(today, tmp_path):
     options = kconfig.read(today.config)
     del options["CONFIG_MULTIUSER"], options["CONFIG_DUMMY"]

@@ -6,7 +6,7 @@ import pytest
 from typer import Exit
 
 from kbench.cli import verdict
-from kbench.errors import InputError
+from kbench.errors import InputError, LabError
 from kbench.kernel import commits, spec
 from support import kbench, rows
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from kbench import ui
+from kbench.host import paths
 from kbench.routes.readers import (
     daemons,
     foreign,
