@@ -84,7 +84,7 @@ def test_a_newline_in_a_name_breaks_no_table(uml, tmp_path):
     shown = kbench(
         "run", "mine.toml", "--engine=uml", "--repeat=3", "-o", "run", cwd=tmp_path
     ).stdout
-    markdown = kbench("compare", tmp_path / "run", "--format", "markdown", status=3).stdout
+    markdown = kbench("compare", tmp_path / "run", "--format", "markdown").stdout
     rows = [line for line in markdown.splitlines() if "|" in line]
     assert rows[2:]
     assert all(row.startswith("|") and row.endswith("|") for row in rows)
