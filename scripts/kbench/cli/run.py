@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def engine_for(name: str, cluster: str) -> str:
-    """Only counts are the same on every machine."""
+    """Return the engine to use. A cluster defaults to icount, as its machines may differ."""
     return "icount" if cluster and name.lower() in ("", "auto") else name
 
 

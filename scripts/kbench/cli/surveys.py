@@ -29,16 +29,16 @@ def _announce(requests: list["Request"]) -> None:
     wanted = {
         (
             replace(
-                one,
-                source=one.source or request.harness.engine.default_source(),
+                named,
+                source=named.source or request.harness.engine.default_source(),
                 append="",
                 label="",
             ).name,
             request.harness.engine.arch,
         ): None
         for request in requests
-        for one in request.specs
-        if not ready.kind_of(one)
+        for named in request.specs
+        if not ready.kind_of(named)
     }
     if cached := [name for name, arch in wanted if (name, arch) in have]:
         ui.say(f"In the cache: {'; '.join(cached)}")

@@ -32,7 +32,7 @@ def _churn(sock: socket.socket, messages: bytes, rate: int, wait: children.Wait)
 
 @contextmanager
 def writer(messages: bytes, rate: int, cpu: int) -> Iterator[dict[str, str]]:
-    """On the way out the table is whole again, and what was yielded holds the rate reached."""
+    """Run the writer. On exit the table is restored, and the yielded value holds the rate."""
     reached: dict[str, str] = {}
     with netlink.connect() as sock:
         work = functools.partial(_churn, sock, messages, rate)

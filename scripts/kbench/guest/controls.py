@@ -9,7 +9,7 @@ _PARALLEL_SAMPLES = 3000  # for each reader; long enough for a host to spread it
 
 
 def _medians(module: Folder) -> dict[str, list[str]]:
-    """The two chains take turns, so that a change of clock speed falls on both."""
+    """Time the two chains in turn, so that a change of clock speed affects both."""
     names = [name for name in module.read("functions").decode().split() if "chain" in name]
     found: dict[str, list[str]] = {name: [] for name in names}
     for name in names * _ROUNDS:

@@ -43,7 +43,7 @@ def unspoiled(figures: Figures) -> Figures:
 
 class Folder:
     def __init__(self, family: str, cpus: list[int]) -> None:
-        """The caller stays on the first of `cpus`; readers get them all."""
+        """Open the files. The caller stays on the first of `cpus`, and readers use them all."""
         self._cpus = cpus
         self._path = Path("/sys/kernel/debug/kbench", family)
 

@@ -21,16 +21,16 @@ def _typical(values: list[float]) -> float:
 def _merged(first: Figures, slices: list[Figures]) -> Figures:
     """Merge slices. The host's interrupts are unseen, so the outer quarters of the means go."""
     median, mad, mean = (
-        sorted(float(one[key]) for one in slices) for key in ("median", "mad", "mean")
+        sorted(float(part[key]) for part in slices) for key in ("median", "mad", "mean")
     )
     middle = mean[len(mean) // 4 : len(mean) - len(mean) // 4]
     return first | {
         "median": f"{_typical(median):.3f}",
         "mad": f"{_typical(mad):.3f}",
         "mean": f"{_typical(middle):.3f}",
-        "samples": str(sum(int(one["samples"]) for one in slices)),
+        "samples": str(sum(int(part["samples"]) for part in slices)),
         "slices": str(len(slices)),
-        "medians": " ".join(one["median"] for one in slices),
+        "medians": " ".join(part["median"] for part in slices),
     }
 
 

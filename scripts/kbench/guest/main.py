@@ -35,7 +35,7 @@ def _perform(lab: Lab, step: Step) -> Any:
 def _operation(
     lab: Lab, name: str, before: list[Step], measured: Step, after: list[Step], **how: bool
 ) -> None:
-    """An emulator that cannot count has no figure to give, and does only what others rely on."""
+    """Run an operation. An emulator that cannot count runs only those that others need."""
     gives_figure = lab.job["timed"] or lab.counts_operations
     if not (how.pop("essential") or gives_figure):
         return

@@ -18,7 +18,7 @@ def check_count(wanted: int) -> None:
 
 
 def make_exceptions(lab: Lab, file: str, source: str, loopback: list[str]) -> None:
-    """`loopback` has the messages that take that link up, and down."""
+    """Create the exceptions. `loopback` has the messages that take lo up and down."""
     sock, destinations = lab.sock, lab.input(file)
     # The error quotes an echo request, for which the kernel looks for no socket.
     head = struct.pack("!BxxxIIHBx", _TOO_BIG, _MTU, 6 << 28, 8, socket.IPPROTO_ICMPV6)

@@ -31,13 +31,13 @@ def link_messages(messages: list[str], missing: dict[str, str]) -> list[str]:
     """Rewrite messages for this kernel. Where links get an address, remove its route again."""
     own = list(map(bytes.fromhex, messages))
     if "link_numbers" in missing:
-        own = [one[:20] + bytes(4) + one[24:] if _numbered(one) else one for one in own]
+        own = [msg[:20] + bytes(4) + msg[24:] if _numbered(msg) else msg for msg in own]
     if "bare_links" in missing:
-        kept = [one for one in own if _NO_LINK_LOCAL not in one]
+        kept = [msg for msg in own if _NO_LINK_LOCAL not in msg]
         route = struct.pack("=BBxxB7x", socket.AF_INET6, 64, MAIN_TABLE)
         route += _attribute(1, socket.inet_pton(socket.AF_INET6, "fe80::"))
         own = kept + [_message(_DELETE_ROUTE, 0, route)] * (len(own) - len(kept))
-    return [one.hex() for one in own]
+    return [msg.hex() for msg in own]
 
 
 def use_up_numbers(messages: list[str], beat: Callable[[], None]) -> None:

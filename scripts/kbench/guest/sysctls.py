@@ -22,7 +22,7 @@ class Sysctls:
         return _file(name).is_file() and bool(_file(name).stat().st_mode & 0o200)
 
     def apply(self) -> None:
-        """In the lab's own namespace."""
+        """Write the sysctls, from the lab's own namespace."""
         for name, value in self._settings.items():
             if not (own := self._writable(name)) and name not in self._first:
                 raise Failure(f"this kernel has no sysctl {name} that can be set: check its name")

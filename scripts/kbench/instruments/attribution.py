@@ -37,7 +37,7 @@ def _is_work(stack: Stack) -> bool:
 
 
 def _waits(section: Section) -> tuple[int, int]:
-    """All of them, and those that are not expedited. Either kind may call the other."""
+    """Count all RCU waits, and those that are not expedited. Either kind may call the other."""
     calls: Counter[str] = Counter()
     for (*callers, name), count in section.calls.items():
         if _is_work((*callers, name)) and not {*_FULL_WAITS, _EXPEDITED}.intersection(callers):

@@ -55,7 +55,7 @@ class Instrument(ABC):
         return metric.unit in self.units
 
     def plugin(self, folder: Path) -> str:
-        """What it needs an emulator to load, with the arguments, for the lab in `folder`."""
+        """Return the plugin that QEMU must load for the lab in `folder`, with its arguments."""
         return ""
 
     def watching(self, folder: Path, pid: int) -> AbstractContextManager[object]:

@@ -23,7 +23,7 @@ _OF_THREADS = ("task_struct", "sighand_cache", "signal_cache")
 
 
 def _grown(before: Snapshot, after: Snapshot, pages_count: bool) -> dict[str, int]:
-    """A slab costs its new objects or, where `pages_count`, the pages it gained if that is more."""
+    """Count a slab's new objects or, if `pages_count` and they are more, its new pages."""
     grown = {}
     for name, (live, held) in after["slabs"].items():
         if name in _OF_THREADS:
@@ -57,7 +57,7 @@ def _parts(
 
 
 def _cpu_dsts(point: Point, dsts: int) -> tuple[int, int]:
-    """Of the dsts' bytes: those that the lab's CPU cached, and what a CPU could cache at most.
+    """Return the bytes of dsts that the lab's CPU cached, and the most that a CPU could.
 
     Exceptions belong to no CPU, and the lab used only one path of each route, in one table.
     """

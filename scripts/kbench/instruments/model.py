@@ -114,7 +114,7 @@ class Model(Instrument):
         sections = counts.read(taken.folder)
         runs = [section for section in sections if not section.is_operation]
         made = [(lookup, figures) for lookup, figures in taken.lookups if "median" in figures]
-        made = [one for one in made if one[0].function.marked]
+        made = [pair for pair in made if pair[0].function.marked]
         if len(runs) != len(made):
             cause = f"the QEMU plugin saw {len(runs)} of the module's {len(made)} runs"
             raise LabError(cause, "Please report it, with QEMU's version.")

@@ -27,12 +27,12 @@ _LEAST_FOR_TENTHS = 10_000  # routes; a smaller tenth is less than one send
 
 def _routing_shares(taken: Taken) -> Iterator[Value]:
     """Yield the lookup's share of a single packet. Those of a list may share a lookup."""
-    made = [(one, float(read["median"])) for one, read in taken.lookups if "median" in read]
-    routing = {one.pattern: median for one, median in made if one.function.level == INPUT}
-    for one, median in made:
-        if one.function.name == SINGLY and one.pattern in routing:
+    made = [(lookup, float(read["median"])) for lookup, read in taken.lookups if "median" in read]
+    routing = {lookup.pattern: median for lookup, median in made if lookup.function.level == INPUT}
+    for lookup, median in made:
+        if lookup.function.name == SINGLY and lookup.pattern in routing:
             yield lookup_value(
-                one, "packet_routing_share", round(100 * routing[one.pattern] / median, 1)
+                lookup, "packet_routing_share", round(100 * routing[lookup.pattern] / median, 1)
             )
 
 
@@ -42,7 +42,7 @@ class Meter(Instrument):
     unit: Unit
 
     def measures(self, metric: metrics.Metric) -> bool:
-        """The paths that were reached come from its answers."""
+        """Include `paths_reached`, which is worked out from the module's answers."""
         return super().measures(metric) or metric.name == "paths_reached"
 
     def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:

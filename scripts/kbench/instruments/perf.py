@@ -36,7 +36,7 @@ def _recording(folder: Path, pid: int) -> Iterator[None]:
 
 
 def _stacks(folder: Path, functions: list[str]) -> dict[str, Stacks]:
-    """For each function, its samples by their frames: outermost first, parted by `;`.
+    """Count each function's samples by stack. Frames are outermost first, joined by `;`.
 
     The lab timed `functions` in this order, each in a loop of its own.
     """
@@ -77,8 +77,8 @@ class Perf(Instrument):
         timed = [lookup for lookup, figures in taken.lookups if "median" in figures]
         stacks = _stacks(taken.folder, [lookup.function.name for lookup in timed])
         values = [
-            metrics.value(f"share_{part}", round(percent, 1), function=name, pattern=one.pattern)
-            for one, (name, own) in zip(timed, stacks.items(), strict=True)
+            metrics.value(f"share_{part}", round(percent, 1), function=name, pattern=lookup.pattern)
+            for lookup, (name, own) in zip(timed, stacks.items(), strict=True)
             for part, percent in parts.percents(own).items()
         ]
         return Findings(values, {"stacks": stacks})

@@ -36,7 +36,7 @@ class Change:
 
     @property
     def change(self) -> float:
-        """The relative change, which is infinite for a figure that was zero."""
+        """Return the relative change, which is infinite for a figure that was zero."""
         if self.before:
             return (
                 self.after / self.before - 1 if self.before > 0 else -self.difference / self.before

@@ -30,7 +30,7 @@ class Pair:
 
     @property
     def keys(self) -> list[str]:
-        """The keys in which the two cases differ."""
+        """Return the keys in which the two cases differ."""
         return [key for case in self.cases or () for key in case]
 
 
@@ -56,7 +56,7 @@ class Comparison:
 
     @property
     def wrong(self) -> list[Record]:
-        """The boots in which a new kernel gave a wrong answer."""
+        """Return the boots in which a new kernel gave a wrong answer."""
         run = self.runs[-1]
         base = None if self.runs[1:] else run.manifest.kernels[0].label
         return [point for point in run.wrong if point.kernel != base]

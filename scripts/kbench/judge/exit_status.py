@@ -78,7 +78,7 @@ class Gate:
         return cls(names)
 
     def covers(self, row: Row, comparison: Comparison) -> bool:
-        """Whether the figure was asked about. Cases are compared by what their scenario is for."""
+        """Return whether a figure was asked about. For cases, the scenario's purpose decides."""
         metric = metrics.find(row.metric)
         if self.names:
             return any(metric in _named(name) for name in self.names)

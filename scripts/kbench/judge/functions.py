@@ -46,7 +46,7 @@ def _differences(base: Row, new: Row, least: float) -> dict[str, float]:
 
 
 def in_operation(change: Change) -> dict[str, float]:
-    """The functions that hold a tenth or more of a change in an operation's instructions."""
+    """Return the functions with a tenth or more of an operation's change in instructions."""
     if not (change.changed and change.row.unit == INSTRUCTIONS) or change.row.function:
         return {}
     if change.base.over or change.row.over:

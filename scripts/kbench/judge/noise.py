@@ -23,7 +23,7 @@ def _mean(values: list[float]) -> float:
 
 
 def _slack_moved(change: Change) -> float:
-    """How much of a change in memory lies in pages that are filled by chance."""
+    """Return how much of a change in memory lies in pages that are filled by chance."""
     if change.row.metric not in metrics.MEMORY_TOTALS:
         return 0
     sides = [[value for _, value in row.readings] for row in (change.base, change.row)]

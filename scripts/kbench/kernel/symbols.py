@@ -13,7 +13,7 @@ class Symbol(NamedTuple):
 
     @property
     def function(self) -> str:
-        """The function that it is a piece of, such as one of gcc's .cold, .isra and .part."""
+        """Return the function's name without a suffix of gcc's, such as .cold or .isra."""
         return self.name.partition(".")[0] or self.name
 
 

@@ -33,7 +33,7 @@ ROUTE_CACHES = {
 
 
 def trie_statistics(text: str, table: str = "Main") -> dict[str, str]:
-    """One table of /proc/net/fib_triestat. Empty if there is no such table yet."""
+    """Read one table of /proc/net/fib_triestat. A missing table gives an empty result."""
     section = text.partition(f"\n{table}:\n")[2]
     found = {key: re.search(rf"{name}:\s*([\d.]+)", section) for key, name in _TRIE_FIELDS.items()}
     return {key: match[1] for key, match in found.items() if match}
@@ -48,7 +48,7 @@ def ipv4_shape(table: int) -> dict[str, str]:
 
 
 def ipv4_trie(table: int) -> str:
-    """One table's lines of /proc/net/fib_trie."""
+    """Return one table's lines of /proc/net/fib_trie."""
     section = ("\n" + (_NET / "fib_trie").read_text()).partition(f"\n{_title(table)}:\n")[2]
     return re.split(r"^\S", section, maxsplit=1, flags=re.MULTILINE)[0]
 
@@ -72,12 +72,12 @@ def check_count(family: str, before: int, sent: int, table: int = MAIN_TABLE) ->
 
 
 def ipv6_nodes() -> int:
-    """Of all its tables."""
+    """Count the nodes of all the namespace's IPv6 tables."""
     return _ipv6_statistic(0)
 
 
 def drops() -> str:
-    """This namespace's counters of dropped packets, where they are not zero."""
+    """Return this namespace's counters of dropped packets that are not zero."""
     counters = []
     for name in ("snmp", "netstat"):
         lines = [line.split() for line in (_NET / name).read_text().splitlines()]
@@ -89,7 +89,7 @@ def drops() -> str:
 
 
 def limited_entries() -> int:
-    """Those that count against IPv6's max_size."""
+    """Count the entries that IPv6's max_size limits."""
     return _ipv6_statistic(5)
 
 
@@ -104,7 +104,7 @@ def lift_route_limit() -> None:
 
 
 def become_router(family: str) -> None:
-    """For this thread's namespace, which may have inherited the machine's own settings."""
+    """Set a router's sysctls in this thread's namespace, whatever it inherited."""
     # An IPv6 host also looks a neighbour up on each hit.
     settings = {"all/forwarding": 1}
     if family == "ipv4":
@@ -122,9 +122,11 @@ def _merged(name: str) -> bool:
 
 @functools.cache
 def _slab_files() -> list[int]:
-    """They stay open: closing one leaves an object behind, which is freed some seconds later."""
+    """Open the slab files for good, since closing one leaves an object for some seconds."""
     caches = (
-        [one.path for one in os.scandir(_SLABS) if not one.is_symlink()] if _SLABS.exists() else []
+        [slab.path for slab in os.scandir(_SLABS) if not slab.is_symlink()]
+        if _SLABS.exists()
+        else []
     )
     shrinks = (os.open(f"{cache}/shrink", os.O_WRONLY) for cache in caches)
     return [os.open("/proc/slabinfo", os.O_RDONLY), *shrinks]
@@ -174,7 +176,7 @@ def memory(family: str) -> Memory:
 
 
 def route_slabs(family: str) -> int | None:
-    """In bytes, as they stand. A cache that is merged with another has no line of its own."""
+    """Read the routing slabs' sizes in bytes. A merged cache has no line of its own."""
     try:
         lines = map(str.split, Path("/proc/slabinfo").read_text().splitlines()[2:])
     except OSError:

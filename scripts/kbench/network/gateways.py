@@ -23,12 +23,12 @@ def pool(family: Family, setup: Setup = PLAIN) -> Bytes:
 
 
 def macs(found: Bytes) -> Bytes:
-    """Each ends as its gateway's address does."""
+    """Return the gateways' MAC addresses, each of which ends as its IP address does."""
     return np.column_stack([np.tile(np.array([2, 0], np.uint8), (len(found), 1)), found[:, -4:]])
 
 
 def next_hops(routes: RouteSet, setup: Setup = PLAIN, decoy: bool = False) -> Indices:
-    """By a hash of each prefix, so that a wrong route shows as a wrong gateway.
+    """Choose next hops by a hash of the prefix, so a wrong route shows as a wrong gateway.
 
     A `decoy` is a copy that no lookup should find: in another table, or for another source.
     """
@@ -41,12 +41,12 @@ def next_hops(routes: RouteSet, setup: Setup = PLAIN, decoy: bool = False) -> In
 
 
 def moved(routes: RouteSet, setup: Setup) -> Indices:
-    """The next hops once every route is replaced, or once the first upstream is lost."""
+    """Return the next hops after every route is replaced, or the first upstream is lost."""
     return (next_hops(routes, setup) + 1) % (2 if setup.repair else setup.gateways)
 
 
 def numbers(found: Bytes, known: Bytes) -> Indices:
-    """Where each gateway is in the pool `known`, or -1."""
+    """Return each gateway's index in the pool `known`, or -1."""
     keys, wanted = addresses.keys(known), addresses.keys(found)
     places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     return np.where(keys[places] == wanted, places, -1)

@@ -50,14 +50,14 @@ def markers(count: int, width: int) -> Bytes:
 
 
 def words(numbers: ArrayLike) -> Bytes:
-    """Each as a row of four bytes, in this machine's order."""
+    """Return each number as a row of four bytes, in this machine's byte order."""
     return np.ascontiguousarray(numbers, np.uint32).reshape(-1, 1).view(np.uint8)
 
 
 def copies(
     template: bytes, marks: Sequence[Bytes], columns: Sequence[Bytes], flags: int = CREATE
 ) -> Bytes:
-    """One message in each row, with the values of a column in the place of each mark."""
+    """Return one copy of `template` for each row, with each mark replaced from its column."""
     header = bytearray(template)
     struct.pack_into("=I", header, 0, len(template))
     struct.pack_into("=H", header, _FLAGS_AT, flags)
@@ -69,12 +69,12 @@ def copies(
 
 
 def group_ids(next_hops: Indices, setup: Setup) -> Indices:
-    """The next-hop objects of routes. Gateway n is object n + 1; groups come after them."""
+    """Return the routes' next-hop ids. Gateway n is object n + 1, and groups follow."""
     return next_hops + (1 if setup.paths == 1 else setup.gateways + setup.paths)
 
 
 def link_of(gateway: int, setup: Setup, index: int = LINK_INDEX) -> int:
-    """In a failover, the first gateway has a link of its own."""
+    """Return the link of a next hop. In a failover, the first gateway has its own."""
     return FAILING_INDEX if setup.repair and not gateway else index
 
 
@@ -96,7 +96,7 @@ def source_prefixes(count: int) -> Bytes:
 
 
 def via(routes: RouteSet, hops: Indices, setup: Setup, index: int, fields: dict[str, Any]) -> Bytes:
-    """A message for each route, with its own of the next hops `hops`."""
+    """Return a message for each route, which leads to that route's entry of `hops`."""
     family = routes.family
     marks = markers(1 + setup.paths, family.width)
     dst, *texts = family.texts(marks)
@@ -128,7 +128,7 @@ def route_messages(
     table: int = MAIN_TABLE,
     replacing: bool = False,
 ) -> Bytes:
-    """A row for each route, of one message, or of one for each source.
+    """Return a row for each route, with one message, or one for each source prefix.
 
     A message's sequence number is its route's index. Only the last source's copy, in the
     setup's own table, is the one that lookups should find.

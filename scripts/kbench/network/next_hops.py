@@ -35,7 +35,7 @@ def _short(kind: int, value: int) -> bytes:
 
 
 def _group(number: int, members: range, resilient: bool) -> bytes:
-    attributes = attribute(_GROUP, b"".join(struct.pack("=I4x", one) for one in members))
+    attributes = attribute(_GROUP, b"".join(struct.pack("=I4x", member) for member in members))
     if resilient:
         attributes += _short(_GROUP_TYPE, _RESILIENT)
         attributes += attribute(_RES_GROUP | _NLA_F_NESTED, _short(_RES_BUCKETS, _BUCKETS))
@@ -43,7 +43,7 @@ def _group(number: int, members: range, resilient: bool) -> bytes:
 
 
 def of_routes(family: Family, setup: Setup) -> list[bytes]:
-    """An object for each gateway and, under ECMP, a group for each next hop."""
+    """Encode an object for each gateway and, under ECMP, a group for each next hop."""
     if not setup.objects:
         return []
     messages = [
@@ -58,7 +58,7 @@ def of_routes(family: Family, setup: Setup) -> list[bytes]:
 
 
 def many(family: Family, numbers: Indices, link: int) -> tuple[Bytes, Bytes]:
-    """The messages that make these objects, and those that delete them."""
+    """Return the messages that create these next-hop objects, and those that delete them."""
     (id_mark,), (gateway_mark,) = ~netlink.markers(1, 4), netlink.markers(1, family.width)
     number, ids = int(id_mark.view(np.uint32)[0]), netlink.words(numbers)
     pool = gateways.pool(family)

@@ -70,7 +70,7 @@ def links() -> list[Link]:
 
 
 def _table(family: Family, packed: bytearray) -> Table:
-    """Each row is an address, a length and a kind. The routes of a prefix come best first."""
+    """Unpack rows of address, length and kind, in which a prefix's best route comes first."""
     rows = np.frombuffer(packed, np.uint8).reshape(-1, family.width + 2)
     rows = rows[np.argsort(rows[:, -1] == Kind.NEVER_MATCHES, kind="stable")]
     routes = RouteSet(family, rows[:, :-2], rows[:, -2])

@@ -45,7 +45,7 @@ class Setup:
 
     @property
     def table(self) -> int:
-        """The one that holds the route set."""
+        """Return the id of the table that holds the route set."""
         return self.vrf_tables[-1] if self.in_vrf else MAIN_TABLE
 
     @property

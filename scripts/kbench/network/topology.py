@@ -30,7 +30,7 @@ def _up(name: str, **fields: Any) -> list[bytes]:
 
 
 def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
-    """The first message makes the link."""
+    """Return the messages that set up the lab's link. The first one creates it."""
     messages = [*_link(LINK, kind, index=index), *_up(LINK)]
     # The first address creates the local table, which any router has, and without which the
     # kernel takes every IPv4 gateway for a broadcast address. The table outlives the address.
@@ -39,14 +39,14 @@ def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
 
 
 def _link(name: str, kind: str, **fields: Any) -> list[bytes]:
-    """The first message makes it."""
+    """Return the messages that set up a link. The first one creates it."""
     peer = {"peer": f"{name}p"} if kind == "veth" else {}
     messages = [encode("link", "add", ifname=name, kind=kind, **fields, **peer)]
     return messages + [message for end in peer.values() for message in _up(end)]
 
 
 def spare_link_messages(index: int, kind: str = "dummy") -> list[bytes]:
-    """A further link, which will go down."""
+    """Return the messages for a further link, which an operation will take down."""
     return [*_link(f"spare{index}", kind, index=index), *_up(f"spare{index}")]
 
 
@@ -84,7 +84,7 @@ def loopback_messages() -> list[bytes]:
 
 
 def _entrance(table: int) -> str:
-    """The link by which packets for a table come in."""
+    """Return the name of the link by which packets for a table come in."""
     return f"in{table}"
 
 
@@ -118,14 +118,14 @@ def rule_messages(family: Family, setup: Setup) -> list[bytes]:
 
 
 def source(family: Family, setup: Setup) -> str:
-    """Where the lab's packets come from: under source-specific routes, the last prefix."""
+    """Return the packets' source address. Source-specific routes use the last prefix."""
     if family is not IPV6:
         return _IPV4_SOURCE
     return IPV6.texts(netlink.source_prefixes(setup.sources or 1)[-1:] | IPV6.parse("::1"))[0]
 
 
 def flow(family: Family, setup: Setup, forwarded: bool) -> dict[str, str | int]:
-    """The module's settings that lead a lookup to the route set."""
+    """Return the module's settings that lead a lookup to the route set."""
     settings: dict[str, str | int] = {"mark": setup.rules} if setup.rules else {}
     if forwarded or setup.in_vrf:
         settings["iif"] = _entrance(setup.table)

@@ -34,7 +34,7 @@ class Router:
 
     @property
     def packets(self) -> float:
-        """The packets that arrive each second at the line rate."""
+        """Return how many packets arrive each second at the line rate."""
         return self.gigabits * 1e9 / 8 / (self.packet_bytes + _PREAMBLE_AND_GAP)
 
     def cores_for(self, packet_ns: float) -> int:

@@ -23,7 +23,7 @@ class Run:
 
 
 def lookups(rows: list[Row]) -> dict[str, list[Row]]:
-    """The medians of each function and pattern, by the suffix that their graph's name gets."""
+    """Group the medians by function and pattern, keyed by the suffix of the graph's name."""
     kinds = by(pick(rows, metric="lookup"), "function", "pattern")
     first = next(iter(kinds), ())
     return {

@@ -33,7 +33,7 @@ class Scale:
 
 
 def scale(values: Sequence[float], unit: str) -> Scale:
-    """One scale for figures that stand side by side."""
+    """Choose one scale for figures that stand side by side."""
     if unit == metrics.COUNT:
         return Scale(1, "", 0 if all(isinstance(value, int) for value in values) else 2)
     largest = max(map(abs, values), default=0)

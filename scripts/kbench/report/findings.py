@@ -37,7 +37,7 @@ def steep(rows: list[Row]) -> Iterator[str]:
 
 
 def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
-    """The costs of an operation at the largest size, of the cases that differ in `key` alone."""
+    """Group an operation's costs at the largest size by cases that differ only in `key`."""
     costs = [r for r in rows if r.metric in OPERATIONS[name].costs and key in r.params]
     sets = grouped(
         (row for row in costs if row.is_result),

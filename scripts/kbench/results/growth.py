@@ -31,13 +31,13 @@ class Curve:
 
     @property
     def fitted(self) -> list[Row]:
-        """The largest sizes, up to the first that passed the limit, which gives a lower bound."""
+        """Return the largest sizes, up to the first over the limit, which is a lower bound."""
         end = next((n + 1 for n, row in enumerate(self.rows) if row.over), len(self.rows))
         return [row for row in self.rows[:end] if row.least > 0][-_SIZES_FITTED:]
 
     @property
     def exponent(self) -> float | None:
-        """The exponent of the power law that fits best, or None if the data are too few."""
+        """Return the exponent of the best-fitting power law, or None for too few data."""
         rows = self.fitted
         if not rows or size(rows[-1]) < _LEAST_SPAN * size(rows[0]):
             return None

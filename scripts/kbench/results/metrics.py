@@ -108,7 +108,7 @@ def _on_the_table(operation: Operation) -> list[Metric]:
 
 
 def of_packet(name: str) -> str:
-    """A packet has each metric that a lookup has."""
+    """Return the packet's counterpart of a lookup's metric."""
     return re.sub(f"^{LOOKUP}", PACKET, name)
 
 
@@ -184,7 +184,7 @@ TABLE = [
            LARGER, heading=HIDDEN, decides=False),
     Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
            LARGER, heading=HIDDEN, decides=False),
-    *(metric for one in OPERATIONS.values() for metric in _on_the_table(one)),
+    *(metric for op in OPERATIONS.values() for metric in _on_the_table(op)),
     Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
            heading="lock held"),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),
@@ -206,7 +206,7 @@ TABLE = [
 
 @functools.cache
 def find(name: str) -> Metric:
-    """A later kbench may have stored a metric that this one does not know. It is only listed."""
+    """Look up a metric. An unknown one, stored by a later kbench, is only listed."""
     for metric in TABLE:
         if re.fullmatch(metric.name.replace("N", r"\d+").replace("PART", ".+"), name):
             return metric
@@ -225,7 +225,7 @@ def judged() -> list[Metric]:
 
 @functools.cache
 def operation_of(name: str) -> Operation | None:
-    """The operation on the table that a metric is of."""
+    """Return the operation on the table that a metric measures."""
     return next((o for o in OPERATIONS.values() if f"{name}_".startswith(f"{o.name}_")), None)
 
 
@@ -235,7 +235,7 @@ def is_timed(unit: str) -> bool:
 
 
 def value(name: str, figure: Number | None, cost_unit: str = "", **facts: object) -> Value:
-    """What an instrument stores for a metric of the table, which gives the unit."""
+    """Build the value that an instrument stores for a metric, in that metric's unit."""
     metric = find(name)
     if not metric.meaning:
         raise LookupError(f"the table of metrics has no row for {name}")

@@ -17,13 +17,13 @@ _OWNERS = {
 
 
 def of(frames: Sequence[str]) -> str:
-    """`frames` are outermost first, and the innermost that has an owner decides."""
+    """Return the part that owns a stack's innermost owned frame. Frames are outermost first."""
     owners = (part for f in reversed(frames) for part, names in _OWNERS.items() if names.match(f))
     return next(owners, "rest")
 
 
 def percents(stacks: Mapping[str, float]) -> dict[str, float]:
-    """`stacks` has the samples of each list of frames, parted by `;`."""
+    """Return each part's share. `stacks` counts samples by frames, which `;` joins."""
     found = dict.fromkeys(NAMES, 0.0)
     for stack, samples in stacks.items():
         found[of(stack.split(";"))] += 100 * samples / sum(stacks.values())

@@ -45,9 +45,9 @@ class Params(Mapping[str, Setting]):
 
     @classmethod
     def parse(cls, text: str) -> "Params":
-        if not isinstance(text, str) or not all("=" in one for one in text.split()):
+        if not isinstance(text, str) or not all("=" in word for word in text.split()):
             raise ValueError("Expected key=value words")
-        pairs = (one.split("=", 1) for one in text.split())
+        pairs = (word.split("=", 1) for word in text.split())
         return cls({key: _setting(value) for key, value in pairs})
 
     def without(self, *keys: str) -> "Params":
@@ -151,13 +151,13 @@ class Record(PointKey, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def functions(self) -> set[str]:
-        """Of the kernel, that a lookup is known to go through."""
-        return {name for one in self.values if one.function for name in one.functions or ()}
+        """Return the kernel functions that a lookup is known to go through."""
+        return {name for v in self.values if v.function for name in v.functions or ()}
 
     @property
     def wrong(self) -> str:
-        """What the kernel answered wrongly in this boot, or "" if nothing."""
-        return next((one.reason for one in self.values if one.metric == WRONG), "")
+        """Return what the kernel answered wrongly in this boot, or "" if nothing."""
+        return next((v.reason for v in self.values if v.metric == WRONG), "")
 
 
 class EngineFacts(Struct, frozen=True):
@@ -234,7 +234,7 @@ class Mode(Enum):
 
     @property
     def stepwise(self) -> bool:
-        """Whether each kernel is set against the one before, and not against the first."""
+        """Return whether each kernel is compared with the one before, not with the first."""
         return self in (Mode.HISTORY, Mode.SERIES)
 
 

@@ -28,19 +28,19 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
 
     @property
     def figure(self) -> Number:
-        """The value of a row that is known to have one, as those of `pick` are."""
+        """Return the value of a row that is known to have one, such as a row from `pick`."""
         if self.value is None:
             raise LookupError(f"{self.metric} of {self.point_name} is unavailable")
         return self.value
 
     @property
     def over(self) -> Number | None:
-        """The limit that an operation passed in some boot, which leaves the row with no value."""
+        """Return the limit that an operation passed in some boot, which leaves it no value."""
         return next((value.over for _, value in self.readings if value.over), None)
 
     @property
     def timed_part(self) -> tuple[int, int] | None:
-        """How many destinations a median is of, and of how many, unless it is of them all."""
+        """Return how many destinations were timed, and of how many, unless all were."""
         values = [value for _, value in self.readings if self.value is not None]
         parts = [(value.measured or 0, value.destinations or 0) for value in values]
         return min((part for part in parts if part[0] < part[1]), default=None)
@@ -52,12 +52,12 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
 
     @property
     def is_result(self) -> bool:
-        """Whether it has a value, or a limit that was passed in its place."""
+        """Return whether the row has a value, or a limit that was passed in its place."""
         return self.value is not None or bool(self.over)
 
     @property
     def least(self) -> Number:
-        """The value, or else the lowest that a boot read, or else the limit that all passed."""
+        """Return the value, or else a boot's lowest reading, or else the limit that all passed."""
         return self.value if self.value is not None else min(self.values, default=self.over or 0)
 
     @property
@@ -70,12 +70,12 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
 
     @property
     def level(self) -> str:
-        """The level of the row's function, such as table, output, input or control."""
+        """Return the level of the row's function, such as table, output, input or control."""
         return self.manifest.levels.get(self.function, "control")
 
     @property
     def is_users(self) -> bool:
-        """Whether its scenario is from a file of the user's."""
+        """Return whether the row's scenario comes from a file of the user's."""
         return self.scenario in self.manifest.own_scenarios
 
 

@@ -37,17 +37,17 @@ class Run:
 
     @property
     def complete(self) -> bool:
-        """Whether it finished, and has lost nothing since."""
+        """Return whether the run finished, and has lost nothing since."""
         return self.manifest.complete and len(self.points) == self.manifest.records
 
     @property
     def wrong(self) -> list[Record]:
-        """The boots in which a kernel gave a wrong answer."""
+        """Return the boots in which a kernel gave a wrong answer."""
         return [point for point in self.points if point.wrong]
 
     @property
     def kernels(self) -> list[KernelFacts]:
-        """The kernels that have a point, in the order that the user gave them."""
+        """Return the kernels that have a point, in the order that the user gave them."""
         measured = {point.kernel for point in self.points}
         return [kernel for kernel in self.manifest.kernels if kernel.label in measured]
 

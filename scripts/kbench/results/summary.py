@@ -18,7 +18,7 @@ MIN_BOOTS = 3  # for an interval
 
 
 def estimate(values: Sequence[Number]) -> tuple[Number | None, tuple[Number, Number] | None]:
-    """The geometric mean, and its 95% interval by Student's t.
+    """Return the geometric mean, and its 95% interval by Student's t.
 
     Noise multiplies times, and `compare` judges ratios. Where a value is not
     positive, the mean is arithmetic.

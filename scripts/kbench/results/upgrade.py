@@ -10,7 +10,7 @@ _UNKNOWN_SLACK = metrics.Noise(0.1, 1 << 20)
 
 
 def _manifest(manifest: Manifest, points: list[Record]) -> Manifest:
-    """A run that stored no count of its boots had every point on each kernel in each round."""
+    """Add the count of boots where it is missing: each point on each kernel, each round."""
     if manifest.records is not None or not manifest.complete:
         return manifest
     rounds = 1 + max((point.boot for point in points), default=0)

@@ -189,6 +189,6 @@ def pattern(text: str) -> Pattern:
 def several(words: list[str]) -> list[Pattern]:
     """Return the patterns that are named, and raise if two would have one name."""
     found = [pattern(word) for word in dict.fromkeys(filter(None, map(str.strip, words)))]
-    if len({one.name for one in found}) != max(len(found), 1):
+    if len({each.name for each in found}) != max(len(found), 1):
         raise InputError("each pattern needs a name of its own", "Name one or more, each once.")
     return found

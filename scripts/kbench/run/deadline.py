@@ -40,7 +40,7 @@ class Deadline:
         return now
 
     def poll(self) -> None:
-        """The running kernel cannot be ended, and an emulator with no plugin counts nothing."""
+        """Check the operation's limit, except on the host or in an emulator with no plugin."""
         harness, name, now = self._job.harness, self._text(RUNNING), self.require_unbroken()
         if name != self._name:
             self._name, self._since = name, now

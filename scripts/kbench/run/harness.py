@@ -38,7 +38,7 @@ class Harness:
 
     @property
     def takes_turns(self) -> bool:
-        """Whether its labs are timed side by side. perf would sample the other labs' turns."""
+        """Return whether labs are interleaved. perf would sample the other labs' turns."""
         return self.engine.timed and not (self.engine.shared or self.extras)
 
     @property

@@ -60,7 +60,7 @@ class Job:
             "timed": engine.timed,
             "module": engine.has_module,
             "shared": engine.shared,
-            "artifacts": [name for one in harness.instruments for name in one.artifacts],
+            "artifacts": [name for tool in harness.instruments for name in tool.artifacts],
             "steps": [step for workload in self._workloads for step in workload.steps(inputs)],
         }
         (folder / JOB).write_text(json.dumps(file))

@@ -63,7 +63,7 @@ def _watching(
 
 def _unavailable(job: Job, reason: str) -> list[Value]:
     meter = job.harness.meter
-    lookups = [v for one in job.lookups for v in meter.of_lookup(one, {"unavailable": reason})]
+    lookups = [v for each in job.lookups for v in meter.of_lookup(each, {"unavailable": reason})]
     costs = (OPERATIONS[name].costs[not job.harness.engine.timed] for name in job.point.operations)
     return lookups + [metrics.value(name, None, reason=reason) for name in costs]
 
@@ -97,7 +97,7 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
             job.memory_mib,
             pinned_to=own if harness.engine.timed else (),
             cpus=point.cpus,
-            plugins=[plugin for one in harness.instruments if (plugin := one.plugin(out))],
+            plugins=[plugin for tool in harness.instruments if (plugin := tool.plugin(out))],
             heartbeat=True,
             observer=functools.partial(_watching, harness.instruments, slot, out),
         )
@@ -125,14 +125,14 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
             cause = f"kbench cannot read what this kernel reported ({error!r})"
             raise LabError(cause, "Please report it, with the kernel's version.") from error
     pictures = Pictures()
-    for one in found:
-        pictures |= one.pictures
+    for reading in found:
+        pictures |= reading.pictures
     fields = {
         "answers_checked": answers,
         "load": load.shares(),
         "tsc_khz": int(readings["clock"]["tsc_khz"]),
         "values": [
-            *(value for one in found for value in one.values),
+            *(value for reading in found for value in reading.values),
             *of_answers,
             *deadline.values(readings),
         ],

@@ -19,7 +19,7 @@ _LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, wher
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """Those of this process's cgroup, and of each above it."""
+    """Read the memory limits of this process's cgroup, and of each above it."""
     listing = cpus.ROOT / "proc/self/cgroup"  # which a kernel without cgroups lacks
     own = listing.read_text().partition("0::/")[2].strip() if listing.exists() else ""
     for folder in (Path(own), *Path(own).parents):
@@ -29,18 +29,18 @@ def _cgroup_limits() -> Iterator[int]:
 
 
 def memory_bytes() -> int:
-    """What the labs that are alive at one time may take."""
+    """Return the memory that the labs alive at one time may take together."""
     machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return int(_LAB_SHARE * min([machine, *_cgroup_limits()]))
 
 
 def lab_bytes(point: Point, destinations: int) -> int:
-    """What a lab is given: for the routes, their messages, and each destination with its answer."""
+    """Return a lab's memory: for routes, their messages, destinations and answers."""
     return (LEAST_MEMORY_MIB << 20) + point.memory_bytes + 150 * destinations
 
 
 def _memory_refusal(point: Point) -> InputError | None:
-    """For a point that multiplies its routes. A plain table is bounded by MAX_ROUTES."""
+    """Refuse a point that multiplies its routes past memory. MAX_ROUTES bounds the rest."""
     limit = memory_bytes()
     if not (point.case or point.named) or point.memory_bytes <= limit:
         return None
@@ -61,7 +61,7 @@ def scaled_down(point: Point) -> Point:
 
 
 def _routes_refusal(point: Point, seed: int) -> InputError | None:
-    """A few routes of a table may all be of those that the stack answers for itself."""
+    """Refuse a point whose routes cannot be generated, or cannot be looked up."""
     if name := point.scenario.generator:
         GENERATORS[name].require_room(point.size, point.density or 1)
     if not point.table:

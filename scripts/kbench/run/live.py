@@ -307,8 +307,8 @@ def measure(request: Request) -> tuple[Path, LabError | None]:
         EngineFacts("host", NS, "", shared=True),
         cpu,
         request.seed,
-        patterns={one.name: one.digest for one in request.patterns},
-        levels={one.name: one.level for one in bpf.FUNCTIONS},
+        patterns={pattern.name: pattern.digest for pattern in request.patterns},
+        levels={function.name: function.level for function in bpf.FUNCTIONS},
         kernels=[kernel],
         plan=datetime.now(UTC).isoformat(),  # a table that lives is never measured in two sittings
     )

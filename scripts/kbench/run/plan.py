@@ -229,7 +229,7 @@ class _Planner:
         return list(kept.values())
 
     def points(self, halves: list[Scenario]) -> list[Point]:
-        """Of one scenario. What cannot be measured is said, and an error if it was all."""
+        """Plan one scenario's points. Report those left out, and raise if that is all."""
         name, file = halves[0].name, halves[0].file
         self._gaps = {}
         with definitions.located(str(file)) if file else nullcontext():

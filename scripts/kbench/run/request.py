@@ -28,7 +28,7 @@ class Request:
 
     @property
     def keep_going(self) -> bool:
-        """Whether it goes on past a kernel that cannot be had."""
+        """Return whether the run goes on past a kernel that cannot be fetched or built."""
         return self.mode.stepwise
 
     @property

@@ -44,8 +44,8 @@ class Outcome:
                 f"{wrong.kernel} gave a wrong answer in {wrong.point_name}",
                 f"That is stored in {self.folder}, and running again does not remove it.",
             )
-        lookups = [one for point in self.points for one in point.values if one.measured is not None]
-        if lookups and all(one.value is None for one in lookups):
+        lookups = [v for point in self.points for v in point.values if v.measured is not None]
+        if lookups and all(v.value is None for v in lookups):
             raise LabError(lookups[0].reason, "Use destinations that suit the table.")
         missing = [f"kernel {label}" for label in self.left_out]
         missing += [f"{n} of the points of {label}" for label, n in self.failed_points.items()]
@@ -75,8 +75,8 @@ def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]
     # A mistake in the last SPEC must show before the first is built. A run that goes on past
     # such a mistake has no need of that, nor the disk for all its sources at once.
     located = [] if request.keep_going else [engine.locate(spec) for spec in request.specs]
-    for one in located:
-        one.check()
+    for build in located:
+        build.check()
     kernels: list[Kernel] = []
     for number, spec in enumerate(request.specs):
         with or_left_out(request, spec, left_out):
@@ -92,7 +92,7 @@ def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]
 
 
 def begun(engine: EngineFacts, cpu: int | None, seed: int, **more: Any) -> Manifest:
-    """The manifest of a run that starts now, on this machine."""
+    """Return the manifest of a run that starts now, on this machine."""
     facts: dict[str, Any] = {"kind": Mode.RUN.value, "module": "", "plan": ""}
     facts |= {"kernels": [], "patterns": {}} | more
     return Manifest(
@@ -108,7 +108,7 @@ def begun(engine: EngineFacts, cpu: int | None, seed: int, **more: Any) -> Manif
 
 
 def _manifest(request: Request) -> Manifest:
-    """With no kernel yet. Its `plan` is a digest of all that a run must share to resume it."""
+    """Return a manifest with no kernel yet. `plan` digests what a resumed run must share."""
     plan = request.plan
     facts = begun(
         request.harness.facts,
@@ -131,7 +131,7 @@ def _manifest(request: Request) -> Manifest:
     asked = [
         [(spec.name, spec.changes) for spec in request.specs],
         [
-            (p.point_key, p.functions, [one.name for one in p.patterns], p.samples)
+            (p.point_key, p.functions, [pattern.name for pattern in p.patterns], p.samples)
             for p in plan.points
         ],
         [(s.generator, s.scan_range, s.time_limit) for p in plan.points if (s := p.scenario).file],
@@ -159,7 +159,7 @@ def require_ready(request: Request) -> Manifest:
 
 @contextmanager
 def opened(request: Request, manifest: Manifest) -> Iterator[store.Writer]:
-    """The run that `request` resumes, or else a new one."""
+    """Open the run that `request` resumes, or else a new one."""
     # The steps of a bisection look alike, and are of different commits.
     unfinished = request.mode is not Mode.BISECT and store.unfinished(home(), manifest)
     folder = request.output or unfinished or store.new_folder(home(), manifest)
@@ -193,7 +193,7 @@ def measure(request: Request) -> Outcome:
         ui.say(f"The labs run on {kind} cores, from CPU {manifest.machine.pinned_to}.")
     left_out: dict[str, KbenchError] = {}
     kernels = _kernels(request, left_out)
-    manifest = msgspec.structs.replace(manifest, kernels=[one.describe() for one in kernels])
+    manifest = msgspec.structs.replace(manifest, kernels=[k.describe() for k in kernels])
     with opened(request, manifest) as run:
         boots = Scheduler(request.plan, request.harness, kernels, run)
         boots.run(request.rounds)

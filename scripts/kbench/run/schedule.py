@@ -43,12 +43,12 @@ def estimate_s(point: Point, harness: Harness) -> float:
 
 
 def workers(harness: Harness) -> int:
-    """A count does not care what else runs; a time does."""
+    """Return how many labs may run at once. Timed labs run alone."""
     return 1 if harness.engine.timed else min(kbuild.cpus(), _MOST_PARALLEL)
 
 
 def _all(tasks: Iterable[Callable[[], None]], at_once: int) -> None:
-    """If one raises, or Ctrl-C is typed, the others are ended first."""
+    """Run the tasks. If one raises, or Ctrl-C is typed, end the others first."""
     if at_once == 1:
         for task in tasks:
             task()
@@ -108,7 +108,7 @@ class Scheduler:
         return [(p, k) for p, k in group if not self._run.has(k.label, p.point_key, boot)]
 
     def _pending(self, repeat: int) -> list[tuple[int, int, list[_Lab], list[_Lab]]]:
-        """Each is a round, a group's number, the labs to boot, and those of them that are missing.
+        """List the work left: a round, a group's number, its labs, and the missing ones.
 
         Times pair up only if taken together, so a latecomer's partners boot once more.
         """
@@ -132,13 +132,13 @@ class Scheduler:
             ui.say(f"{what}: {figures}")
 
     def _say_time_left(self) -> None:
-        """For a log, which has no bar. Only the end of a whole group tells the pace."""
+        """Print the time left in a log, which has no bar. Whole groups set the pace."""
         if not ui.console.is_terminal and self._total_s - self._done_s > _ROUNDING_S:
             rate = (time.monotonic() - self._started) / self._done_s
             ui.say(f"About {ui.duration((self._total_s - self._done_s) * rate)} left")
 
     def _is_base(self, kernel: Kernel) -> bool:
-        """A kernel that is compared with itself must boot on both sides."""
+        """Return whether a kernel is the baseline. One compared with itself boots twice."""
         first, *others = self._kernels
         twins = any((other.key, other.append) == (first.key, first.append) for other in others)
         return kernel is first and bool(others) and not twins
@@ -193,7 +193,7 @@ class Scheduler:
                     del self.failed_points[label]
 
     def _slots(self, points: list[Point], seed: object) -> list[Slot]:
-        """A lab of several CPUs stays on them."""
+        """Return the CPU slots of a group's labs. A lab of several CPUs stays on them."""
         cpu, most = self._run.manifest.machine.pinned_to, max(point.cpus for point in points)
         usable = cpus.near(cpu) if most == 1 and process.can_move() else [cpu]
         work = [estimate_s(point, self._harness) for point in points]
@@ -243,6 +243,6 @@ class Scheduler:
         several = len(self._plan.points) * len(self._kernels) > 1
         with self._bar, JobCache(self._plan.seed, self._harness, several, repeat > 1) as jobs:
             _all(
-                (functools.partial(self._group, jobs, *one) for one in pending),
+                (functools.partial(self._group, jobs, *group) for group in pending),
                 workers(self._harness),
             )

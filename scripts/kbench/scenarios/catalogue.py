@@ -54,13 +54,13 @@ class Scenario:
 
     @property
     def about(self) -> list[str]:
-        """The operations that it was written for, if not the lookup alone."""
+        """Return the operations that the scenario was written for, besides the lookup."""
         keys = {key for case in self.cases for key, value in case.items() if value}
-        asked = [one.name for one in OPERATIONS.values() if one.key in keys]
+        asked = [op.name for op in OPERATIONS.values() if op.key in keys]
         return self.operation or asked
 
     def beside(self, name: str) -> Path:
-        """A path in a scenario's file starts from that file's folder."""
+        """Resolve a path in a scenario's file, which is relative to that file's folder."""
         return (self.file.parent if self.file else Path()) / paths.typed(name)
 
 
@@ -70,7 +70,7 @@ def built_in() -> dict[str, Definition]:
 
 
 def route_sets() -> list[str]:
-    """The scenarios that are a route set and nothing more."""
+    """Return the scenarios that are a route set and nothing more."""
     return [name for name, found in built_in().items() if found.get("sizes") == [SUITE]]
 
 
@@ -140,17 +140,17 @@ def _halves(name: str, definition: Definition, brief: bool, file: Path | None) -
 
 
 def named(word: str, brief: bool = False) -> list[Scenario]:
-    """A built-in scenario, or those of a TOML file: one for each family."""
+    """Return a built-in scenario, or those of a TOML file: one for each family."""
     if word.lower().endswith(".toml"):
         found = definitions.read(Path(word)).items()
-        return [half for name, one in found for half in _halves(name, one, brief, Path(word))]
+        return [half for name, keys in found for half in _halves(name, keys, brief, Path(word))]
     if word.lower() not in built_in():
         raise unknown("scenario", word, built_in())
     return _halves(word.lower(), built_in()[word.lower()], brief, None)
 
 
 def grown(table: Table, of: Scenario, size: int, seed: int) -> Table:
-    """If it has fewer than `size` routes: with more from the model, and a name that says so."""
+    """Fill a table of fewer than `size` routes from the model, and say so in its name."""
     own = table.routes[of.family.name]
     if size <= len(own):
         return table
@@ -163,12 +163,12 @@ def grown(table: Table, of: Scenario, size: int, seed: int) -> Table:
 
 
 def whole_size(of: Scenario) -> int:
-    """What `all` means for a synthetic set."""
+    """Return the size that `all` means for a synthetic set."""
     return of.article_size if of.generator else model.whole_size(of.family)
 
 
 def synthetic(of: Scenario, size: int, seed: int, density: float | None = None) -> RouteSet:
-    """In address order."""
+    """Return a synthetic route set, in address order."""
     if not of.generator:
         return model.table(of.family, size, seed, of.article_size)
     maker = GENERATORS[of.generator]

@@ -39,7 +39,7 @@ def _density(value: Any) -> float:
 
 
 def _each(check: Check) -> Check:
-    """One value or a list of them, as a list."""
+    """Return one value, or a list of them, as a list."""
 
     def check_all(value: Any) -> list[Any]:
         if value == []:
@@ -84,7 +84,7 @@ _CASE_KEYS: dict[str, Check] = {
 
 
 def _checked(table: Any, keys: dict[str, Check]) -> Definition:
-    """Each sysctl comes out as a key of its own."""
+    """Check a table's keys. Each sysctl comes out as a key of its own."""
     found: Definition = {}
     for written, value in typed(dict, "Give a table of keys.")(table).items():
         key = written.lower().replace("-", "_")
@@ -121,7 +121,7 @@ _KEYS["brief"] = functools.partial(_checked, keys=dict(_KEYS))
 
 
 def _definition(found: Definition) -> Definition:
-    """The setup keys become `cases`: one for each combination of their values."""
+    """Turn the setup keys into `cases`: one for each combination of their values."""
     if brief := found.pop("brief", None):
         found["brief"] = _definition(found | brief)
     keys = [key for key in found if key in _CASE_KEYS or key.startswith(SYSCTL)]
@@ -183,7 +183,7 @@ def _is_header(key: str, value: Any) -> bool:
 
 
 def read(path: Path) -> dict[str, Definition]:
-    """By name. A file with no [name] header is one scenario, named after the file."""
+    """Read scenarios by name. A file with no [name] header is one, named after the file."""
     with located(str(path)):
         document = _document(path)
         if not document:

@@ -31,12 +31,12 @@ class Point(Parameters):
 
     @property
     def operations(self) -> list[str]:
-        """The names of its operations, in order."""
+        """Return the names of the point's operations, in order."""
         return [operation.name for workload in registry.of(self) for operation in workload.asked]
 
     @cached_property
     def memory_bytes(self) -> int:
-        """What its workloads may take in the lab."""
+        """Return the memory that the point's workloads may take in the lab."""
         return sum(workload.memory_bytes for workload in registry.of(self))
 
     def routes(self, seed: int) -> RouteSet:

@@ -23,7 +23,7 @@ def parse_size(text: str) -> int:
 
 
 def parse_share(text: str, whole: int) -> int:
-    """A percentage of a whole table."""
+    """Parse a percentage of a whole table."""
     if not re.fullmatch(r"\d{1,6}(\.\d+)? ?%", text, re.ASCII):
         raise InputError(f"{text!r} is not a share of the table", "Write 130%, or 50%.")
     return parse_size(str(max(round(whole * float(text[:-1]) / 100), 1)))

@@ -47,7 +47,7 @@ class Checked:
 
 class Checker:
     def __init__(self, routes: RouteSet, setup: Setup, unsteady: Indices) -> None:
-        """The routes numbered in `unsteady` come and go, so their destinations are not checked."""
+        """Leave unchecked the destinations of the routes in `unsteady`, which come and go."""
         self._routes, self._paths, self._unsteady = routes, setup.paths, unsteady
         self._pool, self._has_lost_one = gateways.pool(routes.family, setup), bool(setup.repair)
         self._next_hops = gateways.next_hops(routes, setup)
@@ -77,7 +77,7 @@ class Checker:
     def check(
         self, expected: Expected, file: Path, beside_writer: bool, by_mac: bool = False
     ) -> Checked:
-        """`by_mac` is for packets, whose answer is the MAC address that they went to."""
+        """Check the kernel's answers. With `by_mac`, each is the MAC that a packet went to."""
         routes, found, answers = self._routes, expected.found, np.fromfile(file, _ANSWER)
         if len(answers) != len(found):
             cause = f"wrong answers: {len(answers):,} came for {len(found):,} lookups"

@@ -38,7 +38,7 @@ class Operation:
 
     @property
     def costs(self) -> tuple[str, str]:
-        """Its metric on a timed engine, and on one that counts."""
+        """Return the operation's metric on a timed engine, and on one that counts."""
         return self.name, f"{self.name}_instructions"
 
     def step(
@@ -79,19 +79,19 @@ class Parameters:
 
     @property
     def sent(self) -> int:
-        """How many netlink messages put the route set into one table."""
+        """Return how many netlink messages put the route set into one table."""
         return self.size * max(self.setup.sources, 1)
 
     @property
     def messages(self) -> int:
-        """How many netlink messages put its routes into all the tables."""
+        """Return how many netlink messages put the routes into all the tables."""
         setup = self.setup
         prefixes = self.size + len(setup.other_tables) * min(setup.vrf_routes, self.size)
         return prefixes * max(setup.sources, 1)
 
     @property
     def entries(self) -> int:
-        """How many routes the kernel will hold, in all its tables."""
+        """Return how many routes the kernel will hold, in all its tables."""
         return self.messages * self.setup.entries_per_message(self.family.name)
 
 
@@ -173,17 +173,17 @@ class Workload:
 
     @property
     def cpus(self) -> int:
-        """How many CPUs must run at once for its figures to mean what they say."""
+        """Return how many CPUs must run at once for the figures to mean what they say."""
         return 1
 
     @property
     def needs(self) -> dict[str, object]:
-        """Whether it needs each feature that an old kernel's `lacks` file may name."""
+        """Return whether it needs each feature that an old kernel's `lacks` file may name."""
         return {}
 
     @property
     def memory_bytes(self) -> int:
-        """A generous estimate of what it adds to the lab's memory."""
+        """Return a generous estimate of what the workload adds to the lab's memory."""
         return 0
 
     def links(self, inputs: Inputs) -> list[bytes]:

@@ -13,7 +13,7 @@ class Delete(Workload):
     operations = (DELETE,)
 
     def asks_for(self, operation: Operation) -> bool:
-        """A failover leaves other routes than were inserted."""
+        """Skip deletion after a failover, which leaves other routes than were inserted."""
         return not self.point.setup.repair
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:

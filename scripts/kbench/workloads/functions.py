@@ -36,7 +36,7 @@ class Function:
 
     @property
     def forwards(self) -> bool:
-        """Whether it is asked about a packet that came in by a link."""
+        """Return whether the function is asked about a packet that came in by a link."""
         return self.level not in (TABLE, OUTPUT, CONTROL)
 
     def obstacle(self, case: Case) -> InputError | None:
@@ -75,7 +75,7 @@ def default(family: Family, case: Case, picks_path: bool = False) -> Function:
 
 
 def chosen(offered: Sequence[Function], words: Sequence[str], family: Family) -> list[Function]:
-    """A word is a function of either family, a level, a control, or `all` for LEVELS."""
+    """Resolve words that name a function, a level or a control. `all` means LEVELS."""
     levels = {function.level: 0 for function in offered if not function.is_control}
     known = [*(function.name for function in offered), *levels, ALL]
     found: list[Function] = []

@@ -21,7 +21,7 @@ def _shared_bits(addresses: Bytes, destination: Bytes) -> Indices:
 
 
 def possible(routes: RouteSet, churned: Indices, destination: Bytes, right: int) -> set[int]:
-    """The routes, or MISS, that the race can give in place of the route numbered `right`."""
+    """Return the routes, or MISS, that the race can give in place of route `right`."""
     shared = _shared_bits(routes.addresses, destination)
     covers, steady = shared >= routes.lengths, ~np.isin(np.arange(len(routes)), churned)
     # A fork comes and goes only if all the routes on its other side do.

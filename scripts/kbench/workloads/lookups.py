@@ -69,7 +69,7 @@ class Lookups(Workload):
         }
 
     def _samples(self, inputs: Inputs, wanted: int, one_pass: int) -> Settings:
-        """A count is the same on every pass. Its readers take turns, with one lookup in each."""
+        """Choose the sampling. Counts need one pass, and counted readers take turns."""
         if not inputs.timed:
             turns = {"batch": 1, "count": _TURNS // self._readers} if self._readers else {}
             return {"count": one_pass, "warmup": 0, "modelled": 1, **turns}
@@ -132,8 +132,12 @@ class Lookups(Workload):
         if self._churn is not None:
             self._write_churned(inputs)
         jobs = [
-            {"destinations": one.destinations, "settings": one.settings, "slices": one.slices}
-            for one in self.lookups
+            {
+                "destinations": lookup.destinations,
+                "settings": lookup.settings,
+                "slices": lookup.slices,
+            }
+            for lookup in self.lookups
         ]
         yield steps.step("lookups", jobs=jobs, churn_rate=self._churn)
         if not inputs.timed and (batches := point.extra_lookups // _LARGEST_BATCH):

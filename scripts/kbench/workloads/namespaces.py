@@ -37,7 +37,9 @@ class Namespaces(Workload):
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         point, count = self.point, self.point.number(_KEY)
-        messages = [one.hex() for one in table.Table(point).links(inputs) + table.policy(point)]
+        messages = [
+            message.hex() for message in table.Table(point).links(inputs) + table.policy(point)
+        ]
         routes = steps.dump_routes(point.family, point.setup.table)
         wanted = point.sent
         whole = steps.expect(routes, wanted, "routes in a namespace")

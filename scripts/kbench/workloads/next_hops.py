@@ -37,7 +37,7 @@ class NextHops(Workload):
         return self.point.entries * ROUTE_BYTES
 
     def _link_down(self, inputs: Inputs, before: list[Step]) -> Step:
-        """The routes over the next hops go with them."""
+        """Take the link down, which deletes its next hops and the routes over them."""
         routed = inputs.routes[:_MOST_ROUTED]
         hops = _FIRST_ID - 1 + np.arange(len(routed))
         messages = netlink.via(routed, hops, Setup(objects=True), 0, {"table": _TABLE})

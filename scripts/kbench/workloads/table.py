@@ -69,7 +69,7 @@ def _own_entries(point: Parameters) -> int:
 
 
 def takes_turns(point: Parameters) -> bool:
-    """Whether other labs may run after each tenth: it is a whole send, and has one writer."""
+    """Return whether other labs may run after each tenth of a whole, one-writer send."""
     return _own_entries(point) >= 10 * MESSAGES_PER_SEND and point.number("writers", 1) == 1
 
 
