@@ -50,7 +50,7 @@ def test_memory_is_what_meminfo_lost(real):
 
 
 @pytest.fixture(scope="module")
-def has_plugin(shared, tmp_path_factory):
+def modelled(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     for family, column in (("ipv4", 0), ("ipv6", 5)):
         sizes = ",".join(str(shape[column]) for shape in SHAPES.values())
