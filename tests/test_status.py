@@ -180,3 +180,9 @@ def test_runs_that_differ_in_more_than_the_kernel_are_set_side_by_side(other, di
     assert said.startswith(f"Not judged: the runs differ in {difference}")
     assert "300.0 320.0 insns +6.7% no verdict" in said
     assert "slower" not in said
+
+
+def test_the_conclusion_does_not_count_an_estimate_beside_what_it_sums_up():
+    sides = (200, 220)
+    _, said = concluded(counted(lookup=sides, lookup_mean=sides, lookup_estimate=sides))
+    assert "to 220.0 insns, and 1 other figure got worse. " in said

@@ -8,7 +8,9 @@ from kbench.judge.exit_status import NO_WORSE, Ruling
 from kbench.report import figures
 from kbench.report.figures import listed
 from kbench.report.names import Names
+from kbench.results import metrics
 from kbench.results.records import Record
+from kbench.results.rows import lookup_key
 
 _MOST_NAMED = 3
 
@@ -26,6 +28,14 @@ def _wrong(points: list[Record]) -> str:
 
 def _worse(changes: list[Change], comparison: Comparison, names: Names) -> str:
     """Describe the worst change. Lookups and packets rank above all other figures."""
+    # An estimate only sums up a lookup's counts, so it is no further figure beside them.
+    estimates = {id(c) for c in changes if metrics.of_lookup(c.row.metric) == metrics.ESTIMATE}
+    counted = {(c.row.kernel, lookup_key(c.row)) for c in changes if id(c) not in estimates}
+    changes = [
+        change
+        for change in changes
+        if id(change) not in estimates or (change.row.kernel, lookup_key(change.row)) not in counted
+    ]
     worst = max(changes, key=lambda change: (bool(change.row.function), abs(change.change)))
     before, after = (
         figures.cost(row) if row.over else figures.amount(figure, row.unit)
