@@ -34,14 +34,21 @@ def pytest_addoption(parser):
 
 @functools.cache
 def _passed_file(config):
-    """The list of the tests that have passed, which any change to the source starts anew."""
-    state = git(ROOT, "rev-parse", "HEAD"), git(ROOT, "diff", "HEAD")
+    """The list of the tests that have passed. A change outside the test files starts it anew."""
+    shared = "--", ".", ":!tests/test_*.py"
+    state = git(ROOT, "ls-files", "--stage", *shared), git(ROOT, "diff", *shared)
     (file := config.cache.mkdir("passed") / paths.digest(*state)).touch()
     return file
 
 
+@functools.cache
+def _digest(test_file):
+    return paths.digest((ROOT / test_file).read_bytes())
+
+
 def _resumed_id(nodeid):
-    return re.sub(r"@\w+$", "", nodeid)  # without its group
+    """A test's name without its group, after a digest that changes with its own file."""
+    return _digest(nodeid.partition("::")[0]) + " " + re.sub(r"@\w+$", "", nodeid)
 
 
 class _Resume:
