@@ -23,7 +23,7 @@
 #define PAGE_BYTES	4096
 #define PROGRESS_STEP	10000000
 
-enum ending { GOES_ON, CALLS, RETURNS };
+enum ending { GOES_ON, CALLS, RETURNS, ENDS_INTERRUPT };
 
 struct block {
 	uint64_t address;
@@ -104,6 +104,8 @@ static bool decode(const uint8_t *bytes, struct block *block)
 		block->ending = CALLS;
 	else if ((bytes[0] & 0xfe) == 0xc2)
 		block->ending = RETURNS;
+	else if (bytes[0] == 0xcf)
+		block->ending = ENDS_INTERRUPT;
 	return locked;
 }
 
@@ -160,7 +162,11 @@ static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void 
 			      cpus[cpu].node->counts[phase]);
 }
 
-/* For the accesses of a call or a return. */
+/*
+ * For the accesses of a call or a return. An interrupt's entry moves its own
+ * return address, and so leaves a frame that only the iret ends. The first
+ * access of an iret is to the stack, and the later ones may be anywhere.
+ */
 static void on_frame(unsigned int number, uint32_t access, uint64_t address, void *data)
 {
 	struct cpu *cpu = &cpus[number];
@@ -169,10 +175,12 @@ static void on_frame(unsigned int number, uint32_t access, uint64_t address, voi
 	on_access(number, access, address, NULL);
 	if (!in_operation)
 		return;
-	if (block->ending == RETURNS)
+	if (block->ending == RETURNS || cpu->ending == ENDS_INTERRUPT) {
 		cpu->caller = threads_return(address);
-	else if (qemu_plugin_mem_is_store(access))
+		cpu->ending = GOES_ON;
+	} else if (block->ending == CALLS && qemu_plugin_mem_is_store(access)) {
 		cpu->caller = threads_call(address, block->address);
+	}
 }
 
 /*
