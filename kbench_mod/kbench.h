@@ -201,14 +201,16 @@ extern struct mutex kb_lock;
 extern struct kb_family kb_ipv4, kb_ipv6;
 extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_chase_256k,
 				kb_chase_16m, kb_locks_16, kb_shared_line, kb_own_line,
-				kb_receive, kb_receive_list;
+				kb_loop_8, kb_loop_64, kb_fences_16, kb_divisions_16,
+				kb_indirect_16, kb_receive, kb_receive_list;
 
 /* A family's list of functions: its own, those of whole packets, and the controls. */
 #define KB_FUNCTIONS(...) {							\
 	__VA_ARGS__, &kb_receive, &kb_receive_list,				\
 	&kb_chain_256, &kb_chain_512, &kb_chase_16k,		\
 	&kb_chase_256k, &kb_chase_16m, &kb_locks_16, &kb_shared_line,		\
-	&kb_own_line, NULL							\
+	&kb_own_line, &kb_loop_8, &kb_loop_64, &kb_fences_16,			\
+	&kb_divisions_16, &kb_indirect_16, NULL					\
 }
 
 /* alloc.c */

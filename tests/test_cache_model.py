@@ -7,6 +7,7 @@ from collections import OrderedDict
 import pytest
 
 from kbench.instruments import model
+from kbench.results.metrics import COUNTERS
 from support import command
 
 L1_LINES, L2_LINES = 512, 16_384
@@ -31,10 +32,10 @@ def caches(tmp_path_factory):
 def counted(caches, accesses):
     """L1 misses, L2 misses and transfers."""
     caches.caches_clear()
-    counts = (ctypes.c_int64 * 5)()
+    counts = (ctypes.c_int64 * len(COUNTERS))()
     for cpu, address, store in accesses:
         caches.caches_access(cpu, ctypes.c_uint64(address), 8, ctypes.c_bool(store), counts)
-    return counts[2:]
+    return counts[2:5]
 
 
 def plainly(accesses):

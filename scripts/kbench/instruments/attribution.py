@@ -51,12 +51,13 @@ def values(operation: str, section: Section) -> Iterator[Value]:
     if not counted:
         cause = f"the QEMU plugin saw none of the work of {operation}"
         raise LabError(cause, "Please report it, with the kernel's version.")
-    instructions, atomics, l1, l2, _ = np.sum(list(counted.values()), axis=0).tolist()
+    instructions, atomics, l1, l2, *_ = np.sum(list(counted.values()), axis=0).tolist()
     own: Counter[str] = Counter()
     for stack, counts in counted.items():
         own[stack[-1]] += int(counts[0])
     large = {name: n for name, n in sorted(own.items()) if n >= _LEAST_SHARE * instructions}
-    yield metrics.value(f"{operation}_instructions", instructions, functions=large)
+    blocks = section.blocks(_is_work)
+    yield metrics.value(f"{operation}_instructions", instructions, functions=large, blocks=blocks)
     others = (*_waits(section), atomics, l1, l2)
     names = ("rcu_waits", "full_rcu_waits", "atomics", "l1_misses", "l2_misses")
     for name, figure in zip(names, others, strict=True):

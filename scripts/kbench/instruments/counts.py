@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from kbench.kernel.symbols import Symbols
 from kbench.protocol import COUNTS, SYMBOLS
 from kbench.results import parts
 from kbench.results.metrics import COUNTERS
+from kbench.results.records import Blocks
 
 Stack = tuple[str, ...]  # outermost first
 
@@ -21,30 +23,59 @@ class Section:
     is_operation: bool
     batches: tuple[int, int]  # of a run: the empty ones, and the counted ones
     # In those two kinds of batch, each in the order of COUNTERS.
-    counts: dict[Stack, NDArray[np.int64]] = field(
-        default_factory=lambda: defaultdict(lambda: np.zeros((2, len(COUNTERS)), np.int64))
-    )
+    counts: dict[Stack, NDArray[np.int64]]
     calls: dict[Stack, int] = field(default_factory=lambda: defaultdict(int))
+    # How often each block of the kernel ran: a stack, a symbol, an offset and its sizes.
+    visits: list[tuple[Stack, str, int, str, int]] = field(default_factory=list)
+
+    def blocks(self, counts: Callable[[Stack], bool], per: float = 1) -> dict[str, Blocks]:
+        """Return the blocks of the stacks that `counts` accepts, with their visits over `per`."""
+        found: dict[str, dict[tuple[int, str], int]] = defaultdict(lambda: defaultdict(int))
+        for stack, symbol, offset, sizes, visits in self.visits:
+            if counts(stack):
+                found[symbol][offset, sizes] += visits
+        return {
+            symbol: [(*block, visits / per) for block, visits in own.items()]
+            for symbol, own in found.items()
+        }
 
 
 def _section(text: str, symbols: Symbols) -> Section:
     header, *lines = text.splitlines()
     kind, empty, counted = header.split()
-    nodes = {words[0]: words for words in (list(map(int, line.split())) for line in lines)}
-    section = Section(kind == "operation", (int(empty), int(counted)))
+    sizes = [line.partition(" ")[0] for line in lines]
+    # Addresses need all 64 bits, and a count may be negative.
+    columns = np.dtype([("head", np.uint64, 4), ("counts", np.int64, (2, len(COUNTERS)))])
+    used = range(1, 5 + 2 * len(COUNTERS))
+    table = np.loadtxt(lines, columns, usecols=used, ndmin=1) if lines else np.empty(0, columns)
+    nodes, callers, addresses, visits = table["head"].T.tolist()
+    found = {address: symbols.at(address) for address in set(addresses)}
+    names = {a: parts.LOOP if s.module == "kbench" else s.function for a, s in found.items()}
+    parents = dict(zip(nodes, zip(callers, addresses, strict=True), strict=True))
 
     @functools.cache
     def stack(node: int) -> Stack:
         if not node:
             return ()
-        _, caller, address, *_ = nodes[node]
-        symbol = symbols.at(address)
-        return (*stack(caller), parts.LOOP if symbol.module == "kbench" else symbol.function)
+        caller, address = parents[node]
+        return (*stack(caller), names[address])
 
-    for node, _, address, visits, *counts in nodes.values():
-        section.counts[stack(node)] += np.reshape(counts, (2, -1))
-        if (symbol := symbols.at(address)).number == address and symbol.name == symbol.function:
-            section.calls[stack(node)] += visits
+    stacks: dict[Stack, int] = {}
+    numbers = [stacks.setdefault(stack(node), len(stacks)) for node in nodes]
+    sums = np.zeros((len(stacks), 2, len(COUNTERS)), np.int64)
+    np.add.at(sums, numbers, table["counts"])
+    counts = dict(zip(stacks, sums, strict=True))
+    section = Section(kind == "operation", (int(empty), int(counted)), counts)
+    instructions = table["counts"][:, 1, 0].tolist()
+    for node, address, runs, own, ran in zip(
+        nodes, addresses, visits, sizes, instructions, strict=True
+    ):
+        if (symbol := found[address]).number == address and symbol.name == symbol.function:
+            section.calls[stack(node)] += runs
+        if runs and not symbol.module:
+            place = symbols.identity(symbol), address - symbol.number
+            # At the edge of a page, QEMU may list one more instruction than it ran.
+            section.visits.append((stack(node), *place, own[: round(ran / runs)], runs))
     return section
 
 

@@ -25,6 +25,8 @@ CACHE_DEFINES = [f"-D{level}_BYTES={size}" for level, size in metrics.MODEL_CACH
 
 _DECIMALS = 3
 _V7_SINCE = (11, 0, 50)  # QEMU 11.1, with the snapshots that lead to it
+# What reading the clock adds to a batch. An empty one misses only what nothing has used yet.
+_OVERHEAD = np.isin(list(COUNTERS), [metrics.COUNTED_INSTRUCTIONS, "lookup_fences"])
 _Counts = NDArray[np.float64]  # in the order of COUNTERS
 
 
@@ -37,7 +39,8 @@ def _defines() -> tuple[str, ...]:
 
 
 def compiler_command(target: Path, source: Path = SOURCE) -> list[str | Path]:
-    flags = ["-O2", "-shared", "-fPIC", f"-iquote{paths.MODULE_SOURCE}", *_defines()]
+    flags = ["-O2", "-shared", "-fPIC", "-fno-plt", "-fno-semantic-interposition", "-Wl,-Bsymbolic"]
+    flags += [f"-iquote{paths.MODULE_SOURCE}", *_defines()]
     return ["gcc", *flags, "-o", target, *sorted(source.glob("*.c")), "-ldl"]
 
 
@@ -68,8 +71,7 @@ def _stacks(run: counts.Section, batch: int) -> dict[str, _Counts]:
         raise LabError("the QEMU plugin saw no lookup", "Please report it, with QEMU's version.")
     found = {}
     for stack, (overhead, amounts) in run.counts.items():
-        overhead[1:] = 0  # an empty batch misses only what nothing has used yet
-        found[";".join(stack)] = (amounts / counted - overhead / empty) / batch
+        found[";".join(stack)] = (amounts / counted - overhead * _OVERHEAD / empty) / batch
     return found
 
 
@@ -80,7 +82,7 @@ def _rounded(amounts: dict[str, float]) -> dict[str, float]:
 
 class Model(Instrument):
     artifacts = (SYMBOLS,)
-    blind_to = "instruction caches, TLBs, prefetching and speculation"
+    blind_to = "instruction caches, TLBs, prefetching, and work that overlaps"
 
     def __init__(self, whole_stacks: bool = False) -> None:
         self._whole_stacks = whole_stacks
@@ -92,7 +94,15 @@ class Model(Instrument):
     def plugin(self, folder: Path) -> str:
         return f"{str(library()).replace(',', ',,')},out={folder}"
 
-    def _values(self, lookup: Lookup, stacks: dict[str, _Counts]) -> Iterator[Value]:
+    def _paths(self, run: counts.Section, lookups: int) -> dict[str, object]:
+        """Return the fields that say which way the instructions went."""
+        calls: dict[str, float] = defaultdict(float)
+        for stack, count in run.calls.items() if self._whole_stacks else ():
+            calls[stack[-1]] += count / lookups
+        return {"blocks": run.blocks(bool, lookups), "calls": _rounded(calls) or None}
+
+    def _values(self, lookup: Lookup, run: counts.Section, batch: int) -> Iterator[Value]:
+        stacks, ways = _stacks(run, batch), self._paths(run, run.batches[1] * batch)
         totals = sum(stacks.values(), np.zeros(len(COUNTERS)))
         for number, name in enumerate(COUNTERS):
             if name == metrics.TRANSFERS and "readers" not in lookup.settings:
@@ -103,7 +113,10 @@ class Model(Instrument):
                 own[stack.rpartition(";")[2]] += amount
             whole = _rounded(amounts) if self._whole_stacks else None
             total = round(float(totals[number]), _DECIMALS)
-            yield lookup_value(lookup, name, total, functions=_rounded(own), stacks=whole)
+            facts = ways if name == metrics.COUNTED_INSTRUCTIONS else {}
+            yield lookup_value(
+                lookup, name, total, "", functions=_rounded(own), stacks=whole, **facts
+            )
         estimate = totals @ np.array(list(COUNTERS.values()))
         yield lookup_value(lookup, metrics.ESTIMATE, round(float(estimate), 1))
         instructions = {stack: found[0] for stack, found in stacks.items()}
@@ -121,7 +134,7 @@ class Model(Instrument):
         values = [
             value
             for run, (lookup, figures) in zip(runs, made, strict=True)
-            for value in self._values(lookup, _stacks(run, int(figures["batch"])))
+            for value in self._values(lookup, run, int(figures["batch"]))
         ]
         # A lab that was ended in an operation may have left that one's counts too.
         on_table = (section for section in sections if section.is_operation)

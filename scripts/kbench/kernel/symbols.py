@@ -1,9 +1,15 @@
 """The one map from an address of a kernel's code to its function."""
 
 import bisect
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+
+def function_of(symbol: str) -> str:
+    """Return a function's name without a suffix of gcc's, such as .cold or .isra."""
+    return symbol.partition(".")[0] or symbol
 
 
 class Symbol(NamedTuple):
@@ -13,8 +19,7 @@ class Symbol(NamedTuple):
 
     @property
     def function(self) -> str:
-        """Return the function's name without a suffix of gcc's, such as .cold or .isra."""
-        return self.name.partition(".")[0] or self.name
+        return function_of(self.name)
 
 
 def read(file: Path) -> Iterator[Symbol]:
@@ -29,6 +34,15 @@ class Symbols:
         # Of several names for one address, the kernel itself uses the first.
         self._by_start = {symbol.number: symbol for symbol in reversed(list(read(kallsyms)))}
         self._starts = sorted(self._by_start)
+        self._namesakes = Counter(symbol.name for symbol in self._by_start.values())
 
     def at(self, address: int) -> Symbol:
         return self._by_start[self._starts[bisect.bisect(self._starts, address) - 1]]
+
+    def identity(self, symbol: Symbol) -> str:
+        """Return the symbol's name. One that several objects define gets its neighbours' too."""
+        if self._namesakes[symbol.name] == 1:
+            return symbol.name
+        place = bisect.bisect_left(self._starts, symbol.number)
+        near = (self._by_start[start].name for start in self._starts[max(place - 2, 0) : place + 3])
+        return " ".join([symbol.name, *(name for name in near if self._namesakes[name] == 1)])

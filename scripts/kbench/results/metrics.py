@@ -24,6 +24,10 @@ COUNTERS = {
     "lookup_l1_misses": 10,
     "lookup_l2_misses": 100,
     TRANSFERS: 100,
+    "lookup_mispredictions": 40,
+    "lookup_fences": 40,
+    "lookup_divisions": 15,
+    "lookup_indirect_calls": 30,
 }
 MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # which the plugin is compiled with
 MEMORY_TOTALS = ("memory", "memory_after_lookups")
@@ -64,8 +68,12 @@ class Noise:
 EXACT = Noise()
 _LOOKUP_COUNT = Noise(amount=0.25)
 _PACKET_COUNT = Noise(amount=1)
+# What a hash with a random seed adds to those two, where it picks a path or finds an exception.
+HASHED = Noise(0.003)
 # Which small objects share a line depends on the order in which RCU freed others.
 _MISSES = Noise(0.03, 0.05)
+# A packet's allocation takes a slow path now and then.
+_RARE = Noise(amount=0.02)
 _MEMORY = Noise(amount=2048)
 # Hash tables get random seeds, and the allocator's path depends on when RCU frees.
 _TABLE_COUNT = Noise(0.01, 25_000)
@@ -83,6 +91,10 @@ class Metric:
     heading: str = ""  # of its column in `show`; the default is the name of a judged metric
     decides: bool = True  # whether a judged metric sets the exit status without being named
 
+    def direction_in(self, unit: str) -> Direction | None:
+        """Return its direction for a figure in `unit`. Only a time is slower or faster."""
+        return MORE if self.direction is SLOWER and not is_timed(unit) else self.direction
+
     @property
     def column(self) -> str:
         return (self.heading or (self.name if self.direction else "")).strip(HIDDEN)
@@ -98,7 +110,7 @@ def _on_the_table(operation: Operation) -> list[Metric]:
     waits = f"The RCU grace periods that the kernel waits for {to}."
     return [
         Metric(name, SECONDS, f"The wall time {to}.", SLOWER, operation=name),
-        Metric(f"{name}_instructions", INSTRUCTIONS, counted, SLOWER, _TABLE_COUNT, name, name),
+        Metric(f"{name}_instructions", INSTRUCTIONS, counted, MORE, _TABLE_COUNT, name, name),
         Metric(f"{name}_rcu_waits", COUNT, waits, MORE, EXACT, name, f"{name} waits"),
         count("full_rcu_waits", f"Those of {name}_rcu_waits that are not expedited.", EXACT, True),
         count("atomics", f"The atomic operations {to}.", Noise(0.05, 200)),
@@ -145,6 +157,14 @@ _OF_LOOKUPS = [
            MORE, _MISSES, heading="L2 misses"),
     Metric(TRANSFERS, COUNT, "The lines that one lookup takes from another CPU, in the model.",
            MORE, _MISSES, heading="transfers"),
+    Metric("lookup_mispredictions", COUNT, "One lookup's branches that the model mispredicts.",
+           MORE, _MISSES, heading="mispredictions"),
+    Metric("lookup_fences", COUNT, "The lfence, mfence and sfence instructions of one lookup.",
+           MORE, _RARE, heading="fences"),
+    Metric("lookup_divisions", COUNT, "The integer divisions of one lookup.",
+           MORE, _RARE, heading="divisions"),
+    Metric("lookup_indirect_calls", COUNT, "One lookup's calls and jumps through a pointer.",
+           MORE, _RARE, heading="indirect calls"),
     Metric(ESTIMATE, "points", "A weighted sum of the model's counts, which is not a time.",
            Direction("higher", "lower"), Noise(0.02), heading=HIDDEN),
     Metric(TIMED_SHARE, "%", "The share of the destinations that each lookup's figure is of."),

@@ -6,7 +6,7 @@ A field with a default is one that an earlier release may not have written.
 import re
 from collections.abc import Iterator, Mapping
 from enum import Enum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
@@ -17,10 +17,15 @@ Unit = Literal["ns", "instructions"]  # of a lookup
 NS: Unit = "ns"
 INSTRUCTIONS: Unit = "instructions"
 WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
+REMOVED = "-"  # in front of a line that only the base has
 
 Setting = bool | int | float | str
 Number = int | float
 Stacks = dict[str, int]  # the weight of each call stack, whose frames are parted by ";"
+# The blocks of a function that ran: each one's offset, the sizes of its instructions as
+# hexadecimal digits, and how often it ran.
+Blocks = list[tuple[int, str, float]]
+_Kernel = TypeVar("_Kernel")
 _Count = Annotated[int, Meta(ge=0)]
 
 
@@ -125,6 +130,10 @@ class Value(Struct, frozen=True, omit_defaults=True):
     margin: float | None = None  # how far it may be off, where an upgrade could not tell its slack
     functions: dict[str, float] | None = None  # each kernel function's part of a count
     stacks: dict[str, float] | None = None  # in a profile, each call stack's part
+    calls: dict[str, float] | None = None  # in a profile, how often each function was called
+    # For each function that was traced, the instructions of each "FILE:LINE FUNCTION" in it.
+    lines: dict[str, dict[str, float]] | None = None
+    blocks: dict[str, Blocks] | None = None  # by symbol. A run stores only what was traced of them
     cpus: int | None = None  # that a control ran on
 
 
@@ -147,6 +156,8 @@ class Record(PointKey, frozen=True, kw_only=True, omit_defaults=True):
     stacks: dict[str, Stacks] | None = None  # for each function
     reused: bool = False  # the boot was an earlier run's
     routes_left_out: dict[str, int] | None = None  # that a live run cannot time, by the reason
+    # For each place of changed code that the measured work reached, the share of it that ran.
+    ran: dict[str, float] | None = None
     values: list[Value]
 
     @property
@@ -206,6 +217,55 @@ class KernelFacts(Struct, frozen=True, kw_only=True):
     cmdline: str = ""
 
 
+class Hunk(Struct, frozen=True, array_like=True):
+    """Lines of a file that a patch replaced with others. Either count may be zero."""
+
+    old_start: int
+    old_count: int
+    new_start: int
+    new_count: int
+
+    @property
+    def removed(self) -> range:
+        return range(self.old_start, self.old_start + self.old_count)
+
+    @property
+    def added(self) -> range:
+        return range(self.new_start, self.new_start + self.new_count)
+
+    @staticmethod
+    def renumbered(hunks: "list[Hunk]", line: int) -> int:
+        """Return the number that an old line has after the hunks."""
+        return line + sum(h.new_count - h.old_count for h in hunks if h.removed.stop <= line)
+
+
+class CodeChange(Struct, frozen=True, kw_only=True):
+    """How a kernel's machine code differs from that of its base.
+
+    A place is a FILE:LINE of the kernel, one of the base after REMOVED, or a whole symbol.
+    """
+
+    base: str
+    kernel: str
+    # The places that changed in each function of the source.
+    functions: dict[str, list[str]] = field(default_factory=dict)
+    # The symbols that use each variable that changed.
+    data: dict[str, list[str]] = field(default_factory=dict)
+    # The options that each FILE, or FILE:LINE, would need to be built.
+    unbuilt: dict[str, list[str]] = field(default_factory=dict)
+    objects: list[str] = field(default_factory=list)
+    symbols: list[str] = field(default_factory=list)
+    hunks: dict[str, list[Hunk]] = field(default_factory=dict)
+
+    @property
+    def places(self) -> set[str]:
+        return {place for own in (self.functions | self.data).values() for place in own}
+
+    @property
+    def changes_code(self) -> bool:
+        return bool(self.symbols or self.data)
+
+
 class TableFacts(Struct, frozen=True):
     name: str
     format: str
@@ -228,6 +288,7 @@ class Mode(Enum):
     HISTORY = "history"
     SERIES = "series"
     BISECT = "bisect"
+    CHECK = "check"
     PROFILE = "profile"
     TREE = "tree"
     VARIANT = "variant"
@@ -236,6 +297,10 @@ class Mode(Enum):
     def stepwise(self) -> bool:
         """Return whether each kernel is compared with the one before, not with the first."""
         return self in (Mode.HISTORY, Mode.SERIES)
+
+    def pairs(self, kernels: list[_Kernel]) -> list[tuple[_Kernel, _Kernel]]:
+        """Return each kernel but the first, after the one that it is compared with."""
+        return [(kernels[n if self.stepwise else 0], new) for n, new in enumerate(kernels[1:])]
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -262,6 +327,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     variant: Variant | UnsetType = UNSET
     plan: str
     kernels: list[KernelFacts]
+    code: list[CodeChange] = field(default_factory=list)
     complete: bool = False
     records: int | None = None  # in points.jsonl, when the run ended
     left_out: dict[str, str] = field(default_factory=dict)

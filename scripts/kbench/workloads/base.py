@@ -68,6 +68,7 @@ class Parameters:
     samples: int = 0
     cpus: int = 1  # of the lab
     settings: dict[str, int] = field(default_factory=dict)  # the module's, over all others
+    most_destinations: int | None = None  # unless it has more routes, or a scan or a trace
     extra_lookups: int = 0  # that a counted lab makes, only to catch a fault that is rare
 
     @cached_property

@@ -61,7 +61,8 @@ LOOKUPS = (
 CONTROLS = (
     *(Function(name, CONTROL) for name in ("chain_256", "chain_512", "locks_16")),
     *(Function(name, CONTROL) for name in ("chase_16k", "chase_256k", "chase_16m")),
-    *(Function(name, CONTROL) for name in ("shared_line", "own_line")),
+    *(Function(name, CONTROL) for name in ("shared_line", "own_line", "loop_8", "loop_64")),
+    *(Function(name, CONTROL) for name in ("fences_16", "divisions_16", "indirect_16")),
 )
 
 

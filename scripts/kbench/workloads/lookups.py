@@ -98,6 +98,8 @@ class Lookups(Workload):
     def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
         point, file = self.point, f"destinations-{number}"
         drawn = pattern.drawn(inputs.routes, inputs.seed)
+        if point.most_destinations and (pattern.shuffled or pattern.name == "repeat"):
+            drawn = drawn[: max(point.most_destinations, point.size)]
         kept = table.answerable(point, patterns.unicast(point.family, drawn))
         missing = inputs.destinations(file, kept).found == lpm.MISS
         usable = kept[missing == ("time_misses" in pattern.settings)]

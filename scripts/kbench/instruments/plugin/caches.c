@@ -4,6 +4,8 @@
  * last, and a larger L2 that does the same. They are fully associative, so a
  * count does not depend on which pages the kernel happened to allocate.
  * A store takes its line away from every other CPU.
+ *
+ * One ring has a CPU's lines in the order of their use, and the L1 is its newest part.
  */
 
 #include <stdlib.h>
@@ -16,18 +18,17 @@
 #define L2_LINES	(L2_BYTES >> LINE_SHIFT)
 #define BUCKET_BITS	16
 
-enum level { L1, L2, LEVELS };
-
 struct line {
 	uint64_t tag;
 	struct line *chain;	/* in its bucket, or among the unused */
-	struct line *newer[LEVELS], *older[LEVELS];
+	struct line *newer, *older;
 	bool in_l1;
 	bool dirty;		/* and so in no other CPU's cache */
 };
 
 struct cache {
-	struct line ends;	/* of both rings: its older[] are the newest lines */
+	struct line ends;	/* of the ring: its older is the newest line */
+	struct line *oldest_in_l1;	/* &ends while the L1 is empty */
 	unsigned int l1_lines;
 	struct line *unused;
 	struct line *buckets[1 << BUCKET_BITS];
@@ -37,20 +38,16 @@ struct cache {
 static struct cache *caches[MAX_CPUS];
 static unsigned int nr_cpus;
 
-static struct cache *cache_of(unsigned int cpu)
+static struct cache *new_cache(unsigned int cpu)
 {
-	struct cache *cache = caches[cpu];
+	struct cache *cache = calloc(1, sizeof(*cache));
 	int i;
 
-	if (cache)
-		return cache;
-	cache = calloc(1, sizeof(*cache));
 	if (!cache)
 		abort();
-	for (i = 0; i < LEVELS; i++) {
-		cache->ends.newer[i] = &cache->ends;
-		cache->ends.older[i] = &cache->ends;
-	}
+	cache->ends.newer = &cache->ends;
+	cache->ends.older = &cache->ends;
+	cache->oldest_in_l1 = &cache->ends;
 	for (i = 0; i < L2_LINES; i++) {
 		cache->lines[i].chain = cache->unused;
 		cache->unused = &cache->lines[i];
@@ -71,33 +68,37 @@ static struct line **find(struct cache *cache, uint64_t tag)
 	return link;
 }
 
-static void leave(struct line *line, enum level level)
-{
-	line->newer[level]->older[level] = line->older[level];
-	line->older[level]->newer[level] = line->newer[level];
-}
-
-static void enter(struct cache *cache, struct line *line, enum level level)
-{
-	line->newer[level] = &cache->ends;
-	line->older[level] = cache->ends.older[level];
-	line->older[level]->newer[level] = line;
-	cache->ends.older[level] = line;
-}
-
 static void leave_l1(struct cache *cache, struct line *line)
 {
-	if (!line->in_l1)
-		return;
-	leave(line, L1);
+	if (cache->oldest_in_l1 == line)
+		cache->oldest_in_l1 = line->newer;
+	cache->l1_lines -= line->in_l1;
 	line->in_l1 = false;
-	cache->l1_lines--;
+}
+
+static void leave(struct cache *cache, struct line *line)
+{
+	leave_l1(cache, line);
+	line->newer->older = line->older;
+	line->older->newer = line->newer;
+}
+
+static void enter(struct cache *cache, struct line *line)
+{
+	if (cache->l1_lines == L1_LINES)
+		leave_l1(cache, cache->oldest_in_l1);
+	line->newer = &cache->ends;
+	line->older = cache->ends.older;
+	line->older->newer = line;
+	cache->ends.older = line;
+	line->in_l1 = true;
+	if (!cache->l1_lines++)
+		cache->oldest_in_l1 = line;
 }
 
 static void evict(struct cache *cache, struct line *line)
 {
-	leave_l1(cache, line);
-	leave(line, L2);
+	leave(cache, line);
 	*find(cache, line->tag) = line->chain;
 	line->chain = cache->unused;
 	cache->unused = line;
@@ -108,7 +109,7 @@ static struct line *fetch(struct cache *cache, uint64_t tag)
 	struct line *line;
 
 	if (!cache->unused)
-		evict(cache, cache->ends.newer[L2]);
+		evict(cache, cache->ends.newer);
 	line = cache->unused;
 	cache->unused = line->chain;
 	*line = (struct line){ .tag = tag };
@@ -137,25 +138,21 @@ static bool take_from_others(unsigned int cpu, uint64_t tag, bool store)
 
 static void touch(unsigned int cpu, uint64_t tag, bool store, int64_t counts[COUNTERS])
 {
-	struct cache *cache = cache_of(cpu);
-	struct line *line = *find(cache, tag);
-	bool absent = !line;
+	struct cache *cache = caches[cpu] ?: new_cache(cpu);
+	struct line *line = cache->ends.older;
+	bool absent = false;
 
-	if (absent)
-		line = fetch(cache, tag);
-	else
-		leave(line, L2);
-	counts[L2_MISSES] += absent;
-	counts[L1_MISSES] += !line->in_l1;
-	enter(cache, line, L2);
-
-	leave_l1(cache, line);
-	if (cache->l1_lines == L1_LINES)
-		leave_l1(cache, cache->ends.newer[L1]);
-	enter(cache, line, L1);
-	line->in_l1 = true;
-	cache->l1_lines++;
-
+	if (line->tag != tag || !line->in_l1) {
+		line = *find(cache, tag);
+		absent = !line;
+		counts[L2_MISSES] += absent;
+		counts[L1_MISSES] += absent || !line->in_l1;
+		if (absent)
+			line = fetch(cache, tag);
+		else
+			leave(cache, line);
+		enter(cache, line);
+	}
 	if (absent || (store && !line->dirty))
 		counts[TRANSFERS] += take_from_others(cpu, tag, store);
 	line->dirty |= store;

@@ -8,7 +8,10 @@
 #define MAX_CPUS	256
 
 /* The order of the counts in the plugin's output. */
-enum counter { INSTRUCTIONS, ATOMICS, L1_MISSES, L2_MISSES, TRANSFERS, COUNTERS };
+enum counter {
+	INSTRUCTIONS, ATOMICS, L1_MISSES, L2_MISSES, TRANSFERS,
+	MISPREDICTIONS, FENCES, DIVISIONS, INDIRECT_CALLS, COUNTERS
+};
 
 void caches_clear(void);
 void caches_access(unsigned int cpu, uint64_t address, unsigned int size, bool store,

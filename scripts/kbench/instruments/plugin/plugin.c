@@ -23,16 +23,6 @@
 #define PAGE_BYTES	4096
 #define PROGRESS_STEP	10000000
 
-enum ending { GOES_ON, CALLS, RETURNS, ENDS_INTERRUPT };
-
-struct block {
-	uint64_t address;
-	int instructions;
-	int atomics;
-	enum ending ending;
-	uint64_t at_edge;	/* its last instruction, if that may run into the next page */
-};
-
 /* A mark may lie anywhere in its block, so it knows how much of that is left. */
 struct mark {
 	enum kb_mark which;
@@ -42,8 +32,8 @@ struct mark {
 
 static struct cpu {
 	struct node *node;	/* NULL outside a timed region */
+	struct node *before;	/* the one that led to it */
 	enum ending ending;	/* of the block there */
-	uint64_t at_edge;
 	struct node *caller;	/* in an operation, of the next block */
 } cpus[MAX_CPUS];
 
@@ -89,32 +79,33 @@ static enum kb_mark mark_in(const uint8_t *bytes)
 	return words[0] == KB_MARK_OPCODE && words[1] < KB_MARKS ? words[1] : KB_MARKS;
 }
 
-/* Returns whether the instruction is atomic. */
-static bool decode(const uint8_t *bytes, struct block *block)
-{
-	static const char prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
-	bool locked = false;
-
-	for (; *bytes && (strchr(prefixes, *bytes) || *bytes >> 4 == 4); bytes++)
-		locked |= *bytes == 0xf0;
-	/* xchg with memory is locked without saying so. */
-	locked |= (bytes[0] & 0xfe) == 0x86 && bytes[1] < 0xc0;
-	block->atomics += locked;
-	if (bytes[0] == 0xe8 || (bytes[0] == 0xff && (bytes[1] >> 3 & 7) == 2))
-		block->ending = CALLS;
-	else if ((bytes[0] & 0xfe) == 0xc2)
-		block->ending = RETURNS;
-	else if (bytes[0] == 0xcf)
-		block->ending = ENDS_INTERRUPT;
-	return locked;
-}
-
 static void enter(struct cpu *cpu, struct node *caller, struct block *block)
 {
-	cpu->node = stacks_node(caller, block->address);
-	cpu->node->visits++;
+	cpu->before = cpu->node;
+	cpu->node = stacks_node(cpu->before, caller, block);
+	cpu->node->visits += phase == COUNTED;
 	cpu->ending = block->ending;
-	cpu->at_edge = block->at_edge;
+}
+
+/* Counts what only the next block can show of the one that has ended. */
+static void leave(struct cpu *cpu, const struct block *next)
+{
+	const struct block *block = cpu->node->block;
+	int64_t *counts = cpu->node->counts[phase];
+
+	/* QEMU 7.2 gives such an instruction a block of its own, and lists it in the last too. */
+	if (block->at_edge == next->address) {
+		counts[INSTRUCTIONS]--;
+		counts[block->last] -= block->last != INSTRUCTIONS;
+		cpu->ending = GOES_ON;
+	} else if (block->branch && in_run) {
+		bool taken = next->address != block->end;
+
+		counts[MISPREDICTIONS] += branches_learn(block->branch, taken);
+	} else if (cpu->ending == CALLS && next->replaces_return) {
+		/* This is a retpoline's thunk, and the call is that of whoever came here. */
+		(cpu->before ?: cpu->node)->counts[phase][INDIRECT_CALLS]++;
+	}
 }
 
 static void report_progress(void)
@@ -131,14 +122,11 @@ static void on_block(unsigned int number, void *data)
 	struct block *block = data;
 	struct node *caller;
 
-	/* QEMU 7.2 gives such an instruction a block of its own, and lists it in the last too. */
-	if (cpu->node && cpu->at_edge == block->address) {
-		cpu->node->counts[phase][INSTRUCTIONS]--;
-		cpu->ending = GOES_ON;
-	}
+	if (cpu->node)
+		leave(cpu, block);
 	if (in_operation) {
 		caller = cpu->caller;
-		executed += block->instructions;
+		executed += block->counts[INSTRUCTIONS];
 		if (executed - reported > PROGRESS_STEP)
 			report_progress();
 	} else if (cpu->node) {
@@ -149,8 +137,7 @@ static void on_block(unsigned int number, void *data)
 		return;
 	}
 	enter(cpu, caller, block);
-	cpu->node->counts[phase][INSTRUCTIONS] += block->instructions;
-	cpu->node->counts[phase][ATOMICS] += block->atomics;
+	cpu->node->whole_runs[phase]++;
 }
 
 /* QEMU may show an atomic operation as a load and a store. A CPU asks for its line only once. */
@@ -179,7 +166,7 @@ static void on_frame(unsigned int number, uint32_t access, uint64_t address, voi
 		cpu->caller = threads_return(address);
 		cpu->ending = GOES_ON;
 	} else if (block->ending == CALLS && qemu_plugin_mem_is_store(access)) {
-		cpu->caller = threads_call(address, block->address);
+		cpu->caller = threads_call(address, block);
 	}
 }
 
@@ -190,6 +177,7 @@ static void on_frame(unsigned int number, uint32_t access, uint64_t address, voi
 static void begin(bool operation)
 {
 	caches_clear();
+	branches_clear();
 	threads_clear();
 	memset(cpus, 0, sizeof(cpus));
 	memset(batches, 0, sizeof(batches));
@@ -260,18 +248,21 @@ static void on_translation(QEMU_TRANSLATION_PARAMS)
 	if (address < KERNEL_CODE)
 		return;
 	if (armed) {
-		block = kept(sizeof(*block));
-		*block = (struct block){ .address = address, .instructions = count };
+		block = kept(sizeof(*block) + count + 1);
+		block->address = address;
+		block->end = address;
 		qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGS, block);
 	}
 	for (i = 0; i < count; i++) {
 		struct qemu_insn *insn = qemu_plugin_tb_get_insn(translated, i);
 		enum kb_mark which;
+		bool atomic;
 
-		if (armed && i && i == count - 1 && -address % PAGE_BYTES < MAX_INSN_BYTES)
-			block->at_edge = address;
-		address += qemu_plugin_insn_size(insn);
+		if (armed && i && i == count - 1 && -block->end % PAGE_BYTES < MAX_INSN_BYTES)
+			block->at_edge = block->end;
 		read_insn(insn, bytes);
+		atomic = armed &&
+			 blocks_append(block, bytes, qemu_plugin_insn_size(insn)) == ATOMICS;
 		which = mark_in(bytes);
 		if (armed ? which != KB_MARKS : which == KB_MARK_BEGIN || which == KB_MARK_OPEN) {
 			struct mark *mark = kept(sizeof(*mark));
@@ -279,7 +270,7 @@ static void on_translation(QEMU_TRANSLATION_PARAMS)
 			*mark = (struct mark){ which, block, count - i - 1 };
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_mark, QEMU_NO_REGS, mark);
 		} else if (armed) {
-			bool atomic = decode(bytes, block), frame = block->ending != GOES_ON;
+			bool frame = block->ending != GOES_ON;
 
 			qemu_plugin_register_vcpu_mem_cb(insn, frame ? on_frame : on_access,
 							 QEMU_NO_REGS, QEMU_LOADS_AND_STORES,

@@ -5,36 +5,64 @@
 
 #include "stacks.h"
 
-#define BUCKET_BITS	16
+#define BUCKET_BITS	18
 
 static struct node *buckets[1 << BUCKET_BITS];
 
-struct node *stacks_node(struct node *caller, uint64_t address)
+/* QEMU may translate the same code again, and may then end the block elsewhere. */
+static bool same(const struct block *one, const struct block *other)
 {
-	uint64_t hash = ((uintptr_t)caller * 31 + address) * 0x9e3779b97f4a7c15;
+	return one == other || (one->address == other->address && one->end == other->end);
+}
+
+static struct node *find(struct node *caller, const struct block *block)
+{
+	uint64_t hash = ((uintptr_t)caller * 31 + block->address) * 0x9e3779b97f4a7c15;
 	struct node **link = &buckets[hash >> (64 - BUCKET_BITS)];
 
-	while (*link && ((*link)->caller != caller || (*link)->address != address))
+	while (*link && ((*link)->caller != caller || !same((*link)->block, block)))
 		link = &(*link)->chain;
 	if (!*link) {
 		*link = calloc(1, sizeof(**link));
 		if (!*link)
 			abort();
 		(*link)->caller = caller;
-		(*link)->address = address;
+		(*link)->block = block;
 	}
 	return *link;
 }
 
-/* It, its caller, its address and its visits; the counts of empty batches, then the others. */
-static void write_node(FILE *out, const struct node *node)
+struct node *stacks_node(struct node *before, struct node *caller, const struct block *block)
+{
+	struct node *node = before ? before->after : NULL;
+
+	if (node && node->caller == caller && node->block == block)
+		return node;
+	node = find(caller, block);
+	if (before)
+		before->after = node;
+	return node;
+}
+
+static void write_counts(FILE *out, const struct node *node, enum phase phase)
 {
 	int i;
 
-	fprintf(out, "%lu %lu %lu %lu", (uintptr_t)node, (uintptr_t)node->caller,
-		node->address, node->visits);
-	for (i = 0; i < 2 * COUNTERS; i++)
-		fprintf(out, " %ld", node->counts[i < COUNTERS ? EMPTY : COUNTED][i % COUNTERS]);
+	for (i = 0; i < COUNTERS; i++)
+		fprintf(out, " %ld",
+			node->counts[phase][i] + node->whole_runs[phase] * node->block->counts[i]);
+}
+
+/*
+ * The sizes of its instructions; it, its caller, its address and its visits;
+ * the counts of empty batches, and then the others.
+ */
+static void write_node(FILE *out, const struct node *node)
+{
+	fprintf(out, "%s %lu %lu %lu %lu", node->block->sizes, (uintptr_t)node,
+		(uintptr_t)node->caller, node->block->address, node->visits);
+	write_counts(out, node, EMPTY);
+	write_counts(out, node, COUNTED);
 	fputc('\n', out);
 }
 

@@ -4,20 +4,22 @@
 
 #include <stdio.h>
 
-#include "caches.h"
+#include "blocks.h"
 
 enum phase { EMPTY, WARM, COUNTED, PHASES };
 
 /* A block of code, as reached through one chain of calls. */
 struct node {
 	struct node *caller;	/* the block that made the call, or NULL */
-	uint64_t address;
+	const struct block *block;
+	struct node *after;	/* the one that followed it last, which is tried first */
+	uint64_t visits;	/* in the phase COUNTED */
+	int64_t whole_runs[PHASES];	/* each of which adds the block's own counts */
 	struct node *chain;
-	uint64_t visits;
-	int64_t counts[PHASES][COUNTERS];
+	int64_t counts[PHASES][COUNTERS];	/* all the rest */
 };
 
-struct node *stacks_node(struct node *caller, uint64_t address);
+struct node *stacks_node(struct node *before, struct node *caller, const struct block *block);
 void stacks_write_and_clear(FILE *out);
 
 #endif /* KBENCH_STACKS_H */

@@ -52,7 +52,7 @@ struct node *threads_return(uint64_t slot)
 	return thread->depth ? thread->calls[thread->depth - 1] : NULL;
 }
 
-struct node *threads_call(uint64_t slot, uint64_t block)
+struct node *threads_call(uint64_t slot, const struct block *block)
 {
 	struct node *caller = threads_return(slot);
 	struct thread *thread = thread_of(slot >> STACK_SHIFT);
@@ -60,7 +60,7 @@ struct node *threads_call(uint64_t slot, uint64_t block)
 	if (thread->depth == MAX_DEPTH)
 		return caller;
 	thread->slots[thread->depth] = slot;
-	thread->calls[thread->depth] = stacks_node(caller, block);
+	thread->calls[thread->depth] = stacks_node(NULL, caller, block);
 	return thread->calls[thread->depth++];
 }
 

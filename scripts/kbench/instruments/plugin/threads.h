@@ -5,7 +5,7 @@
 #include "stacks.h"
 
 /* @slot is where the return address lies. Both return the caller of the code that follows. */
-struct node *threads_call(uint64_t slot, uint64_t block);
+struct node *threads_call(uint64_t slot, const struct block *block);
 struct node *threads_return(uint64_t slot);
 void threads_clear(void);
 
