@@ -150,12 +150,12 @@ def test_a_series_is_its_base_and_each_commit(repository, monkeypatch):
         (repository / "net/fib.c").write_text(text)
         git(repository, "commit", "--quiet", "-am", text)
     monkeypatch.chdir(repository / "net")
-    specs = commits.series("HEAD~2..", "cc=gcc-11")
+    specs = commits.series(commits.tree_at(), "HEAD~2..", commits.only_changes("cc=gcc-11"))
     assert [laid_out(one.source)["net/fib.c"][0] for one in specs] == ["one\n", "two", "three"]
     assert {one.cc for one in specs} == {"gcc-11"}
     for span in ("HEAD", "HEAD..HEAD~1", "HEAD~1...HEAD"):
         with pytest.raises(InputError):
-            commits.series(span, "")
+            commits.series(commits.tree_at(), span, commits.only_changes(""))
 
 
 def test_a_mistake_stops_a_bisection_instead_of_blaming_a_commit(repository):

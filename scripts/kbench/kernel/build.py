@@ -5,6 +5,8 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +15,8 @@ from kbench import ui
 from kbench.errors import InputError, LabError
 from kbench.host import packages, paths, process
 from kbench.host.paths import digest
-from kbench.kernel import kbuild, kconfig, sources
-from kbench.kernel.image import Kernel, store_sizes
+from kbench.kernel import kbuild, kconfig, objects, sources
+from kbench.kernel.image import OBJECTS, Kernel, store_sizes
 from kbench.kernel.progress import Pace
 from kbench.kernel.spec import Spec
 
@@ -24,11 +26,12 @@ class _Arch:
     target: str
     image: str
     cpu_seconds: int  # roughly, for the minimal config
+    traced: bool = False  # its counts can be traced to lines, so its objects are kept
 
 
 _ARCHES = {
     "um": _Arch("linux", "vmlinux", 380),
-    "x86_64": _Arch("bzImage", "arch/x86/boot/bzImage", 720),
+    "x86_64": _Arch("bzImage", "arch/x86/boot/bzImage", 720, traced=True),
 }
 # Lines of make's log: those of any kernel, and those that each option brings.
 _STEPS, _STEPS_FOR_AN_OPTION = 750, 1.4
@@ -65,20 +68,21 @@ class Build:
         self._compiler = sources.compiler_version(spec.cc)
         self._wishes = kconfig.wanted(spec, arch)
         self._source = source or sources.resolve(spec.source)
-        self._objects = self._objects_for(spec)
+        self.workspace = self._source.workspace
+        self.folder = self._folder_for(spec)
         self.key = self._current_key()
-        self._source.workspace.keep()
+        self.workspace.keep()
         self._entry = paths.cache("kernels", self.key)
         self.label = spec.named_after(self._source.name)
 
     def _current_key(self) -> str:
         patches = (patch.read_bytes() for patch in self._spec.patches)
-        return digest(self._source.identity, self._objects.name, *patches)
+        return digest(self._source.identity, self.folder.name, *patches)
 
-    def _objects_for(self, spec: Spec) -> Path:
+    def _folder_for(self, spec: Spec) -> Path:
         """Return the config's build folder, which patched kernels and other commits share."""
         config = kconfig.text(kconfig.wanted(spec, self._arch))
-        return self._source.workspace.folder / f"{self._arch}-{digest(self._compiler, config)}"
+        return self.workspace.folder / f"{self._arch}-{digest(self._compiler, config)}"
 
     @cached_property
     def _module(self) -> Path:
@@ -90,11 +94,11 @@ class Build:
 
     @property
     def _make_args(self) -> list[str]:
-        source = self._source.workspace.source
+        source = self.workspace.source
         return [
             "-C",
             str(source),
-            f"O={self._objects}",
+            f"O={self.folder}",
             f"ARCH={self._arch}",
             *compilers(self._spec.cc, source),
         ]
@@ -105,34 +109,34 @@ class Build:
         if signs and not self._entry.exists() and (needs := packages.missing(["certificates"])):
             raise LabError(f"the config of {self.label} needs OpenSSL", packages.remedy(needs))
         if not self._entry.exists() and (self._spec.patches or self._spec.options):
-            with self._source.workspace.locked(f"checking {self.label}"):
+            with self.workspace.locked(f"checking {self.label}"):
                 self._lay_out()
 
     def _lay_out(self) -> None:
         self._stamp.unlink(missing_ok=True)
         self._source.lay_out(self._spec.patches)
-        kconfig.require_defined(self._spec.options, self._source.workspace.source)
+        kconfig.require_defined(self._spec.options, self.workspace.source)
 
     def _configure(self) -> None:
-        base = self._objects_for(replace(self._spec, options={}))
-        if not self._objects.exists() and base.exists():
-            with paths.staged(self._objects) as partial:
+        base = self._folder_for(replace(self._spec, options={}))
+        if not self.folder.exists() and base.exists():
+            with paths.staged(self.folder) as partial:
                 process.output(["cp", "--archive", "--reflink=auto", base, partial])
-        self._objects.mkdir(exist_ok=True)
-        config, stamp = self._objects / ".config", self._objects / "kbench-configured"
+        self.folder.mkdir(exist_ok=True)
+        config, stamp = self.folder / ".config", self.folder / "kbench-configured"
         if not self._configured(stamp):
             stamp.unlink(missing_ok=True)
             self._make_config(config)
         kconfig.check(self._wishes, config)
-        stamp.write_text(self._objects.name)
+        stamp.write_text(self.folder.name)
 
     def _configured(self, stamp: Path) -> bool:
         """Return whether the config is newer than all its inputs, which kbuild has listed."""
         listing, source = (
-            self._objects / "include/config/auto.conf.cmd",
-            self._source.workspace.source,
+            self.folder / "include/config/auto.conf.cmd",
+            self.workspace.source,
         )
-        if not (listing.exists() and stamp.exists() and stamp.read_text() == self._objects.name):
+        if not (listing.exists() and stamp.exists() and stamp.read_text() == self.folder.name):
             return False
         files = [
             source / name for name in re.findall(r"^\t(\S*Kconfig\S*)", listing.read_text(), re.M)
@@ -151,13 +155,13 @@ class Build:
 
     def _steps_left(self) -> int:
         """Estimate the build steps left, less the objects that an interrupted build made."""
-        options = list(kconfig.read(self._objects / ".config").values()).count("y")
+        options = list(kconfig.read(self.folder / ".config").values()).count("y")
         steps = _STEPS + int(_STEPS_FOR_AN_OPTION * options)
-        return max(steps - sum(1 for _ in self._objects.rglob("*.o")), steps // 20)
+        return max(steps - sum(1 for _ in self.folder.rglob("*.o")), steps // 20)
 
     def _compile(self) -> None:
         arch = _ARCHES[self._arch]
-        first = not (self._objects / arch.image).exists()
+        first = not (self.folder / arch.image).exists()
         slow = ". The first build takes minutes" * first
         ui.say(f"Building the kernel {self.label} for {self._arch}{slow}")
         self._lay_out()
@@ -174,18 +178,19 @@ class Build:
                 if bar.disable:
                     pace(done)
 
-            targets = arch.target, "modules_prepare"
+            lines = objects.compiler_flags(self.workspace.source, self.folder)
+            targets = [arch.target, "modules_prepare", *[f"KCFLAGS={lines}"] * arch.traced]
             kbuild.make(self.label, *self._make_args, *targets, on_line_count=advance)
         # The config's own modules are never built: ours needs only what the image exports.
         # Before 5.8, that list already has this name.
-        if (exported := self._objects / "vmlinux.symvers").exists():
-            shutil.copy(exported, self._objects / "Module.symvers")
+        if (exported := self.folder / "vmlinux.symvers").exists():
+            shutil.copy(exported, self.folder / "Module.symvers")
         self._stamp.write_text(self.key)
 
     @property
     def _stamp(self) -> Path:
         """Return the file that holds the key of the kernel that the workspace last built."""
-        return self._source.workspace.folder / "built"
+        return self.workspace.folder / "last-built"
 
     @property
     def _in_workspace(self) -> bool:
@@ -194,27 +199,51 @@ class Build:
     def _store(self) -> None:
         with paths.staged(self._entry) as partial:
             partial.mkdir()
-            shutil.copy(self._objects / _ARCHES[self._arch].image, partial / "image")
-            shutil.copy(self._objects / ".config", partial / "config")
+            shutil.copy(self.folder / _ARCHES[self._arch].image, partial / "image")
+            shutil.copy(self.folder / ".config", partial / "config")
             facts = {
                 "name": ",".join([self._source.name, *replace(self._spec, append="").changes]),
                 "arch": self._arch,
-                "release": (self._objects / "include/config/kernel.release").read_text().strip(),
-                "workspace": self._source.workspace.name,
+                "release": (self.folder / "include/config/kernel.release").read_text().strip(),
+                "workspace": self.workspace.name,
             }
             (partial / "kernel.json").write_text(json.dumps(facts))
+
+    @contextmanager
+    def beside(self, base: "Build") -> Iterator[tuple[str, str]]:
+        """Lock the workspace that both share, and yield the snapshots of `base` and of this one."""
+        if not self.folder.exists():  # it was pruned
+            self.kernel(with_headers=True)
+        with self.workspace.locked(f"comparing {self.label} with {base.label}"):
+            for build in (base, self):
+                if not build._source.knows(build._spec.patches):
+                    build._lay_out()
+            yield (
+                base._source.snapshot(base._spec.patches),
+                self._source.snapshot(self._spec.patches),
+            )
+
+    def source_lines(self, file: str) -> list[str]:
+        with self.workspace.locked(f"reading {self.label}"):
+            if not self._in_workspace:
+                self._lay_out()
+            generated = self.folder / file
+            path = generated if generated.exists() else self.workspace.source / file
+            return path.read_text(errors="replace").split("\n")
 
     def kernel(self, with_headers: bool = False) -> Kernel:
         """Build whatever the cache lacks. `with_headers` also brings the build tree back."""
         if with_headers or not self.cached:
-            with self._source.workspace.locked(f"building {self.label} for {self._arch}"):
+            with self.workspace.locked(f"building {self.label} for {self._arch}"):
                 if (with_headers or not self.cached) and not self._in_workspace:
                     self._compile()
                 if not self._entry.exists():
                     self._store()
                 if not self.cached:
-                    store_sizes(self._objects / "vmlinux", self._entry)
-                    folder = self._objects / "kbench-module"
+                    store_sizes(self.folder / "vmlinux", self._entry)
+                    if _ARCHES[self._arch].traced and not (self._entry / OBJECTS).exists():
+                        objects.keep(self.folder, self._entry / OBJECTS)
+                    folder = self.folder / "kbench-module"
                     kbuild.build_module(self.label, self._module, *self._make_args, folder=folder)
         os.utime(self._entry)  # when it was last used, for `kbench cache`
         return Kernel(
@@ -229,5 +258,5 @@ class Build:
             config=self._entry / "config",
             image=self._entry / "image",
             module=self._module,
-            headers=self._objects if self._in_workspace else None,
+            headers=self.folder if self._in_workspace else None,
         )

@@ -9,7 +9,7 @@ from kbench.host.paths import digest
 from kbench.kernel import kconfig, symbols
 from kbench.results.records import KernelFacts
 
-SIZES = "sizes"
+SIZES, OBJECTS = "sizes", "objects"
 
 
 def store_sizes(vmlinux: Path, entry: Path) -> None:
@@ -34,6 +34,11 @@ class Kernel:
     module: Path
     headers: Path | None  # a folder that builds modules for it, if one is at hand
     loads: tuple[Path, ...] = ()  # its own modules that a lab needs, in order
+
+    @property
+    def objects(self) -> Path:
+        """Return the folder of its object files. It exists if kbench built the kernel for x86."""
+        return self.image.with_name(OBJECTS)
 
     def code_sizes(self) -> dict[str, int]:
         """Return each function's size in bytes, or nothing if there was no vmlinux to read."""

@@ -121,11 +121,14 @@ class Repository:
                 self._git("patch", "apply", "--cached", "--whitespace=nowarn", patch)
             except subprocess.CalledProcessError as error:
                 raise InputError(
-                    f"the patch {patch} does not apply",
+                    f"the patch {patch.name} does not apply",
                     "Make it against this source, with `git diff` or `git format-patch`.",
                     error.stderr,
                 ) from error
         return self._git("patch", "write-tree").strip()
+
+    def diff(self, base: str, new: str, options: list[str], files: list[str]) -> str:
+        return self._git("none", "diff-tree", "-r", *options, base, new, "--", *files)
 
     def pack(self, snapshots: Sequence[str], folder: Path) -> tuple[Path, ...]:
         """Pack the snapshots without their history. Return the pack's file, then its index."""

@@ -1,5 +1,6 @@
 """The kinds of kernel source: what identifies each, and how it is laid out for a build."""
 
+import functools
 import hashlib
 import os
 import re
@@ -29,6 +30,14 @@ class Source(ABC):
     def lay_out(self, patches: Sequence[Path]) -> None:
         """Put this source, patched, into the workspace. The caller holds the lock."""
 
+    def knows(self, patches: Sequence[Path]) -> bool:
+        """Return whether `snapshot` can do without a `lay_out` of these patches first."""
+        return True
+
+    def snapshot(self, patches: Sequence[Path]) -> str:
+        """Return the git tree of this source, patched. The caller holds the lock."""
+        return self.workspace.repository().patched(self.identity, patches)
+
 
 @dataclass(frozen=True)
 class _Tree(Source):
@@ -38,12 +47,23 @@ class _Tree(Source):
         repository = self.workspace.repository()
         if self.pack:
             repository.receive(self.pack)
-        repository.check_out(repository.patched(self.identity, patches), self.workspace.source)
+        repository.check_out(self.snapshot(patches), self.workspace.source)
 
 
 @dataclass(frozen=True)
 class _Tarball(Source):
     path: Path
+
+    def _seen(self, patches: Sequence[Path]) -> Path:
+        return self.workspace.folder / f"adopted-{digest(*(p.read_bytes() for p in patches))}"
+
+    def knows(self, patches: Sequence[Path]) -> bool:
+        return not patches or self._seen(patches).exists()
+
+    def snapshot(self, patches: Sequence[Path]) -> str:
+        """Return a git tree that has only the files which some patch has touched."""
+        pristine = (self.workspace.folder / "pristine").read_text()
+        return self.workspace.repository().patched(pristine, patches)
 
     def lay_out(self, patches: Sequence[Path]) -> None:
         source = self.workspace.source
@@ -54,15 +74,14 @@ class _Tarball(Source):
             return
         repository = self.workspace.repository()
         # A patch's files join the snapshot the first time that it is seen.
-        seen = self.workspace.folder / f"adopted-{digest(*(p.read_bytes() for p in patches))}"
-        if patches and not seen.exists():
+        if not self.knows(patches):
             if pristine.exists():
                 repository.check_out(pristine.read_text(), source)
             with paths.staged(pristine) as partial:
                 partial.write_text(repository.adopt(source, patches))
             repository.check_out(pristine.read_text(), source)
-            seen.touch()
-        repository.check_out(repository.patched(pristine.read_text(), patches), source)
+            self._seen(patches).touch()
+        repository.check_out(self.snapshot(patches), source)
 
     def _unpack(self) -> None:
         ui.say(f"Unpacking {self.path.name}")
@@ -134,9 +153,14 @@ def _tree(folder: Path, revision: str) -> Source:
     return _Tree(name, snapshot, commit, workspace)
 
 
-def _tarball(name: str, path: Path) -> Source:
+@functools.cache
+def _checksum(path: Path, _state: tuple[int, int]) -> str:
     with path.open("rb") as file:
-        identity = hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _tarball(name: str, path: Path) -> Source:
+    identity = _checksum(path, (path.stat().st_ctime_ns, path.stat().st_size))
     return _Tarball(name, identity, path.name, Workspace(identity[:16]), path)
 
 

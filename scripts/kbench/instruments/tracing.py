@@ -1,0 +1,160 @@
+"""Tracing the blocks that a lab counted to the lines of the kernel's source."""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kbench.kernel import machine_code, objects
+from kbench.kernel.image import Kernel
+from kbench.kernel.objects import Definition, Frame
+from kbench.kernel.symbols import function_of
+from kbench.results import metrics
+from kbench.results.records import REMOVED, Blocks, CodeChange, Record, Value
+
+_DECIMALS = 3
+_definitions = functools.lru_cache(256)(objects.definitions)
+_code = functools.lru_cache(256)(machine_code.Code)
+
+
+@dataclass(frozen=True)
+class Instruction:
+    symbol: str
+    function: Definition
+    offset: int
+    frames: list[Frame]  # innermost first
+    runs: float
+
+
+def _located(
+    blocks: Mapping[str, Blocks], homes: Mapping[str, list[Path]]
+) -> Iterator[tuple[str, Definition, int, float]]:
+    for identity, own in blocks.items():
+        symbol, *neighbours = identity.split()
+        files = [_definitions(file) for file in homes.get(symbol, ())]
+        files = [f for f in files if symbol in f and (not neighbours or f.keys() & neighbours)]
+        for offset, sizes, runs in own if files else ():
+            for size in sizes:
+                yield symbol, files[0][symbol], offset, runs
+                offset += int(size, 16)
+
+
+def instructions(value: Value, homes: Mapping[str, list[Path]]) -> list[Instruction]:
+    """Return what ran of the symbols in `homes`, which has the objects that define each."""
+    located = list(_located(value.blocks or {}, homes))
+    frames = objects.frames((function, offset) for _, function, offset, _ in located)
+    return [Instruction(symbol, f, at, frames[f, at], runs) for symbol, f, at, runs in located]
+
+
+def shares(ran: Iterable[Instruction], places: set[str]) -> dict[str, float]:
+    """Return, for each of the places that ran, the share of its instructions that did.
+
+    One instruction proves little, since the compiler also files some under a nearby line. A line
+    that was inlined several times gets the share of its best copy.
+    """
+    found: dict[str, float] = {}
+    seen: dict[tuple[str, Definition], set[int]] = defaultdict(set)
+    for instruction in ran:
+        found |= {instruction.symbol: 1} if instruction.symbol in places else {}
+        if any(frame.place in places for frame in instruction.frames):
+            seen[instruction.symbol, instruction.function].add(instruction.offset)
+    every = {
+        (function, offset): offset in own
+        for (symbol, function), own in seen.items()
+        for offset in own | _code(function.file).items[symbol].runnable()
+    }
+    frames = objects.frames(every)
+    copies = defaultdict(list)
+    for (function, offset), has_run in every.items():
+        for depth, frame in enumerate(stack := frames[function, offset]):
+            if frame.place in places:
+                copies[frame.place, function, tuple(stack[depth + 1 :])].append(has_run)
+    for (place, *_), own in copies.items():
+        if any(own):
+            found[place] = max(found.get(place, 0), round(sum(own) / len(own), _DECIMALS))
+    return found
+
+
+def _lines(
+    ran: list[Instruction], choose: Callable[[list[Frame]], Frame | None]
+) -> dict[str, dict[str, float]] | None:
+    found: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for instruction in ran:
+        if frame := choose(instruction.frames):
+            own = found[function_of(instruction.symbol)]
+            own[f"{frame.place} {frame.function}"] += instruction.runs
+    return {
+        name: {line: round(runs, _DECIMALS) for line, runs in sorted(own.items())}
+        for name, own in found.items()
+    } or None
+
+
+def _is_followed(record: Record) -> bool:
+    """Return whether the plugin saw all that the boot measured."""
+    seen = {(v.function, v.pattern) for v in record.values if v.blocks is not None}
+    lookups = (v for v in record.values if v.metric in metrics.MEDIANS and v.value is not None)
+    whole = all((value.function, value.pattern) in seen for value in lookups)
+    return bool(seen) and whole and not any(value.over for value in record.values)
+
+
+class Tracer:
+    """Makes a boot ready to be stored. This one traces nothing."""
+
+    def traced(self, kernel: Kernel, record: Record) -> Record:
+        return replace(record, values=[replace(value, blocks=None) for value in record.values])
+
+
+class ChangeTracer(Tracer):
+    """Traces the functions whose machine code changed, and notes which changed places ran."""
+
+    def __init__(self, changes: list[CodeChange]) -> None:
+        self._changes = changes
+        self._files = {file for change in changes for file in change.hunks}
+
+    def _line(self, frames: list[Frame]) -> Frame | None:
+        """Choose the line that called a header's helper, unless that header has changed."""
+        telling = (f for f in frames if f.file in self._files or not f.file.endswith(".h"))
+        return next(telling, frames[-1] if frames else None)
+
+    def traced(self, kernel: Kernel, record: Record) -> Record:
+        changes = [c for c in self._changes if kernel.label in (c.base, c.kernel)]
+        if not changes:
+            return super().traced(kernel, record)
+        symbols = {symbol for change in changes for symbol in change.symbols}
+        defined = objects.homes(kernel.objects, {file for c in changes for file in c.objects})
+        homes = {symbol: files for symbol, files in defined.items() if symbol in symbols}
+        ran = [instructions(value, homes) for value in record.values]
+        values = [
+            replace(value, lines=_lines(own, self._line))
+            for value, own in zip(record.values, ran, strict=True)
+        ]
+        reached: dict[str, float] = {}
+        for change in changes:
+            mark = REMOVED * (change.base == kernel.label)
+            places = {p for p in change.places if p.startswith(REMOVED) == bool(mark)}
+            found = shares(itertools.chain(*ran), {place.removeprefix(mark) for place in places})
+            reached |= {mark + place: share for place, share in found.items()}
+        known = dict(sorted(reached.items())) if _is_followed(record) else None
+        return super().traced(kernel, replace(record, values=values, ran=known))
+
+
+class FunctionTracer(Tracer):
+    """Traces one function of the source, wherever it was inlined, in the lookups alone."""
+
+    def __init__(self, function: str) -> None:
+        self._function = function
+
+    def _line(self, frames: list[Frame]) -> Frame | None:
+        return next((frame for frame in frames if frame.function == self._function), None)
+
+    def traced(self, kernel: Kernel, record: Record) -> Record:
+        homes = objects.homes(kernel.objects, objects.names(kernel.objects))
+        values = [
+            replace(v, lines=_lines(instructions(v, homes), self._line)) if v.function else v
+            for v in record.values
+        ]
+        return super().traced(kernel, replace(record, values=values))
