@@ -72,7 +72,7 @@ def spreading_messages(family: Family) -> list[bytes]:
     """Neighbours that come and go, so that their hash table grows past 256 buckets.
 
     Its seed is random, but addresses that differ only in their last byte then never share a
-    bucket. A packet's count is so the same in every boot.
+    bucket. Finding a neighbour then costs the same in every boot.
     """
     added = neighbour_messages(family, setup=Setup(gateways=_SPREADING_NEIGHBOURS))
     return added + [bytes(wire.withdrawals(message)) for message in added]

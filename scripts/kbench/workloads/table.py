@@ -192,7 +192,9 @@ class Table(Workload):
 
     def neighbours(self) -> list[bytes]:
         point = self.point
-        finds_one = any(function.finds_neighbour for function in point.functions)
+        # The choice among a route's paths looks at their neighbours too.
+        has_choice = point.setup.paths > 1 or point.setup.repair
+        finds_one = has_choice or any(function.finds_neighbour for function in point.functions)
         spreading = topology.spreading_messages(point.family) if finds_one else []
         return spreading + topology.neighbour_messages(point.family, setup=point.setup)
 
