@@ -168,7 +168,7 @@ def test_a_series_outlives_a_worker_and_gives_the_table_of_one_machine(cluster, 
 
     near = kbench(*asked, "-o", tmp_path / "near", **options)
     print(far.stdout)
-    assert f"Slower from {commits[6][:12]}" in near.stdout
+    assert f"Worse from {commits[6][:12]}" in near.stdout
     assert f"{commits[4][:12]} does not build" in " ".join(near.stdout.split())
     limits = re.compile(r"\s+under [^:]*?\.\n\n")  # which follow the noisy counts of operations
     assert limits.sub("", far.stdout) == limits.sub("", near.stdout)

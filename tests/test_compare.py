@@ -109,10 +109,12 @@ def test_too_few_boots_or_boots_of_different_sittings_get_no_verdict():
 def test_json_has_each_difference_and_the_threshold_is_checked(tmp_path):
     invented.stored(tmp_path, {"base": [[200], [1000]], "new": [[205], [1001]]}, "icount")
     found = json.loads(kbench("compare", tmp_path, "--format", "json", "--threshold", "3%").stdout)
-    assert [(c["difference"], c["smallest"]) for c in found["changes"] if c["function"]] == [
-        (5, 0.03),
-        (1, 0.03),
+    keys = "difference", "smallest", "verdict", "decides"
+    assert [tuple(map(c.get, keys)) for c in found["changes"] if c["function"]] == [
+        (5, 0.25 / 200, "more", False),
+        (1, 0.25 / 1000, "more", False),
     ]
+    assert found["conclusion"] == "No worse: no figure that decides got worse by 3% or more."
     assert "not a percentage" in kbench("compare", tmp_path, "--threshold", "nan", status=2).stderr
 
 

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from kbench.engines.qemu import QEMU
+from kbench.results import store
 from support import kbench, rows, svg_texts, value
 
 pytestmark = pytest.mark.usefixtures("x86")
@@ -31,6 +32,8 @@ def controls(tmp_path_factory):
         sizes = 1
         [alone]
         function = ["chase_16k", "chase_256k", "chase_16m", "locks_16"]
+        [hidden]
+        function = ["loop_8", "loop_64", "fences_16", "divisions_16", "indirect_16"]
         [together]
         function = ["shared_line", "own_line"]
         readers = 2
@@ -50,6 +53,23 @@ def controls(tmp_path_factory):
 )
 def test_a_control_reads_its_known_atomics_and_misses(controls, function, expected):
     assert [value(controls, f"lookup_{name}", function=function) for name in COUNTS] == expected
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "expected"),
+    [
+        ("loop_8", "mispredictions", 0),
+        ("loop_64", "mispredictions", 1),
+        ("fences_16", "fences", 16),
+        ("divisions_16", "divisions", 16),
+        ("indirect_16", "indirect_calls", 16),
+    ],
+)
+def test_a_control_reads_what_instructions_hide(controls, function, name, expected):
+    """The predictor needs a few batches to learn their length."""
+    kinds = dict.fromkeys(("fences", "divisions", "indirect_calls"), 0) | {name: expected}
+    found = {kind: value(controls, f"lookup_{kind}", function=function) for kind in kinds}
+    assert found == pytest.approx(kinds, abs=0.002 if name == "mispredictions" else 0)
 
 
 @pytest.mark.parametrize(("function", "expected"), [("shared_line", 1), ("own_line", 0)])
@@ -117,13 +137,29 @@ def test_the_functions_add_up_to_the_whole(twins):
 
 def test_a_profile_draws_exact_flame_graphs_of_instructions_and_misses(tmp_path):
     options = ["--engine", "icount", "--function", "table", "-o", tmp_path]
-    kbench("profile", "ipv4-full", *options)
+    said = kbench("profile", "ipv4-full", *options).stdout
+    # With a rule, a lookup tries the local table before the one that the rule names.
+    assert re.findall(r"^fib_table_lookup +([\d.]+) ", said, re.M) == ["1.00", "2.00"]
+    graph = (tmp_path / "plots/ipv4-flame-fib_lookup-instructions.svg").read_text()
+    assert re.search(r"<title>fib_table_lookup: [\d.]+ instructions \(", graph)
     texts = svg_texts(tmp_path / "plots/ipv4-flame-fib_lookup-instructions.svg")
     assert {"fib_table_lookup", "fib_rules_lookup"} <= set(texts)
     assert f"No rule: {value(tmp_path, 'lookup_mean', params='rules=0'):.0f}"[:-1] in " ".join(
         texts
     )
     assert "fib_table_lookup" in svg_texts(tmp_path / "plots/ipv4-flame-fib_lookup-l1_misses.svg")
+
+
+@pytest.mark.build_tree
+def test_a_functions_lines_add_up_to_its_instructions(tmp_path):
+    options = ["--engine", "icount", "--function", "table", "--annotate", "fib_table_lookup"]
+    said = kbench("profile", "ipv4-full", *options, "-o", tmp_path).stdout
+    listing = said.split("net/ipv4/fib_trie.c\n")[1]
+    assert re.search(r"^ +[\d.]+ +\d+ +index = get_cindex\(key, n\);", listing, re.M)
+    point = next(p for p in store.read(tmp_path).points if not p.params["rules"])
+    (counted,) = [v for v in point.values if v.metric == "lookup_instructions"]
+    own = sum(counted.lines["fib_table_lookup"].values())
+    assert own == pytest.approx(counted.functions["fib_table_lookup"], abs=0.05)
 
 
 @pytest.mark.slow

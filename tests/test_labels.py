@@ -136,7 +136,7 @@ def test_a_lookup_that_fails_while_it_is_timed_is_stored_and_outlasts_a_retry(
     folders = set()
     for second in (flaky, kernel):
         kernels = [kernel.renamed("base"), second.renamed("new")]
-        monkeypatch.setattr(runner, "_kernels", lambda *_, own=kernels: own)
+        monkeypatch.setattr(runner, "_kernels", lambda *_, own=kernels: (own, {}))
         outcome = runner.measure(_request(None, kernels=2))
         assert [point.kernel for point in outcome.points if point.wrong] == ["new"]
         folders.add(outcome.folder)

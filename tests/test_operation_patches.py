@@ -57,7 +57,7 @@ def test_planted_instructions_and_a_planted_wait_are_counted_for_each_route(tmp_
 @pytest.mark.parametrize(
     ("scenario", "before", "after", "metric", "verdict"),
     [
-        ("expiry", "WALK_TO_EXPIRE", "", "expire_instructions", "faster"),
+        ("expiry", "WALK_TO_EXPIRE", "", "expire_instructions", "fewer"),
         (
             "nexthop-life",
             "WAIT_IN_FULL",
@@ -66,9 +66,9 @@ def test_planted_instructions_and_a_planted_wait_are_counted_for_each_route(tmp_
             "fewer",
         ),
         ("nexthop-life", "ALWAYS_WAIT", "", "nexthop_flush_rcu_waits", "fewer"),
-        ("nexthop-life", "", "RESUME_THE_DUMP", "nexthop_dump_instructions", "faster"),
-        ("nexthop-life", "", "FLUSH_ONCE", "nexthop_link_down_instructions", "faster"),
-        ("namespaces", "SHARED_BUCKETS", "", "namespace_delete_instructions", "faster"),
+        ("nexthop-life", "", "RESUME_THE_DUMP", "nexthop_dump_instructions", "fewer"),
+        ("nexthop-life", "", "FLUSH_ONCE", "nexthop_link_down_instructions", "fewer"),
+        ("namespaces", "SHARED_BUCKETS", "", "namespace_delete_instructions", "fewer"),
     ],
 )
 def test_a_real_patch_gets_its_verdict(tmp_path, scenario, before, after, metric, verdict):
@@ -100,7 +100,12 @@ def test_instructions_planted_in_forwarding_are_a_packets_and_no_lookups(tmp_pat
 def test_route_hints_speed_up_lists_of_packets_to_one_address(tmp_path):
     spec = planted.edited(tmp_path / "no-hints", *real_patches.NO_HINTS)
     folder = run(tmp_path, "forwarding", spec, "label=6.12", "--pattern", "repeat")
-    assert verdicts(folder, status=0)["packet"] == {"faster"}
+    found = json.loads(kbench("compare", folder, "--format", "json").stdout)["changes"]
+    moved = {c["function"]: c for c in found if c["metric"] == "packet" and c["verdict"] != SAME}
+    assert moved.pop("netif_receive_skb_list")["change"] < -0.25
+    # A packet that comes alone pays only for the test of whether there is a hint.
+    assert moved.keys() <= {"netif_receive_skb"}
+    assert all(0 < change["difference"] < 5 for change in moved.values())
 
 
 @pytest.mark.slow

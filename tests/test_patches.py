@@ -32,10 +32,11 @@ def test_a_patch_goes_from_its_build_to_its_verdict(tmp_path):
         "lookup": pytest.approx(23, abs=0.25),
         "lookup_mean": pytest.approx(23, abs=0.25),
     }
-    assert re.search(r"^ipv4-full lookup .* insns +\+9.\d% slower$", table, re.M)
+    assert re.search(r"^ipv4-full lookup .* insns +\+9.\d% more$", table, re.M)
     assert re.findall(r"^(\w+) +([+-][\d.]+) +[+-]\d+$", table, re.M) == [
         ("fib_table_lookup", "+23.0")
     ]
+    assert re.search(r"net/ipv4/fib_trie.c:\d+\sfib_table_lookup\(\)\s\+23.0", table)
     (again := tmp_path / "again").mkdir()
     assert judged(again, "ipv4-full", spec, status=1)[0].keys() == changed.keys()
     points = map(json.loads, (again / "run/points.jsonl").read_text().splitlines())
@@ -58,7 +59,8 @@ def test_moving_unrelated_code_changes_no_verdict(tmp_path):
     spec = planted.patch(tmp_path / "moved", (planted.NEW_SOCKET, nops(5003)))
     kernels = ["--kernel", "label=base", "--kernel", spec]
     kbench("run", "--engine", "icount", *kernels, "-o", tmp_path / "run")
-    found = json.loads(kbench("compare", tmp_path / "run", "--format", "json").stdout)
+    found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=3).stdout)
+    assert found["conclusion"] == "Not judged: none of the changed code ran."
     assert {change["verdict"] for change in found["changes"]} == {SAME}
     assert found["functions"] == []
 
@@ -70,6 +72,7 @@ def test_a_larger_fib_alias_is_reported_under_memory(tmp_path):
     assert changed.keys() == {"memory", "memory_after_lookups", "trie_size"}
     assert changed["memory"]["difference"] == pytest.approx(8 * 1000, rel=0.05)
     assert re.search(r"^ipv4-full memory .* larger$", table, re.M)
+    assert "slab cache ip_fib_alias +7." in " ".join(table.split())
     judged(tmp_path, "ipv4-full", spec, "--metric", "lookup", status=0)
 
 
@@ -78,14 +81,14 @@ def test_a_rare_slow_path_is_caught_by_default(tmp_path):
     rarely = f"\tif (unlikely(!(key & 63)))\n\t{nops(1000)}"
     spec = planted.patch(tmp_path / "rare", (IPV4_LOOKUP, rarely))
     changed, _ = judged(tmp_path, "ipv4-32", spec, "--threshold", "3", status=1)
-    assert changed.keys() == {"lookup_mean"}
+    assert changed.keys() == {"lookup", "lookup_mean"}
+    judged(tmp_path, "ipv4-32", spec, "--threshold", "3", "--metric", "lookup", status=0)
     assert changed["lookup_mean"]["difference"] == pytest.approx(1000 / 64 + 2, abs=3)
 
 
 @pytest.mark.slow
 def test_a_loop_in_every_insertion_is_reported(tmp_path):
-    loop = '\t{ int i = 20000; asm volatile("1: dec %0; jnz 1b" : "+r"(i) : : "cc"); }\n'
-    spec = planted.patch(tmp_path / "loop", (planted.IPV4_INSERT, loop))
+    spec = planted.patch(tmp_path / "loop", (planted.IPV4_INSERT, planted.loop(20_000)))
     changed, _ = judged(tmp_path, "ipv4-full", spec, "--metric", "insert", status=1)
     assert changed.keys() == {"insert_instructions"}
     # The whole insertion repeats within 25,000 instructions, which is 25 for each route.
@@ -106,7 +109,7 @@ def test_added_instructions_are_counted(tmp_path):
     assert len(found) == 6
     for key, change in found.items():
         assert change["difference"] == pytest.approx(added.get(key, 0), abs=0.5)
-        assert change["verdict"] == ("slower" if key in added else SAME)
+        assert change["verdict"] == ("more" if key in added else SAME)
 
 
 @pytest.mark.slow
@@ -127,7 +130,7 @@ def test_a_series_names_the_commit(history):
     done = kbench(
         "compare", "--series", f"{commits[0]}..HEAD", "ipv4-32", cwd=tree, status=1, timeout=3000
     )
-    assert re.findall(r"(?:Slower|Faster) from (\w+)", done.stdout) == [commits[6][:12]]
+    assert re.findall(r"(?:Worse|Better) from (\w+)", done.stdout) == [commits[6][:12]]
     assert f"{commits[4][:12]} does not build" in " ".join(done.stdout.split())
     assert max(map(len, done.stdout.splitlines())) <= 72
     assert git(tree, "status", "--porcelain", "--ignored") == ""

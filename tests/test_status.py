@@ -179,7 +179,7 @@ def test_runs_that_differ_in_more_than_the_kernel_are_set_side_by_side(other, di
     assert status == 3
     assert said.startswith(f"Not judged: the runs differ in {difference}")
     assert "300.0 320.0 insns +6.7% no verdict" in said
-    assert "slower" not in said
+    assert "% more" not in said
 
 
 def test_the_conclusion_does_not_count_an_estimate_beside_what_it_sums_up():

@@ -49,6 +49,7 @@ def step(uml, tmp_path, monkeypatch):
 
     def run(changes, good="", **options):
         specs = [spec.parse(f"{good}label=good"), spec.parse(f"{changes},label=this")]
+        monkeypatch.setattr(commits, "tree_at", lambda: tmp_path)
         monkeypatch.setattr(commits, "against", lambda *_: specs)
         monkeypatch.chdir(tmp_path)
         verdict.bisect("good", ["ipv6-128"], engine="uml", sizes="1", repeat=3, **options)

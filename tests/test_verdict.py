@@ -56,9 +56,9 @@ def memory(size, slack=0):
         ("depth_avg", "count", 2.2, 2.1, "smaller"),
         ("depth_max", "count", 5, 5, SAME),
         ("paths_reached", "count", 4, 1, "fewer"),
-        ("lookup_mean", "instructions", 250, 265, "slower"),
+        ("lookup_mean", "instructions", 250, 265, "more"),
         ("insert_instructions", "instructions", 10_000_000, 10_120_000, SAME),
-        ("insert_instructions", "instructions", 10_000_000, 10_130_000, "slower"),
+        ("insert_instructions", "instructions", 10_000_000, 10_130_000, "more"),
         ("memory", "bytes", memory(190_000), memory(198_000), "larger"),
         ("memory", "bytes", memory(10_000), memory(11_000), SAME),
         ("memory", "bytes", memory(2 << 20, 0), memory(3 << 20, 1 << 20), SAME),
@@ -130,13 +130,13 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     invented.stored(tmp_path, lookups, "icount", command=command)
     text = kbench("compare", tmp_path, "--threshold", "0.5", status=1).stdout
     assert max(map(len, text.splitlines())) <= 72
-    assert re.findall(r"^(ipv4-32.*?) +200.0 +205.0 insns +\+2.5% slower$", text, re.M) == [
+    assert re.findall(r"^(ipv4-32.*?) +200.0 +205.0 insns +\+2.5% more$", text, re.M) == [
         "ipv4-32, 1 route: lookup"
     ]
     said, commands = " ".join(text.split("To repeat it:")[0].split()), text.split("it:\n")[1]
     order = [
-        *("icount", "synthetic", "commit of base", "not SMP", "slower"),
-        *("None of the other 9 figures changed", "under 0.5% in lookup,"),
+        *("icount", "synthetic", "commit of base", "not SMP", "more"),
+        *("+0.1% more", "None of the other 8 figures changed", "unreported if it was under"),
         *("Not judged: insert, dump and delete", "blind to caches", "Compiler: gcc 12."),
     ]
     assert sorted(order, key=said.index) == order
@@ -147,7 +147,7 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     ]
     markdown = kbench("compare", tmp_path, "--format", "markdown", status=1).stdout
     assert r"label\|\<b\>?a-long" in markdown
-    assert "|ipv4-32, 1 route: lookup|200.0|205.0|insns|+2.5%|slower|" in markdown
+    assert "|ipv4-32, 1 route: lookup|200.0|205.0|insns|+2.5%|more|" in markdown
 
 
 @pytest.mark.parametrize("option", ["--cluster tcp://head:8786", "--cluster=tcp://head:8786"])
@@ -177,7 +177,7 @@ def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):
     said = " ".join(kbench("compare", tmp_path).stdout.split())
     assert "+20.0 instructions against -1.00 L2 misses, which is -14.5% in lookup_estimate" in said
     assert "function insns L2 misses code bytes walk +20.0 -1.00 +64 None" in said
-    assert "not a time: instructions + 20 x atomics + 10 x L1 misses + 100 x L2 misses" in said
+    assert "not a time: instructions + 100 x L2 misses + 100 x transfers." in said
     assert " ns " not in said
 
 

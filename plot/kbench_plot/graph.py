@@ -1,9 +1,11 @@
 """A finished drawing, which can be saved as a file or put in a page."""
 
 import functools
+import html
 import io
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import graphviz
 from matplotlib.figure import Figure
 
 from kbench.host import paths
-from kbench.report import show
+from kbench.report import captions, show
 from kbench.results.rows import Row
 
 _PNG_DPI = 150
@@ -30,6 +32,10 @@ _OWN = {
     ".png": re.compile(rb"(?s)\x89PNG(?!.*XtSoftware\0).*XtTitle\0"),
     ".pdf": re.compile(rb"(?s)%PDF(?!.*/Producer).*/Title"),
 }
+
+
+def tooltip_id(number: int) -> str:
+    return f"tooltip-{number}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Graph(Drawing):
     """A matplotlib drawing. `figure` is from `style.canvas`, and its first text is the caption."""
 
     figure: Figure
+    tooltips: Sequence[str] = ()  # an artist shows the Nth if its gid is `tooltip_id(N)`
 
     @property
     def caption(self) -> str:
@@ -81,7 +88,13 @@ class Graph(Drawing):
         self.figure.savefig(
             buffer, format=form, dpi=_PNG_DPI, metadata=metadata, bbox_inches=bounds
         )
-        return buffer.getvalue()
+        if form != "svg":
+            return buffer.getvalue()
+        return re.sub(rb'<g id="tooltip-(\d+)">', self._titled, buffer.getvalue())
+
+    def _titled(self, group: re.Match[bytes]) -> bytes:
+        text = html.escape(captions.printable(self.tooltips[int(group[1])]))
+        return f"<g><title>{text}</title>".encode(errors="replace")
 
     def render(self, form: str) -> bytes:
         return self._saved(form, None)

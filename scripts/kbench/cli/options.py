@@ -1,10 +1,12 @@
 """Options that several commands take."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from kbench.errors import InputError
 from kbench.scenarios.catalogue import DEFAULT_SEED
 
 SEED = DEFAULT_SEED
@@ -157,10 +159,26 @@ Threshold = Annotated[
     Option(
         "--threshold",
         metavar="PERCENT",
-        help="Smaller changes than this many percent are not reported.",
+        help="A smaller change than this many percent does not set the exit status.",
     ),
 ]
 Folders = Annotated[
     list[Path],
     Argument(metavar="DIR...", help="The folders that hold the results.", show_default=False),
 ]
+Metrics = Annotated[
+    str,
+    Option(
+        "--metric",
+        metavar="NAME,...|all",
+        help="Let only these metrics, such as lookup or memory, set the exit status. The default "
+        "is every cost: lookups, packets, operations, waits for RCU and memory.",
+        show_default=False,
+    ),
+]
+
+
+def fraction(percent: str) -> float:
+    if not re.fullmatch(r"(\d{1,4}\.?|\d{0,4}\.\d+) ?%?", percent):
+        raise InputError(f"--threshold {percent} is not a percentage", "Write 2 or 0.5%.")
+    return float(percent.rstrip("% ")) / 100

@@ -1,7 +1,8 @@
 """The commands that look inside a lookup: profile and tree."""
 
 from dataclasses import replace
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,6 +11,9 @@ from kbench.cli.run import conclude
 from kbench.errors import InputError, LabError
 from kbench.results.records import Mode, Params
 
+if TYPE_CHECKING:
+    from kbench.kernel.build import Build
+
 MAX_TREE_ROUTES = 100
 
 _SCENARIO_TREE_ROUTES = 12
@@ -17,9 +21,22 @@ _SCENARIO_TREE_ROUTES = 12
 _PROFILED = {"batch": 1024, "count": 20_000}
 
 
+def _print_counts(folder: Path, function: str, builds: dict[str, "Build"]) -> None:
+    from kbench.report import profiles
+    from kbench.results import store, summary
+
+    rows = summary.rows(store.read(folder))
+    listings = list(profiles.annotations(rows, lambda k, file: builds[k].source_lines(file)))
+    for text in listings if function and listings else profiles.function_tables(rows):
+        print(f"\n{text}")
+    if function and not listings:
+        remedy = "Name a function that they call or inline, and give -o a new folder."
+        raise InputError(f"none of these lookups ran {function}()", remedy)
+
+
 def profile(
     scenarios: options.Scenarios = None,
-    kernel: options.Kernel = "",
+    kernels: options.Kernels = None,
     engine: Annotated[
         str, Option(metavar="NAME", help="How the kernel is run: uml or icount.")
     ] = "uml",
@@ -27,31 +44,45 @@ def profile(
     sizes: options.Sizes = "1000",
     pattern: Annotated[str, Option(metavar="NAME", help="How destinations are chosen.")] = "random",
     functions: options.Functions = "all",
+    annotate: Annotated[
+        str,
+        Option(
+            metavar="FUNCTION",
+            help="On icount, print this function's source with the instructions of each line.",
+            show_default=False,
+        ),
+    ] = "",
     seed: options.Seed = options.SEED,
     output: options.Output = None,
 ) -> None:
     """Draw a flame graph of each lookup function, without rules and with one.
 
     On uml, perf samples a kernel that is built with frame pointers. On icount, the graphs are
-    exact counts of instructions and of cache misses, in any x86 kernel.
+    exact counts of instructions and of cache misses, in any x86 kernel. A table then lists
+    each function with its calls, and a second kernel gets a graph of what differs.
     """
     from kbench.engines.base import require_packages
     from kbench.engines.choose import choose
     from kbench.instruments.perf import Perf
-    from kbench.kernel import spec
+    from kbench.instruments.tracing import FunctionTracer
+    from kbench.kernel import ready, spec
     from kbench.run import plan, request, runner
     from kbench.run.harness import Harness
 
     if engine.lower() not in ("uml", "icount"):
         raise InputError(f"there is no profile on {engine!r}", "Use --engine uml or icount.")
-    parsed, harness, settings = spec.parse(kernel), Harness(choose(engine), whole_stacks=True), {}
+    specs = [spec.parse(text) for text in kernels or [""]]
+    harness, settings = Harness(choose(engine), whole_stacks=True), {}
+    if annotate and (harness.engine.timed or any(map(ready.kind_of, specs))):
+        cause = "--annotate needs counts, in a kernel that kbench builds"
+        raise InputError(cause, "Use --engine icount, and give --kernel a source.")
     if harness.engine.timed:
         require_packages("profile", "`kbench profile`")
-        parsed = replace(parsed, options={"CONFIG_FRAME_POINTER": "y"} | parsed.options)
+        specs = [replace(s, options={"CONFIG_FRAME_POINTER": "y"} | s.options) for s in specs]
         harness, settings = replace(harness, extras=(Perf(),)), _PROFILED
     named = scenarios or ["ipv4-full", "ipv6-full"]
     asked = plan.Options(named, "", routes or (), sizes, "", pattern, functions, seed)
-    made = request.make(asked, harness, [parsed], Mode.PROFILE, output=output)
+    made = request.make(asked, harness, specs, Mode.PROFILE, repeat=1, output=output)
     planned = made.plan
     if len(planned.patterns) > 1:
         raise InputError("a profile is of one pattern", "Name one.")
@@ -64,9 +95,13 @@ def profile(
     ]
     if not (harness.extras or harness.has_plugin):
         raise LabError("a counted profile needs the plugin", "Use another QEMU, or --engine uml.")
-    outcome = runner.measure(replace(made, plan=replace(planned, points=points)))
+    made, function = replace(made, plan=replace(planned, points=points)), annotate.rstrip("()")
+    prepared = runner.prepare(made)
+    tracer = FunctionTracer(function) if function else prepared.tracer
+    outcome = runner.boot(made, replace(prepared, tracer=tracer))
     conclude(outcome, plot=True)
     outcome.require_whole()
+    _print_counts(outcome.folder, function, prepared.builds)
 
 
 def tree(

@@ -1,6 +1,5 @@
 """The commands that judge kernels: compare and bisect."""
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,28 +37,12 @@ _Changes = Annotated[
         show_default=False,
     ),
 ]
-_Metrics = Annotated[
-    str,
-    Option(
-        "--metric",
-        metavar="NAME,...|all",
-        help="Let only these metrics, such as lookup or memory, set the exit status. The default "
-        "is every cost: lookups, packets, operations, waits for RCU and memory.",
-        show_default=False,
-    ),
-]
 
 
 class Format(StrEnum):
     TEXT = "text"
     MARKDOWN = "markdown"
     JSON = "json"
-
-
-def _fraction(percent: str) -> float:
-    if not re.fullmatch(r"(\d{1,4}\.?|\d{0,4}\.\d+) ?%?", percent):
-        raise InputError(f"--threshold {percent} is not a percentage", "Write 2 or 0.5%.")
-    return float(percent.rstrip("% ")) / 100
 
 
 def _engine(name: str) -> "Engine":
@@ -95,7 +78,7 @@ def compare(
         ),
     ] = None,
     threshold: options.Threshold = "1",
-    metric: _Metrics = "",
+    metric: options.Metrics = "",
     form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.TEXT,
     series: Annotated[
         str,
@@ -125,22 +108,21 @@ def compare(
     from kbench.judge import compare
     from kbench.judge.exit_status import Gate
 
-    least, gate = _fraction(threshold), Gate.parse(metric)
+    least, gate = options.fraction(threshold), Gate.parse(metric)
     words = folders or []
     if series:
         from kbench.kernel import commits
         from kbench.run import plan, request
         from kbench.run.harness import Harness
 
-        specs = commits.series(series, changes)
+        specs = commits.series(commits.tree_at(), series, commits.only_changes(changes))
         asked = plan.Options(words, suite, routes or (), sizes, patterns=patterns, seed=seed)
         harness = Harness(_engine(engine_for(engine, cluster)))
         made = request.make(asked, harness, specs, Mode.SERIES, repeat=repeat, output=output)
         gate.require_measured(harness.measures, harness.engine.name)
         outcome = measure(made, cluster)
         ui.say(f"Results: {outcome.folder}")
-        if len(specs) - len(outcome.left_out) < 2 or not outcome.points:
-            outcome.require_whole()
+        outcome.require_pair()
         words = [str(outcome.folder)]
     elif any([changes, engine, suite, routes, sizes, patterns, repeat, output, cluster]):
         raise InputError(
@@ -162,7 +144,7 @@ def bisect(
     good: Annotated[str, Argument(metavar="GOOD", help="A commit from before the regression.")],
     scenarios: options.Scenarios = None,
     threshold: options.Threshold = "1",
-    metric: _Metrics = "",
+    metric: options.Metrics = "",
     changes: _Changes = "",
     engine: _Engine = "",
     routes: options.Routes = None,
@@ -184,8 +166,10 @@ def bisect(
     from kbench.run import plan, request, runner
     from kbench.run.harness import Harness
 
-    least, gate = _fraction(threshold), Gate.parse(metric)
-    specs = commits.against(good, changes)
+    least, gate = options.fraction(threshold), Gate.parse(metric)
+    specs = commits.against(
+        commits.tree_at(), good, commits.only_changes(changes), ("good", "this")
+    )
     chosen = _engine(engine)
     asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
     made = request.make(asked, Harness(chosen), specs, Mode.BISECT, repeat=repeat)

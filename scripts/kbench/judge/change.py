@@ -25,6 +25,7 @@ class Change:
     smallest: float | None = None  # that would have been detected
     verdict: str = UNJUDGED
     obstacle: str = ""  # to a verdict
+    is_slight: bool = False  # it is under the threshold, and so does not set the exit status
 
     @property
     def metric(self) -> Metric:
@@ -44,17 +45,29 @@ class Change:
         return math.copysign(math.inf, self.difference) if self.difference else 0
 
     @property
-    def changed(self) -> bool:
+    def differs(self) -> bool:
+        """Return whether the two figures lie further apart than noise can put them."""
         return self.verdict not in (SAME, UNJUDGED)
 
     @property
-    def worse(self) -> bool:
+    def changed(self) -> bool:
+        return self.differs and not self.is_slight
+
+    @property
+    def is_dearer(self) -> bool:
         direction = self.metric.direction
-        return bool(direction and self.changed and (self.difference > 0) == direction.rise_is_worse)
+        return bool(direction and self.differs and (self.difference > 0) == direction.rise_is_worse)
+
+    @property
+    def worse(self) -> bool:
+        return self.changed and self.is_dearer
 
     def decide(self, beyond_noise: bool, threshold: float) -> None:
-        direction = self.metric.direction
-        if direction and beyond_noise and self.difference and abs(self.change) >= threshold:
+        """Give the verdict. Merely moving code moves a time, so a slight one is no change."""
+        direction = self.metric.direction_in(self.row.unit)
+        self.is_slight = abs(self.change) < threshold
+        is_luck = self.is_slight and metrics.is_timed(self.row.unit)
+        if direction and beyond_noise and self.difference and not is_luck:
             self.verdict = direction.rise if self.difference > 0 else direction.fall
         else:
             self.verdict = SAME

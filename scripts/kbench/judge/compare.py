@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from kbench.errors import InputError
-from kbench.judge import noise
+from kbench.judge import coverage, noise
 from kbench.judge.change import Change
+from kbench.judge.coverage import Coverage
 from kbench.results import metrics, summary
 from kbench.results.records import KernelFacts, Manifest, Params, Record, unlike
 from kbench.results.rows import LOOKUP, Row, by, grouped
@@ -27,6 +27,7 @@ class Pair:
     one_sided: list[Row] = field(default_factory=list)  # the other side has no such figure
     details: list[tuple[Row, Row]] = field(default_factory=list)  # of metrics that are not judged
     cases: tuple[Params, Params] | None = None  # only the keys that differ
+    coverage: Coverage | None = None  # where the run knows what changed in the kernel's code
 
     @property
     def keys(self) -> list[str]:
@@ -99,10 +100,13 @@ def _kernel_warnings(pairs: list[Pair]) -> Iterator[str]:
 
 def _kernel_pairs(run: Run, rows: list[Row]) -> list[Pair]:
     """Pair each kernel with the first, or in a series or a history with the one before."""
-    first, *others = run.kernels
-    sides = pairwise(run.kernels) if run.manifest.mode.stepwise else ((first, k) for k in others)
-    own = by(rows, "kernel")
-    return [_pair((a, b), own.get(a.label, []), own.get(b.label, [])) for a, b in sides]
+    own, code = by(rows, "kernel"), {(c.base, c.kernel): c for c in run.manifest.code}
+    pairs = []
+    for base, new in run.manifest.mode.pairs(run.kernels):
+        pair = _pair((base, new), own.get(base.label, []), own.get(new.label, []))
+        change = code.get((base.label, new.label))
+        pairs.append(replace(pair, coverage=coverage.of(run, change)) if change else pair)
+    return pairs
 
 
 def _differing(base: Params, new: Params) -> list[str]:

@@ -31,11 +31,11 @@ def trade_offs(pair: Pair) -> Iterator[tuple[list[Change], Change]]:
     for own in grouped(pair.changes, lambda change: lookup_key(change.row)).values():
         named = {metrics.of_lookup(change.row.metric): change for change in own}
         instructions, others = (
-            [named[name] for name in names if name in named and named[name].changed]
+            [named[name] for name in names if name in named and named[name].differs]
             for names in (_INSTRUCTIONS, metrics.COUNTERS)
         )
         moved = instructions + others
-        if others and len({change.worse for change in moved}) > 1 and metrics.ESTIMATE in named:
+        if others and len({change.is_dearer for change in moved}) > 1 and metrics.ESTIMATE in named:
             yield moved, named[metrics.ESTIMATE]
 
 
@@ -48,6 +48,7 @@ class Ruling:
     unmeasured: list[str] = field(default_factory=list)  # metrics or operations that were asked for
     is_wrong: bool = False
     is_whole: bool = True  # no boot is missing, and the base gave no wrong answer
+    idle: list[Pair] = field(default_factory=list)  # of whose changed code nothing ran
 
     @property
     def worse(self) -> list[Change]:
@@ -61,7 +62,7 @@ class Ruling:
     def status(self) -> int:
         if self.is_wrong or self.worse:
             return WORSE
-        gaps = self.unjudged or self.one_sided or self.unmeasured
+        gaps = self.unjudged or self.one_sided or self.unmeasured or self.idle
         return NOT_JUDGED if gaps or not self.is_whole else NO_WORSE
 
 
@@ -92,11 +93,12 @@ class Gate:
             present = {metrics.find(row.metric) for row in rows}
             return [name for name in self.names if present.isdisjoint(_named(name))]
         found = {(row.scenario, metrics.find(row.metric).operation) for row in rows}
+        booted = {point.scenario for point in comparison.runs[-1].points}
         wanted = [
             (scenario, name)
             for scenario, names in comparison.manifest.operations.items()
             for name in names
-            if name in OPERATIONS
+            if name in OPERATIONS and scenario in booted
         ]
         absent = [name for scenario, name in wanted if (scenario, name) not in found]
         return absent if rows else [metrics.LOOKUP]
@@ -113,7 +115,8 @@ class Gate:
             r for pair in comparison.pairs for r in pair.one_sided if self.covers(r, comparison)
         ]
         unmeasured = self._unmeasured(comparison, [c.row for c in deciding] + alone)
-        return Ruling(deciding, alone, unmeasured, bool(comparison.wrong), is_whole)
+        idle = [pair for pair in comparison.pairs if pair.coverage and pair.coverage.is_idle]
+        return Ruling(deciding, alone, unmeasured, bool(comparison.wrong), is_whole, idle)
 
     def _of_cases(self, changes: list[Change], is_whole: bool) -> Ruling:
         """Rule on cases, which are meant to differ: only a metric that was named can regress."""

@@ -47,7 +47,7 @@ def _differences(base: Row, new: Row, least: float) -> dict[str, float]:
 
 def in_operation(change: Change) -> dict[str, float]:
     """Return the functions with a tenth or more of an operation's change in instructions."""
-    if not (change.changed and change.row.unit == INSTRUCTIONS) or change.row.function:
+    if not (change.differs and change.row.unit == INSTRUCTIONS) or change.row.function:
         return {}
     if change.base.over or change.row.over:
         return {}
@@ -63,7 +63,7 @@ def _code_bytes(name: str, pair: Pair) -> int | None:
 def moved(pair: Pair) -> list[Moved]:
     """Return the functions whose instructions changed, or that hold a change in another count."""
     found = []
-    changed = (c for c in pair.changes if c.changed and _lookup_metric(c.row) in metrics.COUNTERS)
+    changed = (c for c in pair.changes if c.differs and _lookup_metric(c.row) in metrics.COUNTERS)
     changes = grouped(changed, lambda change: lookup_key(change.row))
     for base, new in pair.details:
         if _lookup_metric(new) != metrics.COUNTED_INSTRUCTIONS:

@@ -7,7 +7,7 @@ from scipy.special import stdtr, stdtrit
 
 from kbench.judge.change import Change
 from kbench.results import metrics, summary
-from kbench.results.records import Value
+from kbench.results.records import INSTRUCTIONS, Value
 from kbench.results.rows import Row, grouped
 from kbench.results.summary import MIN_BOOTS
 
@@ -33,12 +33,24 @@ def _slack_moved(change: Change) -> float:
     return float(abs(after - before))
 
 
+def _by_hash(change: Change) -> float:
+    """Return how far a lookup's instructions depend on the seeds of the kernel's hashes."""
+    row = change.row
+    is_hashed = any(
+        case.get("paths", 1) != 1 or case.get("repair") or case.get("exceptions")
+        for case in (change.base.params, row.params)
+    )
+    is_of_lookup = row.function and row.unit == INSTRUCTIONS
+    return metrics.HASHED.of(change.before) if is_hashed and is_of_lookup else 0
+
+
 def _bounded(change: Change, threshold: float) -> None:
     """Judge a count against its metric's noise bound, plus its spread between boots."""
     seen = sum(max(row.values) - min(row.values) for row in (change.base, change.row))
-    noise = change.metric.noise.of(change.before) + max(_slack_moved(change), seen)
+    by_chance = max(_slack_moved(change), _by_hash(change), seen)
+    noise = change.metric.noise.of(change.before) + by_chance
     change.decide(abs(change.difference) > noise, threshold)
-    change.smallest = max(threshold, noise / abs(change.before)) if change.before else None
+    change.smallest = noise / abs(change.before) if change.before else None
 
 
 def _in_the_same_moments(base: Value, new: Value) -> tuple[float, float]:

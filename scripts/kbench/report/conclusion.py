@@ -65,7 +65,12 @@ def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
     if alone := ruling.one_sided:
         where = _some([row.scenario for row in alone])
         yield f"a side has no figure for {_some([row.metric for row in alone])} in {where}"
-    yield f"this run has no figure for {_some(ruling.unmeasured)}"
+    if ruling.unmeasured:
+        yield f"this run has no figure for {_some(ruling.unmeasured)}"
+    which = f" of {_some([pair.new.label for pair in ruling.idle])}"
+    grazed = any(pair.coverage and pair.coverage.grazed for pair in ruling.idle)
+    amount = "too little" if grazed else "none"
+    yield f"{amount} of the changed code{which * (len(comparison.pairs) > 1)} ran"
 
 
 def sentence(ruling: Ruling, comparison: Comparison, names: Names) -> str:
@@ -78,6 +83,9 @@ def sentence(ruling: Ruling, comparison: Comparison, names: Names) -> str:
     count = len(ruling.deciding)
     better = sum(change.changed for change in ruling.deciding)
     gain = f", and {better:,} got better" * bool(better)
+    if any(change.is_dearer for change in ruling.deciding):
+        by = f"by {comparison.threshold * 100:g}% or more"
+        return f"No worse: no figure that decides got worse {by}{gain}."
     if count == 1:
         return f"No worse: the one figure that decides {'got better' if better else 'held'}."
     return f"No worse: none of the {count:,} figures that decide got worse{gain}."

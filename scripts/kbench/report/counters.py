@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from kbench.judge import exit_status, functions
+from kbench.judge import causes, exit_status, functions
 from kbench.judge.compare import Pair
-from kbench.report import figures
+from kbench.report import code, figures
 from kbench.report.figures import listed
 from kbench.report.names import Names
 from kbench.results import metrics
@@ -45,14 +45,14 @@ def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
     for moved, estimate in exit_status.trade_offs(pair):
         # The mean stands for the instructions, where it moved as well as the median.
         amounts = {
-            change.worse: f"{change.difference:+.1f} instructions"
+            change.is_dearer: f"{change.difference:+.1f} instructions"
             for change in moved
             if change.row.unit == INSTRUCTIONS
         }
         sides: dict[bool, list[str]] = {worse: [text] for worse, text in amounts.items()}
         for change in (change for change in moved if change.row.unit != INSTRUCTIONS):
             text = f"{change.difference:+.2f} {change.metric.heading}"
-            sides.setdefault(change.worse, []).append(text)
+            sides.setdefault(change.is_dearer, []).append(text)
         yield (
             f"A trade-off in {names.point(estimate.row, *pair.keys)}: "
             f"{' against '.join(map(listed, sides.values()))}, which is "
@@ -63,7 +63,7 @@ def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
 def operations(pair: Pair, names: Names) -> Iterator[str]:
     """Yield a sentence that names the functions in each operation's largest change."""
     for own in by(pair.changes, "row.metric").values():
-        change = max(own, key=lambda change: change.changed * abs(change.difference))
+        change = max(own, key=lambda change: change.differs * abs(change.difference))
         if found := list(functions.in_operation(change).items())[:_MOST_IN_AN_OPERATION]:
             scale = figures.scale([amount for _, amount in found], change.row.unit)
             amounts = [f"{name}() {'+' * (n > 0)}{scale(n)}" for name, n in found]
@@ -71,10 +71,25 @@ def operations(pair: Pair, names: Names) -> Iterator[str]:
             yield f"Most of the change in {where} is {listed(amounts)} {scale.unit}."
 
 
-def weights() -> str:
-    words = ["instructions", *HEADINGS[2:-1]]
+def sources(pair: Pair, names: Names) -> Iterator[str]:
+    """Yield the lines, or the slab caches, behind each metric's largest change."""
+    telling = (c for c in pair.changes if metrics.of_lookup(c.row.metric) != metrics.LOOKUP)
+    for own in by(telling, "row.metric", "row.family").values():
+        change = max(own, key=lambda c: abs(c.differs * c.difference or causes.own_work(pair, c)))
+        if found := [cause for cause in causes.of(pair, change) if cause.place or cause.slab]:
+            scale = figures.scale([change.before, change.after], change.row.unit)
+            named = (code.cause(c, scale, with_unit=True) for c in found[:_MOST_IN_AN_OPERATION])
+            where = names.of(change.row, *pair.keys)
+            yield f"In {where}, the change lies in {' '.join(listed([*named]).split())}."
+
+
+def weights(measured: set[str]) -> str:
+    """Return the estimate's formula. An earlier release counted fewer things."""
     terms = (
-        f"{w} x {word}" if w != 1 else word
-        for word, w in zip(words, metrics.COUNTERS.values(), strict=True)
+        f"{weight} x {word}" if weight != 1 else word
+        for word, (name, weight) in zip(
+            ["instructions", *HEADINGS[2:-1]], metrics.COUNTERS.items(), strict=True
+        )
+        if name in {metrics.COUNTED_INSTRUCTIONS, metrics.TRANSFERS, *measured}
     )
     return f"{metrics.ESTIMATE} is a score, and not a time: {' + '.join(terms)}."

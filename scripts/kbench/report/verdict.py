@@ -7,7 +7,7 @@ from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.exit_status import Gate
-from kbench.report import captions, conclusion, counters, figures, findings, repeat
+from kbench.report import captions, code, conclusion, counters, figures, findings, repeat
 from kbench.report.figures import listed
 from kbench.report.names import Names
 from kbench.results import checks, metrics
@@ -73,17 +73,17 @@ def _limit(fraction: float) -> str:
     return f"{fraction * 100:.2g}%" if fraction < 0.1 else f"{fraction:,.0%}"
 
 
-def _hidden(changes: list[Change], threshold: float) -> str:
+def _hidden(changes: list[Change]) -> str:
     """Write the largest change that could go unreported. For a count near 0 it is an amount."""
     metric = changes[0].metric
     least = 10 * metric.noise.amount if metric.unit == metrics.COUNT else 0
-    large = [c.smallest or threshold for c in changes if c.before > least]
+    large = [c.smallest or 0 for c in changes if c.before > least]
     small = [
         (c.smallest or 0) * c.before or metric.noise.amount for c in changes if c.before <= least
     ]
-    shares = [_limit(max(large))] if large else []
+    shares = [_limit(max(large))] if any(large) else []
     amounts = [f"{float(f'{max(small):.2g}'):,g}"] if any(small) else []
-    return " or ".join(shares + amounts) or _limit(threshold)
+    return " or ".join(shares + amounts)
 
 
 def _kind(change: Change) -> str:
@@ -94,34 +94,34 @@ def _kind(change: Change) -> str:
     return f"an operation's {'RCU waits' if name.endswith('waits') else name.rpartition('_')[2]}"
 
 
-def _unchanged(changes: list[Change], threshold: float, others: bool) -> str:
+def _unchanged(changes: list[Change], others: bool) -> str:
     """Sum up the unchanged figures, with the largest change that each metric could hide."""
     if not changes:
         return ""
     own = grouped(sorted(changes, key=lambda c: metrics.rank(c.row.metric)), _kind)
-    limits = {name: _hidden(own[name], threshold) for name in own}
+    limits = {name: limit for name in own if (limit := _hidden(own[name]))}
     groups = grouped(limits, limits.__getitem__).items()
     which = f"None of the {'other ' * others}{len(changes):,} figures changed"
     if not changes[1:]:
         which = f"The {'other ' * others}figure did not change"
     under = "; ".join(f"under {limit} in {listed(names)}" for limit, names in groups)
-    return f"{which}. A change would have gone unreported if it was {under}."
+    return f"{which}." + f" A change would have gone unreported if it was {under}." * bool(under)
 
 
 def _followers(changes: list[Change]) -> Iterator[Change]:
     """Yield each lesser count of an operation whose cost changed in the same direction."""
-    moved = {(c.row.point_key, c.row.metric, c.worse) for c in changes if c.changed}
+    moved = {(c.row.point_key, c.row.metric, c.is_dearer) for c in changes if c.differs}
     for change in changes:
         row, operation = change.row, metrics.operation_of(change.row.metric)
         costs = operation.costs if operation and not change.metric.operation else ()
-        if any((row.point_key, cost, change.worse) in moved for cost in costs):
+        if any((row.point_key, cost, change.is_dearer) in moved for cost in costs):
             yield change
 
 
 def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
     """Describe one pair: its changes, and any figure that was asked about but not judged."""
     asked = {id(change) for change in pair.changes if gate.covers(change.row, comparison)}
-    shown = [c for c in pair.changes if c.changed or (c.verdict == UNJUDGED and id(c) in asked)]
+    shown = [c for c in pair.changes if c.differs or (c.verdict == UNJUDGED and id(c) in asked)]
     # Where only the instructions moved, the estimate would say the same again.
     moved = {metrics.of_lookup(change.row.metric) for change in shown}
     if "lookup_mean" in moved and moved.isdisjoint(metrics.COUNTERS):
@@ -134,8 +134,12 @@ def _step(pair: Pair, comparison: Comparison, gate: Gate, names: Names) -> Step:
     sides = [_kernel(pair.base), _kernel(pair.new)]
     before, after = [str(case) or "the defaults" for case in pair.cases or ()] or sides
     lines = [_line(change, names.of(change.row, *pair.keys)) for change in shown]
-    unchanged = _unchanged(same, comparison.threshold, bool(lines))
+    unchanged = _unchanged(same, bool(lines))
     remarks = [*counters.trade_offs(pair, names), *counters.operations(pair, names)]
+    remarks += [
+        *counters.sources(pair, names),
+        *(code.gaps(pair.coverage) if pair.coverage else ()),
+    ]
     return Step(before, after, lines, unchanged, remarks, counters.function_table(pair, names))
 
 
@@ -153,6 +157,8 @@ def not_judged(comparison: Comparison) -> list[str]:
     present = {metrics.find(row.metric).operation for row in alone + [c.row for c in changes]}
     if absent := [name for name in (metrics.LOOKUP, *USUAL) if name not in present]:
         found.append(f"{listed(absent)}, which this run did not measure")
+    if any(pair.coverage and any(code.gaps(pair.coverage)) for pair in comparison.pairs):
+        found.append("the changed code that did not run")
     if not all(run.complete or run.manifest.left_out for run in comparison.runs):
         found.append("the boots that are missing from the run")
     found += [
@@ -168,9 +174,9 @@ def _culprits(comparison: Comparison) -> Iterator[str]:
     for worse in (True, False):
         for pair in comparison.pairs:
             moved = [c for c in pair.changes if c.changed and c.worse == worse]
-            for verdict, own in grouped(moved, lambda change: change.verdict).items():
-                which = listed([change.row.metric for change in own])
-                yield f"{verdict.capitalize()} from {pair.new.commit}: {which}."
+            if moved:
+                which = listed([change.row.metric for change in moved])
+                yield f"{'Worse' if worse else 'Better'} from {pair.new.commit}: {which}."
 
 
 def _closing(comparison: Comparison) -> Iterator[str]:
@@ -184,7 +190,8 @@ def _closing(comparison: Comparison) -> Iterator[str]:
     spared = "; ".join(not_judged(comparison))
     yield (f"Not judged: {spared}." if spared else "No measurement was left out.") + blind
     if any(change.row.metric == metrics.ESTIMATE for change in comparison.changes):
-        yield f"Misses are those of a model with 32 KiB of L1 and 1 MiB of L2. {counters.weights()}"
+        weights = counters.weights({change.row.metric for change in comparison.changes})
+        yield f"Misses are those of a model with 32 KiB of L1 and 1 MiB of L2. {weights}"
     if any(change.p_value is not None for change in comparison.changes):
         yield (
             "A time counts as changed if a paired t-test says so, with Holm's correction at "

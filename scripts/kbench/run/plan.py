@@ -202,6 +202,7 @@ class _Planner:
         # One lab for all the cases: a kernel with one CPU online never waits for RCU.
         shared: dict[str, Any] = {"cpus": max(cases.values(), default=1), "samples": samples}
         shared |= {"scenario": of, "family": of.family, "named": of.operation, "patterns": drawn}
+        shared |= {"most_destinations": self.suite.destinations}
         usable = [(case, asked) for case in cases if (asked := self._functions(of, case))]
         for table in self._tables(of) if usable else ():
             sizes = self._sizes(of, table)
@@ -241,6 +242,14 @@ class _Planner:
         return points
 
 
+def with_extra_lookups(points: list[Point]) -> list[Point]:
+    """Share each family's checked lookups among its points. Each looks its own up twice anyway."""
+    counts = Counter(point.family.name for point in points)
+    share = {family: _CHECKED_LOOKUPS // count for family, count in counts.items()}
+    own = {p: 2 * (p.most_destinations or patterns.MIN_DESTINATIONS) for p in points}
+    return [replace(p, extra_lookups=max(share[p.family.name] - own[p], 0)) for p in points]
+
+
 def plan(
     options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU, timed: bool = True
 ) -> Plan:
@@ -255,13 +264,7 @@ def plan(
     points = [point for halves in chosen.values() for point in planner.points([*halves.values()])]
     if not points:
         raise InputError("nothing is left to measure", "See what was left out, above.")
-    counts = Counter(point.scenario.family.name for point in points)
-    # Each point already looks every destination up twice.
-    own = 2 * patterns.MIN_DESTINATIONS
-    points = [
-        replace(p, extra_lookups=max(_CHECKED_LOOKUPS // counts[p.scenario.family.name] - own, 0))
-        for p in points
-    ]
+    points = with_extra_lookups(points)
     tables = {id(point.table): point.table for point in points if point.table}
     suite = planner.suite
     return Plan(

@@ -11,7 +11,7 @@ from kbench.run import plan
 from kbench.run.harness import Harness
 
 _SUITES = {Mode.HISTORY: "history", Mode.TREE: "tree"}
-_ON_SEVERAL_CPUS = (Mode.RUN, Mode.SERIES, Mode.BISECT)
+_ON_SEVERAL_CPUS = (Mode.RUN, Mode.SERIES, Mode.BISECT, Mode.CHECK)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -18,15 +18,24 @@ from kbench import ui
 from kbench.errors import DiskFull, InputError, KbenchError, KernelError, LabError
 from kbench.host import cpus, paths, process
 from kbench.host.paths import digest
-from kbench.kernel import cache, kbuild, sources
+from kbench.instruments.tracing import ChangeTracer, Tracer
+from kbench.kernel import cache, code_changes, kbuild, sources
+from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
 from kbench.results import store
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import EngineFacts, Manifest, Mode, Record, TableFacts
+from kbench.results.records import CodeChange, EngineFacts, Manifest, Mode, Record, TableFacts
 from kbench.run import fingerprint, machine
 from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
+from kbench.scenarios.point import Point
+
+# Given a plan's points, its manifest and the boots that are stored, the points of each stage.
+Stages = Callable[[list[Point], Manifest, list[Record]], Iterable[list[Point]]]
+
+# A bisection asks only whether a figure has changed, and a history compares whole releases.
+_OF_PATCHES = (Mode.RUN, Mode.SERIES, Mode.CHECK)
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,11 @@ class Outcome:
     failed_points: Counter[str]  # by kernel
     kernels: list[str]  # labels, in order
     points: list[Record]
+
+    def require_pair(self) -> None:
+        """Raise unless two kernels were measured, which a verdict needs."""
+        if len({point.kernel for point in self.points}) < 2:
+            self.require_whole()
 
     def require_whole(self) -> None:
         """Raise if anything that was asked for is wrong or missing."""
@@ -70,7 +84,10 @@ def unused_label(label: str, taken: Iterable[str]) -> str:
     return f"{label} #{twins + 1}" if twins else label
 
 
-def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]:
+def _kernels(
+    request: Request, left_out: dict[str, KbenchError]
+) -> tuple[list[Kernel], dict[str, Build]]:
+    """Return the kernels, and by their labels the builds of those that kbench built."""
     engine = request.harness.engine
     # A mistake in the last SPEC must show before the first is built. A run that goes on past
     # such a mistake has no need of that, nor the disk for all its sources at once.
@@ -78,17 +95,33 @@ def _kernels(request: Request, left_out: dict[str, KbenchError]) -> list[Kernel]
     for build in located:
         build.check()
     kernels: list[Kernel] = []
+    builds = {}
     for number, spec in enumerate(request.specs):
         with or_left_out(request, spec, left_out):
-            kernel = (located[number] if located else engine.locate(spec)).kernel()
+            build = located[number] if located else engine.locate(spec)
+            kernel = build.kernel()
             kernels.append(kernel.renamed(unused_label(kernel.label, [k.label for k in kernels])))
+            if isinstance(build, Build):
+                builds[kernels[-1].label] = build
             if request.drop_trees:
                 cache.drop_tree_of(kernel)
     if not kernels:
         raise KernelError("no kernel could be built", "The reasons are above.")
     if request.mode is Mode.HISTORY:
         kernels.sort(key=lambda kernel: version_order(kernel.release))
-    return kernels
+    return kernels, builds
+
+
+def _code_changes(
+    request: Request, kernels: list[Kernel], builds: dict[str, Build]
+) -> Iterator[CodeChange]:
+    """Yield what each kernel changes in the one that it will be compared with."""
+    if not (request.harness.has_plugin and request.mode in _OF_PATCHES):
+        return
+    for base, new in request.mode.pairs(kernels):
+        if base.label in builds and new.label in builds:
+            both = builds[base.label], builds[new.label]
+            yield from filter(None, [code_changes.between(both, base, new)])
 
 
 def begun(engine: EngineFacts, cpu: int | None, seed: int, **more: Any) -> Manifest:
@@ -187,15 +220,44 @@ def finished(
     return Outcome(run.folder, left_out, failed_points, labels, run.points)
 
 
-def measure(request: Request) -> Outcome:
+@dataclass(frozen=True)
+class Prepared:
+    """A request's kernels, built and ready to boot."""
+
+    manifest: Manifest
+    kernels: list[Kernel]
+    builds: dict[str, Build]
+    left_out: dict[str, KbenchError]
+    tracer: Tracer
+
+
+def prepare(request: Request) -> Prepared:
     manifest = require_ready(request)
     if request.harness.engine.timed and (kind := manifest.machine.core_type):
         ui.say(f"The labs run on {kind} cores, from CPU {manifest.machine.pinned_to}.")
     left_out: dict[str, KbenchError] = {}
-    kernels = _kernels(request, left_out)
-    manifest = msgspec.structs.replace(manifest, kernels=[k.describe() for k in kernels])
-    with opened(request, manifest) as run:
-        boots = Scheduler(request.plan, request.harness, kernels, run)
-        boots.run(request.rounds)
+    kernels, builds = _kernels(request, left_out)
+    code = list(_code_changes(request, kernels, builds))
+    manifest = msgspec.structs.replace(manifest, kernels=[k.describe() for k in kernels], code=code)
+    return Prepared(manifest, kernels, builds, left_out, ChangeTracer(code))
+
+
+def boot(
+    request: Request, prepared: Prepared, stages: Stages = lambda points, *_: [points]
+) -> Outcome:
+    kernels, left_out, failed_points = prepared.kernels, prepared.left_out, Counter[str]()
+    with opened(request, prepared.manifest) as run:
+        for points in filter(None, stages(request.plan.points, prepared.manifest, run.points)):
+            plan = replace(request.plan, points=points)
+            boots = Scheduler(plan, request.harness, kernels, run, prepared.tracer)
+            boots.run(request.rounds)
+            left_out, failed_points = (
+                left_out | boots.unbootable,
+                failed_points + boots.failed_points,
+            )
         sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
-        return finished(run, left_out | boots.unbootable, boots.failed_points, sizes)
+        return finished(run, left_out, failed_points, sizes)
+
+
+def measure(request: Request) -> Outcome:
+    return boot(request, prepare(request))

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from kbench import ui
 from kbench.errors import KernelError, LabError
 from kbench.host import cpus, process
+from kbench.instruments.tracing import Tracer
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
 from kbench.results import metrics, store
@@ -77,8 +78,9 @@ class Scheduler:
     """Rounds of all the points. A round is made of groups, whose labs are measured together."""
 
     def __init__(
-        self, plan: Plan, harness: Harness, kernels: list[Kernel], run: store.Writer
+        self, plan: Plan, harness: Harness, kernels: list[Kernel], run: store.Writer, tracer: Tracer
     ) -> None:
+        self._tracer = tracer
         self._plan, self._harness, self._kernels, self._run = plan, harness, kernels, run
         self._session = uuid.uuid4().hex[:8]
         self._lock = threading.Lock()
@@ -166,6 +168,7 @@ class Scheduler:
         try:
             if kernel.label not in self.unbootable:
                 record, cmdline = self._measure(boot, session, job, kernel, slot)
+                record = self._tracer.traced(kernel, record)
         except Paused as error:
             ui.say(f"{what}: {error.cause}")
             self._paused = True

@@ -85,6 +85,7 @@ class Suite:
     counted: dict[str, int] = field(default_factory=dict)
     largest: dict[str, int] = field(default_factory=dict)
     samples: int = 100_000
+    destinations: int | None = None
     rounds: int = 1
     compared_rounds: int = COMPARED_ROUNDS
     no_default: bool = False

@@ -10,7 +10,7 @@ from kbench.protocol import Step
 from kbench.workloads import keys, steps
 from kbench.workloads.base import ROUTE_BYTES, Inputs, Operation, Workload
 
-INSERT = Operation("tables_insert", "fill a table for each writer", key="table_writers")
+INSERT = Operation("tables_insert", "fill all the writers' tables", key="table_writers")
 
 _FIRST_TABLE = 10_000
 

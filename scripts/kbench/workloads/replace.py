@@ -10,7 +10,7 @@ from kbench.routes.routeset import RouteSet
 from kbench.workloads import steps, table
 from kbench.workloads.base import Inputs, Operation, Outcome, Workload
 
-REPLACE = Operation("replace", "replace each route", limited=False)
+REPLACE = Operation("replace", "replace all the routes", limited=False)
 FILE = "replacements"
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from kbench.engines.choose import choose
 from kbench.errors import InputError, KbenchError
 from kbench.host import process
+from kbench.instruments.tracing import Tracer
 from kbench.kernel import cache
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
@@ -66,7 +67,7 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
         cache.drop_tree_of(kernel)
     manifest = runner.begun(harness.facts, None, plan.seed, kernels=[kernel.describe()])
     with store.writer(folder, manifest) as run:
-        boots = Scheduler(replace(plan, points=wanted), harness, [kernel], run)
+        boots = Scheduler(replace(plan, points=wanted), harness, [kernel], run, Tracer())
         boots.run(task.rounds)
     return Report(
         run.manifest.kernels[0],

@@ -1,0 +1,73 @@
+"""Which of the code that a patch changed was run by the work that was measured."""
+
+from dataclasses import dataclass, field
+
+from kbench.results.records import REMOVED, CodeChange
+from kbench.results.store import Run
+
+_LEAST_SHARE = 0.5  # of a line's instructions, for it to count as run
+
+
+@dataclass(frozen=True)
+class Coverage:
+    code: CodeChange
+    ran: set[str] | None  # the places, or None if the plugin did not see all the work
+    grazed: set[str] = field(default_factory=set)  # those of which too little ran
+    entered: set[str] = field(default_factory=set)  # the functions of which any line ran
+
+    @property
+    def missed(self) -> dict[str, list[str]]:
+        """Return the places that never ran, for each function that has any."""
+        if self.ran is None:
+            return {}
+        return self._among(self.code.places - self.ran - self.grazed)
+
+    @property
+    def hardly_ran(self) -> dict[str, list[str]]:
+        return self._among(self.grazed)
+
+    def _among(self, places: set[str]) -> dict[str, list[str]]:
+        found = {f: [p for p in own if p in places] for f, own in self.code.functions.items()}
+        return {function: own for function, own in found.items() if own}
+
+    @property
+    def never_ran(self) -> list[str]:
+        """Return the changed functions of which nothing ran."""
+        whole = (name for name, own in self.missed.items() if own == self.code.functions[name])
+        return [name for name in whole if name not in self.entered]
+
+    @property
+    def unused(self) -> list[str]:
+        """Return the changed variables that no code which ran is known to use."""
+        if self.ran is None:
+            return []
+        return [name for name, users in self.code.data.items() if self.ran.isdisjoint(users)]
+
+    @property
+    def is_idle(self) -> bool:
+        """Return whether the patch changes code, and no line of that code counts as run."""
+        code = self.code
+        return self.ran == set() and bool(code.changes_code or code.unbuilt)
+
+
+def of(run: Run, code: CodeChange) -> Coverage:
+    # In a series, a kernel's boots serve two pairs, and list the places of both.
+    sides, places = {code.base: True, code.kernel: False}, code.places
+    boots = [point for point in run.points if point.kernel in sides]
+    if any(point.ran is None for point in boots):
+        return Coverage(code, None)
+    shares = [
+        (place, share)
+        for point in boots
+        for place, share in (point.ran or {}).items()
+        if place.startswith(REMOVED) == sides[point.kernel] and place in places
+    ]
+    ran = {place for place, share in shares if share >= _LEAST_SHARE}
+    entered = {
+        name
+        for point in boots
+        for value in point.values
+        for symbol, lines in (value.lines or {}).items()
+        for name in (symbol, *(line.rpartition(" ")[2] for line in lines))
+    }
+    return Coverage(code, ran, {place for place, _ in shares} - ran, entered)

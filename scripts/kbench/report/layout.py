@@ -1,0 +1,43 @@
+"""Text that fits a commit message, and text that Markdown shows as it is."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from kbench.report import captions
+
+WIDTH = 72
+
+
+def wrap(text: str, first: str = "", rest: str = "") -> str:
+    return textwrap.fill(
+        captions.printable(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_on_hyphens=False,
+    )
+
+
+def used(lines: list[list[str]]) -> list[int]:
+    """Return the numbers of the columns that are not empty."""
+    return [n for n, cells in enumerate(zip(*lines, strict=True)) if any(cells)]
+
+
+def aligned(table: list[list[str]], sides: str) -> Iterator[list[str]]:
+    """Yield the lines of each row, headings first. A name that is too long goes above it."""
+    columns = [n for n in used(table[1:] or table) if n]
+    widths = {n: max(len(line[n]) for line in table) for n in columns}
+    cells = [
+        "".join(f"{' ' * (1 + (sides[n] == '>'))}{line[n]:{sides[n]}{widths[n]}}" for n in columns)
+        for line in table
+    ]
+    room = min(WIDTH - len(cells[0]), max(len(line[0]) for line in table))
+    for (name, *_), figures in zip(table, cells, strict=True):
+        *above, last = wrap(name, rest="  ").splitlines() or [""]
+        line = f"{last if len(last) <= room else '':<{max(room, 0)}}{figures}".rstrip()
+        yield [*above, last, line] if len(last) > room else [*above, line]
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~@#$])", r"\\\1", captions.printable(text))
