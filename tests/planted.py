@@ -25,6 +25,11 @@ def nops(count):
     return f'\tasm volatile(".rept {count}; nop; .endr");\n'
 
 
+def loop(rounds):
+    """One line that takes two instructions for each round, and one more."""
+    return f'\t{{ int n = {rounds}; asm volatile("1: dec %0; jnz 1b" : "+r"(n) : : "cc"); }}\n'
+
+
 def inserted(text, anchor, addition):
     assert text.count(anchor) == 1
     return text.replace(anchor, addition + anchor)

@@ -72,3 +72,42 @@ NO_HINTS = [
         "\tif (0 && ip_can_use_hint(skb, iph, hint)) {",
     )
 ]
+# c436a624f89e: fib_table_lookup() is given the namespace as well. It uses it on a rare path.
+ONE_MORE_ARGUMENT = [
+    (file, f"{before}fib_table_lookup({after}", f"{before}fib_table_lookup({net}, {after}")
+    for file, before, net, after in (
+        ("net/core/filter.c", "", "net", "tb"),
+        ("net/ipv4/fib_rules.c", "", "rule->fr_net", "tbl"),
+        ("net/ipv4/devinet.c", "", "net", "local"),
+        ("net/ipv4/fib_semantics.c", "", "net", "tbl"),
+        ("net/ipv4/fib_frontend.c", "", "net", "table"),
+        ("net/ipv4/fib_frontend.c", "", "net", "tb, "),
+        ("net/ipv4/fib_trie.c", "int ", "struct net *net", "struct"),
+        ("include/net/ip_fib.h", "int ", "struct net *net", "struct"),
+        ("include/net/ip_fib.h", "", "net", "tb, flp, res, flags |"),
+        ("include/net/ip_fib.h", "", "net", "tb, flp, res, flags);\n\n\tif (err != -EAGAIN)"),
+        ("include/net/ip_fib.h", "", "net", "tb, flp, res, flags);\n\n"),
+    )
+] + [
+    ("net/ipv4/fib_trie.c", "out_reject:\n", 'out_reject:\n\t\t\tasm volatile("" : : "r"(net));\n')
+]
+# 55cced4f813b: fib6_rule_lookup() calls through a pointer again.
+INDIRECT_LOOKUP = [
+    (
+        "include/net/ip6_fib.h",
+        "\treturn INDIRECT_CALL_4(lookup,\n"
+        + "".join(
+            f"\t\t\t       {name},\n"
+            for name in (
+                *("ip6_pol_route_output", "ip6_pol_route_input"),
+                *("ip6_pol_route_lookup", "__ip6_route_redirect"),
+            )
+        )
+        + "\t\t\t       net,",
+        "\treturn lookup(net,",
+    )
+]
+# b9aaec8f0be5: so do the rules.
+INDIRECT_RULES = [
+    ("net/core/fib_rules.c", "INDIRECT_CALL_INET(f, f2, f1, __VA_ARGS__)", "f(__VA_ARGS__)")
+]

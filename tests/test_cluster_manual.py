@@ -80,7 +80,7 @@ def test_the_gitlab_job_judges_only_the_merge_requests_commits(tmp_path, merged_
         "CI_MERGE_REQUEST_DIFF_BASE_SHA": base,
         "CI_MERGE_REQUEST_SOURCE_BRANCH_SHA": mine * merged_results,
     }
-    (series,) = re.findall(r"--series (\S+)", block("GIT_DEPTH"))
+    (series,) = re.findall(r"--each (\S+)", block("GIT_DEPTH"))
     assert (
         command("sh", "-c", f"git rev-list {series}", cwd=tmp_path, env=env).stdout == f"{mine}\n"
     )

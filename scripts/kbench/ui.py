@@ -1,5 +1,8 @@
 """Messages and progress bars, all on standard error."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -55,3 +58,12 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def silenced(wanted: bool) -> Iterator[None]:
+    console.quiet = wanted
+    try:
+        yield
+    finally:
+        console.quiet = False

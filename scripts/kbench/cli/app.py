@@ -8,7 +8,18 @@ from collections.abc import Callable
 import typer
 
 from kbench import ui
-from kbench.cli import live, pictures, results, routes, run, streams, surveys, system, verdict
+from kbench.cli import (
+    check,
+    live,
+    pictures,
+    results,
+    routes,
+    run,
+    streams,
+    surveys,
+    system,
+    verdict,
+)
 from kbench.errors import KbenchError, LabError
 from kbench.host import process
 
@@ -29,6 +40,7 @@ def _group(purpose: str) -> typer.Typer:
 def commands() -> typer.Typer:
     app = _group("The benchmark for route lookups in the Linux kernel.")
     for command in (
+        check.check,
         *(run.run, results.show, results.plot, results.report, verdict.compare, verdict.bisect),
         *(surveys.history, surveys.variants, pictures.profile, pictures.tree),
         *(live.live, run.shell, system.doctor),

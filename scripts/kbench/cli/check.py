@@ -1,0 +1,209 @@
+"""The command that leads from a patch to its verdict: check."""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from kbench import ui
+from kbench.cli import options, results
+from kbench.errors import InputError, LabError
+from kbench.host import paths
+from kbench.results.records import Mode
+
+if TYPE_CHECKING:
+    from kbench.judge.compare import Comparison
+    from kbench.judge.exit_status import Gate
+    from kbench.kernel.spec import Spec
+    from kbench.report.brief import Brief
+    from kbench.results.records import Manifest
+    from kbench.run.request import Request
+
+_OUTSIDE = "Change to one, or give patch files and the --kernel that they apply to."
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+    B4 = "b4"
+
+
+@dataclass(frozen=True)
+class _Subject:
+    specs: list["Spec"]  # the base first
+    words: list[str]  # that name it to `kbench check`, with no path
+
+
+def _of_commits(word: str, kernel: "Spec", each: bool) -> _Subject:
+    from kbench.kernel import commits
+
+    if word and ".." not in word and ("/" in word or "." in word) and not kernel.source:
+        _require_commit(word)
+    tree = commits.tree_at(kernel.source, _OUTSIDE)
+    if not word and commits.has_edits(tree):
+        ui.say("Judging the uncommitted changes")
+        return _Subject(commits.against(tree, "HEAD", kernel, ("HEAD", "the patch")), [])
+    span = word if ".." in word else f"{word or 'HEAD'}~1..{word or 'HEAD'}"
+    ui.say(f"Judging {span}")
+    return _Subject(commits.series(tree, span, kernel, each), [span])
+
+
+def _require_commit(word: str) -> None:
+    """Raise for a word that looks like the name of a file, and names no commit either."""
+    from kbench.kernel import commits, sources
+
+    try:
+        sources.commit_of(commits.tree_at(), word)
+    except InputError as error:
+        remedy = "Give patch files, a commit, or a range such as origin/main..HEAD."
+        raise InputError(f"there is no file or commit {word!r}", remedy) from error
+
+
+def _of_patches(words: list[str], kernel: "Spec", each: bool, folder: Path) -> _Subject:
+    from kbench.kernel import commits, mail
+
+    patches = mail.patches(words, folder)
+    if not kernel.source:
+        tree = commits.tree_at("", "Change to one, or name the kernel to patch with --kernel.")
+        # b4 checks each patch of a branch from the branch's tip.
+        if not patches[1:] and (commit := commits.holding(tree, patches[0])):
+            return _of_commits(commit[:12], kernel, each)
+        kernel = replace(kernel, source=str(tree))
+    return _Subject(commits.patched(kernel, patches, each), [Path(word).name for word in words])
+
+
+def _subject(words: list[str], kernel: "Spec", each: bool, folder: Path) -> _Subject:
+    from kbench.kernel import mail, ready, sources
+
+    if ready.kind_of(kernel):
+        cause = f"{kernel.source} is already built, so it cannot be patched"
+        raise InputError(cause, "Give --kernel a source, such as a tree or debian:6.12.")
+    files = [word for word in words if word == mail.STANDARD_INPUT or Path(word).is_file()]
+    if files or words[1:]:
+        found = _of_patches(words, kernel, each, folder)
+    else:
+        found = _of_commits("".join(words), kernel, each)
+    public = [kernel.source] if kernel.source and not sources.is_local(kernel.source) else []
+    named = ",".join(public + kernel.changes)
+    return replace(found, words=found.words + ["--kernel", named] * bool(named) + ["--each"] * each)
+
+
+def _request(subject: _Subject, scenarios: list[str], each: bool, output: Path | None) -> "Request":
+    from kbench.engines.choose import choose
+    from kbench.run import choice, request
+    from kbench.run.harness import Harness
+
+    if not (harness := Harness(choose("icount"))).has_plugin:
+        raise LabError("check needs kbench's QEMU plugin", "`kbench doctor` says how to get it.")
+    mode = Mode.SERIES if each else Mode.CHECK
+    return request.make(choice.options(scenarios), harness, subject.specs, mode, output=output)
+
+
+def _measure(made: "Request") -> tuple["Manifest", Path | None]:
+    """Return the kernels' manifest, and the run's folder unless there was nothing to measure."""
+    from kbench.kernel.source_diff import MAX_FILES
+    from kbench.run import choice, runner
+
+    prepared = runner.prepare(made)
+    manifest, kernels = prepared.manifest, prepared.kernels
+    if len(manifest.code) < len(kernels) - 1:
+        cause = f"that changes over {MAX_FILES:,} files, which is the limit"
+        raise InputError(cause, "Compare two versions with `kbench run --kernel A --kernel B`.")
+    if not (prepared.left_out or any(change.changes_code for change in manifest.code)):
+        return manifest, None
+    outcome = runner.boot(made, prepared, choice.stages)
+    ui.say(f"Results: {outcome.folder}")
+    outcome.require_pair()
+    return manifest, outcome.folder
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for a shell, which leaves a revision's ~ and ^ alone."""
+    return word if re.fullmatch(r"\w[\w~^./-]*", word, re.ASCII) else shlex.quote(word)
+
+
+def _json(
+    said: "Brief", manifest: "Manifest", comparison: "Comparison | None", gate: "Gate"
+) -> str:
+    from kbench.report import formats
+
+    document = formats.document(comparison, gate) if comparison else formats.unmeasured(manifest)
+    folder = str(comparison.runs[0].folder) if comparison else None
+    own = {"conclusion": said.conclusion, "status": said.status, "run": folder}
+    return json.dumps(document | own, indent=1)
+
+
+def check(
+    words: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[RANGE | PATCH... | -]",
+            help="A commit, a range such as origin/main..HEAD, or files of patches or mails. "
+            "- means standard input. The default is the uncommitted changes, or else the last "
+            "commit.",
+            show_default=False,
+        ),
+    ] = None,
+    kernel: Annotated[
+        str,
+        Option(
+            metavar="SPEC",
+            help="The kernel that the patches apply to, such as debian:6.12, or changes to the "
+            "build, such as CONFIG_X=y. The default is the tree that you are in.",
+            show_default=False,
+        ),
+    ] = "",
+    each: Annotated[bool, Option("--each", help="Judge each commit or patch by itself.")] = False,
+    form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.TEXT,
+    verbose: Annotated[
+        bool, Option("--verbose", help="Print every change, and then the method and its limits.")
+    ] = False,
+    scenarios: Annotated[
+        list[str] | None,
+        Option("--scenario", metavar="NAME|FILE.toml", help="Measure this scenario as well."),
+    ] = None,
+    threshold: options.Threshold = "1",
+    metric: options.Metrics = "",
+    output: options.Output = None,
+) -> None:
+    """Judge a patch: count the work that runs its code, before and after.
+
+    The exit status is 1 if a cost got worse, or if an answer was wrong. Otherwise it is 3 if none
+    of the changed code ran or something could not be judged, and 0 only if everything was.
+    """
+    from kbench.judge import compare
+    from kbench.judge.exit_status import Gate
+    from kbench.kernel import spec
+    from kbench.report import brief, brief_formats, formats
+
+    least, gate = options.fraction(threshold), Gate.parse(metric)
+    # b4 takes any line on standard error for a failure.
+    with ui.silenced(form is Format.B4), paths.scratch() as scratch:
+        subject = _subject(words or [], spec.parse(kernel), each, scratch)
+        made = _request(subject, scenarios or [], each, output)
+        gate.require_measured(made.harness.measures, made.harness.engine.name)
+        manifest, folder = _measure(made)
+        comparison = compare.within(results.load(folder), least) if folder else None
+    more = [word for name in scenarios or () for word in ("--scenario", Path(name).name)]
+    more += ["--metric", metric] * bool(metric) + ["--threshold", threshold] * (threshold != "1")
+    command = " ".join(["kbench", "check", *map(_quoted, [*subject.words, *more])])
+    if comparison:
+        said = brief.brief(comparison, gate, command, whole=verbose)
+    else:
+        said = brief.unmeasured(manifest, command)
+    if form is Format.JSON:
+        print(_json(said, manifest, comparison, gate))
+    elif form is Format.B4:
+        print(brief_formats.for_b4(said), end="")
+    else:
+        is_text = form is Format.TEXT
+        print(brief_formats.as_text(said) if is_text else brief_formats.as_markdown(said))
+        if verbose and comparison:
+            print(f"\n{(formats.as_text if is_text else formats.as_markdown)(comparison, gate)}")
+    raise Exit(said.status)
