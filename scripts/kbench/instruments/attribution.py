@@ -20,7 +20,8 @@ _WORK = re.compile(
 )
 _BY_CHANCE = re.compile(
     r"(asm_)?(exc_page_fault|common_interrupt|sysvec_\w+)|__schedule|try_to_wake_up|"
-    r"vmstat_\w+|neigh_(periodic|managed)_work|"
+    r"vmstat_\w+|neigh_(periodic|managed)_work|deferred_probe_\w+|"
+    r"crng_reseed|mix_interrupt_randomness|"
     r"rcu_accelerate_cbs\w*|note_gp_changes|rcu_force_quiescent_state|rcu_check_quiescent_state|"
     # When a CPU's list of free pages is filled or emptied depends on all that ran before.
     r"free_pcppages_bulk|__rmqueue_pcplist|rmqueue_bulk"
