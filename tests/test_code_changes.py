@@ -146,6 +146,7 @@ def letter(body, encoding):
     "text",
     [
         DIFF,
+        DIFF.rstrip(),
         DIFF.replace("\n", "\r\n"),
         f"My patch:\n\n{DIFF}",
         letter(f"Why.\n---\n{DIFF}", "base64"),
@@ -156,6 +157,7 @@ def test_a_patch_is_the_same_however_it_was_sent(tmp_path, text):
     (tmp_path / "mine").write_bytes(text.encode())
     (found,) = mail.patches([str(tmp_path / "mine")], tmp_path)
     assert (found.name, found.read_text().removeprefix("---\n").rstrip()) == ("mine", DIFF.rstrip())
+    assert found.read_text().endswith("\n")
 
 
 @pytest.mark.parametrize("content", [b"", b"only words\n", b"\0\xff" * 99])

@@ -34,7 +34,7 @@ def _diffs(content: bytes) -> Iterator[bytes]:
             decode = ["git", "mailinfo", "-n", "--quoted-cr=strip", "message", "diff"]
             process.output(decode, mail.read_bytes(), cwd=folder)
             if re.search(rb"(?m)^(diff --git|\+\+\+) ", diff := (folder / "diff").read_bytes()):
-                yield diff
+                yield diff.removesuffix(b"\n") + b"\n"  # which an editor may have left out
 
 
 def patches(words: list[str], folder: Path) -> list[Path]:
