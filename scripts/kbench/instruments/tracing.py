@@ -59,7 +59,8 @@ def shares(ran: Iterable[Instruction], places: set[str]) -> dict[str, float]:
     found: dict[str, float] = {}
     seen: dict[tuple[str, Definition], set[int]] = defaultdict(set)
     for instruction in ran:
-        found |= {instruction.symbol: 1} if instruction.symbol in places else {}
+        if instruction.symbol in places:
+            found[instruction.symbol] = 1
         if any(frame.place in places for frame in instruction.frames):
             seen[instruction.symbol, instruction.function].add(instruction.offset)
     every = {

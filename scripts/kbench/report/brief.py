@@ -10,6 +10,7 @@ from kbench.judge.change import SAME, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.exit_status import NO_WORSE, NOT_JUDGED, Gate, Ruling
 from kbench.report import captions, code, conclusion, figures, words
+from kbench.report.figures import MOST_NAMED
 from kbench.report.layout import WIDTH, aligned, wrap
 from kbench.report.names import Names
 from kbench.report.words import Words
@@ -19,7 +20,7 @@ from kbench.results.rows import grouped, lookup_key
 
 MOST_LINES = 12
 
-_MOST_NAMED, _MOST_CAUSES = 3, 2
+_MOST_CAUSES = 2
 _LEAST_TABLE = 3  # lines: the headings, a figure and its cause
 _SIDES = "<>><>"
 
@@ -50,7 +51,7 @@ def _footer(manifest: Manifest, command: str, verb: str) -> list[str]:
 def unmeasured(manifest: Manifest, command: str) -> Brief:
     """Return the verdict on a patch that changes no machine code, and so needs no boot."""
     footer = _footer(manifest, command, "Built")
-    if left_out := [text for change in manifest.code for text in code.unbuilt(change, _MOST_NAMED)]:
+    if left_out := [text for change in manifest.code for text in code.unbuilt(change, MOST_NAMED)]:
         said = "Not judged: this config builds none of the changed code."
         return Brief(NOT_JUDGED, said, footer, [Step("", [], " ".join(left_out))])
     return Brief(NO_WORSE, "No change: the patch changes no machine code in this config.", footer)
@@ -179,7 +180,7 @@ def _step(pair: Pair, ruling: Ruling, named: Words, title: str, room: int | None
     """Describe one pair in `room` lines, or in as few as its gravest figure needs."""
     entries = list(_entries(pair, ruling, named))
     for shown, causes_of_last in itertools.product(range(len(entries), -1, -1), (True, False)):
-        remarks = _remarks(pair, shown, len(entries) - shown, room and _MOST_NAMED)
+        remarks = _remarks(pair, shown, len(entries) - shown, room and MOST_NAMED)
         last = [(cells, notes * causes_of_last) for cells, notes in entries[:shown][-1:]]
         table = _table(entries[:shown][:-1] + last)
         if not room or shown <= 1 or len(table) + len(wrap(remarks).split("\n")) <= room:

@@ -5,17 +5,12 @@ from collections.abc import Iterator
 from kbench.judge.causes import Cause
 from kbench.judge.coverage import Coverage
 from kbench.report import figures
-from kbench.report.figures import listed
+from kbench.report.figures import listed, some
 from kbench.results import parts
 from kbench.results.records import REMOVED, CodeChange
 
 _PARTS_OF_MEMORY = {"other_slabs": "small slab caches", "percpu": "per-CPU areas"}
 _PARTS_OF_MEMORY |= {"vmalloc": "vmalloc areas"}
-
-
-def _some(words: list[str], most: int | None) -> str:
-    more = len(words[most:]) if most else 0
-    return listed(words[:most] + [f"{more:,} more"] * bool(more))
 
 
 def _lines(function: str, places: list[str]) -> str:
@@ -33,7 +28,7 @@ def unbuilt(code: CodeChange, most: int | None = None) -> Iterator[str]:
         for file, options in code.unbuilt.items()
     ]
     if files:
-        yield f"Not built in this config: {_some(files, most)}."
+        yield f"Not built in this config: {some(files, most)}."
 
 
 def gaps(coverage: Coverage, most: int | None = None) -> Iterator[str]:
@@ -43,9 +38,9 @@ def gaps(coverage: Coverage, most: int | None = None) -> Iterator[str]:
     missed += [f"code that uses {name}" for name in coverage.unused]
     missed += [_lines(name, own) for name, own in coverage.missed.items() if name not in whole]
     if missed:
-        yield f"Never ran: {_some(missed, most)}."
+        yield f"Never ran: {some(missed, most)}."
     if grazed := [_lines(name, own) for name, own in coverage.hardly_ran.items()]:
-        yield f"Hardly ran: {_some(grazed, most)}."
+        yield f"Hardly ran: {some(grazed, most)}."
     if coverage.ran is None and coverage.code.changes_code:
         yield "Some work could not be followed, so it is unknown whether all the changed code ran."
     yield from unbuilt(coverage.code, most)

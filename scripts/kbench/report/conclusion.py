@@ -6,23 +6,15 @@ from kbench.judge.change import Change
 from kbench.judge.compare import Comparison
 from kbench.judge.exit_status import NO_WORSE, Ruling
 from kbench.report import figures
-from kbench.report.figures import listed
+from kbench.report.figures import listed, some
 from kbench.report.names import Names
 from kbench.results import metrics
 from kbench.results.records import Record
 from kbench.results.rows import lookup_key
 
-_MOST_NAMED = 3
-
-
-def _some(words: list[str]) -> str:
-    distinct = list(dict.fromkeys(words))
-    more = len(distinct[_MOST_NAMED:])
-    return listed(distinct[:_MOST_NAMED] + [f"{more} more"] * bool(more))
-
 
 def _wrong(points: list[Record]) -> str:
-    kernels, where = listed([p.kernel for p in points]), _some([p.scenario for p in points])
+    kernels, where = listed([p.kernel for p in points]), some([p.scenario for p in points])
     return f"{kernels} gave a wrong answer in {where}"
 
 
@@ -56,18 +48,18 @@ def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
     if comparison.differences:
         yield f"the runs differ in {listed(comparison.differences)}"
     if left_out := [label for run in comparison.runs for label in run.manifest.left_out]:
-        yield f"{_some(left_out)} could not be measured"
+        yield f"{some(left_out)} could not be measured"
     if not all(run.complete for run in comparison.runs):
         yield "what is missing from the run could hide a regression"
     if unjudged := ruling.unjudged:
         own = [change.row.metric for change in unjudged if change.obstacle == unjudged[0].obstacle]
-        yield f"there is no verdict on {_some(own)}, since {unjudged[0].obstacle}"
+        yield f"there is no verdict on {some(own)}, since {unjudged[0].obstacle}"
     if alone := ruling.one_sided:
-        where = _some([row.scenario for row in alone])
-        yield f"a side has no figure for {_some([row.metric for row in alone])} in {where}"
+        where = some([row.scenario for row in alone])
+        yield f"a side has no figure for {some([row.metric for row in alone])} in {where}"
     if ruling.unmeasured:
-        yield f"this run has no figure for {_some(ruling.unmeasured)}"
-    which = f" of {_some([pair.new.label for pair in ruling.idle])}"
+        yield f"this run has no figure for {some(ruling.unmeasured)}"
+    which = f" of {some([pair.new.label for pair in ruling.idle])}"
     grazed = any(pair.coverage and pair.coverage.grazed for pair in ruling.idle)
     amount = "too little" if grazed else "none"
     yield f"{amount} of the changed code{which * (len(comparison.pairs) > 1)} ran"

@@ -16,6 +16,7 @@ _STEPS: dict[str, list[tuple[float, str, int]]] = {
     metrics.RATE: [(1, "/s", 0), (1e6, "M/s", 2)],
     INSTRUCTIONS: [(1, "insns", 1), (1e6, "M insns", 2)],
 }
+MOST_NAMED = 3
 _LEAST_WHOLE = 50_000  # instructions, which then need no decimal
 
 
@@ -74,3 +75,10 @@ def listed(words: Sequence[str]) -> str:
     """Join the distinct words as `a, b and c`."""
     *others, last = dict.fromkeys(words)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def some(words: Sequence[str], most: int | None = MOST_NAMED) -> str:
+    """List the first `most` of the distinct words, or all for None, and count the rest."""
+    distinct = list(dict.fromkeys(words))
+    more = len(distinct[most:]) if most else 0
+    return listed(distinct[:most] + [f"{more:,} more"] * bool(more))
