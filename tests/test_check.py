@@ -125,6 +125,14 @@ def test_code_that_nothing_runs_is_not_judged_and_moves_no_figure(tmp_path):
 
 
 @pytest.mark.slow
+def test_work_that_the_plugin_cannot_follow_gives_no_all_clear(tmp_path):
+    planted.patch(patch := tmp_path / "moved.patch", (REDIRECT, nops(5003)))
+    (mine := tmp_path / "mine.toml").write_text('family = "ipv4"\nsizes = 100\nfunction = "bpf"')
+    said = check(patch, "--scenario", mine, status=3)
+    assert said.startswith("Not judged: it is unknown whether the changed code ran.")
+
+
+@pytest.mark.slow
 def test_code_that_the_config_leaves_out_is_not_judged(tmp_path):
     place = ("net/ipv4/fib_trie.c", "\tthis_cpu_inc(stats->gets);\n")
     planted.patch(patch := tmp_path / "stats.patch", (place, loop(500)))

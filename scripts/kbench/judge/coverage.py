@@ -44,6 +44,11 @@ class Coverage:
         return [name for name, users in self.code.data.items() if self.ran.isdisjoint(users)]
 
     @property
+    def is_unknown(self) -> bool:
+        """Return whether the patch changes code, and the plugin cannot say what of it ran."""
+        return self.ran is None and self.code.changes_code
+
+    @property
     def is_idle(self) -> bool:
         """Return whether the patch changes code, and no line of that code counts as run."""
         code = self.code

@@ -196,7 +196,9 @@ def brief(comparison: Comparison, gate: Gate, command: str, whole: bool = False)
     """Return the verdict. Unless it is to be `whole`, lesser changes are only counted."""
     ruling = gate.rule(comparison)
     named = Words([change.row for change in comparison.changes])
-    said = _conclusion(comparison, ruling, named)
+    status, said = ruling.status, _conclusion(comparison, ruling, named)
+    if status == NO_WORSE and any(p.coverage and p.coverage.is_unknown for p in comparison.pairs):
+        status, said = NOT_JUDGED, "Not judged: it is unknown whether the changed code ran."
     footer = _footer(comparison.manifest, command, "Counted")
     room = None if whole else max(MOST_LINES - _lines(said, *footer) - 2, _LEAST_TABLE)
     is_series = comparison.manifest.mode.stepwise
@@ -205,7 +207,7 @@ def brief(comparison: Comparison, gate: Gate, command: str, whole: bool = False)
     ]
     for label, cause in comparison.manifest.left_out.items():
         steps.append(Step(label, [], f"Not judged: {cause}."))
-    return Brief(ruling.status, said, footer, steps)
+    return Brief(status, said, footer, steps)
 
 
 def _title(pair: Pair) -> str:

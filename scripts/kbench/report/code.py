@@ -41,7 +41,7 @@ def gaps(coverage: Coverage, most: int | None = None) -> Iterator[str]:
         yield f"Never ran: {some(missed, most)}."
     if grazed := [_lines(name, own) for name, own in coverage.hardly_ran.items()]:
         yield f"Hardly ran: {some(grazed, most)}."
-    if coverage.ran is None and coverage.code.changes_code:
+    if coverage.is_unknown:
         yield "Some work could not be followed, so it is unknown whether all the changed code ran."
     yield from unbuilt(coverage.code, most)
 
