@@ -3,7 +3,6 @@
 
 #include <linux/inetdevice.h>
 #include <linux/ip.h>
-#include <linux/udp.h>
 
 #include "clock.h"
 #include "compat/ipv4.h"
@@ -186,7 +185,7 @@ static void put_header(struct sk_buff *packet, const union kb_addr *src)
 	packet->protocol = htons(ETH_P_IP);
 	header->version = 4;
 	header->ihl = sizeof(*header) / 4;
-	header->tot_len = htons(sizeof(*header) + sizeof(struct udphdr));
+	header->tot_len = htons(sizeof(*header) + KB_UDP_BYTES);
 	header->protocol = IPPROTO_UDP;
 	header->saddr = src->v4;
 }

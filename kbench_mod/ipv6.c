@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The IPv6 lookup functions. */
 
-#include <linux/udp.h>
 
 #include "clock.h"
 #include "compat/ipv6.h"
@@ -180,7 +179,7 @@ static void put_header(struct sk_buff *packet, const union kb_addr *src)
 
 	packet->protocol = htons(ETH_P_IPV6);
 	header->version = 6;
-	header->payload_len = htons(sizeof(struct udphdr));
+	header->payload_len = htons(KB_UDP_BYTES);
 	header->nexthdr = IPPROTO_UDP;
 	header->saddr = src->v6;
 }

@@ -9,6 +9,7 @@
 #include <linux/netdevice.h>
 #include <linux/seq_file.h>
 #include <linux/types.h>
+#include <linux/udp.h>
 
 #include "compat/compat.h"
 
@@ -39,6 +40,14 @@ struct kb_flow {
 	int oif;
 	struct sk_buff *packet;	/* for the input path; each reader has its own */
 };
+
+/* A packet ends with this, by which it is known whatever was put in front of it. */
+struct kb_payload {
+	u32 owner;	/* a hash of its buffer's address */
+	u32 number;	/* in its batch */
+} __packed;
+
+#define KB_UDP_BYTES	(sizeof(struct udphdr) + sizeof(struct kb_payload))
 
 /* How much of the stack a function covers. */
 enum kb_level {
@@ -156,7 +165,7 @@ struct kb_result {
  * @default_start: where the range of destinations starts by default
  * @default_end: where it ends
  * @functions: NULL-terminated; the first is the default
- * @put_header: starts a packet from @src, to be followed by a UDP header
+ * @put_header: starts a packet from @src, to be followed by KB_UDP_BYTES
  * @settings: under kb_lock
  * @uploaded: an upload that was closed and is yet to be adopted, or NULL
  * @last: the last run's result or NULL, under kb_lock

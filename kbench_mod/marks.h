@@ -19,6 +19,7 @@ enum kb_mark {
 	KB_MARK_STOP,
 	KB_MARK_OPEN,	/* an operation on the table, which any thread may work on */
 	KB_MARK_CLOSE,
+	KB_MARK_RTNL,	/* the next of the kernel's variables to be read is the RTNL mutex */
 	KB_MARKS
 };
 

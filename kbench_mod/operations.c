@@ -10,6 +10,17 @@
 
 #define SAMPLE_GAP	ns_to_ktime(NSEC_PER_MSEC)
 
+/* The kernel does not export its mutex. With interrupts off, nothing else reads a variable. */
+static noinline void point_at_rtnl(void)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	kb_mark(KB_MARK_RTNL);
+	rtnl_is_locked();
+	local_irq_restore(flags);
+}
+
 static ssize_t operation_write(struct file *file, const char __user *buf, size_t size, loff_t *pos)
 {
 	bool open;
@@ -18,10 +29,12 @@ static ssize_t operation_write(struct file *file, const char __user *buf, size_t
 	err = kstrtobool_from_user(buf, size, &open);
 	if (err)
 		return err;
-	if (open)
+	if (open) {
 		kb_mark(KB_MARK_OPEN);
-	else
+		point_at_rtnl();
+	} else {
 		kb_mark(KB_MARK_CLOSE);
+	}
 	return size;
 }
 

@@ -2,14 +2,15 @@
 /*
  * Whole packets, for both families. They are made before the timed region, and
  * leave by a link of type "kbench", which hands them back to be checked after it.
- * No other link may be up meanwhile.
+ * No link that could lead out of the namespace may be up meanwhile.
  */
 
 #include <linux/etherdevice.h>
+#include <linux/hash.h>
+#include <linux/if_vlan.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/module.h>
-#include <linux/udp.h>
 #include <net/ip.h>
 #include <net/rtnetlink.h>
 
@@ -17,6 +18,7 @@
 #include "run.h"
 
 #define TTL	64
+#define HEADROOM	256	/* what a driver that supports XDP leaves */
 
 /* Where this CPU's batch gathers its packets, or NULL. */
 static DEFINE_PER_CPU(struct sk_buff_head *, caught);
@@ -83,11 +85,26 @@ void kb_link_unregister(void)
 /* The namespace whose run forwards packets, under kb_lock. */
 static struct net *confined;
 
-/* The loopback and a VRF only hand a packet back to the same namespace. */
+/* Each of these hands its packets to a route, or to a link below it. */
+static bool is_stacked(const struct net_device *dev)
+{
+	static const char *const kinds[] = {
+		"bond", "bridge", "gre", "gretap", "ip6gre", "ip6gretap", "ip6tnl", "ipip",
+		"macvlan", "sit", "vlan", "vrf", "vxlan",
+	};
+	const struct rtnl_link_ops *ops = dev->rtnl_link_ops;
+
+	if (!ops || match_string(kinds, ARRAY_SIZE(kinds), ops->kind) < 0)
+		return false;
+	if (ops->get_link_net)
+		return net_eq(ops->get_link_net(dev), dev_net(dev));
+	/* A tunnel that does not name its namespace may have its socket in another. */
+	return netif_is_l3_master(dev) || netif_is_bridge_master(dev) || netif_is_bond_master(dev);
+}
+
 static bool leads_out(const struct net_device *dev)
 {
-	return dev->netdev_ops != &link_ops && !(dev->flags & IFF_LOOPBACK) &&
-	       !netif_is_l3_master(dev);
+	return dev->netdev_ops != &link_ops && !(dev->flags & IFF_LOOPBACK) && !is_stacked(dev);
 }
 
 static int keep_down(struct notifier_block *block, unsigned long event, void *info)
@@ -126,7 +143,7 @@ int kb_confine(struct kb_run *run)
 	for_each_netdev_rcu(confined, dev) {
 		if (dev->flags & IFF_UP && leads_out(dev)) {
 			err = kb_refuse(run, -EPERM,
-					"packets could leave by %s: use a namespace in which only links of type kbench are up",
+					"packets could leave by %s: use a namespace in which only links of type kbench, and VLANs and tunnels over them, are up",
 					dev->name);
 			break;
 		}
@@ -147,27 +164,33 @@ static bool is_ipv4(const struct sk_buff *packet)
 	return packet->protocol == htons(ETH_P_IP);
 }
 
-static struct udphdr *udp_of(const struct sk_buff *packet)
+/* As a driver leaves it. One for a VLAN comes in by the link below, with its tag taken off. */
+static struct sk_buff *make(const struct sk_buff *model, const u8 *dst, u32 number)
 {
-	return (struct udphdr *)skb_tail_pointer(packet) - 1;
-}
-
-/* As a driver leaves it. No router reads the UDP checksum, so that holds its number. */
-static struct sk_buff *make(const struct sk_buff *model, const u8 *dst, u16 number)
-{
-	struct sk_buff *packet = netdev_alloc_skb_ip_align(model->dev, ETH_HLEN + model->len);
+	bool tagged = is_vlan_dev(model->dev);
+	struct net_device *dev = tagged ? vlan_dev_real_dev(model->dev) : model->dev;
+	struct kb_payload *payload;
+	struct sk_buff *packet;
 	struct ethhdr *frame;
 
+	packet = netdev_alloc_skb_ip_align(dev, HEADROOM - NET_SKB_PAD + ETH_HLEN + model->len);
 	if (!packet)
 		return NULL;
+	skb_reserve(packet, HEADROOM - NET_SKB_PAD);
 	frame = skb_put_zero(packet, ETH_HLEN);
 	memcpy(frame->h_dest, model->dev->dev_addr, ETH_ALEN);
 	frame->h_proto = model->protocol;
 	skb_put_data(packet, model->data, model->len);
-	packet->protocol = eth_type_trans(packet, model->dev);
+	packet->protocol = eth_type_trans(packet, dev);
 	packet->mark = model->mark;
+	packet->ip_summed = CHECKSUM_UNNECESSARY;
+	if (tagged)
+		__vlan_hwaccel_put_tag(packet, vlan_dev_vlan_proto(model->dev),
+				       vlan_dev_vlan_id(model->dev));
 	skb_reset_network_header(packet);
-	udp_of(packet)->check = (__force __sum16)number;
+	payload = (struct kb_payload *)skb_tail_pointer(packet) - 1;
+	payload->owner = hash_ptr(packet, 32);
+	payload->number = number;
 	if (is_ipv4(packet)) {
 		memcpy(&ip_hdr(packet)->daddr, dst, sizeof(__be32));
 		ip_hdr(packet)->ttl = TTL;
@@ -179,31 +202,38 @@ static struct sk_buff *make(const struct sk_buff *model, const u8 *dst, u16 numb
 	return packet;
 }
 
-/* Its length tells it from an ICMP error, or from whatever else the kernel sent meanwhile. */
-static bool was_forwarded(const struct sk_buff *packet, const struct sk_buff *model)
+/* The header of a packet that was encapsulated is out of sight, and is not checked. */
+static bool has_sound_header(const struct sk_buff *packet, const struct sk_buff *model)
 {
-	if (packet->protocol != model->protocol || packet->len != ETH_HLEN + model->len ||
-	    skb_is_nonlinear(packet))
-		return false;
+	if (packet->protocol != model->protocol || packet->len != ETH_HLEN + model->len)
+		return true;
 	if (!is_ipv4(packet))
 		return ipv6_hdr(packet)->hop_limit == TTL - 1;
 	return ip_hdr(packet)->ttl == TTL - 1 && !ip_fast_csum(ip_hdr(packet), ip_hdr(packet)->ihl);
+}
+
+/* An ICMP error ends with the same payload, but in a buffer of its own. */
+static bool was_forwarded(const struct sk_buff *packet, const struct sk_buff *model,
+			  struct kb_payload *payload)
+{
+	return packet->len >= ETH_HLEN + model->len &&
+	       !skb_copy_bits(packet, packet->len - sizeof(*payload), payload, sizeof(*payload)) &&
+	       payload->owner == hash_ptr(packet, 32) && has_sound_header(packet, model);
 }
 
 /* Counts the packets that left as they should, and gives the last one's MAC address. */
 static void account(struct sk_buff_head *queue, const struct sk_buff *model,
 		    struct kb_batch *batch, u8 *mac)
 {
+	struct kb_payload payload;
 	struct sk_buff *packet;
 
 	batch->hits = 0;
 	while ((packet = __skb_dequeue(queue))) {
-		if (was_forwarded(packet, model)) {
-			u16 number = (__force u16)udp_of(packet)->check;
-
+		if (was_forwarded(packet, model, &payload)) {
 			memcpy(mac, packet->data, ETH_ALEN);
-			batch->hits += number < batch->size &&
-				       (!batch->hops || batch->hops[number] == kb_hop(mac));
+			batch->hits += payload.number < batch->size &&
+				       (!batch->hops || batch->hops[payload.number] == kb_hop(mac));
 		}
 		dev_consume_skb_any(packet);
 	}

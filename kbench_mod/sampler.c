@@ -4,7 +4,6 @@
 #include <linux/kernel_stat.h>
 #include <linux/sched/signal.h>
 #include <linux/skbuff.h>
-#include <linux/udp.h>
 
 #include "clock.h"
 #include "compat/clones.h"
@@ -12,12 +11,15 @@
 
 #define UNTIMED_BATCH	64
 #define PACKET_BYTES	64
+#define SOURCE_PORT	49152
+#define DISCARD_PORT	9
 /* Enough to fill the model's caches, at one new line for each. */
 #define MODEL_WARM_UP	16384
 
 int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 {
 	struct sk_buff *packet;
+	struct udphdr *udp;
 
 	*sampler = (struct kb_sampler){ .run = run, .flow = run->flow, .next = run->next };
 	if (run->settings->function->level < KB_INPUT)
@@ -29,7 +31,11 @@ int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 	skb_reset_network_header(packet);
 	run->family->put_header(packet, &run->flow.src);
 	skb_set_transport_header(packet, packet->len);
-	skb_put_zero(packet, sizeof(struct udphdr));
+	udp = skb_put_zero(packet, KB_UDP_BYTES);
+	udp->source = htons(SOURCE_PORT);
+	udp->dest = htons(DISCARD_PORT);
+	udp->len = htons(KB_UDP_BYTES);
+	udp->check = CSUM_MANGLED_0;	/* IPv6 needs one, though no router reads it */
 	sampler->flow.packet = packet;
 	return 0;
 }

@@ -21,7 +21,7 @@ _COUNTED = "The count is the kernel's alone, with the work that it defers."
 def _names(row: Row, key: str) -> list[str]:
     routes = f"{row.routes:,} " * (key != ROUTES) + f"{row.table} routes"
     way = [captions.REPAIRS[str(row.params["repair"])]] if "repair" in row.params else []
-    return [row.scenario, routes, *way, *captions.settings(row, key, "repair")]
+    return [row.scenario, *[routes] * bool(row.table), *way, *captions.settings(row, key, "repair")]
 
 
 def _remark(curve: growth.Curve) -> str:
@@ -50,7 +50,7 @@ def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
                 for number, (label, curve) in enumerate(zip(labels, found, strict=True))
                 for row in curve.rows
             ),
-            lambda bar: f"{growth.size(bar.row):,} {operation.noun}",
+            lambda bar: operation.of_size(growth.size(bar.row)),
         )
         return bars.graph(dataset, name, title, note, groups, axis, scale)
     drawn = []

@@ -24,6 +24,7 @@ from kbench_plot import (
     sweeps,
     theme,
     trees,
+    variables,
 )
 from kbench_plot.choice import Choice
 from kbench_plot.graph import Drawing
@@ -34,6 +35,7 @@ _OF_SCENARIOS: list[Callable[[Dataset], Iterator[Drawing]]] = [
     packets.graphs,
     rules.graphs,
     sweeps.graphs,
+    variables.graphs,
     life.graphs,
     changes.graphs,
 ]

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from kbench.report import captions
 from kbench.report.datasets import Dataset
 from kbench.results.rows import Row, by, grouped, pick
-from kbench_plot import bars, curves
+from kbench_plot import bars, curves, variables
 from kbench_plot.bars import Bar
 from kbench_plot.graph import Graph
 
 _NOTE = (
-    "A packet goes from the receive path to the outgoing link, with no driver and no firewall. "
+    "A packet goes from the receive path to the outgoing link, with no driver. "
     "The values are medians."
 )
 
@@ -37,7 +37,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         *pick(dataset.rows, metric="lookup", level="input"),
     ]
     for (scenario, table, pattern), own in by(rows, "scenario", "table", "pattern").items():
-        if pick(own, metric="packet"):
+        if pick(own, metric="packet") and not any(variables.swept_keys(own)):
             timed, shared = dataset.unit == "ns", captions.shared_keys(own)
             same = captions.settings(own[0], *set(own[0].params) - set(shared))
             which = ", ".join([scenario, table, *same])

@@ -111,7 +111,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
                 dataset, found, suffix, y_axis, **columns(like[0], "function", "pattern")
             )
     articles = dataset.sort == datasets.ARTICLES
-    memory, used = ([row.value for row in pick(rows, metric=m)] for m in metrics.MEMORY_TOTALS)
+    memory, used = ([row.value for row in pick(rows, metric=m)] for m in metrics.TABLE_MEMORY)
     for y_axis in y_axes.OF_THE_ARTICLES if articles else y_axes.OF_TABLES:
         if not (
             y_axis is y_axes.USED_MEMORY

@@ -10,12 +10,27 @@ JOB = "job.json"
 HEARTBEAT, READINGS, ERROR = "heartbeat", "readings.json", "error.json"
 RUNNING = "running"  # holds the name of an operation that has a time limit, while it runs
 SYMBOLS, TREE = "kallsyms", "tree"  # artifacts, which an instrument may ask for
+OUTPUT = "output"  # of the user's script that ran last
 # To take a turn, a lab adds a line to ASKS, and waits for the file GO with that line's number.
 ASKS, GO = "asks", "go-"
 # The QEMU plugin writes these, from outside.
 COUNTS, PROGRESS = "counts", "progress"
 
 BPF_FUNCTION = "bpf_fib_lookup"  # the one lookup that is not the module's
+
+LOST_IN_SETUP = "the set-up drops the packets, or leaves them no route"
+
+# Makes a booted lab's /run and /tmp writable. What this machine has in /tmp stays in sight.
+SCRATCH_MOUNTS = """\
+mount -t tmpfs tmpfs /run
+mkdir -p /run/host-tmp /dev/pts /dev/shm
+mount -t devpts devpts /dev/pts
+mount --rbind /tmp /run/host-tmp
+mount -t tmpfs tmpfs /tmp
+find /run/host-tmp -mindepth 1 -maxdepth 1 -exec ln -s -t /tmp {} +
+ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
+"""
 
 Settings = dict[str, str | int]  # by the names of the module's files
 Figures = dict[str, str]  # the key=value lines of one of them
@@ -71,7 +86,7 @@ class Readings(TypedDict):
     cpus: int
     cmdline: str
     missing: dict[str, str]  # the features that the kernel lacks, each with the reason
-    memory: dict[str, Memory]  # when empty, inserted and looked_up
+    memory: dict[str, Memory]  # when empty, inserted and looked_up, and around a script
     shape: Figures
     drops: str  # the kernel's counts of the packets that it dropped
     max_size: list[int]  # of IPv6: the kernel's own limit, and what counts against it
@@ -81,6 +96,7 @@ class Readings(TypedDict):
 
 class Error(TypedDict):
     cause: str
+    remedy: str
     route: int | None  # the one that the kernel refused
     unavailable: bool  # the cause is why this kernel cannot have the point
     wrong: bool  # the cause is a wrong answer

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from kbench.kernel.spec import Spec
     from kbench.report.brief import Brief
     from kbench.results.records import Manifest
+    from kbench.run.plan import Options
     from kbench.run.request import Request
+    from kbench.run.runner import Prepared
 
 _OUTSIDE = "Change to one, or give patch files and the --kernel that they apply to."
 
@@ -94,23 +96,33 @@ def _subject(words: list[str], kernel: "Spec", each: bool, folder: Path) -> _Sub
     return replace(found, words=found.words + ["--kernel", named] * bool(named) + ["--each"] * each)
 
 
-def _request(subject: _Subject, scenarios: list[str], each: bool, output: Path | None) -> "Request":
+def _prepared(
+    subject: _Subject, own: "Options | None", mode: Mode, gate: "Gate", output: Path | None
+) -> tuple["Request", "Prepared"]:
+    """Build the kernels. If only a kernel with further options runs the patch, build those."""
     from kbench.engines.choose import choose
-    from kbench.run import choice, request
+    from kbench.run import choice, request, runner
     from kbench.run.harness import Harness
 
     if not (harness := Harness(choose("icount"))).has_plugin:
         raise LabError("check needs kbench's QEMU plugin", "`kbench doctor` says how to get it.")
-    mode = Mode.SERIES if each else Mode.CHECK
-    return request.make(choice.options(scenarios), harness, subject.specs, mode, output=output)
+    gate.require_measured(harness.measures, harness.engine.name)
+    whole = choice.offered(harness.engine.parallelism(subject.specs), own)
+    asked = choice.within_config(whole, subject.specs[0])
+    made = request.of_plan(asked, harness, subject.specs, mode, output=output)
+    prepared = runner.prepare(made)
+    if own or not choice.needs_config(whole, asked, prepared.manifest):
+        return made, prepared
+    ui.say("The patch's code needs a kernel with a firewall and tunnels")
+    made = request.of_plan(whole, harness, subject.specs, mode, output=output)
+    return made, runner.prepare(made)
 
 
-def _measure(made: "Request") -> tuple["Manifest", Path | None]:
+def _measure(made: "Request", prepared: "Prepared") -> tuple["Manifest", Path | None]:
     """Return the kernels' manifest, and the run's folder unless there was nothing to measure."""
     from kbench.kernel.source_diff import MAX_FILES
     from kbench.run import choice, runner
 
-    prepared = runner.prepare(made)
     manifest, kernels = prepared.manifest, prepared.kernels
     if len(manifest.code) < len(kernels) - 1:
         cause = f"that changes over {MAX_FILES:,} files, which is the limit"
@@ -168,6 +180,12 @@ def check(
         list[str] | None,
         Option("--scenario", metavar="NAME|FILE.toml", help="Measure this scenario as well."),
     ] = None,
+    setup: options.Setup = "",
+    script: options.Script = "",
+    sizes: Annotated[
+        str,
+        Option(metavar="N,...", help="The sizes of --script or --scenario.", show_default=False),
+    ] = "",
     threshold: options.Threshold = "1",
     metric: options.Metrics = "",
     output: options.Output = None,
@@ -181,16 +199,23 @@ def check(
     from kbench.judge.exit_status import Gate
     from kbench.kernel import spec
     from kbench.report import brief, brief_formats, formats
+    from kbench.run import plan
 
     least, gate = options.fraction(threshold), Gate.parse(metric)
+    own = None
+    if scenarios or setup or script:
+        own = plan.Options(scenarios or (), sizes=sizes, setup=setup, script=script)
+    elif sizes:
+        raise InputError("--sizes is for your own work", "Add --script or --scenario, or drop it.")
     # b4 takes any line on standard error for a failure.
     with ui.silenced(form is Format.B4), paths.scratch() as scratch:
         subject = _subject(words or [], spec.parse(kernel), each, scratch)
-        made = _request(subject, scenarios or [], each, output)
-        gate.require_measured(made.harness.measures, made.harness.engine.name)
-        manifest, folder = _measure(made)
+        mode = Mode.SERIES if each else Mode.CHECK
+        manifest, folder = _measure(*_prepared(subject, own, mode, gate, output))
         comparison = compare.within(results.load(folder), least) if folder else None
-    more = [word for name in scenarios or () for word in ("--scenario", Path(name).name)]
+    files = [*(("--scenario", name) for name in scenarios or ()), ("--setup", setup)]
+    files += [("--script", script), ("--sizes", sizes)]
+    more = [word for option, name in files if name for word in (option, Path(name).name)]
     more += ["--metric", metric] * bool(metric) + ["--threshold", threshold] * (threshold != "1")
     command = " ".join(["kbench", "check", *map(_quoted, [*subject.words, *more])])
     if comparison:

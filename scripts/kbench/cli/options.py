@@ -20,7 +20,8 @@ Scenarios = Annotated[
         "ipv4-rules, ipv6-rules, vrf, ipv6-source, ipv6-pmtu, levels, forwarding, "
         "nexthops, cores and churn vary what stands around a lookup. life, failover, "
         "nexthop-life, namespaces, tables, expiry, listeners and ipv4-sync-mem change a "
-        "table. With none, kbench measures plain route sets, unless a suite has more.",
+        "table. firewall, encap, neighbours and addresses run "
+        "scripts. With none, kbench measures plain route sets, unless a suite has more.",
         show_default=False,
     ),
 ]
@@ -103,6 +104,25 @@ Functions = Annotated[
         help="Which lookup to measure: table, output or input, or all for these three. "
         "packet forwards whole packets, and bpf calls bpf_fib_lookup(). The name of a "
         "kernel function works too, as does that of a test loop from docs/counters.md.",
+        show_default=False,
+    ),
+]
+Setup = Annotated[
+    str,
+    Option(
+        "--setup",
+        metavar="FILE",
+        help="A script that sets the lab up, and is not measured. With no --script and no "
+        "scenario, kbench forwards packets through what it made.",
+        show_default=False,
+    ),
+]
+Script = Annotated[
+    str,
+    Option(
+        "--script",
+        metavar="FILE",
+        help="A script of your own to measure in the lab. It gets each of --sizes as KBENCH_SIZE.",
         show_default=False,
     ),
 ]

@@ -55,6 +55,8 @@ def run(
     densities: options.Densities = "",
     patterns: options.Patterns = "",
     functions: options.Functions = "",
+    setup: options.Setup = "",
+    script: options.Script = "",
     repeat: options.Repeat = None,
     seed: options.Seed = options.SEED,
     output: options.Output = None,
@@ -76,7 +78,16 @@ def run(
     engine = engine_for(engine, cluster)
     chosen = choose(engine, needs_module=functions.strip().lower() not in ("bpf", "bpf_fib_lookup"))
     asked = plan.Options(
-        scenarios or (), suite, routes or (), sizes, densities, patterns, functions, seed
+        scenarios or (),
+        suite,
+        routes or (),
+        sizes,
+        densities,
+        patterns,
+        functions,
+        seed,
+        setup,
+        script,
     )
     outcome = measure(
         request.make(asked, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu), cluster

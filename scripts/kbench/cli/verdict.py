@@ -95,6 +95,8 @@ def compare(
     routes: options.Routes = None,
     sizes: options.Sizes = "",
     patterns: options.Patterns = "",
+    setup: options.Setup = "",
+    script: options.Script = "",
     repeat: options.Repeat = None,
     seed: options.Seed = options.SEED,
     output: options.Output = None,
@@ -116,7 +118,9 @@ def compare(
         from kbench.run.harness import Harness
 
         specs = commits.series(commits.tree_at(), series, commits.only_changes(changes))
-        asked = plan.Options(words, suite, routes or (), sizes, patterns=patterns, seed=seed)
+        asked = plan.Options(
+            words, suite, routes or (), sizes, "", patterns, "", seed, setup, script
+        )
         harness = Harness(_engine(engine_for(engine, cluster)))
         made = request.make(asked, harness, specs, Mode.SERIES, repeat=repeat, output=output)
         gate.require_measured(harness.measures, harness.engine.name)
@@ -124,7 +128,9 @@ def compare(
         ui.say(f"Results: {outcome.folder}")
         outcome.require_pair()
         words = [str(outcome.folder)]
-    elif any([changes, engine, suite, routes, sizes, patterns, repeat, output, cluster]):
+    elif any(
+        [changes, engine, suite, routes, sizes, patterns, setup, script, repeat, output, cluster]
+    ):
         raise InputError(
             "these options apply only with --series", "To measure kernels, use `kbench run`."
         )
@@ -150,6 +156,8 @@ def bisect(
     routes: options.Routes = None,
     sizes: options.Sizes = "",
     patterns: options.Patterns = "",
+    setup: options.Setup = "",
+    script: options.Script = "",
     repeat: options.Repeat = None,
     seed: options.Seed = options.SEED,
 ) -> None:
@@ -171,7 +179,9 @@ def bisect(
         commits.tree_at(), good, commits.only_changes(changes), ("good", "this")
     )
     chosen = _engine(engine)
-    asked = plan.Options(scenarios or (), "", routes or (), sizes, patterns=patterns, seed=seed)
+    asked = plan.Options(
+        scenarios or (), "", routes or (), sizes, "", patterns, "", seed, setup, script
+    )
     made = request.make(asked, Harness(chosen), specs, Mode.BISECT, repeat=repeat)
     if chosen.timed and made.rounds < summary.MIN_BOOTS:
         raise InputError(
@@ -180,9 +190,9 @@ def bisect(
         )
     gate.require_measured(made.harness.measures, chosen.name)
     runner.require_ready(made)
-    chosen.locate(specs[0]).kernel()
+    chosen.locate(made.specs[0]).kernel()
     try:
-        chosen.locate(specs[1]).kernel()
+        chosen.locate(made.specs[1]).kernel()
     except (KernelError, InputError) as error:
         ui.report(error)
         raise Exit(SKIP_COMMIT) from error

@@ -13,20 +13,9 @@ from kbench.engines import vm
 from kbench.engines.base import Boot, Engine
 from kbench.host import paths
 from kbench.kernel.image import Kernel
+from kbench.protocol import SCRATCH_MOUNTS
 
 LINKS = [f"out{number}" for number in range(1, 5)]
-
-# /run and /tmp become writable. What this machine has in /tmp stays in sight, through links.
-_SCRATCH = """\
-mount -t tmpfs tmpfs /run
-mkdir -p /run/host-tmp /dev/pts /dev/shm
-mount -t devpts devpts /dev/pts
-mount --rbind /tmp /run/host-tmp
-mount -t tmpfs tmpfs /tmp
-find /run/host-tmp -mindepth 1 -maxdepth 1 -exec ln -s -t /tmp {} +
-ln -s /proc/self/fd /dev/fd
-ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
-"""
 
 
 def _script(engine: Engine, kernel: Kernel, command: str) -> str:
@@ -38,7 +27,7 @@ def _script(engine: Engine, kernel: Kernel, command: str) -> str:
         env["KDIR"] = str(kernel.headers)
     links = [f"link add {link} up type dummy" for link in LINKS]
     lines = [
-        "" if engine.shared else _SCRATCH,
+        "" if engine.shared else SCRATCH_MOUNTS,
         *(f"export {name}={shlex.quote(value)}" for name, value in env.items()),
         f"printf '%s\\n' {shlex.join(['link set lo up', *links])} | ip -batch -",
         f"cd {shlex.quote(str(Path.cwd()))}",

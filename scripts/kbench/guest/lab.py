@@ -36,7 +36,7 @@ class _Heartbeat:
 class Lab:
     def __init__(self, inputs: Path, out: Path) -> None:
         self.alarms = alarms.Watch()
-        self._inputs, self.out = inputs, out
+        self.inputs, self.out = inputs, out
         self.job: JobFile = json.loads((inputs / JOB).read_text())
         self.family = self.job["family"]
         self.beat = _Heartbeat(out / HEARTBEAT)
@@ -95,7 +95,7 @@ class Lab:
         """Return one of the job's files. One that the job did not need is empty."""
         if name in self.loaded:
             return self.loaded[name]
-        return path.read_bytes() if (path := self._inputs / name).is_file() else b""
+        return path.read_bytes() if (path := self.inputs / name).is_file() else b""
 
     def request(self, messages: list[str], what: str) -> None:
         """Send hexadecimal netlink messages one by one."""

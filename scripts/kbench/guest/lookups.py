@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from kbench.guest import churn, debugfs
 from kbench.guest.lab import Lab
 from kbench.linux import Failure, Wrong, bpf, procfs
-from kbench.protocol import BPF_FUNCTION, Figures, LookupJob
+from kbench.protocol import BPF_FUNCTION, LOST_IN_SETUP, Figures, LookupJob
 
 
 def _typical(values: list[float]) -> float:
@@ -106,7 +106,8 @@ class _Lookups(ExitStack):
         return [self._figures[number] for number in sorted(self._figures)]
 
 
-def lookups(lab: Lab, jobs: list[LookupJob], churn_rate: int | None) -> None:
+def lookups(lab: Lab, jobs: list[LookupJob], churn_rate: int | None, is_set_up: bool) -> None:
+    """Measure the lookups. After a user's set-up, the kernel is not known to be at fault."""
     lab.write_outputs()
     lab.forget_clones()
     try:
@@ -116,10 +117,11 @@ def lookups(lab: Lab, jobs: list[LookupJob], churn_rate: int | None) -> None:
             lab.readings["lookups"] = all_of_them.measure()
             lab.turns.next_stage()
     except Failure as error:
-        if not (drops := procfs.drops()):
-            raise
-        kind = Wrong if isinstance(error, Wrong) else Failure
-        raise kind(f"{error}. The kernel counted {drops}") from error
+        counted = f". The kernel counted {drops}" if (drops := procfs.drops()) else ""
+        if isinstance(error, Wrong) and is_set_up:
+            cause = str(error).removeprefix("wrong answers: ")
+            raise Failure(f"{LOST_IN_SETUP}: {cause}{counted}") from error
+        raise (Wrong if isinstance(error, Wrong) else Failure)(f"{error}{counted}") from error
     lab.readings["drops"] = procfs.drops()
     if lab.family == "ipv6" and lab.route_limit:
         lab.readings["max_size"] = [lab.route_limit, procfs.limited_entries()]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kbench.guest import controls, lookups, operation, pmtu, table, work
+from kbench.guest import controls, lookups, operation, pmtu, scripts, table, work
 from kbench.guest.lab import Lab, Unavailable
 from kbench.guest.listeners import Listeners
 from kbench.linux import Failure, Wrong, namespaces, netlink, procfs
@@ -16,7 +16,7 @@ _WORK: dict[str, Callable[..., work.Work]] = {
     action.__name__: action
     for action in (
         *(work.send, work.fill, work.dump, work.write, work.sleep),
-        *(work.create_namespaces, work.delete_namespaces),
+        *(work.create_namespaces, work.delete_namespaces, scripts.script),
     )
 }
 
@@ -95,6 +95,8 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "read_shape": table.read_shape,
     "answer": table.answer,
     "lookups": lookups.lookups,
+    "prepare_scripts": scripts.prepare,
+    "read_script_memory": table.read_script_memory,
 }
 
 
@@ -116,6 +118,7 @@ def main() -> None:
         refused = failure if isinstance(failure, netlink.Refused) else None
         error: Error = {
             "cause": refused.reason if refused else str(failure) or "out of memory",
+            "remedy": failure.remedy if isinstance(failure, scripts.Failed) else "",
             "route": refused.index if refused else None,
             "unavailable": isinstance(failure, Unavailable),
             "wrong": isinstance(failure, Wrong),

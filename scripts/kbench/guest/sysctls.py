@@ -1,5 +1,6 @@
 """A scenario's own net.* settings."""
 
+import difflib
 import os
 from pathlib import Path
 
@@ -8,6 +9,13 @@ from kbench.linux import Failure
 
 def _file(name: str) -> Path:
     return Path("/proc/sys", *name.split("."))
+
+
+def _hint(name: str) -> str:
+    files = Path("/proc/sys/net").rglob("*")
+    names = [".".join(file.parts[3:]) for file in files if file.is_file()]
+    near = difflib.get_close_matches(name, names, 1, 0.8)
+    return f"the nearest is {near[0]}" if near else "check its name, and the scenario's config"
 
 
 class Sysctls:
@@ -25,7 +33,7 @@ class Sysctls:
         """Write the sysctls, from the lab's own namespace."""
         for name, value in self._settings.items():
             if not (own := self._writable(name)) and name not in self._first:
-                raise Failure(f"this kernel has no sysctl {name} that can be set: check its name")
+                raise Failure(f"this kernel has no sysctl {name} that can be set: {_hint(name)}")
             if not own and self._shared:
                 raise Failure(f"{name} holds for the whole machine: use an engine that boots")
             try:

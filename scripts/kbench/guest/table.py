@@ -1,5 +1,7 @@
 """The actions that read the routing table: its memory, its shape and its answers."""
 
+from pathlib import Path
+
 from kbench.guest import debugfs
 from kbench.guest.lab import Lab
 from kbench.linux import MAIN_TABLE, netlink, procfs
@@ -50,6 +52,15 @@ def read_empty_memory(lab: Lab, files: list[str]) -> None:
 def read_memory(lab: Lab, moment: str, after_frees: bool) -> None:
     if after_frees:
         lab.outwait_frees()
+    lab.readings["memory"][moment] = _memory(lab)
+
+
+def read_script_memory(lab: Lab, moment: str) -> None:
+    """Read the memory, without what the kernel only keeps of the files that programs have read."""
+    for _ in range(2):  # a folder is let go only after its files
+        Path("/proc/sys/vm/drop_caches").write_text("3")
+        lab.settle()
+    lab.outwait_frees(always=lab.counts_operations)
     lab.readings["memory"][moment] = _memory(lab)
 
 

@@ -26,7 +26,7 @@ def _cost(total: float, replies: int = 0) -> Cost:
     return {"total": total, "tenths": [], "system": None, "rtnl": {}, "replies": replies}
 
 
-def _timed(lab: Lab, do: Callable[[], object]) -> Work:
+def timed(lab: Lab, do: Callable[[], object]) -> Work:
     def work() -> Cost:
         started = lab.clock()
         do()
@@ -47,7 +47,7 @@ def send(lab: Lab, file: str, withdraw: bool, in_turns: bool) -> Work:
             except netlink.Refused as error:
                 raise Failure(f"the kernel refused one of {file}: {error.reason}") from error
 
-    return _timed(lab, do)
+    return timed(lab, do)
 
 
 def _write_share(
@@ -105,13 +105,13 @@ def write(lab: Lab, path: str, text: str) -> Work:
 
     def work() -> Cost:
         with file:
-            return _timed(lab, partial(file.write, text.encode()))()
+            return timed(lab, partial(file.write, text.encode()))()
 
     return work
 
 
 def sleep(lab: Lab, seconds: float) -> Work:
-    return _timed(lab, partial(time.sleep, seconds))
+    return timed(lab, partial(time.sleep, seconds))
 
 
 def open_namespace() -> int:
@@ -134,7 +134,7 @@ def create_namespaces(lab: Lab, count: int, messages: list[str], file: str) -> W
                 netlink.send_all(sock, routes, lab.beat)
         namespaces.enter(home)
 
-    return _timed(lab, do)
+    return timed(lab, do)
 
 
 def delete_namespaces(lab: Lab, count: int) -> Work:
@@ -142,4 +142,4 @@ def delete_namespaces(lab: Lab, count: int) -> Work:
         os.closerange(FIRST_NAMESPACE_FD, FIRST_NAMESPACE_FD + count)
         lab.module.namespaces()  # which returns once the last is torn down
 
-    return _timed(lab, do)
+    return timed(lab, do)

@@ -54,6 +54,7 @@ _UML = _MODULE + _SHELL + _KERNEL
 _PERF = Need("perf", "linux-perf", "perf", "perf", f"linux-tools-{platform.release()}")
 _DOT = _same("dot", "graphviz")
 _CHECKS = [
+    _same("nft", "nftables"),
     _same("sparse"),
     _same("chromium"),
     Need("chromedriver", "chromium-driver", "chromedriver", "chromium"),

@@ -1,5 +1,6 @@
 """What the routes cost the kernel in memory, from the worker's readings before and after."""
 
+import re
 from collections.abc import Iterator
 
 from kbench.instruments.base import Findings, Instrument, Taken
@@ -9,6 +10,7 @@ from kbench.protocol import Readings
 from kbench.results import metrics
 from kbench.results.records import Value
 from kbench.scenarios.point import Point
+from kbench.workloads.scripts import AFTER, BEFORE
 
 # A router pays for half-empty pages too. How many a small table leaves is a matter of when RCU
 # happened to free the trie's old nodes, and can be half of its cost.
@@ -20,6 +22,11 @@ _PART_SHARE = 0.005  # a smaller slab goes into "other_slabs"
 _NOT_THE_ROUTES = ("MemFree", "AnonPages", "Cached", "PageTables")
 # A workqueue may start or end a thread at any time, which is 4% of a table of 1,000 IPv4 routes.
 _OF_THREADS = ("task_struct", "sighand_cache", "signal_cache")
+# The caches of programs and of files, which any script fills.
+_OF_PROGRAMS = re.compile(
+    r"(?!sock_|net_).*inode|dentry|filp|files_cache|fs_cache|names_cache|radix_tree_node|pid|cred|"
+    r"vm_area|vma_lock|vmap_area|anon_vma|mm_struct|maple_node|mnt_cache|sigqueue|p9_|9p|netfs"
+)
 
 
 def _grown(before: Snapshot, after: Snapshot, pages_count: bool) -> dict[str, int]:
@@ -90,12 +97,26 @@ def _memory(point: Point, readings: Readings) -> Iterator[Value]:
     yield metrics.value("per_cpu_memory", percpu // readings["cpus"] + most if known else None)
 
 
+def _of_script(family: str, before: Snapshot, after: Snapshot) -> Iterator[Value]:
+    grown = {
+        n: size for n, size in _grown(before, after, False).items() if not _OF_PROGRAMS.match(n)
+    }
+    parts = _parts(family, before, after, grown)
+    slack = sum(min(parts[part] or 0, step) for part, step in _STEPS.items())
+    name = metrics.SCRIPT_MEMORY
+    yield metrics.value(name, sum(filter(None, parts.values())), slack=slack)
+    yield from (metrics.value(f"{name}_{part}", size) for part, size in parts.items() if size)
+
+
 class Memory(Instrument):
     units = (metrics.BYTES,)
 
     def read(self, taken: Taken) -> Findings:
-        if not taken.readings["memory"]:  # the lab loaded no routes
-            return Findings()
-        if reason := taken.readings["missing"].get("memory"):
+        read, values = taken.readings["memory"], list[Value]()
+        if read and (reason := taken.readings["missing"].get("memory")):
             return Findings([metrics.value("memory", None, reason=reason)])
-        return Findings(list(_memory(taken.point, taken.readings)))
+        if "empty" in read:
+            values += _memory(taken.point, taken.readings)
+        if AFTER in read:
+            values += _of_script(taken.point.family.name, read[BEFORE], read[AFTER])
+        return Findings(values)

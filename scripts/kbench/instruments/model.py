@@ -19,6 +19,7 @@ from kbench.results import metrics, parts
 from kbench.results.metrics import COUNTERS, Metric
 from kbench.results.records import Value
 from kbench.workloads.lookups import Lookup
+from kbench.workloads.registry import OPERATIONS
 
 SOURCE = Path(__file__).with_name("plugin")
 CACHE_DEFINES = [f"-D{level}_BYTES={size}" for level, size in metrics.MODEL_CACHES.items()]
@@ -139,5 +140,5 @@ class Model(Instrument):
         # A lab that was ended in an operation may have left that one's counts too.
         on_table = (section for section in sections if section.is_operation)
         for name in taken.readings["operations"]:
-            values += attribution.values(name, next(on_table))
+            values += attribution.values(OPERATIONS[name], next(on_table))
         return Findings(values)

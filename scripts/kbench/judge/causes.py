@@ -86,7 +86,7 @@ def _in_code(pair: Pair, change: Change) -> Iterator[Cause]:
     def parts(value: Value) -> Iterable[tuple[str, float]]:
         return (value.functions or {}).items() if value.metric == metric else ()
 
-    if pair.coverage and change.row.unit == INSTRUCTIONS:
+    if pair.coverage and change.row.unit == INSTRUCTIONS and not metric.endswith(metrics.HOLD):
         yield from _lines(change, pair.coverage.code)
         traced = {symbol.partition(".")[0] for symbol in pair.coverage.code.symbols}
     yield from (Cause(n, f) for f, n in _differences(change, parts).items() if f not in traced)

@@ -166,6 +166,9 @@ def _differences(first: Manifest, second: Manifest, changes: list[Change]) -> It
             yield f"their routes ({' and '.join(tables)})"
         if first.patterns.get(new.pattern) != second.patterns.get(new.pattern):
             yield f"the destinations of {new.pattern}"
+    for name in first.scripts.keys() & second.scripts.keys():
+        if first.scripts[name] != second.scripts[name]:
+            yield f"the text of {name}"
     sides = [
         {"their seeds": str(run.seed), "their engines": run.engine.name}
         | (run.fingerprint if first.fingerprint and second.fingerprint else {"module": run.module})

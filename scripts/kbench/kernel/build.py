@@ -64,6 +64,7 @@ class Build:
             cause = f"kbuild cannot work in {paths.cache()}, which has a space or a colon"
             raise InputError(cause, "Set KBENCH_CACHE to another folder.")
         self._spec = spec
+        self._named = [*spec.options, *spec.needs]
         self._arch = arch
         self._compiler = sources.compiler_version(spec.cc)
         self._wishes = kconfig.wanted(spec, arch)
@@ -108,17 +109,17 @@ class Build:
         signs = self._wishes.get("CONFIG_SYSTEM_TRUSTED_KEYRING", kconfig.Wish("n")).value == "y"
         if signs and not self._entry.exists() and (needs := packages.missing(["certificates"])):
             raise LabError(f"the config of {self.label} needs OpenSSL", packages.remedy(needs))
-        if not self._entry.exists() and (self._spec.patches or self._spec.options):
+        if not self._entry.exists() and (self._spec.patches or self._named):
             with self.workspace.locked(f"checking {self.label}"):
                 self._lay_out()
 
     def _lay_out(self) -> None:
         self._stamp.unlink(missing_ok=True)
         self._source.lay_out(self._spec.patches)
-        kconfig.require_defined(self._spec.options, self.workspace.source)
+        kconfig.require_defined(self._named, self.workspace.source)
 
     def _configure(self) -> None:
-        base = self._folder_for(replace(self._spec, options={}))
+        base = self._folder_for(replace(self._spec, options={}, needs=()))
         if not self.folder.exists() and base.exists():
             with paths.staged(self.folder) as partial:
                 process.output(["cp", "--archive", "--reflink=auto", base, partial])
@@ -162,7 +163,8 @@ class Build:
     def _compile(self) -> None:
         arch = _ARCHES[self._arch]
         first = not (self.folder / arch.image).exists()
-        slow = ". The first build takes minutes" * first
+        slow = " with the options that the scenarios need" * bool(self._spec.needs)
+        slow += ". The first build takes minutes" * first
         ui.say(f"Building the kernel {self.label} for {self._arch}{slow}")
         self._lay_out()
         if self._current_key() != self.key:
@@ -254,6 +256,7 @@ class Build:
             compiler=self._compiler,
             changes=self._spec.changes,
             append=self._spec.append,
+            needs=self._spec.needs,
             config_name=self._spec.config.name if self._spec.config else "minimal",
             config=self._entry / "config",
             image=self._entry / "image",

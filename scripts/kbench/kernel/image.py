@@ -34,6 +34,7 @@ class Kernel:
     module: Path
     headers: Path | None  # a folder that builds modules for it, if one is at hand
     loads: tuple[Path, ...] = ()  # its own modules that a lab needs, in order
+    needs: tuple[str, ...] = ()  # the options that it was built with for the scenarios
 
     @property
     def objects(self) -> Path:
@@ -65,5 +66,6 @@ class Kernel:
             append=self.append,
             smp="CONFIG_SMP" in enabled,
             config=self.config_name,
+            needs=list(self.needs),
             config_digest=digest(*(f"{name}={value}" for name, value in enabled.items())),
         )

@@ -67,8 +67,9 @@ def wanted(spec: Spec, arch: str) -> dict[str, Wish]:
     if spec.config:
         base = [_users_config(spec.config), _fragment("foreign", arch, casualty)]
     overrides = {name: Wish(value) for name, value in spec.options.items()}
+    needs = dict.fromkeys(spec.needs, Wish("y"))
     merged: dict[str, Wish] = {}
-    for layer in (*base, _fragment("lab", arch, IfDropped.FAIL), overrides):
+    for layer in (*base, _fragment("lab", arch, IfDropped.FAIL), overrides, needs):
         # An option that keeps its value keeps its place, and so the kernel its cache key.
         merged = {n: wish for n, wish in merged.items() if layer.get(n, wish).value == wish.value}
         merged |= layer
@@ -144,7 +145,8 @@ def check(wishes: dict[str, Wish], config: Path) -> None:
         listed = (f"{name}={wishes[name].value} (got {got.get(name, 'n')})" for name in errors)
         raise InputError(
             f"Kconfig dropped {', '.join(listed)}",
-            "Add to the SPEC the options that it depends on, or the value that it got. "
+            "Add the options that it depends on to the SPEC or to the scenario's config, "
+            "or give the SPEC the value that it got. "
             "User-mode Linux lacks many options of x86: try --engine icount. "
             "Build a kernel that is older than 5.10 yourself, and name it as built:DIR.",
         )

@@ -29,6 +29,31 @@ _LOADED = {
     "CONFIG_DUMMY": "dummy",
     "CONFIG_NET_VRF": "vrf",
 }
+_NO_MODULE = "Run `make modules` for it, or name a source for kbench to build."
+# The modules whose names do not follow from those of their options.
+_MODULES = {
+    "CONFIG_VLAN_8021Q": "8021q",
+    "CONFIG_MPLS_ROUTING": "mpls_router",
+    "CONFIG_NET_IPGRE": "ip_gre",
+    "CONFIG_IPV6_GRE": "ip6_gre",
+    "CONFIG_IPV6_TUNNEL": "ip6_tunnel",
+    "CONFIG_IPV6_SIT": "sit",
+    "CONFIG_INET_ESP": "esp4",
+    "CONFIG_INET6_ESP": "esp6",
+    "CONFIG_NET_KEY": "af_key",
+    "CONFIG_PACKET": "af_packet",
+    "CONFIG_IP_NF_IPTABLES": "ip_tables",
+    "CONFIG_NETFILTER_NETLINK": "nfnetlink",
+    "CONFIG_NF_CT_NETLINK": "nf_conntrack_netlink",
+    "CONFIG_NFT_NAT": "nft_nat nft_chain_nat",
+    "CONFIG_NFT_REJECT": "nft_reject nft_reject_ipv4 nft_reject_ipv6 nft_reject_inet",
+    "CONFIG_NFT_LOG": "nft_log nf_log_syslog",
+}
+
+
+def _modules_of(option: str) -> list[str]:
+    plain = option.removeprefix("CONFIG_").removeprefix("NET_").lower()
+    return (_LOADED | _MODULES).get(option, plain).split()
 
 
 def require_bootable(parts: Parts) -> None:
@@ -53,7 +78,7 @@ def modules(parts: Parts, names: list[str]) -> list[Path]:
     def add(name: str) -> None:
         place = places.get(name := name.replace("-", "_"))
         if not (file := place and min(place.parent.glob(f"{place.stem}.ko*"), default=None)):
-            raise InputError(f"{parts.name} lacks its module {name}", "Run `make modules` for it.")
+            raise InputError(f"{parts.name} lacks its module {name}", _NO_MODULE)
         if name not in files:
             needs = process.output([which("modinfo") or "modinfo", "--field=depends", file])
             for other in needs.replace(",", " ").split():
@@ -79,6 +104,9 @@ class Prebuilt:
         sources.compiler_version(self._cc)
         if self._booted:
             require_bootable(self._parts)
+        if lacking := [n for n in self._spec.needs if self._options.get(n) not in ("y", "m")]:
+            cause = f"the scenario needs what {self._parts.name} lacks: {', '.join(lacking)}"
+            raise InputError(cause, "Name another kernel, or a source for kbench to build.")
 
     def _make_args(self) -> list[str]:
         folder = self._parts.headers
@@ -95,8 +123,8 @@ class Prebuilt:
 
     @functools.cached_property
     def _loaded(self) -> list[Path]:
-        wanted = [name for option, name in _LOADED.items() if self._options.get(option) == "m"]
-        return modules(self._parts, wanted)
+        modular = (o for o in (*_LOADED, *self._spec.needs) if self._options.get(o) == "m")
+        return modules(self._parts, [name for option in modular for name in _modules_of(option)])
 
     def _store(self, entry: Path) -> None:
         with paths.staged(entry) as partial:

@@ -1,7 +1,7 @@
 """The grammar of a kernel SPEC: a source, then changes."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kbench.errors import InputError
@@ -27,11 +27,18 @@ class Spec:
     append: str = ""
     label: str = ""
     origin: str = ""  # where a built kernel's source came from
+    needs: tuple[str, ...] = ()  # the options that the scenarios need
 
     @property
     def name(self) -> str:
         """Return a name for the kernel that needs no look at its source."""
         return self.named_after(Path(self.source).name or "default")
+
+    def needing(self, options: tuple[str, ...]) -> "Spec":
+        if off := [name for name in options if self.options.get(name, "y") != "y"]:
+            cause = f"a scenario needs {off[0]}=y, and {self.name} sets it otherwise"
+            raise InputError(cause, "Take it out of the SPEC.")
+        return replace(self, needs=options)
 
     def named_after(self, source: str) -> str:
         return self.label or ",".join([source, *self.changes])

@@ -15,7 +15,7 @@ from kbench.routes.addresses import IPV6, Family
 LINK = "kbench0"
 
 _NO_LINK_LOCAL = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]})]}
-_LOOPBACK_INDEX, _FIRST_VRF_INDEX = 1, 10_000
+_LOOPBACK_INDEX, _FIRST_VRF_INDEX, _ENTRANCE_INDEX = 1, 10_000, 9_999
 _RULE_PRIORITY, _VRF_RULE_PRIORITY = 100, 1000  # equals keep the order that they came in
 _NUD_PERMANENT = _NTF_ROUTER = 0x80
 _SPREADING_NEIGHBOURS = 260
@@ -83,12 +83,14 @@ def loopback_messages() -> list[bytes]:
     return [encode("link", "set", index=_LOOPBACK_INDEX, state=state) for state in ("up", "down")]
 
 
-def _entrance(table: int) -> str:
+def entrance(table: int) -> str:
     """Return the name of the link by which packets for a table come in."""
     return f"in{table}"
 
 
-def entrance_messages(setup: Setup, for_main: bool, kind: str = "dummy") -> list[bytes]:
+def entrance_messages(
+    setup: Setup, for_main: bool, kind: str = "dummy", with_way_back: bool = False
+) -> list[bytes]:
     messages = []
     for table in [*setup.vrf_tables, *[MAIN_TABLE] * for_main]:
         master = {}
@@ -96,8 +98,9 @@ def entrance_messages(setup: Setup, for_main: bool, kind: str = "dummy") -> list
             master = {"master": _FIRST_VRF_INDEX + table}
             vrf = {"ifname": f"vrf{table}", "index": master["master"], "vrf_table": table}
             messages += [encode("link", "add", kind="vrf", **vrf), *_up(f"vrf{table}")]
-        messages += _link(_entrance(table), kind)
-        messages += _up(_entrance(table), **master)
+        own = {"index": _ENTRANCE_INDEX} if with_way_back and table == setup.table else {}
+        messages += _link(entrance(table), kind, **own)
+        messages += _up(entrance(table), **master)
     return messages
 
 
@@ -113,7 +116,7 @@ def rule_messages(family: Family, setup: Setup) -> list[bytes]:
         action = {"action": "nop"} if setup.vrfs else {"table": setup.table}
         messages.append(rule(fwmark=setup.rules, **action))
     for table in setup.vrf_tables if setup.vrf_by == "iif" else ():
-        messages.append(rule(_VRF_RULE_PRIORITY, iifname=_entrance(table), table=table))
+        messages.append(rule(_VRF_RULE_PRIORITY, iifname=entrance(table), table=table))
     return messages
 
 
@@ -124,11 +127,20 @@ def source(family: Family, setup: Setup) -> str:
     return IPV6.texts(netlink.source_prefixes(setup.sources or 1)[-1:] | IPV6.parse("::1"))[0]
 
 
+def way_back(family: Family, setup: Setup) -> list[bytes]:
+    """Return a route to the packets' source, by their link. Its metric is no other route's."""
+    route = {"dst": source(family, setup), "dst_len": family.bits, "priority": 1}
+    return [
+        encode("route", "add", family=family.af, oif=_ENTRANCE_INDEX, table=table, **route)
+        for table in {MAIN_TABLE, setup.table}
+    ]
+
+
 def flow(family: Family, setup: Setup, forwarded: bool) -> dict[str, str | int]:
     """Return the module's settings that lead a lookup to the route set."""
     settings: dict[str, str | int] = {"mark": setup.rules} if setup.rules else {}
     if forwarded or setup.in_vrf:
-        settings["iif"] = _entrance(setup.table)
+        settings["iif"] = entrance(setup.table)
     if forwarded or setup.sources:
         settings["src"] = source(family, setup)
     return settings

@@ -73,9 +73,7 @@ def _telling(pair: Pair, own: list[Change], deciding: set[int]) -> list[Change]:
     is_traded = len({change.is_dearer for change in found.values()}) > 1
     if len(found) > 1 and not is_traded:
         spare.add(metrics.ESTIMATE)
-    if any(
-        change.row.unit == INSTRUCTIONS and not change.row.function for change in found.values()
-    ):
+    if any(words.is_cost(change.row) and not change.row.function for change in found.values()):
         spare |= {name for name, change in found.items() if id(change) not in deciding}
     kept = (change for name, change in found.items() if name not in spare)
     return sorted(kept, key=lambda change: -_weight(change))
@@ -147,7 +145,10 @@ def _entries(pair: Pair, ruling: Ruling, named: Words) -> Iterator[tuple[list[st
             scale = figures.scale([change.before, change.after], change.row.unit)
             found = causes.of(pair, change)[:_MOST_CAUSES]
             is_named = (
-                count and any(c.row.unit == INSTRUCTIONS for c in own) and change is not own[0]
+                "RTNL" not in count
+                and count
+                and any(words.is_cost(c.row) for c in own)
+                and change is not own[0]
             )
             new = [
                 c for c in found if (c.place or c.function or c.slab) not in seen and not is_named
@@ -165,6 +166,15 @@ def _table(entries: list[tuple[list[str], list[str]]]) -> list[str]:
     return table
 
 
+def _left_out(pair: Pair) -> list[str]:
+    """Say how much of the kernel's work for the user's scripts is in no figure."""
+    own = [new for _, new in pair.details if new.metric == metrics.LEFT_OUT]
+    if not own:
+        return []
+    most = figures.amount(max(row.figure for row in own), INSTRUCTIONS)
+    return [f"The script's count leaves out {most}, which start programs and read files."]
+
+
 def _remarks(pair: Pair, shown: int, more: int, most: int | None) -> str:
     same = sum(change.verdict == SAME for change in pair.changes)
     found = [f"{more:,} more changed: see --verbose."] * bool(more)
@@ -173,6 +183,7 @@ def _remarks(pair: Pair, shown: int, more: int, most: int | None) -> str:
         found = []  # the figures say nothing of code that did not run
     elif pair.coverage and not pair.coverage.code.changes_code:
         found = ["It changes no machine code."]
+    found += _left_out(pair)
     return " ".join([*found, *(code.gaps(pair.coverage, most) if pair.coverage else ())])
 
 

@@ -107,8 +107,12 @@ def _distinct(words: Iterable[str]) -> str:
     return " or ".join(dict.fromkeys(words))
 
 
+def config_suffix(facts: KernelFacts) -> str:
+    return " config" + " with the scenario's options" * bool(facts.needs)
+
+
 def _build(kernels: list[KernelFacts]) -> str:
-    configs = (k.config.replace("minimal", "kbench's minimal") + " config" for k in kernels)
+    configs = (k.config.replace("minimal", "kbench's minimal") + config_suffix(k) for k in kernels)
     smp = ("SMP" if k.smp else "not SMP" for k in kernels)
     return ", ".join(map(_distinct, (configs, smp, (_compiler(k.compiler) for k in kernels))))
 

@@ -13,7 +13,7 @@ from kbench.workloads.table import INSERT
 
 def _where(row: Row, kernels: int, *but: str) -> str:
     words = [row.scenario, captions.family(row.family), row.table, *captions.settings(row, *but)]
-    return ", ".join(words + [row.kernel] * (kernels > 1))
+    return ", ".join(filter(None, words + [row.kernel] * (kernels > 1)))
 
 
 def _caveat(row: Row) -> str:
@@ -31,7 +31,7 @@ def steep(rows: list[Row]) -> Iterator[str]:
         yield (
             f"{operation.name} grows faster than linearly, with an exponent of "
             f"{'at least ' * bool(last.over)}{curve.exponent:.1f}: {figures.cost(first)} for "
-            f"{growth.size(first):,} {operation.noun}, and {figures.cost(last)} for "
+            f"{operation.of_size(growth.size(first))}, and {figures.cost(last)} for "
             f"{growth.size(last):,} ({_where(first, kernels, operation.sized_by)}).{culprit}"
         )
 
@@ -82,6 +82,26 @@ def _listeners(rows: list[Row], kernels: int) -> Iterator[str]:
             )
 
 
+def _scripts(rows: list[Row], kernels: int) -> Iterator[str]:
+    """Yield the exponent of each script that is not steep, which has a sentence of its own."""
+    for curve in growth.curves(rows):
+        if curve.operation.runs_programs and curve.exponent is not None and not curve.is_steep:
+            where = _where(curve.rows[0], kernels)
+            yield f"The script grows with an exponent of {curve.exponent:.1f} ({where})."
+
+
+def _holds(rows: list[Row], kernels: int) -> Iterator[str]:
+    """Yield the longest hold of RTNL in each scenario that is about operations."""
+    holds = [r for r in pick(rows) if r.metric.endswith(metrics.HOLD) and r.value]
+    for (scenario, _), own in by(holds, "scenario", "kernel").items():
+        longest = max(own, key=lambda row: row.figure)
+        if scenario in longest.manifest.operations and (held := longest.readings[0][1].functions):
+            yield (
+                f"The longest hold of the RTNL lock is {figures.cost(longest)}, by {min(held)}(), "
+                f"at {longest.size_words} ({_where(longest, kernels)})."
+            )
+
+
 def _tries(rows: list[Row]) -> Iterator[str]:
     """Yield the IPv4 trie's size if the run has no other figure for memory, as in a live run."""
     for row in pick(rows, metric="trie_size") if not pick(rows, metric="memory") else ():
@@ -91,4 +111,5 @@ def _tries(rows: list[Row]) -> Iterator[str]:
 def sentences(rows: list[Row]) -> list[str]:
     kernels = len(by(rows, "kernel"))
     operated = [*_failovers(rows, kernels), *_listeners(rows, kernels), *steep(rows)]
+    operated += [*_scripts(rows, kernels), *_holds(rows, kernels)]
     return [*captions.timed_shares(rows), *operated, *_tries(rows)]

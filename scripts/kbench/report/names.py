@@ -21,7 +21,7 @@ def _facets(row: Row) -> dict[str, str]:
         "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
         "table": row.table,
         **{key: f"{key}={word(value)}" for key, value in row.params.items()},
-        "routes": _size(row.routes),
+        "routes": _size(row.routes) if row.table else row.size_words,
         "function": row.function and f"{row.function}()",
         "pattern": row.pattern,
     }
@@ -58,6 +58,8 @@ class Names:
         size = f"{row.routes:,} " * ("routes" in fixed)
         origin = "synthetic routes" if row.table == "synthetic" else f"routes of {row.table}"
         settings = [fixed[key] for key in row.params if key in fixed]
+        if not row.table:
+            return ", ".join([*[row.size_words] * bool(size), *settings]) or "routes"
         return ", ".join([size + (origin if "table" in fixed else "routes"), *settings])
 
     def sentences(self) -> Iterator[str]:

@@ -32,6 +32,9 @@ _NOTES = {
     "merges those caches with others.",
     metrics.PACKET: "The column packet is the median cost of one packet from the receive path to "
     "the link, with no driver.",
+    metrics.LEFT_OUT: "The column script has the kernel's networking for the script. The column "
+    "left out has all its other work, such as starting programs and reading files.",
+    "script": "A script's time includes starting its programs.",
     metrics.ESTIMATE: "Atomic operations and cache events are for one lookup, in a simulated CPU.",
 }
 
@@ -97,7 +100,7 @@ def footnotes(run: Run, cpus: int) -> list[str]:
     if boots < summary.MIN_BOOTS:
         spread = f"For a 95% interval, use --repeat {summary.MIN_BOOTS} or more." * repeatable
     unit = "" if engine.timed else ", in instructions (insns)"
-    notes = [
+    notes = any(point.table for point in run.points) * [
         f"The column lookup is the median cost of one lookup{unit}. {spread} The MAD, or "
         "median absolute deviation, is the spread between batches of lookups within a boot, and "
         "is not an error bar.",

@@ -11,6 +11,7 @@ from kbench.results.rows import LOOKUP, POINT, Row, by, grouped
 
 GAP = 2
 _KEYS_SHARE = 0.55  # of the width; a table with wider keys is split by the widest
+_SIZES = ("routes", "size")
 
 _Line = tuple[dict[str, str], list[Row]]  # what says which line it is, and its figures
 
@@ -46,7 +47,7 @@ def _keys(row: Row) -> dict[str, str]:
         "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
         "table": row.table,
         **{key: word(value) for key, value in row.params.items()},
-        "routes": f"{row.routes:,}",
+        "routes" if row.table else "size": f"{row.routes:,}",
         "function": row.function,
         "pattern": row.pattern,
     }
@@ -68,11 +69,11 @@ def _figure_columns(lines: list[_Line], cpus: int) -> Iterator[Column]:
     present = {name: metrics.find(name) for line in named for name in line}
     for name in sorted((n for n in present if present[n].column), key=metrics.rank):
         rows = [line.get(name) for line in named]
-        if name.endswith("_waits") and not any(row.value for row in rows if row):
+        if name.endswith(("_waits", metrics.HOLD)) and not any(row.value for row in rows if row):
             continue
         unit = next(row.unit for row in rows if row)
         scale = figures.scale([row.least for row in rows if row and row.is_result], unit)
-        heading = present[name].column.replace("N", "".join(re.findall(r"\d+", name)))
+        heading = re.sub(r"\bN\b", "".join(re.findall(r"\d+", name)), present[name].column)
         yield Column(f"{heading}\n{scale.unit}".strip(), [_cell(row, scale) for row in rows])
     if "memory" in present:
         projected = [totals.on_cpus(rows, cpus) for _, rows in lines]
@@ -91,17 +92,17 @@ def _caption(fixed: dict[str, str]) -> str:
 
 def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
     """Yield tables that fit the width. A key that all the lines share goes into the caption."""
-    order = ["route set", "family", "table", "", "routes", "function", "pattern"]
+    order = ["route set", "family", "table", "", *_SIZES, "function", "pattern"]
     names = sorted(
         {n: 0 for keys, _ in lines for n in keys}, key=lambda n: order.index(n * (n in order))
     )
     cells = {name: [keys.get(name, "") for keys, _ in lines] for name in names}
-    fixed = {n: own[0] for n, own in cells.items() if len(set(own)) == 1 and n != "routes"}
+    fixed = {n: own[0] for n, own in cells.items() if len(set(own)) == 1 and n not in _SIZES}
     keys = [
-        Column(n, own, n in order and n != "routes") for n, own in cells.items() if n not in fixed
+        Column(n, own, n in order and n not in _SIZES) for n, own in cells.items() if n not in fixed
     ]
     if keys[1:] and _width(keys) > _KEYS_SHARE * width:
-        widest = max((k for k in keys if k.heading != "routes"), key=lambda k: k.width).heading
+        widest = max((k for k in keys if k.heading not in _SIZES), key=lambda k: k.width).heading
         for part in grouped(lines, lambda line: line[0].get(widest)).values():
             yield from _laid_out(part, cpus, width)
         return

@@ -39,7 +39,9 @@ class Verdict:
 
 def _kernel(kernel: KernelFacts) -> str:
     changes = [change for change in kernel.changes if change not in kernel.label]
-    config = f"{kernel.config} config, {'SMP' if kernel.smp else 'not SMP'}"
+    config = (
+        f"{kernel.config}{captions.config_suffix(kernel)}, {'SMP' if kernel.smp else 'not SMP'}"
+    )
     label = f"{kernel.label}: " * (not kernel.commit.startswith(f"{kernel.label} "))
     return ", ".join([label + kernel.commit, *changes, kernel.release, config])
 

@@ -30,7 +30,10 @@ COUNTERS = {
     "lookup_indirect_calls": 30,
 }
 MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # which the plugin is compiled with
-MEMORY_TOTALS = ("memory", "memory_after_lookups")
+TABLE_MEMORY, SCRIPT_MEMORY = ("memory", "memory_after_lookups"), "script_memory"
+HOLD = "_rtnl_instructions"  # how the name of an operation's longest hold of RTNL ends
+MEMORY_TOTALS = (*TABLE_MEMORY, SCRIPT_MEMORY)
+LEFT_OUT = "script_left_out"
 TIMED_SHARE = "lookup_timed_share"
 
 
@@ -77,6 +80,8 @@ _RARE = Noise(amount=0.02)
 _MEMORY = Noise(amount=2048)
 # Hash tables get random seeds, and the allocator's path depends on when RCU frees.
 _TABLE_COUNT = Noise(0.01, 25_000)
+# The longest of many holds is often the one in which the allocator had to fetch pages.
+_HOLD = Noise(0.02, 25_000)
 _TABLE_MISSES = Noise(0.25, 2000)
 
 
@@ -108,11 +113,16 @@ def _on_the_table(operation: Operation) -> list[Metric]:
 
     counted = f"The kernel's instructions {to}, with the work that it defers."
     waits = f"The RCU grace periods that the kernel waits for {to}."
+    hold = f"The instructions of the longest single hold of the RTNL lock {to}."
     return [
         Metric(name, SECONDS, f"The wall time {to}.", SLOWER, operation=name),
         Metric(f"{name}_instructions", INSTRUCTIONS, counted, MORE, _TABLE_COUNT, name, name),
         Metric(f"{name}_rcu_waits", COUNT, waits, MORE, EXACT, name, f"{name} waits"),
         count("full_rcu_waits", f"Those of {name}_rcu_waits that are not expedited.", EXACT, True),
+        Metric(name + HOLD, INSTRUCTIONS, hold, MORE, _HOLD, name, f"{name} RTNL"),
+        count(
+            "rtnl_waits", f"Those of {name}_rcu_waits that are under the RTNL lock.", EXACT, True
+        ),
         count("atomics", f"The atomic operations {to}.", Noise(0.05, 200)),
         count("l1_misses", f"The misses in the model's L1 data cache {to}.", _TABLE_MISSES),
         count("l2_misses", f"The misses in the model's L2 cache {to}.", _TABLE_MISSES),
@@ -205,6 +215,11 @@ TABLE = [
     Metric("trie_size", BYTES, "The IPv4 trie's Total size, in /proc/net/fib_triestat.",
            LARGER, heading=HIDDEN, decides=False),
     *(metric for op in OPERATIONS.values() for metric in _on_the_table(op)),
+    Metric(LEFT_OUT, INSTRUCTIONS, "The kernel's other instructions during the script, "
+           "which start programs and read files.", heading="left out"),
+    Metric(SCRIPT_MEMORY, BYTES, "The kernel memory that the script leaves in use.",
+           LARGER, Noise(0.01, 32 << 10), "script"),
+    Metric("script_memory_PART", BYTES, "One of the parts that add up to script_memory."),
     Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
            heading="lock held"),
     Metric("insert_system", SECONDS, "The system time of the insertion, if it is over 50 ms."),

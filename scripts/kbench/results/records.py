@@ -17,6 +17,7 @@ Unit = Literal["ns", "instructions"]  # of a lookup
 NS: Unit = "ns"
 INSTRUCTIONS: Unit = "instructions"
 WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
+NO_TABLE = ""  # in a point of a script alone, whose `routes` is the script's size
 REMOVED = "-"  # in front of a line that only the base has
 
 Setting = bool | int | float | str
@@ -100,8 +101,12 @@ class PointKey(Struct, frozen=True, kw_only=True):
     @property
     def point_name(self) -> str:
         family = "" if self.scenario.startswith(self.family) else self.family
-        words = [self.scenario, family, f"({self.table})", str(self.params)]
-        return f"{' '.join(filter(None, words))}, {self.routes:,} routes"
+        words = [self.scenario, family, self.table and f"({self.table})", str(self.params)]
+        return f"{' '.join(filter(None, words))}, {self.size_words}"
+
+    @property
+    def size_words(self) -> str:
+        return f"size {self.routes:,}" if self.table == NO_TABLE else f"{self.routes:,} routes"
 
 
 class Value(Struct, frozen=True, omit_defaults=True):
@@ -212,6 +217,7 @@ class KernelFacts(Struct, frozen=True, kw_only=True):
     smp: bool
     config: str
     config_digest: str
+    needs: list[str] = field(default_factory=list)  # options that were added for the scenarios
     # Bytes, of the functions that a lookup of the run went through; 0 for one that it lacks.
     code_sizes: dict[str, int] = field(default_factory=dict)
     cmdline: str = ""
@@ -324,6 +330,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     own_scenarios: list[str] = field(default_factory=list)
     # What a scenario is about, where that is not the lookup.
     operations: dict[str, list[str]] = field(default_factory=dict)
+    scripts: dict[str, str] = field(default_factory=dict)  # their text, by SCENARIO/NAME
     variant: Variant | UnsetType = UNSET
     plan: str
     kernels: list[KernelFacts]

@@ -155,6 +155,11 @@ def require_resumable(folder: Path, wanted: Manifest) -> None:
         paths.require_own(folder / POINTS, lambda content: not content)
     elif not _resumes(stored := _manifest(folder), wanted):
         cause = f"{folder} holds a run with other kernels, routes, options or machine settings"
+        edited = (
+            name for name, text in wanted.scripts.items() if stored.scripts.get(name, text) != text
+        )
+        if script := next(edited, ""):
+            cause = f"{script.partition('/')[2]} was edited since the run in {folder}"
         if tools := records.unlike(stored.fingerprint, wanted.fingerprint):
             cause = f"the run in {folder} and this one differ in {', '.join(tools)}"
         raise InputError(cause, "Name another folder with -o, or remove this one.")

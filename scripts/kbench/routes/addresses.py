@@ -63,6 +63,11 @@ def keys(rows: Bytes) -> NDArray[Any]:
     return np.ascontiguousarray(rows).view(f"S{rows.shape[1]}").ravel()
 
 
+def firsts(rows: Bytes) -> Indices:
+    """Return the place at which each distinct row first stands, in order."""
+    return np.sort(np.unique(keys(rows), return_index=True)[1])
+
+
 def numbered(base: Bytes, numbers: NDArray[np.integer[Any]], length: int) -> Bytes:
     """Return the /`length` prefixes with these `numbers`, counted from the aligned `base`."""
     end = length // 8

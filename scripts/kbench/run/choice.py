@@ -1,13 +1,15 @@
 """Choosing the points that reach a patch's code, from the coverage that was measured for each."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
+from kbench.engines.base import Parallelism
 from kbench.host import paths
+from kbench.kernel.spec import Spec
 from kbench.kernel.symbols import function_of
 from kbench.results.kernel_releases import version_order
 from kbench.results.records import REMOVED, CodeChange, Manifest, PointKey, Record
@@ -61,8 +63,29 @@ def _is_fixed(point: Point) -> bool:
     return point.scenario.file != SCENARIOS or is_plain(point.point_key)
 
 
-def options(scenarios: Iterable[str]) -> plan.Options:
-    return plan.Options([str(SCENARIOS), *scenarios], "check")
+def offered(parallelism: Parallelism, own: plan.Options | None = None) -> plan.Plan:
+    """Return the points to choose from, followed by those that the user asks for."""
+    both = filter(None, (plan.Options([str(SCENARIOS)]), own))
+    return functools.reduce(plan.merged, (plan.plan(o, "check", parallelism, False) for o in both))
+
+
+def within_config(whole: plan.Plan, spec: Spec) -> plan.Plan:
+    """Leave out the offered points that would need a kernel with further options."""
+    has = {name for name, value in spec.options.items() if value == "y"}
+    has.update(*(point.scenario.config for point in whole.points if _is_fixed(point)))
+    return replace(whole, points=[p for p in whole.points if has.issuperset(p.scenario.config)])
+
+
+def needs_config(whole: plan.Plan, asked: plan.Plan, manifest: Manifest) -> bool:
+    """Return whether the changed code is best reached by a point that `asked` leaves out."""
+    absent = {name(point.point_key) for point in set(whole.points) - set(asked.points)}
+    for change in manifest.code:
+        files = (coverage().files.get(place.partition(":")[0], {}) for place in change.unbuilt)
+        reaching = [points for functions in files for points in functions.values()]
+        reaching += [_by_function()[f] for f, _ in _wanted(change) if f in _by_function()]
+        if any(points[0] in absent for points in reaching):
+            return True
+    return False
 
 
 def _checked(point: Point, changes: list[CodeChange]) -> Point:

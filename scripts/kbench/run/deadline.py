@@ -8,9 +8,12 @@ from kbench.protocol import HEARTBEAT, PROGRESS, RUNNING, Readings
 from kbench.results import metrics
 from kbench.results.records import Value
 from kbench.run.job import Job
+from kbench.workloads.registry import OPERATIONS
 
 # On an emulator a limit must not depend on the machine. This many take it about a second.
 INSTRUCTIONS_A_SECOND = 50_000_000
+# The plugin does not count a program's own instructions, so a script also gets a limit in time.
+_EMULATED_SLOWDOWN = 5
 
 
 class Overdue(Exception):
@@ -48,7 +51,12 @@ class Deadline:
             return
         (self._out / HEARTBEAT).touch()
         spent = now - self._since if self._timed else int(self._text(PROGRESS) or 0)
-        if spent > self._limit and self._text(RUNNING) == name:
+        seconds = self._job.point.scenario.time_limit
+        if name in OPERATIONS and OPERATIONS[name].runs_programs:
+            if spent > self._limit or now - self._since > _EMULATED_SLOWDOWN * seconds:
+                remedy = "If it was only slow, raise the scenario's time_limit."
+                raise LabError(f"the {name} did not end within its limit of {seconds} s", remedy)
+        elif spent > self._limit and self._text(RUNNING) == name:
             raise Overdue
 
     def values(self, readings: Readings) -> list[Value]:

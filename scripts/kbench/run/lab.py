@@ -14,7 +14,7 @@ from kbench.errors import LabError, WrongAnswer
 from kbench.host import cpus, paths, process
 from kbench.instruments.base import Instrument, Pictures, Taken
 from kbench.kernel.image import Kernel
-from kbench.protocol import ERROR, READINGS, Error, Readings
+from kbench.protocol import ERROR, OUTPUT, READINGS, Error, Readings
 from kbench.results import metrics
 from kbench.results.records import WRONG, Load, Record, Value
 from kbench.run import machine
@@ -46,7 +46,18 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
         raise WrongAnswer(cause)
     if error["route"] is not None:
         cause = f"the kernel refused {job.inputs.routes.prefix(error['route'])}: {cause}"
-    raise LabError(cause, "", console)
+    raise LabError(cause, error["remedy"], "" if error["remedy"] else console)
+
+
+@contextmanager
+def _with_script_output(out: Path) -> Iterator[None]:
+    """Add the end of a script's output to any failure of its lab."""
+    try:
+        yield
+    except LabError as error:
+        if (out / OUTPUT).exists():
+            error.detail = "\n".join(filter(None, [error.detail, process.tail(out / OUTPUT)]))
+        raise
 
 
 @contextmanager
@@ -88,7 +99,7 @@ def measure(
 def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dict[str, Any], str]:
     """Return the fields of the record that come from the boot, and the command line."""
     harness, point = job.harness, job.point
-    with paths.scratch() as out:
+    with paths.scratch() as out, _with_script_output(out):
         own = cpus.for_lab(slot.home if slot else cpu)[: point.cpus]
         request = Boot(
             kernel,

@@ -11,6 +11,7 @@ from typing import Any
 from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
+from kbench.host import paths
 from kbench.results.records import Params
 from kbench.routes import patterns
 from kbench.routes.addresses import FAMILIES
@@ -20,11 +21,12 @@ from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
 from kbench.run import limits
 from kbench.scenarios import catalogue, definitions
-from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC, Scenario
+from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC, Given, Scenario
 from kbench.scenarios.point import Point
+from kbench.scenarios.script_files import ScriptFiles
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse_size
 from kbench.workloads import functions, registry
-from kbench.workloads.base import Parameters
+from kbench.workloads.base import SCRIPT, SETUP, Parameters
 from kbench.workloads.lookups import Lookups
 
 # For each family of a counted run. A fault in 1 of 100,000 lookups passes once in 22,000 runs.
@@ -44,7 +46,15 @@ class Options:
     patterns: str = ""
     functions: str = ""
     seed: int = DEFAULT_SEED
+    setup: str = ""
+    script: str = ""
     like: str = ""  # a suite whose scenarios and sizes replace those of `suite`
+
+    @property
+    def given(self) -> Given:
+        typed = {SETUP: self.setup, SCRIPT: self.script}
+        scripts = {key: str(paths.typed(file).absolute()) for key, file in typed.items() if file}
+        return Given(scripts, bool(self.routes or self.functions or self.patterns))
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,11 @@ class Plan:
     suite: str
     rounds: int = 1  # for a timed engine, with one kernel
     compared_rounds: int = COMPARED_ROUNDS  # and with several
+
+    @property
+    def config(self) -> tuple[str, ...]:
+        """Return the kernel's options that the scenarios need."""
+        return tuple(sorted({option for point in self.points for option in point.scenario.config}))
 
     @property
     def patterns(self) -> dict[str, Pattern]:
@@ -202,19 +217,22 @@ class _Planner:
         # One lab for all the cases: a kernel with one CPU online never waits for RCU.
         shared: dict[str, Any] = {"cpus": max(cases.values(), default=1), "samples": samples}
         shared |= {"scenario": of, "family": of.family, "named": of.operation, "patterns": drawn}
-        shared |= {"most_destinations": self.suite.destinations}
+        shared |= {"most_destinations": self.suite.destinations, "time_limit": of.time_limit}
+        files = ScriptFiles(of)
         usable = [(case, asked) for case in cases if (asked := self._functions(of, case))]
         for table in self._tables(of) if usable else ():
             sizes = self._sizes(of, table)
             for density in self._densities(of):
                 for size in sizes:
                     own = table and catalogue.grown(table, of, size, self._options.seed)
-                    for case, asked in usable:
+                    for written, asked in usable:
+                        case, scripts = files.of_case(written)
                         yield Point(
                             size=size,
                             density=density,
                             table=own,
                             case=case,
+                            scripts=scripts,
                             functions=asked,
                             **shared,
                         )
@@ -233,13 +251,19 @@ class _Planner:
         """Plan one scenario's points. Report those left out, and raise if that is all."""
         name, file = halves[0].name, halves[0].file
         self._gaps = {}
-        with definitions.located(str(file)) if file else nullcontext():
+        with definitions.located(str(file)) if file and file.name else nullcontext():
             points = self._measurable(p for half in halves for p in self._points_of(half))
         for gap in self._gaps.values():
-            if not points and self._options.scenarios:
+            if not points and (self._options.scenarios or file):
                 raise InputError(f"{name} cannot be measured: {gap.cause}", gap.remedy)
             ui.say(f"Leaving out {'part of ' * bool(points)}{name}: {gap.cause}. {gap.remedy}")
         return points
+
+
+def merged(first: Plan, second: Plan) -> Plan:
+    names = [{point.scenario.name for point in own.points} for own in (first, second)]
+    _require_distinct([*names[0], *names[1]], "scenarios")
+    return replace(first, points=first.points + second.points, tables=first.tables + second.tables)
 
 
 def with_extra_lookups(points: list[Point]) -> list[Point]:
@@ -255,9 +279,14 @@ def plan(
 ) -> Plan:
     planner = _Planner(options, default_suite, parallelism, timed)
     chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
-    for word in options.scenarios or planner.suite.scenarios:
-        for half in catalogue.named(word, brief=not timed or planner.suite.name == "verdict"):
-            chosen.setdefault((half.name, half.file), {})[half.family.name] = half
+    brief, given = not timed or planner.suite.name == "verdict", options.given
+    if given.scripts and not (options.scenarios or options.suite):
+        scenarios = catalogue.of_scripts(given)
+    else:
+        words = options.scenarios or planner.suite.scenarios
+        scenarios = [half for word in words for half in catalogue.named(word, brief, given)]
+    for half in scenarios:
+        chosen.setdefault((half.name, half.file), {})[half.family.name] = half
     _require_distinct([name for name, _ in chosen], "scenarios")
     if options.routes and all(of.generator for halves in chosen.values() for of in halves.values()):
         raise InputError("no scenario named uses --routes", "Name ipv4-full or ipv6-full.")
@@ -272,6 +301,6 @@ def plan(
         list(tables.values()),
         options.seed,
         suite.name,
-        1 if options.scenarios or options.sizes else suite.rounds,
+        1 if options.scenarios or options.sizes or given.scripts else suite.rounds,
         COMPARED_ROUNDS if options.sizes else suite.compared_rounds,
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kbench.engines.base import ONE_CPU
+from kbench.errors import InputError
 from kbench.kernel.spec import Spec
 from kbench.results.records import Mode, Variant
 from kbench.run import plan
@@ -37,6 +38,16 @@ class Request:
         return self.repeat or (rounds if self.harness.engine.timed else 1)
 
 
+def of_plan(
+    made: plan.Plan, harness: Harness, specs: list[Spec], mode: Mode, **how: Any
+) -> Request:
+    """Ask for a plan's points, on kernels that have what those need."""
+    if harness.engine.shared and any(point.scripts for point in made.points):
+        cause = f"the {harness.engine.name} engine runs no script, which could change this machine"
+        raise InputError(cause, "Use an engine that boots a kernel: kvm, uml or icount.")
+    return Request(made, harness, [spec.needing(made.config) for spec in specs], mode, **how)
+
+
 def make(
     options: plan.Options, harness: Harness, specs: list[Spec], mode: Mode = Mode.RUN, **how: Any
 ) -> Request:
@@ -44,4 +55,5 @@ def make(
     engine = harness.engine
     suite = _SUITES.get(mode, "quick" if mode is Mode.RUN and not specs[1:] else "verdict")
     cpus = engine.parallelism(specs, how.get("cpu")) if mode in _ON_SEVERAL_CPUS else ONE_CPU
-    return Request(plan.plan(options, suite, cpus, engine.timed), harness, specs, mode, **how)
+    made = plan.plan(options, suite, cpus, engine.timed)
+    return of_plan(made, harness, specs, mode, **how)

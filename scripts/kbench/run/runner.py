@@ -30,6 +30,7 @@ from kbench.run import fingerprint, machine
 from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
 from kbench.scenarios.point import Point
+from kbench.workloads.scripts import RUN
 
 # Given a plan's points, its manifest and the boots that are stored, the points of each stage.
 Stages = Callable[[list[Point], Manifest, list[Record]], Iterable[list[Point]]]
@@ -61,6 +62,9 @@ class Outcome:
         lookups = [v for point in self.points for v in point.values if v.measured is not None]
         if lookups and all(v.value is None for v in lookups):
             raise LabError(lookups[0].reason, "Use destinations that suit the table.")
+        of_scripts = (v for p in self.points for v in p.values if v.metric in RUN.costs)
+        if idle := next((value for value in of_scripts if value.reason), None):
+            raise LabError(idle.reason, "Give a script that changes or uses the network.")
         missing = [f"kernel {label}" for label in self.left_out]
         missing += [f"{n} of the points of {label}" for label, n in self.failed_points.items()]
         if missing:
@@ -159,10 +163,15 @@ def _manifest(request: Request) -> Manifest:
         levels={f.name: f.level for point in plan.points for f in point.functions},
         own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
         operations={p.scenario.name: p.scenario.about for p in plan.points if p.scenario.about},
+        scripts={
+            f"{point.scenario.name}/{point.case[key]}": script.text
+            for point in plan.points
+            for key, script in point.scripts.items()
+        },
         variant=request.variant or msgspec.UNSET,
     )
     asked = [
-        [(spec.name, spec.changes) for spec in request.specs],
+        [(spec.name, spec.changes, spec.needs) for spec in request.specs],
         [
             (p.point_key, p.functions, [pattern.name for pattern in p.patterns], p.samples)
             for p in plan.points

@@ -130,6 +130,7 @@ class Scheduler:
         elif record:
             lookups = [v for v in record.values if v.metric in metrics.MEDIANS and v.value]
             figures = ", ".join(map(_figure, lookups)) or "no lookup was timed"
+            figures = figures if point.loads_routes else "done"
             figures += ", as counted in an earlier run" * record.reused
             ui.say(f"{what}: {figures}")
 
@@ -149,6 +150,8 @@ class Scheduler:
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None
     ) -> tuple[Record, str]:
         repeatable = not (self._harness.engine.timed or self._harness.extras or boot)
+        # A script's count also depends on the programs and the files that it uses.
+        repeatable = repeatable and not job.point.scripts
         if repeatable and self._is_base(kernel) and (kept := count_cache.find(job, kernel)):
             record, cmdline = kept
             return replace(record, kernel=kernel.label, session=session, reused=True), cmdline

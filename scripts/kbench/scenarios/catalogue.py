@@ -19,12 +19,17 @@ from kbench.routes.routeset import RouteSet, generator
 from kbench.scenarios import definitions
 from kbench.scenarios.definitions import Definition
 from kbench.scenarios.sizes import ALL, SUITE
-from kbench.workloads.registry import OPERATIONS
+from kbench.workloads.base import SCRIPT, SETUP
+from kbench.workloads.functions import LOOKUP
+from kbench.workloads.packets import SINGLY
+from kbench.workloads.registry import KEYS, OPERATIONS
+from kbench.workloads.table import INSERT
 
 DEFAULT_SEED = 2017
 SYNTHETIC = "synthetic"
 COMPARED_ROUNDS = 10
 
+_SCRIPT_SIZE = 1000
 # The full view of the articles' day.
 _ARTICLE_SIZE = {"ipv4": 500_000, "ipv6": 40_000}
 
@@ -45,6 +50,7 @@ class Scenario:
     scan_range: list[str] = field(default_factory=list)
     function: list[str] = field(default_factory=list)
     operation: list[str] = field(default_factory=list)
+    config: list[str] = field(default_factory=list)  # the kernel's options that it needs
     samples: int = 0
     time_limit: int = 60  # seconds
 
@@ -61,7 +67,18 @@ class Scenario:
 
     def beside(self, name: str) -> Path:
         """Resolve a path in a scenario's file, which is relative to that file's folder."""
-        return (self.file.parent if self.file else Path()) / paths.typed(name)
+        return (self.file.parent if self.file else paths.ROUTES) / paths.typed(name)
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the command line adds to a scenario."""
+
+    scripts: dict[str, str] = field(default_factory=dict)  # absolute paths, by their keys
+    about_routes: bool = False  # it names a table, a function or a pattern
+
+
+_NOTHING = Given()
 
 
 @functools.cache
@@ -128,8 +145,36 @@ def _require_sound(of: Scenario) -> None:
         raise InputError("scan_range ends before it starts", "Give [first, end], in that order.")
 
 
-def _halves(name: str, definition: Definition, brief: bool, file: Path | None) -> list[Scenario]:
-    fields = dict(definition.get("brief", definition) if brief else definition)
+def _is_script_alone(fields: Definition) -> bool:
+    """Return whether a scenario has a script in each case, and says nothing of a table."""
+    own = {"cases", "family", "sizes", "config", "time_limit", "operation", "brief"}
+    return (
+        fields.get("operation", [SCRIPT]) == [SCRIPT]
+        and fields.keys() <= own
+        and all(
+            SCRIPT in case and all(k in (SETUP, SCRIPT) or k not in KEYS for k in case)
+            for case in fields["cases"]
+        )
+    )
+
+
+def _with_scripts(fields: Definition, given: Given) -> Definition:
+    """Add the scripts of the command line, and say whether a script's lab loads routes."""
+    fields = fields | {
+        "cases": list({Params(case, **given.scripts): 0 for case in fields["cases"]})
+    }
+    if _is_script_alone(fields) and not given.about_routes:
+        return {"family": ["ipv4"], "sizes": [_SCRIPT_SIZE]} | fields | {"operation": [SCRIPT]}
+    if any(SCRIPT in case for case in fields["cases"]):
+        named = fields.get("operation", [LOOKUP])
+        return fields | {"operation": list(dict.fromkeys([*named, SCRIPT, INSERT.name]))}
+    return fields
+
+
+def _halves(
+    name: str, definition: Definition, brief: bool, file: Path | None, given: Given
+) -> list[Scenario]:
+    fields = _with_scripts(definition.get("brief", definition) if brief else definition, given)
     fields.pop("brief", None)
     maker = GENERATORS.get(fields.get("generator", ""))
     families = fields.pop("family", [maker.family.name] if maker else FAMILIES)
@@ -140,14 +185,22 @@ def _halves(name: str, definition: Definition, brief: bool, file: Path | None) -
     return halves
 
 
-def named(word: str, brief: bool = False) -> list[Scenario]:
+def named(word: str, brief: bool = False, given: Given = _NOTHING) -> list[Scenario]:
     """Return a built-in scenario, or those of a TOML file: one for each family."""
     if word.lower().endswith(".toml"):
-        found = definitions.read(Path(word)).items()
-        return [half for name, keys in found for half in _halves(name, keys, brief, Path(word))]
+        found = definitions.read(file := Path(word)).items()
+        return [half for name, keys in found for half in _halves(name, keys, brief, file, given)]
     if word.lower() not in built_in():
         raise unknown("scenario", word, built_in())
-    return _halves(word.lower(), built_in()[word.lower()], brief, None)
+    return _halves(word.lower(), built_in()[word.lower()], brief, None, given)
+
+
+def of_scripts(given: Given) -> list[Scenario]:
+    """Return the scenario of scripts that came with none. A set-up alone is for packets."""
+    fields: Definition = {"cases": [Params()]}
+    if SCRIPT not in given.scripts:
+        fields |= {"sizes": [_SCRIPT_SIZE], "function": [SINGLY]}
+    return _halves(min(given.scripts), fields, False, Path(), given)
 
 
 def grown(table: Table, of: Scenario, size: int, seed: int) -> Table:

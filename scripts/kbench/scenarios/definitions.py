@@ -16,7 +16,7 @@ from kbench.routes.addresses import FAMILIES
 from kbench.routes.generators import DENSITIES, GENERATORS
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_size
 from kbench.workloads import registry
-from kbench.workloads.keys import TEXT, Check, choice, number, typed
+from kbench.workloads.keys import TEXT, Check, choice, matching, number, typed
 
 SYSCTL = "net."  # how the name of such a key starts
 MAX_BYTES = 1 << 20
@@ -77,14 +77,35 @@ def _sysctls(table: Any, start: str = "") -> Definition:
     return found
 
 
+def _variable(value: Any) -> int | str:
+    remedy = "Give a whole number, or a word that has no spaces and is no number."
+    is_number = type(value) is int and value >= 0
+    return value if is_number else matching(r"(?![\d.]+$)[\w.:/,@+-]{1,100}", remedy)(value)  # type: ignore[no-any-return]
+
+
+def _variables(table: Any) -> Definition:
+    remedy = "Write env.RULES = 100, or give a list of values. A name is in capitals."
+    found: Definition = {}
+    for name, value in typed(dict, remedy)(table).items():
+        with located(matching(r"(?!KBENCH_)[A-Z][A-Z0-9_]*", remedy)(name)):
+            found[name] = _each(_variable)(value)
+    return found
+
+
+def _option(value: Any) -> str:
+    word = matching(r"(?i)\w+(=[ym])?", 'Give names such as "CONFIG_VETH".')(value)
+    return f"CONFIG_{word.upper().partition('=')[0].removeprefix('CONFIG_')}"
+
+
 _CASE_KEYS: dict[str, Check] = {
     **{name: _each(check) for name, check in registry.KEYS.items()},
     "sysctl": _sysctls,
+    "env": _variables,
 }
 
 
 def _checked(table: Any, keys: dict[str, Check]) -> Definition:
-    """Check a table's keys. Each sysctl comes out as a key of its own."""
+    """Check a table's keys. Each sysctl and each variable comes out as a key of its own."""
     found: Definition = {}
     for written, value in typed(dict, "Give a table of keys.")(table).items():
         key = written.lower().replace("-", "_")
@@ -94,7 +115,7 @@ def _checked(table: Any, keys: dict[str, Check]) -> Definition:
             raise InputError(f"{key} is given twice", "Keep one.")
         with located(key):
             found[key] = keys[key](value)
-    settings: Definition = found.pop("sysctl", {})
+    settings: Definition = found.pop("sysctl", {}) | found.pop("env", {})
     return found | settings
 
 
@@ -112,6 +133,7 @@ _KEYS: dict[str, Check] = {
     "scan_range": _each(TEXT),
     "function": _each(TEXT),
     "operation": _each(choice([*registry.CALLS, *registry.OPERATIONS])),
+    "config": _each(_option),
     "time_limit": number(1, 86_400),
     "samples": number(1, 1_000_000),
     **_CASE_KEYS,
@@ -124,7 +146,7 @@ def _definition(found: Definition) -> Definition:
     """Turn the setup keys into `cases`: one for each combination of their values."""
     if brief := found.pop("brief", None):
         found["brief"] = _definition(found | brief)
-    keys = [key for key in found if key in _CASE_KEYS or key.startswith(SYSCTL)]
+    keys = [key for key in found if key in _CASE_KEYS or key not in _KEYS]
     shared = {key: found.pop(key) for key in keys}
     sweeps = [shared | case for case in found.pop("case", None) or [{}]]
     if sum(math.prod(map(len, sweep.values())) for sweep in sweeps) > MAX_CASES:
@@ -179,7 +201,9 @@ def _document(path: Path) -> dict[str, Any]:
 def _is_header(key: str, value: Any) -> bool:
     if not isinstance(value, dict) or key.lower() == "case":
         return False
-    return key.lower() != "sysctl" or any(name.lower() in _KEYS for name in value)
+    return key.lower() not in ("sysctl", "env") or any(
+        name.lower() in _KEYS and not name.isupper() for name in value
+    )
 
 
 def read(path: Path) -> dict[str, Definition]:

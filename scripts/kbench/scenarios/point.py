@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from kbench.results.records import Params, PointKey
+from kbench.results.records import NO_TABLE, Params, PointKey
 from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue
@@ -24,7 +24,7 @@ class Point(Parameters):
         return PointKey(
             scenario=self.scenario.name,
             family=self.family.name,
-            table=self.table.name if self.table else SYNTHETIC,
+            table=self.table.name if self.table else SYNTHETIC if self.loads_routes else NO_TABLE,
             routes=self.size,
             params=Params(self.case, density=self.density) if self.density else self.case,
         )

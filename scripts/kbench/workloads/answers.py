@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kbench.errors import WrongAnswer
+from kbench.errors import LabError, WrongAnswer
 from kbench.network import gateways
 from kbench.network.setup import Setup
+from kbench.protocol import LOST_IN_SETUP, Readings
 from kbench.routes import lpm
 from kbench.routes.addresses import IPV4, IPV6, Bytes, Indices
 from kbench.routes.routeset import RouteSet
@@ -43,6 +44,21 @@ class Checked:
     answers: int
     paths: int  # how many of a route's paths were seen, over all routes
     overlooked: int  # that the race explains
+
+
+def require_hits(expected: Expected, file: Path, readings: Readings) -> int:
+    """Check what holds after any set-up, which may reroute: whatever had a route gets through."""
+    routed = expected.found != lpm.MISS
+    lost = np.flatnonzero(routed & (np.fromfile(file, _ANSWER)["hit"] == 0))
+    if len(lost):
+        family = IPV4 if expected.destinations.shape[1] == IPV4.width else IPV6
+        (first,) = family.texts(expected.destinations[lost[:1]])
+        counted = f". The kernel counted {readings['drops']}" * bool(readings["drops"])
+        cause = f"{LOST_IN_SETUP}: {len(lost):,} of {routed.sum():,}, such as {first}{counted}"
+        raise LabError(
+            cause, "Let the set-up accept UDP to every destination, from port 49152 to 9."
+        )
+    return int(routed.sum())
 
 
 class Checker:

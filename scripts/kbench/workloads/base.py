@@ -19,6 +19,7 @@ from kbench.workloads.functions import Case, Function
 from kbench.workloads.keys import Check
 
 ROUTES = "routes"
+SETUP, SCRIPT = "setup", "script"  # the keys that name scripts
 ROUTE_BYTES = 1500  # generous, for a route with its dst and its message
 
 _TEXTS_AT_ONCE = 100_000
@@ -35,11 +36,15 @@ class Operation:
     sized_by: str = ROUTES  # or that key
     limited: bool = True  # whether the lab is ended when it passes the time limit
     usual: bool = False  # every point that has routes has it
+    runs_programs: bool = False  # so that only the kernel's networking is its work
 
     @property
     def costs(self) -> tuple[str, str]:
         """Return the operation's metric on a timed engine, and on one that counts."""
         return self.name, f"{self.name}_instructions"
+
+    def of_size(self, size: int) -> str:
+        return f"size {size:,}" if self.runs_programs else f"{size:,} {self.noun}"
 
     def step(
         self,
@@ -53,6 +58,14 @@ class Operation:
         how = {"limited": self.limited, "essential": essential, "watch_rtnl": watch_rtnl}
         around = {"before": list(before), "after": list(after)}
         return steps.step("operation", name=self.name, measured=measured, **around, **how)
+
+
+@dataclass(frozen=True)
+class Script:
+    """One of the user's scripts, as it was when the run was planned."""
+
+    path: Path
+    text: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,10 +83,17 @@ class Parameters:
     settings: dict[str, int] = field(default_factory=dict)  # the module's, over all others
     most_destinations: int | None = None  # unless it has more routes, or a scan or a trace
     extra_lookups: int = 0  # that a counted lab makes, only to catch a fault that is rare
+    scripts: Mapping[str, Script] = field(default_factory=dict)  # by the key that names each
+    time_limit: int = 60  # seconds
 
     @cached_property
     def setup(self) -> Setup:
         return Setup.of(self.case)
+
+    @property
+    def loads_routes(self) -> bool:
+        """Return False if the point is about a script alone, whose size is then no table's."""
+        return [*self.named] != [SCRIPT]
 
     def number(self, key: str, default: int = 0) -> int:
         return int(self.case.get(key, default))
@@ -154,7 +174,9 @@ class Workload:
     def asks_for(self, operation: Operation) -> bool:
         if operation.key:
             return bool(self.point.case.get(operation.key))
-        return operation.usual or operation.name in self.point.named
+        # A script may change the table, after which only the insertion is sure to make sense.
+        is_usual = operation.usual and not self.point.case.keys() & {SETUP, SCRIPT}
+        return is_usual or operation.name in self.point.named
 
     @property
     def asked(self) -> list[Operation]:

@@ -14,7 +14,7 @@ class Delete(Workload):
 
     def asks_for(self, operation: Operation) -> bool:
         """Skip deletion after a failover, which leaves other routes than were inserted."""
-        return not self.point.setup.repair
+        return super().asks_for(operation) and not self.point.setup.repair
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         file = replace.FILE if replace.REPLACE.name in self.point.named else "routes"

@@ -1,5 +1,6 @@
 """The checks of a scenario's values. Each returns the value as it is stored, or raises."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -40,6 +41,20 @@ def typed(kind: type, remedy: str) -> Check:
         return value
 
     return check
+
+
+def matching(pattern: str, remedy: str) -> Check:
+    def check(value: Any) -> Any:
+        if not (isinstance(value, str) and re.fullmatch(pattern, value, re.ASCII)):
+            raise InputError(f"{value!r} is not allowed", remedy)
+        return value
+
+    return check
+
+
+def is_variable(key: str) -> bool:
+    """Return whether a key of a case is one of `env`, which scripts get. No other has capitals."""
+    return key[0].isupper()
 
 
 FLAG = typed(bool, "Give true or false, with no quotes.")

@@ -1,6 +1,6 @@
 """Looking destinations up, by each function of a point under each of its patterns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -10,13 +10,13 @@ import numpy as np
 from kbench.errors import InputError
 from kbench.network import netlink
 from kbench.protocol import Readings, Settings, Step
-from kbench.routes import lpm, patterns
-from kbench.routes.addresses import IPV6
+from kbench.routes import addresses, lpm, patterns
+from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.patterns import Pattern
-from kbench.routes.routeset import generator
-from kbench.workloads import keys, slices, steps, table
+from kbench.routes.routeset import RouteSet, generator
+from kbench.workloads import answers, keys, slices, steps, table
 from kbench.workloads.answers import Checker
-from kbench.workloads.base import Figure, Inputs, Outcome, Parameters, Workload
+from kbench.workloads.base import SETUP, Figure, Inputs, Outcome, Parameters, Workload
 from kbench.workloads.functions import Function
 
 _MOST_SAMPLES, _LARGEST_BATCH = 1_000_000, 1024  # the module's limits
@@ -41,6 +41,8 @@ class Lookups(Workload):
     keys: ClassVar = {
         "readers": keys.number(1, 256, keys.ALL),
         "churn": keys.number(0, 10_000_000),  # 0 measures as under churn, with an idle writer
+        "flows": keys.number(1, patterns.MIN_DESTINATIONS),
+        "iif": keys.matching(r"[A-Za-z][\w.-]{0,14}", "Give the name of a link."),
     }
     is_wanted = True
 
@@ -48,6 +50,7 @@ class Lookups(Workload):
         super().__init__(point)
         self._readers = point.number("readers")
         self._churn = point.number("churn") if "churn" in point.case else None
+        self._is_set_up = SETUP in point.case
         self._churned = np.zeros(0, np.intp)
         self.lookups: list[Lookup] = []
         self._skipped: list[Figure] = []  # those that have too few destinations to time
@@ -55,7 +58,28 @@ class Lookups(Workload):
     def conflict(self) -> InputError | None:
         if self._readers and self._churn is not None:
             return InputError("churn has one reader of its own", "Drop readers.")
+        if "iif" in self.point.case and not self._is_set_up:
+            return InputError("iif names a link that a script must make", "Add setup, or drop iif.")
         return None
+
+    def refusal(self, routes: Callable[[], RouteSet], seed: int) -> InputError | None:
+        wanted = self.point.number("flows")
+        for pattern in self.point.patterns if wanted else ():
+            if (found := len(addresses.firsts(self._drawn(pattern, routes(), seed)))) < wanted:
+                cause = f"each flow needs a destination, and {pattern.name} has {found:,}"
+                return InputError(cause, "Ask for fewer flows, or use --pattern random.")
+        return None
+
+    def _drawn(self, pattern: Pattern, routes: RouteSet, seed: int) -> Bytes:
+        """Return a pattern's destinations. With `flows`, only those of the first so many."""
+        drawn, point = pattern.drawn(routes, seed), self.point
+        if flows := point.number("flows"):
+            drawn = patterns.forwardable(point.family, drawn)
+            found = addresses.keys(drawn)
+            return drawn[np.isin(found, found[addresses.firsts(drawn)[:flows]])]
+        if point.most_destinations and (pattern.shuffled or pattern.name == "repeat"):
+            return drawn[: max(point.most_destinations, point.size)]
+        return drawn
 
     @property
     def cpus(self) -> int:
@@ -97,9 +121,7 @@ class Lookups(Workload):
 
     def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
         point, file = self.point, f"destinations-{number}"
-        drawn = pattern.drawn(inputs.routes, inputs.seed)
-        if point.most_destinations and (pattern.shuffled or pattern.name == "repeat"):
-            drawn = drawn[: max(point.most_destinations, point.size)]
+        drawn = self._drawn(pattern, inputs.routes, inputs.seed)
         kept = table.answerable(point, patterns.unicast(point.family, drawn))
         missing = inputs.destinations(file, kept).found == lpm.MISS
         usable = kept[missing == ("time_misses" in pattern.settings)]
@@ -112,6 +134,8 @@ class Lookups(Workload):
         sampling, count = self._sampling(inputs, pattern, len(usable))
         for function in functions:
             settings = table.flow(point, function) | function.sampled(sampling)
+            if function.forwards and "iif" in point.case:
+                settings["iif"] = str(point.case["iif"])
             yield Lookup(function, pattern.name, file, settings, count, len(drawn))
 
     def _write_churned(self, inputs: Inputs) -> None:
@@ -141,8 +165,9 @@ class Lookups(Workload):
             }
             for lookup in self.lookups
         ]
-        yield steps.step("lookups", jobs=jobs, churn_rate=self._churn)
-        if not inputs.timed and (batches := point.extra_lookups // _LARGEST_BATCH):
+        yield steps.step("lookups", jobs=jobs, churn_rate=self._churn, is_set_up=self._is_set_up)
+        batches = point.extra_lookups // _LARGEST_BATCH
+        if batches and not (inputs.timed or self._is_set_up):
             yield table.answer(point, inputs, "extra", batch=_LARGEST_BATCH, count=batches)
         if count := point.number("exceptions"):
             yield steps.step("expect_exceptions", count=count)
@@ -158,6 +183,9 @@ class Lookups(Workload):
                 continue
             function = lookup.function
             expected = inputs.expected[lookup.destinations].of(function, readings["missing"])
+            if self._is_set_up:
+                total.answers += answers.require_hits(expected, out / f"{number}.answers", readings)
+                continue
             checked = checker.check(
                 expected, out / f"{number}.answers", bool(self._churn), function.answers_by_mac
             )

@@ -7,8 +7,10 @@ from kbench.workloads.base import Parameters, Workload
 
 _LISTED = [
     "table:Table",
+    "scripts:SetUp",
     "lookups:Lookups",
     "dump:Dump",
+    "scripts:Measured",
     "replace:Replace",
     "expiry:Expiry",
     "delete:Delete",
@@ -32,4 +34,4 @@ def of(point: Parameters) -> list[Workload]:
     wanted = [workload for kind in WORKLOADS if (workload := kind(point)).is_wanted]
     bare = [workload for workload in wanted if not workload.uses_routes]
     about = {*point.named, *(op.name for w in wanted for op in w.asked if not op.usual)}
-    return bare if bare and about <= {op.name for w in bare for op in w.asked} else wanted
+    return bare if about and about <= {op.name for w in bare for op in w.asked} else wanted

@@ -15,7 +15,15 @@ from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.routeset import MAX_ROUTES, RouteSet, generator
 from kbench.workloads import functions, keys, steps
 from kbench.workloads.answers import Checker
-from kbench.workloads.base import ROUTE_BYTES, Inputs, Operation, Outcome, Parameters, Workload
+from kbench.workloads.base import (
+    ROUTE_BYTES,
+    SETUP,
+    Inputs,
+    Operation,
+    Outcome,
+    Parameters,
+    Workload,
+)
 from kbench.workloads.functions import USUAL_LEVELS, Function
 
 INSERT = Operation("insert", "insert the routes", limited=False, usual=True)
@@ -41,6 +49,17 @@ def flow(point: Parameters, function: Function) -> Settings:
         "function": function.name,
         **topology.flow(point.family, point.setup, function.forwards),
     }
+
+
+def _checks_sources(point: Parameters) -> bool:
+    """Return whether the kernel may look a packet's source up, as a reverse path filter does."""
+    return any(key == SETUP or key.endswith(".rp_filter") for key in point.case)
+
+
+def _has_entrance(point: Parameters, inputs: Inputs) -> bool:
+    return SETUP in point.case or any(
+        function.forwards for function in (_cover_function(point, inputs), *point.functions)
+    )
 
 
 def _cover_function(point: Parameters, inputs: Inputs) -> Function:
@@ -117,6 +136,9 @@ class Table(Workload):
     }
     operations = (INSERT,)
 
+    def asks_for(self, operation: Operation) -> bool:
+        return True
+
     def conflict(self) -> InputError | None:
         point, setup, exceptions = self.point, self.point.setup, self.point.number("exceptions")
         writers = max(point.number("writers"), point.number("table_writers"))
@@ -141,7 +163,7 @@ class Table(Workload):
             routes.family, self.point.patterns[0].destinations(routes, seed)
         )
         hits = drawn[np.flatnonzero(lpm.match(routes, drawn) != lpm.MISS)]
-        return hits[np.sort(np.unique(addresses.keys(hits), return_index=True)[1])]
+        return hits[addresses.firsts(hits)]
 
     def refusal(self, routes: Callable[[], RouteSet], seed: int) -> InputError | None:
         point, wanted = self.point, self.point.number("exceptions")
@@ -164,6 +186,7 @@ class Table(Workload):
         point, setup = self.point, self.point.setup
         return {
             "objects": setup.objects,
+            "link_numbers": _checks_sources(point),
             "sync_mem": "net.ipv4.fib_sync_mem" in point.case,
             "exceptions": point.number("exceptions"),
             "l3mdev": setup.vrfs and setup.vrf_by == "l3mdev",
@@ -184,10 +207,8 @@ class Table(Workload):
 
     def links(self, inputs: Inputs) -> list[bytes]:
         point, kind = self.point, link_kind(self.point, inputs)
-        forwards = any(f.forwards for f in (_cover_function(point, inputs), *point.functions))
-        entrances = topology.entrance_messages(
-            point.setup, forwards and not point.setup.in_vrf, kind
-        )
+        for_main = _has_entrance(point, inputs) and not point.setup.in_vrf
+        entrances = topology.entrance_messages(point.setup, for_main, kind, _checks_sources(point))
         return topology.link_messages(kind=kind) + entrances
 
     def neighbours(self) -> list[bytes]:
@@ -212,6 +233,8 @@ class Table(Workload):
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         point = self.point
         self._write_routes(inputs)
+        if _checks_sources(point) and _has_entrance(point, inputs):
+            yield steps.request(topology.way_back(point.family, point.setup), "the route back")
         yield steps.step("listen", count=point.number("listeners"))
         yield steps.step("read_empty_memory", files=["routes", COVER, "vrf-routes", "exceptions"])
         yield steps.request(policy(point), "a rule or a next hop")

@@ -16,6 +16,7 @@
 
 #include "marks.h"
 #include "qemu.h"
+#include "rtnl.h"
 #include "threads.h"
 
 #define KERNEL_CODE	0xffffffff80000000
@@ -35,13 +36,16 @@ static struct cpu {
 	struct node *before;	/* the one that led to it */
 	enum ending ending;	/* of the block there */
 	struct node *caller;	/* in an operation, of the next block */
+	uint64_t thread;	/* in an operation, the stack that it last used */
 } cpus[MAX_CPUS];
 
 int qemu_plugin_version;
 
 static uint64_t plugin;
+static const char *folder;
 static FILE *out, *progress;
-static bool armed, in_run, in_operation;
+static bool armed, in_run, in_operation, seeks_rtnl;
+static uint64_t rtnl;	/* the mutex's address */
 static uint64_t executed, reported;	/* instructions, in this operation */
 static enum phase phase;
 static uint64_t batches[PHASES];
@@ -138,11 +142,37 @@ static void on_block(unsigned int number, void *data)
 	}
 	enter(cpu, caller, block);
 	cpu->node->whole_runs[phase]++;
+	rtnl_visit(cpu->thread, cpu->node);
+}
+
+static FILE *open_in_folder(const char *name, const char *mode)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	return fopen(path, mode);
+}
+
+/* The lab has copied its symbols out before its first operation. */
+static void learn_rtnl(uint64_t address)
+{
+	FILE *kallsyms = open_in_folder("kallsyms", "r");
+
+	seeks_rtnl = false;
+	if (!kallsyms)
+		return;
+	if (rtnl_find_unlocking(kallsyms))
+		rtnl = address;
+	fclose(kallsyms);
 }
 
 /* QEMU may show an atomic operation as a load and a store. A CPU asks for its line only once. */
 static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *atomic)
 {
+	if (seeks_rtnl && address >= KERNEL_CODE)
+		learn_rtnl(address);
+	if (atomic && address == rtnl && in_operation)
+		rtnl_touch(cpus[cpu].thread, atomic);
 	if (cpus[cpu].node)
 		caches_access(cpu, address, 1 << qemu_plugin_mem_size_shift(access),
 			      atomic || qemu_plugin_mem_is_store(access),
@@ -164,9 +194,11 @@ static void on_frame(unsigned int number, uint32_t access, uint64_t address, voi
 		return;
 	if (block->ending == RETURNS || cpu->ending == ENDS_INTERRUPT) {
 		cpu->caller = threads_return(address);
+		cpu->thread = address >> STACK_SHIFT;
 		cpu->ending = GOES_ON;
 	} else if (block->ending == CALLS && qemu_plugin_mem_is_store(access)) {
 		cpu->caller = threads_call(address, block);
+		cpu->thread = address >> STACK_SHIFT;
 	}
 }
 
@@ -191,8 +223,9 @@ static void begin(bool operation)
 
 static void end(void)
 {
-	fprintf(out, "@%s %lu %lu\n", in_run ? "run" : "operation", batches[EMPTY],
-		batches[COUNTED]);
+	fprintf(out, "@%s %lu %lu %d\n", in_run ? "run" : "operation", batches[EMPTY],
+		batches[COUNTED], rtnl != 0);
+	rtnl_clear();
 	stacks_write_and_clear(out);
 	fflush(out);
 	memset(cpus, 0, sizeof(cpus));
@@ -211,6 +244,8 @@ static void on_mark(unsigned int number, void *data)
 		begin(mark->which == KB_MARK_OPEN);
 	} else if (mark->which == KB_MARK_CLOSE) {
 		end();
+	} else if (mark->which == KB_MARK_RTNL) {
+		seeks_rtnl = !rtnl;
 	} else if (!in_run) {
 		return;
 	} else if (mark->which == KB_MARK_END) {
@@ -284,20 +319,13 @@ static void watch(QEMU_RESET_PARAMS)
 	qemu_plugin_register_vcpu_tb_trans_cb(plugin, on_translation, NULL);
 }
 
-static FILE *create(const char *folder, const char *name)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/%s", folder, name);
-	return fopen(path, "w");
-}
-
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 {
 	if (argc != 1 || strncmp(argv[0], "out=", 4))
 		return -1;
-	out = create(argv[0] + 4, "counts");
-	progress = create(argv[0] + 4, "progress");
+	folder = strdup(argv[0] + 4);
+	out = open_in_folder("counts", "w");
+	progress = open_in_folder("progress", "w");
 	plugin = id;
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation, NULL);
 	return out && progress ? 0 : -1;

@@ -55,12 +55,14 @@ static void write_counts(FILE *out, const struct node *node, enum phase phase)
 
 /*
  * The sizes of its instructions; it, its caller, its address and its visits;
+ * its visits under the RTNL lock, and those in the longest hold of that lock;
  * the counts of empty batches, and then the others.
  */
 static void write_node(FILE *out, const struct node *node)
 {
-	fprintf(out, "%s %lu %lu %lu %lu", node->block->sizes, (uintptr_t)node,
-		(uintptr_t)node->caller, node->block->address, node->visits);
+	fprintf(out, "%s %lu %lu %lu %lu %lu %lu", node->block->sizes, (uintptr_t)node,
+		(uintptr_t)node->caller, node->block->address, node->visits,
+		node->locked_visits, node->longest_visits);
 	write_counts(out, node, EMPTY);
 	write_counts(out, node, COUNTED);
 	fputc('\n', out);

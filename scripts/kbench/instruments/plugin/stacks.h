@@ -14,6 +14,9 @@ struct node {
 	const struct block *block;
 	struct node *after;	/* the one that followed it last, which is tried first */
 	uint64_t visits;	/* in the phase COUNTED */
+	/* Those under the RTNL lock: in all, in the hold that goes on, and in the longest. */
+	uint64_t locked_visits, hold_visits, longest_visits;
+	struct node *next_in_hold, *next_in_longest;
 	int64_t whole_runs[PHASES];	/* each of which adds the block's own counts */
 	struct node *chain;
 	int64_t counts[PHASES][COUNTERS];	/* all the rest */

@@ -10,7 +10,6 @@
 
 #include "threads.h"
 
-#define STACK_SHIFT	14	/* the kernel aligns a stack to its size */
 #define MAX_DEPTH	128
 #define BUCKETS		1021
 

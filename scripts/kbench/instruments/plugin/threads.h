@@ -4,6 +4,8 @@
 
 #include "stacks.h"
 
+#define STACK_SHIFT	14	/* the kernel aligns a stack to its size */
+
 /* @slot is where the return address lies. Both return the caller of the code that follows. */
 struct node *threads_call(uint64_t slot, const struct block *block);
 struct node *threads_return(uint64_t slot);

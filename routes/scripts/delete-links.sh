@@ -1,0 +1,2 @@
+# Deletes the spare links at once.
+ip link delete group 7

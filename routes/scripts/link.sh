@@ -1,0 +1,2 @@
+# One link, for another script to work on.
+ip link add lan up type dummy

@@ -1,0 +1,80 @@
+"""The user's own scripts: one that sets the lab up, and one that is measured."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from kbench.network import topology
+from kbench.protocol import Step
+from kbench.workloads import keys, steps
+from kbench.workloads.base import SCRIPT, SETUP, Inputs, Operation, Parameters, Script, Workload
+
+RUN = Operation(SCRIPT, "run the script", noun="size", key=SCRIPT, runs_programs=True)
+BEFORE, AFTER = "before the script", "after the script"  # readings of the memory
+
+_PROGRAMS_BYTES, _BYTES_FOR_EACH = 256 << 20, 4000
+_WITHOUT_SHEBANG = ["/bin/bash", "-e"]
+
+
+def _command(script: Script) -> list[str]:
+    """Read the first line as the kernel would, so that the file need not be executable."""
+    first = script.text.partition("\n")[0]
+    named = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else []
+    return [*(named or _WITHOUT_SHEBANG), str(script.path)]
+
+
+def _environment(point: Parameters) -> dict[str, str]:
+    own: dict[str, object] = {"KBENCH_SIZE": point.size, "KBENCH_FAMILY": point.family.name}
+    if point.loads_routes:
+        own |= {
+            "KBENCH_IN": topology.entrance(point.setup.table),
+            "KBENCH_OUT": topology.LINK,
+            "KBENCH_TABLE": point.setup.table,
+        }
+    variables = {key: value for key, value in point.case.items() if keys.is_variable(key)}
+    return {name: str(value) for name, value in (variables | own).items()}
+
+
+def _running(point: Parameters, key: str) -> Step:
+    script = point.scripts[key]
+    return steps.step(
+        "script",
+        name=str(point.case[key]),
+        command=_command(script),
+        folder=str(script.path.parent),
+        environment=_environment(point),
+        limit_s=point.time_limit,
+    )
+
+
+class SetUp(Workload):
+    """Gets the lab ready for both scripts, and runs the first."""
+
+    keys: ClassVar = {SETUP: keys.TEXT}
+    uses_routes = False
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.point.case.keys() & {SETUP, SCRIPT})
+
+    @property
+    def memory_bytes(self) -> int:
+        return _PROGRAMS_BYTES + _BYTES_FOR_EACH * self.point.size * (not self.point.loads_routes)
+
+    def steps(self, inputs: Inputs) -> Iterator[Step]:
+        places = {
+            inputs.file(key, script.text.encode()): str(script.path)
+            for key, script in self.point.scripts.items()
+        }
+        yield steps.step("prepare_scripts", places=places)
+        if SETUP in places:
+            yield _running(self.point, SETUP)
+
+
+class Measured(Workload):
+    keys: ClassVar = {SCRIPT: keys.TEXT}
+    operations = (RUN,)
+    uses_routes = False
+
+    def steps(self, inputs: Inputs) -> Iterator[Step]:
+        before, after = (steps.step("read_script_memory", moment=m) for m in (BEFORE, AFTER))
+        yield RUN.step(_running(self.point, SCRIPT), [before], [after])
