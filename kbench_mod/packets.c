@@ -40,10 +40,20 @@ static u16 link_select_queue(struct net_device *dev, struct sk_buff *packet,
 	return raw_smp_processor_id() % dev->real_num_tx_queues;
 }
 
+static int link_change_carrier(struct net_device *dev, bool on)
+{
+	if (on)
+		netif_carrier_on(dev);
+	else
+		netif_carrier_off(dev);
+	return 0;
+}
+
 static const struct net_device_ops link_ops = {
 	.ndo_start_xmit = link_xmit,
 	.ndo_select_queue = link_select_queue,
 	.ndo_set_mac_address = eth_mac_addr,
+	.ndo_change_carrier = link_change_carrier,
 };
 
 /*
@@ -56,6 +66,7 @@ static void link_setup(struct net_device *dev)
 	eth_hw_addr_random(dev);
 	dev->netdev_ops = &link_ops;
 	dev->needs_free_netdev = true;
+	dev->max_mtu = 0;
 	dev->flags &= ~IFF_MULTICAST;
 	dev->flags |= IFF_NOARP;
 	dev->priv_flags |= IFF_NO_QUEUE;

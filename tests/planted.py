@@ -18,6 +18,7 @@ IPV4_DELETE = ("net/ipv4/fib_trie.c", "\tfib_release_info(fa_to_delete->fa_info)
 IP_FORWARD = ("net/ipv4/ip_forward.c", "\tif (skb->pkt_type != PACKET_HOST)\n")
 FIB_ALIAS = ("net/ipv4/fib_lookup.h", "\tstruct rcu_head\t\trcu;\n")
 KEY_VECTOR = ("net/ipv4/fib_trie.c", "\tunsigned char pos;\t\t/* 2log(KEYLENGTH) bits needed */\n")
+NEW_NEIGHBOUR = ("net/core/neighbour.c", "\tn = neigh_alloc(tbl, dev, flags, exempt_from_gc);\n")
 NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")
 
 

@@ -111,3 +111,29 @@ INDIRECT_LOOKUP = [
 INDIRECT_RULES = [
     ("net/core/fib_rules.c", "INDIRECT_CALL_INET(f, f2, f1, __VA_ARGS__)", "f(__VA_ARGS__)")
 ]
+# 4ce5dc9316de: a dump of IPv4 routes takes RTNL again.
+LOCKED_DUMP = [
+    ("net/ipv4/fib_frontend.c", ".rtnl_held = false,", ".rtnl_held = true,"),
+    ("net/ipv4/fib_frontend.c", "RTNL_FLAG_DUMP_UNLOCKED | RTNL_FLAG_DUMP_S", "RTNL_FLAG_DUMP_S"),
+]
+# 33f611cf7d52: each new IPsec policy walks all the others again.
+WALK_THE_POLICIES = [
+    (
+        "net/xfrm/xfrm_policy.c",
+        "pol->pos = xfrm_gen_pos(net);",
+        "pol->pos = xfrm_gen_pos_slow(net);",
+    ),
+    (
+        "net/xfrm/xfrm_policy.c",
+        "static u32 xfrm_gen_pos(",
+        "static __maybe_unused u32 xfrm_gen_pos(",
+    ),
+]
+# "seg6: reallocate the skb head on L2 encapsulation only when needed".
+COPY_ONLY_IF_NEEDED = [
+    (
+        "net/ipv6/seg6_iptunnel.c",
+        "pskb_expand_head(skb, skb->mac_len, 0, GFP_ATOMIC) < 0",
+        "skb_cow_head(skb, skb->mac_len) < 0",
+    )
+]

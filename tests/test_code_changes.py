@@ -7,13 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from kbench.cli import coverage
+from kbench.engines.base import ONE_CPU
 from kbench.errors import InputError
 from kbench.instruments import tracing
 from kbench.judge import coverage as judged_coverage
 from kbench.kernel import commits, machine_code, mail, objects, source_diff, unbuilt
 from kbench.report import code as report_code
 from kbench.results.records import CodeChange, Hunk
-from kbench.run import choice, plan
+from kbench.run import choice
 from support import command, git
 
 SOURCE = """\
@@ -191,7 +192,7 @@ def test_the_point_whose_lookups_run_a_function_comes_first_and_the_rest_add_lin
 
 
 def test_the_map_names_only_points_that_exist_and_leads_to_rules():
-    points = plan.plan(choice.options([]), "check", timed=False).points
+    points = choice.offered(ONE_CPU).points
     files = choice.coverage().files.values()
     named = {point for own in files for listed in own.values() for point in listed}
     assert named <= {choice.name(point.point_key) for point in points}

@@ -80,12 +80,15 @@ class Lab:
     def _build_network(self) -> None:
         sysctls = Sysctls(self.job["sysctls"], self.job["shared"])
         netlink.patient = self.family == "ipv6" and "long_sends" in self.missing
+        if not self.job["shared"]:
+            procfs.make_room_for_flows()
         if "link_numbers" in self.missing:
             namespaces.enter()
             quirks.use_up_numbers(self.job["links"], self.beat)
         namespaces.enter()
         self.route_limit = procfs.route_limit()
         procfs.become_router(self.family)
+        procfs.keep_flows()
         self.sock = netlink.connect()
         self.request(quirks.link_messages(self.job["links"], self.missing), "a link or a VRF")
         self.request(self.job["neighbours"], "a neighbour")

@@ -19,7 +19,7 @@ _NO_PROGRAM = re.compile(
 _NO_FEATURE = re.compile(
     r"^.*(Unknown device type|(Protocol|Operation|family) not supported|kind is unknown|"
     r"Could not process rule: No such file|encapsulation type not supported|"
-    r"CONFIG_\w+ is not enabled|Cannot open netlink socket).*$",
+    r"CONFIG_\w+ is not enabled|Cannot open netlink socket|cache initialization failed).*$",
     re.MULTILINE | re.IGNORECASE,
 )
 _CONFIG_REMEDY = (

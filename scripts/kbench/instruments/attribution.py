@@ -30,7 +30,7 @@ _NETWORKING = re.compile(
     r"\w*sys_(send|recv)(to|from|m?msg)|\w*sys_(socket|bind|connect|listen|accept4?|shutdown)|"
     r"\w*sys_([gs]etsockopt|getsockname)|sock_(ioctl|close|poll|(read|write)_iter|splice_\w+)|"
     r"copy_net_ns|netns_install|net_[rt]x_action|tun_chr_\w+|netdev_(show|store)|"
-    r"proc_sys_call_handler|(?!kernfs|sysfs)\w+_seq_(start|next|show)"
+    r"(?!kernfs|sysfs)\w+_seq_(start|next|show)"
 )
 # The C library makes these calls by itself, when it looks for a name service.
 _OF_ANY_PROGRAM = re.compile(r"\w*sys_(socket|connect)|sock_close")
@@ -45,14 +45,20 @@ _LEFT_BY_PROGRAMS = re.compile(
     r"process_timeout|delayed_work_timer_fn|(idle_worker|pool_mayday)_timeout|idle_cull_fn|"
     r"flush_memcg_stats_dwork|clocksource_watchdog|tsc_\w+|mce_timer_fn|toggle_allocation_gate|"
     r"kfree_rcu_monitor|fill_page_cache_func|sync_rcu_\w+|wait_rcu_exp_gp|rcu_sr_normal_\w+|"
-    r"rcu_barrier_callback|wakeme_after_rcu|rcu_tasks_\w+|call_rcu_tasks_\w+"
+    r"rcu_barrier_callback|wakeme_after_rcu|rcu_tasks_\w+|call_rcu_tasks_\w+|"
+    r"free_task|put_pid\w*|sched_\w+|inode_free_by_rcu|delayed_vfree_work|vfree_atomic|"
+    # A callback that only frees memory does not show whose that was.
+    r"kmem_cache_free|kv?free|kfree_rcu_work|__call_rcu_common|call_rcu"
 )
 # These lead from RCU, a timer or a workqueue to a callback, and run for every one of them.
 _DISPATCHING = re.compile(
     r"_*(rcu|raw_spin|x86|local_bh|cond_resched|pv_queued|timer|mod_timer|queue_work|pwq|wq|"
     r"worker|move_linked|assign_work|kick_pool|set_work|strscpy|sized_strscpy|sched_clock|"
-    r"native|raise_softirq|invoke_rcu|check_cpu|print_cpu|do_softirq|srso|its)_?\w*"
+    r"native|raise_softirq|invoke_rcu|check_cpu|print_cpu|do_softirq|srso|its|swake_up|wake_up|"
+    r"complete|strnlen|list_|do_nocb|lock_timer|enqueue_timer|calc_wheel|radix_tree|idr_find|"
+    r"queue_delayed|clear_pending|irq_entries)\w*"
 )
+_SYSCTL = "proc_sys_call_handler"
 _FULL_WAITS, _EXPEDITED = {"synchronize_rcu", "rcu_barrier"}, "synchronize_rcu_expedited"
 _WAITS = {*_FULL_WAITS, _EXPEDITED}
 _LEAST_SHARE = 0.001  # of the instructions, for a function's own to be stored
@@ -74,6 +80,8 @@ def _root(stack: Stack) -> str:
     if not stack or _BY_CHANCE.fullmatch(name := stack[-1]):
         return ""
     if _NETWORKING.fullmatch(name) or _DEFERRED.fullmatch(name):
+        return name
+    if name == _SYSCTL and "vfs_write" in stack:  # any program may read one
         return name
     if not _DEFERRED.fullmatch(root := _root(stack[:-1])):
         return root
@@ -147,8 +155,8 @@ def values(operation: Operation, section: Section) -> Iterator[Value]:
         return
     left_out = (int(both[1][0]) for s, both in section.counts.items() if not _is_networking(s))
     yield metrics.value(f"{name}_left_out", sum(left_out))
-    roots = set(map(_root, section.counts))
-    if any(_NETWORKING.fullmatch(root) and not _OF_ANY_PROGRAM.fullmatch(root) for root in roots):
+    roots = {root for root in map(_root, section.counts) if not _OF_ANY_PROGRAM.fullmatch(root)}
+    if _SYSCTL in roots or any(map(_NETWORKING.fullmatch, roots)):
         yield from _of_work(name, section, _is_networking)
     else:
         reason = "the script asked the kernel for no networking, so there is nothing to count"

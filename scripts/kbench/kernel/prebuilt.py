@@ -81,6 +81,8 @@ def modules(parts: Parts, names: list[str]) -> list[Path]:
             raise InputError(f"{parts.name} lacks its module {name}", _NO_MODULE)
         if name not in files:
             needs = process.output([which("modinfo") or "modinfo", "--field=depends", file])
+            # libcrc32c asks for its algorithm by an alias, and so does not depend on it.
+            needs += ",crc32c_generic" * (name == "libcrc32c" and "crc32c_generic" in places)
             for other in needs.replace(",", " ").split():
                 add(other)
             files[name] = file

@@ -115,6 +115,22 @@ def become_router(family: str) -> None:
         Path("/proc/sys/net", family, "conf", name).write_text(str(value))
 
 
+def _write_if_there(name: str, value: int) -> None:
+    if (file := Path("/proc/sys/net/netfilter", name)).exists():
+        file.write_text(str(value))
+
+
+def make_room_for_flows() -> None:
+    """Give conntrack, on the whole machine, a server's hash table and no limit that a lab meets."""
+    _write_if_there("nf_conntrack_buckets", 1 << 18)
+    _write_if_there("nf_conntrack_max", 1 << 30)
+
+
+def keep_flows() -> None:
+    """Keep this namespace's flows, or a packet's cost would depend on how long the lab waited."""
+    _write_if_there("nf_conntrack_udp_timeout", 86_400)
+
+
 def _merged(name: str) -> bool:
     aliases = _SLABS / name / "aliases"
     return aliases.exists() and int(aliases.read_text()) > 0

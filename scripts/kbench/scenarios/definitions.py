@@ -16,6 +16,7 @@ from kbench.routes.addresses import FAMILIES
 from kbench.routes.generators import DENSITIES, GENERATORS
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_size
 from kbench.workloads import registry
+from kbench.workloads.base import SCRIPT, SETUP
 from kbench.workloads.keys import TEXT, Check, choice, matching, number, typed
 
 SYSCTL = "net."  # how the name of such a key starts
@@ -198,12 +199,14 @@ def _document(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _is_header(key: str, value: Any) -> bool:
-    if not isinstance(value, dict) or key.lower() == "case":
+def _is_header(key: str, document: dict[str, Any]) -> bool:
+    """Return whether a table is a scenario. One may have the name of a key that is a table too."""
+    if not isinstance(value := document[key], dict) or key.lower() == "case":
         return False
-    return key.lower() not in ("sysctl", "env") or any(
-        name.lower() in _KEYS and not name.isupper() for name in value
-    )
+    if key.lower() == "env" and {SETUP, SCRIPT} & {name.lower() for name in document}:
+        return False
+    of_a_scenario = any(name.lower() in _KEYS and not name.isupper() for name in value)
+    return key.lower() not in ("sysctl", "env") or of_a_scenario
 
 
 def read(path: Path) -> dict[str, Definition]:
@@ -212,7 +215,7 @@ def read(path: Path) -> dict[str, Definition]:
         document = _document(path)
         if not document:
             raise InputError("it holds no scenario", "docs/scenarios.md has an example.")
-        headed = {k: v for k, v in document.items() if _is_header(k, v)}
+        headed = {k: v for k, v in document.items() if _is_header(k, document)}
         common = _checked({k: v for k, v in document.items() if k not in headed}, _KEYS)
         if not headed:
             return {path.stem: _definition(common)}

@@ -11,7 +11,7 @@ from kbench.workloads.base import SCRIPT, SETUP, Inputs, Operation, Parameters, 
 RUN = Operation(SCRIPT, "run the script", noun="size", key=SCRIPT, runs_programs=True)
 BEFORE, AFTER = "before the script", "after the script"  # readings of the memory
 
-_PROGRAMS_BYTES, _BYTES_FOR_EACH = 256 << 20, 4000
+_PROGRAMS_BYTES, _BYTES_FOR_EACH, _BYTES_FOR_A_FLOW = 256 << 20, 4000, 400
 _WITHOUT_SHEBANG = ["/bin/bash", "-e"]
 
 
@@ -58,7 +58,11 @@ class SetUp(Workload):
 
     @property
     def memory_bytes(self) -> int:
-        return _PROGRAMS_BYTES + _BYTES_FOR_EACH * self.point.size * (not self.point.loads_routes)
+        return _PROGRAMS_BYTES + self.point.size * (
+            _BYTES_FOR_A_FLOW * len(self.point.patterns)
+            if self.point.loads_routes
+            else _BYTES_FOR_EACH
+        )
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         places = {
