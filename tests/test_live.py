@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -87,8 +88,13 @@ def test_it_measures_with_no_tool_changes_nothing_and_stores_a_run(router, tmp_p
     found = rows(tmp_path / "run", metric="lookup", unit="ns", routes="5000")
     assert [float(row["value"]) > 0 for row in found] == [True] * 14
     assert value(tmp_path / "run", "nodes", family="ipv6") > 5000
-    assert "ipv4-patterns" in kbench("plot", tmp_path / "run").stdout
-    kbench("report", tmp_path / "run")
+    graphs = kbench("plot", tmp_path / "run").stdout.split()
+    assert [graph.rpartition("/")[2] for graph in graphs] == [
+        "ipv4-patterns.svg",
+        "ipv6-patterns.svg",
+    ]
+    kbench("report", tmp_path / "run", "--rate", "25G")
+    assert "Route lookups alone need" in (tmp_path / "run/report.html").read_text()
     assert "bpf_fib_lookup" in (tmp_path / "run/report.html").read_text()
 
 
@@ -116,13 +122,27 @@ def test_routes_that_change_under_it_are_no_error(router, tmp_path):
     assert len(rows(tmp_path / "run", metric="lookup")) == 2
 
 
-def test_a_link_in_a_vrf_is_refused(uml):
+def test_a_vrf_is_timed_and_a_table_past_the_rules(uml):
     """This machine's kernel may have no VRFs, and a lab's has."""
     out = lab(f"""
-        ip link add red type vrf table 7; ip link set out1 master red
-        step refused; {KBENCH} live --iif out1 -o /tmp/run
+        sysctl -q net.ipv4.ip_forward=1
+        ip link add red up type vrf table 7; ip link set out1 master red
+        for n in 1 2 3; do ip route add 10.$n.0.0/16 dev out1 table 7; done
+        ip route add 20.0.0.0/8 nexthop dev out2 nexthop dev out3; ip route add blackhole 21.0.0.0/8
+        ip route add 30.0.0.0/8 dev out2 table 9
+        live() {{ {KBENCH} live --pattern zipf "$@" -o /tmp/run$2; }}
+        step vrf; live --vrf red
+        step table; live --table 9
+        step absent; live --vrf blue
     """)
-    assert "out1 is in a VRF" in out["refused"]
+    vrf, table = (" ".join(out[name].split()) for name in ("vrf", "table"))
+    holds = (
+        "IPv4 has 6 routes (4 unicast, 1 ECMP, 1 blackhole) in 3 tables (3 in 7, 2 in main, 1 in 9)"
+    )
+    assert f"In this router, {holds}, 4 rules" in vrf
+    assert re.search(r"iif out1, lookup 7, .* 3 \d+\.\d", vrf)
+    assert re.search(r"direct yes, iif out2, lookup 9, .* 1 \d+\.\d", table)
+    assert "no link is in a VRF 'blue'" in out["absent"]
 
 
 def test_what_is_lacking_is_named(router, tmp_path):

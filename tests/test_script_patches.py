@@ -52,7 +52,7 @@ def test_planted_costs_and_waits_are_found_under_a_script(tmp_path):
     assert (added("rcu_waits", "outside"), added("rtnl_waits", "outside")) == (1, 0)
     verdict = " ".join(kbench("compare", run, status=1).stdout.split())
     print(verdict)
-    assert re.search(r"script_rtnl_waits is inet_rtm_newaddr\(\) \+1", verdict)
+    assert re.search(r"script_rtnl_waits, the change lies in inet_rtm_newaddr\(\) \+1", verdict)
     assert re.search(r"net/core/neighbour.c:\d+ ___neigh_create\(\) \+200,000", verdict)
 
     (tmp_path / "warns.sh").write_text("ip neigh del 192.0.2.2 dev lo || echo the last words")

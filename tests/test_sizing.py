@@ -31,9 +31,14 @@ def test_the_manuals_router_is_answered_from_its_own_figures(uml, tmp_path):
     assert table["Million IPv6 packets a second, for each core"][0] == f"{1e3 / ns:.2f}"
     assert int(table["Cores needed if all traffic is IPv6"][0]) == -(-ns * 25 // (84 * 8))
     assert "not measured" not in page
-    for words in ("37.20 million a second", "it is a ceiling", "Each VRF has 2,000 routes"):
+    for words in (
+        "37.20 million a second",
+        "No firewall is in it",
+        "built for one CPU",
+        "Each VRF has 2,000 routes",
+    ):
         assert words in page
-    assert re.search(r"The largest difference that one change makes is a factor of \d", page)
+    assert re.search(r"With inline ECMP, the routes need [\d.]+ MiB in place of", page)
 
 
 def test_a_case_past_its_limit_or_without_a_family_does_not_look_better():
@@ -53,14 +58,14 @@ def test_a_case_past_its_limit_or_without_a_family_does_not_look_better():
     (dataset,) = datasets.merged([invented.plottable(invented.run({"a": [[9]] * 5}, edit=edit))])
     made = capacity.page(dataset, Router(4, 10, 64))
     assert dict(zip(made.headings, made.lines[-1].cells, strict=True)) == {
-        "a next-hop group": "2.00 s",
-        "one next-hop object": "not measured",
-        "one inline upstream": "over 61.00 s",
+        "With a next-hop group": "2.00 s",
+        "With one next-hop object": "not measured",
+        "With one inline upstream": "over 61.00 s",
     }
     assert made.answer[0].startswith("4 cores are not enough")
 
 
-def test_a_grown_column_has_its_own_size_and_a_factor_is_of_one_change():
+def test_a_grown_column_has_its_own_size_and_each_column_differs_in_one_thing():
     cases = iter(
         [(table, objects) for table in ("mine", "mine+grown") for objects in ("no", "yes")]
     )
@@ -77,9 +82,32 @@ def test_a_grown_column_has_its_own_size_and_a_factor_is_of_one_change():
 
     (dataset,) = datasets.merged([invented.plottable(invented.run({"a": [[9]] * 4}, edit=edit))])
     made = capacity.page(dataset, Router(4, 10, 64))
-    assert made.lines[0].cells == ["100 IPv4"] * 2 + ["130 IPv4"] * 2
-    assert "mine, with 100 IPv4 routes; mine+grown, with 130 IPv4" in made.assumptions[0]
-    assert "a factor of 3.0" in made.answer[1]
+    assert made.headings == [
+        "With inline next hops",
+        "With next-hop objects",
+        "With 130 IPv4 routes",
+    ]
+    assert made.lines[0].cells == ["100 IPv4"] * 2 + ["130 IPv4"]
+    assert made.answer[-1] == "The graphs show 1 more case."
+
+
+@pytest.mark.parametrize(
+    ("cores", "start"),
+    [(7, "are not enough"), (8, "are enough only at the low"), (12, "are enough for the work")],
+)
+def test_the_cores_are_a_range_from_the_users_traffic_to_random_with_the_interval(cores, start):
+    times = iter([(500, 700), (505, 720), (510, 740)])
+
+    def edit(point):
+        both = zip(("zipf", "random"), next(times), strict=True)
+        of = {"function": "netif_receive_skb_list"}
+        point["values"] = [invented.value("packet", ns, "ns", pattern=p, **of) for p, ns in both]
+
+    (dataset,) = datasets.merged([invented.plottable(invented.run({"a": [[9, 9, 9]]}, edit=edit))])
+    # The intervals reach from 493 to 771 ns, and 14.88 million packets come each second.
+    answer = capacity.page(dataset, Router(cores, 10, 64)).answer[0]
+    assert answer.startswith(f"{cores} cores {start}")
+    assert answer.endswith("Forwarding needs 8 to 12 for IPv4.")
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ def _of_cases(dataset: Dataset, y_axis: y_axes.YAxis, rows: list[Row], suffix: s
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     """Yield bar graphs for one kernel and family that have too few sizes for a curve."""
     rows, others = dataset.rows, list(y_axes.of_other_metrics(dataset.rows))
+    if len(by(rows, "point_key")) == 1 and len(by(pick(rows, metric="lookup"), "pattern")) > 1:
+        return  # each would have one bar, and the graph of the patterns has the lookups
     for suffix, medians in datasets.lookups(rows).items():
         of = {"function": medians[0].function, "pattern": medians[0].pattern}
         for y_axis in [y_axes.lookup(dataset.unit), *y_axes.MISSES, *others]:

@@ -43,7 +43,7 @@ def commands() -> typer.Typer:
         check.check,
         *(run.run, results.show, results.plot, results.report, verdict.compare, verdict.bisect),
         *(surveys.history, surveys.variants, pictures.profile, pictures.tree),
-        *(live.live, run.shell, system.doctor),
+        *(live.live, live.snapshot, run.shell, system.doctor),
     ):
         app.command()(command)
     tables = _group("Read, list, fetch or inject routes.")

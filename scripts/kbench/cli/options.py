@@ -15,7 +15,8 @@ Scenarios = Annotated[
     list[str] | None,
     Argument(
         metavar="[SCENARIO]...",
-        help="What to measure: a FILE.toml of your own, or a built-in scenario. The five "
+        help="What to measure: a FILE.toml of your own, a snapshot's folder, or a built-in "
+        "scenario. The five "
         "plain route sets are ipv4-full, ipv4-32, ipv6-full, ipv6-48 and ipv6-128. "
         "ipv4-rules, ipv6-rules, vrf, ipv6-source, ipv6-pmtu, levels, forwarding, "
         "nexthops, cores and churn vary what stands around a lookup. life, failover, "

@@ -140,19 +140,22 @@ def report(
     """Write one HTML page of results, graphs and method, as report.html in the first DIR."""
     from kbench.report import capacity, captions, show, tables
     from kbench.results import checks
+    from kbench.results.records import LIVE
     from kbench.results.rows import by
     from kbench_plot import page
 
     router = capacity.Router.parse(cores, rate, packet_size)
     runs = [load(folder) for folder in folders]
     timed = runs[0].manifest.engine.timed and any(checks.values_of(runs[0], "packet"))
+    timed = timed or any(point.scenario == LIVE for point in runs[0].points)
     if (rate, packet_size) != ("10G", 64) and not timed:
         cause = f"--rate and --packet-size need timed packets, and {folders[0]} has none"
         raise InputError(cause, "Measure `forwarding`, or --function packet, on uml, kvm or host.")
     plotted = list(map(_for_plotting, runs))
     listed = []
     for run, summed in zip(runs, plotted, strict=True):
-        notes = [captions.engine(run.manifest), *show.footnotes(run, cores)]
+        notes = [*captions.routers(run.manifest), captions.engine(run.manifest)]
+        notes += show.footnotes(run, cores)
         for label, rows in by(summed.rows, "kernel").items():
             own = list(tables.tables(rows, cores, _REPORT_COLUMNS))
             listed.append(page.Listing(f"{run.folder.resolve().name}, {label}", own, notes))

@@ -57,6 +57,16 @@ def run(
     functions: options.Functions = "",
     setup: options.Setup = "",
     script: options.Script = "",
+    what_ifs: Annotated[
+        str,
+        Option(
+            "--what-if",
+            metavar="CHANGE,...",
+            help="Also measure a snapshot with each of these changes: objects or inline for its "
+            "next hops, no-firewall, or lose:LINK.",
+            show_default=False,
+        ),
+    ] = "",
     repeat: options.Repeat = None,
     seed: options.Seed = options.SEED,
     output: options.Output = None,
@@ -88,6 +98,7 @@ def run(
         seed,
         setup,
         script,
+        what_ifs,
     )
     outcome = measure(
         request.make(asked, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu), cluster

@@ -15,7 +15,7 @@ from kbench.protocol import ERROR, SYMBOLS, Error, Step
 _WORK: dict[str, Callable[..., work.Work]] = {
     action.__name__: action
     for action in (
-        *(work.send, work.fill, work.dump, work.write, work.sleep),
+        *(work.send, work.send_lines, work.fill, work.dump, work.write, work.sleep),
         *(work.create_namespaces, work.delete_namespaces, scripts.script),
     )
 }
@@ -95,6 +95,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "read_shape": table.read_shape,
     "answer": table.answer,
     "lookups": lookups.lookups,
+    "program": scripts.program,
     "prepare_scripts": scripts.prepare,
     "read_script_memory": table.read_script_memory,
 }

@@ -1,4 +1,4 @@
-"""Running the user's scripts, in a lab that was booted for them."""
+"""Running the user's scripts, and other programs, in a lab that was booted for them."""
 
 import os
 import re
@@ -22,6 +22,7 @@ _NO_FEATURE = re.compile(
     r"CONFIG_\w+ is not enabled|Cannot open netlink socket|cache initialization failed).*$",
     re.MULTILINE | re.IGNORECASE,
 )
+_PROGRAM_S = 600
 _CONFIG_REMEDY = (
     'Name the kernel\'s option in the scenario, as in config = ["CONFIG_VETH"], '
     "or add it to the kernel's SPEC, as in --kernel CONFIG_VETH=y."
@@ -80,7 +81,9 @@ def prepare(lab: Lab, places: dict[str, str]) -> None:
         for copy, place in places.items()
     )
     command = "\n".join(["set -e", SCRATCH_MOUNTS, _OWN_SYSFS, *binds])
-    _require_success(lab, "preparing the lab for scripts", _run(lab, command, {}, 60), 60)
+    _require_success(
+        lab, "preparing the lab for scripts", _run(lab, command, {}, _PROGRAM_S), _PROGRAM_S
+    )
 
 
 def script(
@@ -92,3 +95,11 @@ def script(
         _require_success(lab, name, _run(lab, line, environment, limit_s), limit_s)
 
     return work.timed(lab, do)
+
+
+def program(lab: Lab, name: str, command: list[str], file: str, may_fail: bool) -> None:
+    out, errors = (shlex.quote(str(lab.out / f"{name}.{end}")) for end in ("out", "err"))
+    line = f"{shlex.join(command)} <{shlex.quote(str(lab.inputs / file) if file else os.devnull)}"
+    lab.beat()
+    status = _run(lab, f"{line} >{out}" + f" 2>{errors}" * may_fail, {"LC_ALL": "C"}, _PROGRAM_S)
+    _require_success(lab, name, 0 if may_fail and status == 1 else status, _PROGRAM_S)

@@ -50,6 +50,26 @@ def send(lab: Lab, file: str, withdraw: bool, in_turns: bool) -> Work:
     return timed(lab, do)
 
 
+def send_lines(lab: Lab, file: str, origin: str) -> Work:
+    """Each send follows its length in the file. A message's number is its line in `origin`."""
+    sends = memoryview(lab.input(file))
+
+    def do() -> None:
+        start = 0
+        while start < len(sends):
+            end = start + 4 + int.from_bytes(sends[start : start + 4], "little")
+            try:
+                netlink.send(lab.sock, sends[start + 4 : end])
+            except netlink.Refused as error:
+                raise Failure(
+                    f"{origin}:{error.index}: the kernel refused it: {error.reason}"
+                ) from error
+            lab.after_send()
+            start = end
+
+    return timed(lab, do)
+
+
 def _write_share(
     lab: Lab, messages: memoryview, in_turns: bool, wait: children.Wait
 ) -> tuple[list[float], float]:

@@ -68,6 +68,9 @@ def _cpu_dsts(point: Point, dsts: int) -> tuple[int, int]:
 
     Exceptions belong to no CPU, and the lab used only one path of each route, in one table.
     """
+    if point.router:
+        cached, most = point.router.dsts()
+        return dsts, round(dsts * most / max(cached, 1))
     if point.setup.objects:  # each holds one dst, however many routes share it
         return dsts, dsts
     each = dsts / (point.size + point.number("exceptions"))

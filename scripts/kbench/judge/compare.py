@@ -169,6 +169,9 @@ def _differences(first: Manifest, second: Manifest, changes: list[Change]) -> It
     for name in first.scripts.keys() & second.scripts.keys():
         if first.scripts[name] != second.scripts[name]:
             yield f"the text of {name}"
+    for name in first.routers.keys() & second.routers.keys():
+        if first.routers[name].digest != second.routers[name].digest:
+            yield f"the snapshot of {name}"
     sides = [
         {"their seeds": str(run.seed), "their engines": run.engine.name}
         | (run.fingerprint if first.fingerprint and second.fingerprint else {"module": run.module})

@@ -29,6 +29,7 @@ _PACKET_BYTES = 64
 MODULES_BATCH = 32  # the module's batch size, which the `count` setting assumes
 # On the stack: struct bpf_fib_lookup with its fields, and the program's variables.
 _PARAMS, _IFINDEX, _SOURCE, _DESTINATION, _KEY, _HITS, _START = -64, -56, -48, -32, -72, -80, -88
+_TABLE, _IN_THAT_TABLE = -16, 0x9  # a further field, and the flags that use it, since Linux 6.5
 
 
 class NothingToTime(Wrong):
@@ -105,10 +106,12 @@ class Probe(ExitStack):
         for offset in range(0, self._width, 4):
             code.load(4, R1, R7, offset)
             code.store(4, STACK, _DESTINATION + offset, R1)
+        if table := int(self._settings.get("table", 0)):
+            code.store(4, STACK, _TABLE, table - (table >> 31 << 32))
         code.do(MOVE, R1, R9)
         code.point(R2, STACK, _PARAMS)
         code.do(MOVE, R3, -_PARAMS)
-        code.do(MOVE, R4, 0)
+        code.do(MOVE, R4, _IN_THAT_TABLE if table else 0)
         code.call(_FIB_LOOKUP) if is_real else code.do(MOVE, R0, 0)
         code.do(AND, R0, 63)
         code.do(MOVE, R1, _FOUND)

@@ -1,15 +1,15 @@
 """Reading the links and routes that the calling thread's namespace holds."""
 
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
 from pyroute2 import IPRoute
 
-from kbench.network import paced_dump
+from kbench.network import inventory, paced_dump
 from kbench.routes.addresses import Bytes, Family
 from kbench.routes.routeset import RouteSet
 
@@ -18,6 +18,7 @@ _RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
 # Of rtmsg: the lengths of the prefix and of the source, the TOS, the type and the flags. Both
 # families then give RTA_TABLE, and RTA_DST unless the prefix is empty.
 _ROUTE, _DST_OFFSET = struct.Struct("=xBBB3xBI4xI"), 24
+_RTA_MULTIPATH, _RTA_NH_ID = 9, 30
 _PACE = 1000  # messages that are parsed between two pauses
 
 
@@ -38,7 +39,8 @@ _KINDS = {1: Kind.FORWARDS, 6: Kind.REJECTS, 7: Kind.REJECTS, 8: Kind.REJECTS, 9
 @dataclass(frozen=True)
 class Link:
     name: str
-    in_vrf: bool
+    vrf: str  # the one that it is in
+    table: int  # of that VRF, or 0
     receives: bool  # packets from outside, and hands them to no bridge or bond
     addressed: frozenset[int]  # the address families in which it has a global address
 
@@ -56,13 +58,18 @@ def links() -> list[Link]:
     with IPRoute() as route:
         found = sorted(route.get_links(), key=lambda link: link["index"])
         addresses = {(a["index"], a["family"]) for a in route.get_addr() if not a["scope"]}
-    vrfs = {link["index"] for link in found if link.get(("linkinfo", "kind")) == "vrf"}
+    vrfs = {
+        link["index"]: (link.get("ifname"), link.get(("linkinfo", "data", "vrf_table")))
+        for link in found
+        if link.get(("linkinfo", "kind")) == "vrf"
+    }
     return [
         Link(
             link.get("ifname"),
-            bool(vrfs & {link["index"], link.get("master")}),
+            *vrfs.get(link.get("master"), ("", 0)),
             link["flags"] & (_IFF_LOOPBACK | _IFF_RUNNING) == _IFF_RUNNING
-            and not link.get("master"),
+            and link["index"] not in vrfs
+            and (not link.get("master") or link.get("master") in vrfs),
             frozenset(af for index, af in addresses if index == link["index"]),
         )
         for link in found
@@ -78,10 +85,28 @@ def _table(family: Family, packed: bytearray) -> Table:
     return Table(routes[first], rows[first, -1])
 
 
-def tables(family: Family, pause: Callable[[], None]) -> dict[int, Table]:
+@dataclass
+class Census:
+    """The routes by their table, their type, and the attributes that follow their prefix."""
+
+    routes: Counter[tuple[int, int, bytes]] = field(default_factory=Counter)
+
+    def sentence(self, family: Family, rules: int) -> str:
+        counts, next_hops = Counter[tuple[int, int, bool]](), set()
+        for (table, sort, rest), count in self.routes.items():
+            found = dict(paced_dump.attributes(rest, 0))
+            counts[table, sort, _RTA_MULTIPATH in found] += count
+            next_hops.add(found.get(_RTA_NH_ID))
+        return inventory.sentence(family, counts, rules, len(next_hops - {None}))
+
+
+def tables(
+    family: Family, pause: Callable[[], None], census: Census | None = None
+) -> dict[int, Table]:
     """Return every table that has a route, by its number. It may raise `paced_dump.Busy`."""
     packed: dict[int, bytearray] = defaultdict(bytearray)
     width, never, delivers = family.width, Kind.NEVER_MATCHES, Kind.DELIVERS
+    counts = (census or Census()).routes
     for number, message in enumerate(paced_dump.messages(paced_dump.routes(family, pause))):
         if not number % _PACE:
             pause()
@@ -89,6 +114,7 @@ def tables(family: Family, pause: Callable[[], None]) -> dict[int, Table]:
         if flags & _RTM_F_CLONED:
             continue
         address = message[_DST_OFFSET : _DST_OFFSET + width] if length else bytes(width)
+        counts[table, sort, message[_DST_OFFSET + width if length else _ROUTE.size :]] += 1
         unusable = source_length or tos or flags & _RTNH_F_DEAD
         kind = never if unusable else _KINDS.get(sort, delivers)
         packed[table] += address + bytes((length, kind))

@@ -28,7 +28,7 @@ _RTM_GETRULE = 34
 _RULE = struct.Struct("=xBxBB2xBI")  # of fib_rule_hdr: dst_len, tos, table, action and flags
 _LOOKUP, _GOTO, _NOP = 1, 2, 3  # the other actions reject the packet
 _INVERT, _UNRESOLVED = 0x2, 0x4
-_DST, _IIFNAME, _TARGET, _PRIORITY, _FWMARK = 1, 3, 4, 6, 10
+_DST, _IIFNAME, _TARGET, _PRIORITY, _FWMARK, _L3MDEV = 1, 3, 4, 6, 10, 19
 _SUPPRESS_IFGROUP, _SUPPRESS_PREFIXLEN, _TABLE, _FWMASK, _UID_RANGE, _IP_PROTO = (
     13,
     14,
@@ -61,7 +61,7 @@ class Rule:
         return found ^ self.inverted
 
 
-def _rule(family: Family, message: bytes, iif: str) -> Rule:
+def _rule(family: Family, message: bytes, iif: str, vrf_table: int) -> Rule:
     length, tos, table, action, flags = _RULE.unpack_from(message)
     found = dict(paced_dump.attributes(message, _RULE.size))
 
@@ -71,6 +71,8 @@ def _rule(family: Family, message: bytes, iif: str) -> Rule:
     def selects(name: int) -> bool:
         if name == _IIFNAME:
             return found[name].rstrip(b"\0") == os.fsencode(iif)
+        if name == _L3MDEV:
+            return bool(vrf_table) or not any(found[name])
         if name == _FWMARK:
             return not number(name) & number(_FWMASK, -1)
         if name == _IP_PROTO:
@@ -80,7 +82,7 @@ def _rule(family: Family, message: bytes, iif: str) -> Rule:
     start = np.frombuffer(found.get(_DST, bytes(family.width)), np.uint8) & family.masks[length]
     suppressed = number(_SUPPRESS_PREFIXLEN, -1)
     return Rule(
-        table=number(_TABLE, table),
+        table=vrf_table if any(found.get(_L3MDEV, b"")) else number(_TABLE, table),
         action=_NOP if flags & _UNRESOLVED else action,
         priority=number(_PRIORITY),
         target=number(_TARGET),
@@ -92,13 +94,17 @@ def _rule(family: Family, message: bytes, iif: str) -> Rule:
     )
 
 
-def read(family: Family, iif: str, pause: Callable[[], None]) -> list[Rule]:
-    """Return the rules that a lookup by `iif` can match, in order."""
+def dump(family: Family, pause: Callable[[], None]) -> list[bytes]:
     replies: list[bytes] = []
     with suppress(Failure):  # a kernel may be built without rules
         request = struct.pack("=B11x", family.af)
         netlink.dump(_RTM_GETRULE, request, pause, take=lambda part: replies.append(bytes(part)))
-    rules = [_rule(family, message, iif) for message in paced_dump.messages(replies)]
+    return list(paced_dump.messages(replies))
+
+
+def read(family: Family, iif: str, pause: Callable[[], None], vrf_table: int = 0) -> list[Rule]:
+    """Return the rules that a lookup by `iif` can match, in order."""
+    rules = [_rule(family, message, iif, vrf_table) for message in dump(family, pause)]
     if not rules:
         return [Rule(LOCAL_TABLE), Rule(MAIN_TABLE)]
     return [rule for rule in rules if rule.selects or rule.inverted]

@@ -1,22 +1,25 @@
 """The page that answers a network engineer: one table, with a column for each case of a router."""
 
-import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kbench.errors import InputError
-from kbench.report import captions, figures, totals
+from kbench.judge import noise
+from kbench.judge.change import Change
+from kbench.report import assumptions, captions, figures, router_cases, totals
 from kbench.report.datasets import Dataset
 from kbench.report.figures import listed
-from kbench.results.rows import Row, by, largest, pick
+from kbench.report.router_cases import Case
+from kbench.results.records import LIVE
+from kbench.results.rows import Row
 
 _PREAMBLE_AND_GAP = 20  # bytes
 _MOST_CASES = 6
 _RATES = {"m": 1e-3, "g": 1, "t": 1e3, "": 1}
-
-_Case = dict[str, list[Row]]  # by family
+_LEAST_FACTOR = 1.05  # in memory, for a sentence to name it
+_ABSENT = "not measured"
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,6 @@ class Line:
     name: str
     values: list[float | None]  # for each case
     cells: list[str]
-    ranked: bool = True  # whether it may be named as the largest difference
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,14 @@ class Page:
     assumptions: list[str]
 
 
-def _packet(point: list[Row]) -> Row | None:
-    """Return a point's packet time. Lists are preferred, since drivers hand packets over so."""
-    found = pick(point, metric="packet", unit="ns")
-    first = pick(found, pattern=found[0].pattern) if found else []
-    return max(first, key=lambda row: row.function.endswith("_list"), default=None)
+def _cores(rows: list[Row], router: Router) -> tuple[int, int]:
+    """Return the fewest and the most cores that these times allow."""
+    ends = [end for row in rows for end in row.interval or [row.figure]]
+    return router.cores_for(min(ends)), router.cores_for(max(ends))
+
+
+def _span(low: int, high: int) -> str:
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
 def _rate(row: Row) -> str:
@@ -72,32 +77,31 @@ def _rate(row: Row) -> str:
     return f"{1e3 / row.figure:.2f}{spread}"
 
 
-def _of_packets(cases: list[_Case], router: Router) -> Iterator[Line]:
-    for family in sorted({family for case in cases for family in case}):
-        rows, title = [_packet(case.get(family, [])) for case in cases], captions.family(family)
-        yield Line(
-            f"Million {title} packets a second, for each core",
-            [1e3 / row.figure if row else None for row in rows],
-            [_rate(row) if row else "not measured" for row in rows],
-        )
-        cores = [router.cores_for(row.figure) if row else None for row in rows]
-        yield Line(
-            f"Cores needed if all traffic is {title}",
-            list(cores),
-            [f"{count:,}" if count else "not measured" for count in cores],
-            ranked=False,
-        )
+def _of_packets(cases: list[Case], router: Router) -> Iterator[Line]:
+    for family in sorted({family for case in cases for family in case.families}):
+        costs, title = [case.costs(family) for case in cases], captions.family(family)
+        patterns = {row.pattern: row.metric for own in costs for row in own}
+        for pattern, metric in patterns.items():
+            rows = [next((row for row in own if row.pattern == pattern), None) for own in costs]
+            yield Line(
+                f"Million {title} {metric}s a second, for each core"
+                + f" ({pattern})" * (len(patterns) > 1),
+                [1e3 / row.figure if row else None for row in rows],
+                [_rate(row) if row else _ABSENT for row in rows],
+            )
+        cells = [_span(*_cores(own, router)) if own else _ABSENT for own in costs]
+        yield Line(f"Cores needed if all traffic is {title}", [1] * len(cases), cells)
 
 
 def _summed(
-    name: str, cases: list[_Case], unit: str, of: Callable[[list[Row]], float | None]
+    name: str, cases: list[Case], unit: str, of: Callable[[list[Row]], float | None]
 ) -> Line:
     """Return a line of sums over the families. A case that lacks a family gets no figure."""
-    families = {family for case in cases for family in case}
-    parts = [[of(case.get(family, [])) for family in families] for case in cases]
+    families = {family for case in cases for family in case.families}
+    parts = [[of(case.families.get(family, [])) for family in families] for case in cases]
     values = [None if None in own else sum(filter(None, own)) for own in parts]
     write = captions.mib if unit == "bytes" else lambda value: figures.amount(value, unit)
-    return Line(name, values, ["not measured" if v is None else write(v) for v in values])
+    return Line(name, values, [_ABSENT if v is None else write(v) for v in values])
 
 
 def _figure(metric: str) -> Callable[[list[Row]], float | None]:
@@ -105,10 +109,15 @@ def _figure(metric: str) -> Callable[[list[Row]], float | None]:
     return lambda point: next((r.least or None for r in point if r.metric == metric), None)
 
 
-def _recovery(cases: list[_Case]) -> Line:
-    line = _summed("Time to recover from a lost upstream", cases, "s", _figure("failover"))
+def _recovery(cases: list[Case]) -> Line:
+    name = "Time to recover from a lost upstream"
+    if any(str(case.facts.get("what_if")).startswith("lose:") for case in cases):
+        name = "Time for the kernel to take the link down"
+    line = _summed(name, cases, "s", _figure("failover"))
     for number, case in enumerate(cases):
-        rows = [row for point in case.values() for row in point if row.metric == "failover"]
+        rows = [
+            row for point in case.families.values() for row in point if row.metric == "failover"
+        ]
         if line.values[number] and any(row.over and not row.values for row in rows):
             line.cells[number] = f"over {line.cells[number]}"
         elif line.values[number] and rows[0].boots > 1:
@@ -118,131 +127,84 @@ def _recovery(cases: list[_Case]) -> Line:
     return line
 
 
-def _verdict(cases: list[_Case], headings: list[str], router: Router) -> str:
-    needs = [
-        {row.family: router.cores_for(row.figure) for row in map(_packet, case.values()) if row}
-        for case in cases
-    ]
-    families = max(map(len, needs))
-    best = min(needs, key=lambda need: (-len(need), max(need.values())))
-    counts = listed([f"{count:,} for {captions.family(name)}" for name, count in best.items()])
-    enough = [
-        heading
-        for heading, need in zip(headings, needs, strict=True)
-        if len(need) == families and max(need.values()) <= router.cores
-    ]
-    verb = "may be enough" if enough else "are not enough"
-    which = f" only with {'; or '.join(enough)}" * (0 < len(enough) < len(cases))
-    start = "At best, forwarding" if cases[1:] else "Forwarding"
-    return f"{router.cores} cores {verb}{which}. {start} alone needs {counts}."
-
-
-def _differ_in_one(first: Row, other: Row) -> bool:
-    facts = [{"scenario": row.scenario, "table": row.table, **row.params} for row in (first, other)]
-    return sum(facts[0].get(key) != facts[1].get(key) for key in facts[0] | facts[1]) == 1
-
-
-def _largest_difference(lines: list[Line], headings: list[str], firsts: list[Row]) -> Iterator[str]:
-    """Yield a sentence on the largest ratio between two cases that differ in one thing."""
-    factors = [
-        (high / low, line, most, least)
-        for line in lines
-        if line.ranked
-        for (most, high), (least, low) in itertools.permutations(enumerate(line.values), 2)
-        if high and low and _differ_in_one(firsts[most], firsts[least])
-    ]
-    if factors:
-        factor, line, most, least = max(factors, key=lambda entry: entry[0])
-        yield (
-            f"The largest difference that one change makes is a factor of {factor:,.1f}, in "
-            f"“{line.name}”: {line.cells[most]} ({headings[most]}) against "
-            f"{line.cells[least]} ({headings[least]})."
-        )
-
-
-def _sizes(case: _Case) -> str:
-    return listed([f"{own[0].routes:,} {captions.family(name)}" for name, own in case.items()])
-
-
-def _assumptions(dataset: Dataset, cases: list[_Case], shared: list[str]) -> Iterator[str]:
-    points = list(cases[0].values())
-    first, packet = points[0][0], next(filter(None, map(_packet, points)))
-    tables = {(_sizes(case), next(iter(case.values()))[0].table): 0 for case in cases}
-    if len(tables) == 1:
-        yield f"The table has {_sizes(cases[0])} routes ({first.table})."
+def _verdict(base: Case, words: str, router: Router) -> str:
+    needs = {name: _cores(base.costs(name), router) for name in base.families if base.costs(name)}
+    counts = listed([f"{_span(*own)} for {captions.family(name)}" for name, own in needs.items()])
+    low, high = (max(ends) for ends in zip(*needs.values(), strict=True))
+    start = f"{router.cores:,} cores are" if router.cores > 1 else "One core is"
+    work = "Route lookups alone need" if base.first.scenario == LIVE else "Forwarding needs"
+    if low > router.cores:
+        start += " not enough"
+    elif high > router.cores:
+        start += " enough only at the low end of the range"
     else:
-        yield f"The tables are {'; '.join(f'{name}, with {n} routes' for n, name in tables)}."
-    told = set(first.params) - set(shared) | {"rules", "vrfs", "vrf_routes", "in_vrf"}
-    if words := captions.settings(first, *told):
-        yield f"Every case has {listed(words)}."
-    if "rules" in shared and first.params["rules"]:
-        yield f"A packet is tried against {first.params['rules']:,} rules, and the last matches."
-    if any(next(iter(case.values()))[0].params.get("vrfs") for case in cases):
-        routes = min(int(first.params.get("vrf_routes", 1000)), first.routes)
-        count = f"There are {first.params['vrfs']:,} VRFs. " if "vrfs" in shared else ""
-        each = "Each other VRF" if first.params.get("in_vrf") else "Each VRF"
-        varies = "vrf_routes" in set(first.params) - set(shared)
-        where = "lies in the last VRF" if first.params.get("in_vrf") else "is the main one"
-        yield f"{count}The table {where}." + f" {each} has {routes:,} routes of each family." * (
-            not varies
-        )
-    if "repair" in first.params:
-        yield (
-            "There are two upstreams, and one fails. Recovery is the kernel's work for all "
-            "families, and holds neither the noticing of the failure nor a daemon's own work."
-        )
-    elif "gateways" not in first.params:
-        yield "The routes are spread over 64 gateways."
-    locality = ", which have no locality; real traffic is kinder" * (packet.pattern == "random")
-    yield (
-        f"The kernel gets its {captions.HANDOVERS[packet.function]}, with {packet.pattern} "
-        f"destinations{locality}. Cores are taken to scale perfectly."
+        start += " enough for the work that was measured"
+    return f"{start}{f', with {words}' * bool(words)}. {work} {counts}."
+
+
+def _packet_clause(base: Case, case: Case) -> str:
+    """Compare the harshest traffic's times over pairs of boots, and name the largest change."""
+    both = [(base.costs(name), case.costs(name)) for name in base.families]
+    changes = [Change(a[-1], b[-1], a[-1].figure, b[-1].figure) for a, b in both if a and b]
+    noise.judge(changes, 0, separate_runs=False)
+    ends = [(change.low, change.high, change) for change in changes]
+    tested = [(low, high, own) for low, high, own in ends if low is not None and high is not None]
+    if not tested:
+        return "it takes more boots to tell whether forwarding changes"
+    if not (sure := [own for low, high, own in tested if low * high > 0]):
+        most = max(max(-low, high) for low, high, _ in tested)
+        return f"the time of a packet changes by less than {math.ceil(100 * most)}%"
+    return listed(
+        [
+            f"an {captions.family(own.row.family)} packet takes {abs(own.change):.0%} "
+            f"{'more' if own.change > 0 else 'less'} time"
+            for own in sure
+        ]
     )
-    yield "Loading is that of this table alone, from ready-made netlink messages."
-    yield (
-        f"Brackets hold a 95% interval, over {packet.boots} boots."
-        if packet.interval
-        else ("These times have no interval: --repeat 3 gives them one.")
-    )
-    yield dataset.only([row for case in cases for point in case.values() for row in point]).caption
+
+
+def _comparison(number: int, cases: list[Case], words: str, memory: Line, recovery: Line) -> str:
+    clauses, (before, after) = [], (memory.values[0], memory.values[number])
+    if before and after and max(before / after, after / before) >= _LEAST_FACTOR:
+        clauses.append(f"the routes need {memory.cells[number]} in place of {memory.cells[0]}")
+    if recovery.values[number]:
+        then, now = (recovery.cells[n].partition(" (")[0] for n in (0, number))
+        clauses.append(
+            f"the kernel recovers in {now}" + f" in place of {then}" * bool(recovery.values[0])
+        )
+    return f"With {words}, {', and '.join([*clauses, _packet_clause(cases[0], cases[number])])}."
 
 
 def page(dataset: Dataset, router: Router) -> Page | None:
-    """Return the page for the last kernel of the first run, if packets were timed there."""
-    rows = [row for row in dataset.rows if row.manifest is dataset.manifest]
-    rows = [row for row in rows if row.kernel == rows[-1].kernel]
-    biggest = {row.point_key for row in largest(rows)}
-    rows = [row for row in rows if row.point_key in biggest]
-    found = [by(own, "family") for own in by(rows, "scenario", "table", "params").values()]
-    if not (cases := [case for case in found if any(map(_packet, case.values()))]):
+    """Return the page for the first run, if packets were timed there, or lookups by `live`."""
+    if not (found := router_cases.of(dataset)):
         return None
-    more, cases = len(cases[_MOST_CASES:]), cases[:_MOST_CASES]
-    firsts = [next(iter(case.values()))[0] for case in cases]
-    shared = captions.shared_keys(firsts)
-    names = [name for name in ("scenario", "table") if len(by(firsts, name)) > 1]
-    headings = [
-        ", ".join([*(getattr(row, name) for name in names), *captions.settings(row, *shared)])
-        or row.scenario
-        for row in firsts
-    ]
+    base = found[0]
+    cases = [base, *(case for case in found if len(case.differences(base)) == 1)][:_MOST_CASES]
+    keys = [case.differences(base)[0] for case in cases[1:]]
+    changes = [case.words(key) for case, key in zip(cases[1:], keys, strict=True)]
+    as_it_is = listed([base.words(k) for k in keys if k not in ("what_if", "table")] or [""])
     on_all = f"Memory once {router.cores} cores have used every route (projected)"
-    sizes = list(map(_sizes, cases))
+    memory = _summed(on_all, cases, "bytes", lambda point: totals.on_cpus(point, router.cores))
+    sizes, recovery = [case.sizes for case in cases], _recovery(cases)
     lines = [
-        *[Line("Routes", [None] * len(cases), sizes, ranked=False)] * (len(set(sizes)) > 1),
+        *[Line("Routes", [1] * len(cases), sizes)] * (len(set(sizes)) > 1),
         *_of_packets(cases, router),
         _summed("Memory once loaded", cases, "bytes", _figure("memory")),
-        _summed(on_all, cases, "bytes", lambda point: totals.on_cpus(point, router.cores)),
+        memory,
         _summed("Time for the kernel to load it", cases, "s", _figure("insert")),
-        _recovery(cases),
+        recovery,
     ]
     question = (
-        f"{router.cores} cores, and {router.gigabits:g} Gbit/s of {router.packet_bytes}-byte "
-        f"packets, which is {router.packets / 1e6:,.2f} million a second"
+        f"{router.cores} core{'s' * (router.cores > 1)}, and {router.gigabits:g} Gbit/s of "
+        f"{router.packet_bytes}-byte packets, which is {router.packets / 1e6:,.2f} million a second"
     )
+    more = len(found) - len(cases)
     answer = [
-        _verdict(cases, headings, router),
-        *_largest_difference(lines, headings, firsts),
-        "No driver and no firewall is in the packet rate, so it is a ceiling.",
-        *[f"The graphs show {more} more cases."] * bool(more),
+        _verdict(base, as_it_is, router),
+        *(_comparison(n, cases, words, memory, recovery) for n, words in enumerate(changes, 1)),
+        *[f"The graphs show {more} more case{'s' * (more > 1)}."] * bool(more),
     ]
-    return Page(question, answer, headings, lines, list(_assumptions(dataset, cases, shared)))
+    headings = [f"With {words}" if words else "As it is" for words in (as_it_is, *changes)]
+    shown = [line for line in lines if any(line.values)]
+    return Page(question, answer, headings, shown, list(assumptions.of(dataset, cases)))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import KernelFacts, Manifest, PointKey, word
+from kbench.results.records import KernelFacts, Manifest, PointKey, RouterFacts, word
 from kbench.results.rows import Row, by
 from kbench.workloads.functions import USUAL_LEVELS
 
@@ -151,6 +151,25 @@ def engine(manifest: Manifest) -> str:
     where = f"on {cpu(manifest)}" if facts.timed else "(instructions counted in QEMU, not time)"
     blind = f", blind to {facts.blind_to}" if facts.blind_to else ""
     return f"Engine: {facts.name} {where}{blind}."
+
+
+def left_out(facts: RouterFacts) -> str:
+    counts = "; ".join(f"{kind} ({count:,})" for kind, count in facts.left_out.items())
+    return (
+        f"The lab leaves out: {counts}."
+        if counts
+        else "The lab leaves nothing of the snapshot out."
+    )
+
+
+def routers(manifest: Manifest) -> Iterator[str]:
+    """Yield a paragraph on what each router of a run holds."""
+    for name, facts in manifest.routers.items():
+        links = " and ".join(f"{link} for {family(own)}" for own, link in facts.entrances.items())
+        rebuilt = [f"Packets come in by {links}.", left_out(facts)] * bool(facts.digest)
+        yield printable(
+            " ".join([f"In {name if facts.digest else 'this router'},", *facts.holds, *rebuilt])
+        )
 
 
 def caption(kernels: list[KernelFacts], manifests: list[Manifest]) -> str:

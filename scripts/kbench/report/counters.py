@@ -72,11 +72,12 @@ def operations(pair: Pair, names: Names) -> Iterator[str]:
 
 
 def sources(pair: Pair, names: Names) -> Iterator[str]:
-    """Yield the lines, or the slab caches, behind each metric's largest change."""
+    """Yield the lines, the slab caches or the waiters behind each metric's largest change."""
     telling = (c for c in pair.changes if metrics.of_lookup(c.row.metric) != metrics.LOOKUP)
     for own in by(telling, "row.metric", "row.family").values():
         change = max(own, key=lambda c: abs(c.differs * c.difference or causes.own_work(pair, c)))
-        if found := [cause for cause in causes.of(pair, change) if cause.place or cause.slab]:
+        is_wait = change.row.metric.endswith("_rtnl_waits")
+        if found := [c for c in causes.of(pair, change) if c.place or c.slab or is_wait]:
             scale = figures.scale([change.before, change.after], change.row.unit)
             named = (code.cause(c, scale, with_unit=True) for c in found[:_MOST_IN_AN_OPERATION])
             where = names.of(change.row, *pair.keys)

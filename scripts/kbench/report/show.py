@@ -143,7 +143,7 @@ def _text(table: tables.Table) -> str:
 
 def as_table(run: Run, cpus: int) -> None:
     rows = summary.rows(run)
-    blocks = list(map(_wrapped, checks.wrong_answers(run)))
+    blocks = list(map(_wrapped, [*checks.wrong_answers(run), *captions.routers(run.manifest)]))
     of_kernels = by(rows, "kernel")
     for kernel in run.kernels:
         own = of_kernels.get(kernel.label, [])

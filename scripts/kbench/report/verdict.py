@@ -13,6 +13,7 @@ from kbench.report.names import Names
 from kbench.results import checks, metrics
 from kbench.results.records import KernelFacts, Mode
 from kbench.results.rows import by, grouped
+from kbench.workloads.base import SCRIPT
 from kbench.workloads.registry import USUAL
 
 HEADINGS = ("", "before", "after", "", "change", "", "95% interval")
@@ -78,7 +79,8 @@ def _limit(fraction: float) -> str:
 def _hidden(changes: list[Change]) -> str:
     """Write the largest change that could go unreported. For a count near 0 it is an amount."""
     metric = changes[0].metric
-    least = 10 * metric.noise.amount if metric.unit == metrics.COUNT else 0
+    may_be_tiny = metric.unit == metrics.COUNT or metric.name.endswith(metrics.HOLD)
+    least = 10 * metric.noise.amount if may_be_tiny or metric.operation == SCRIPT else 0
     large = [c.smallest or 0 for c in changes if c.before > least]
     small = [
         (c.smallest or 0) * c.before or metric.noise.amount for c in changes if c.before <= least
@@ -93,6 +95,8 @@ def _kind(change: Change) -> str:
     name = change.row.metric
     if not (operation := metrics.operation_of(name)) or name in operation.costs:
         return name
+    if name.endswith(metrics.HOLD):
+        return "an operation's longest hold of RTNL"
     return f"an operation's {'RCU waits' if name.endswith('waits') else name.rpartition('_')[2]}"
 
 

@@ -193,6 +193,8 @@ TABLE = [
            heading="routing"),
     Metric(WRONG, COUNT, "The kernel gave a wrong answer, so that boot has no figure.",
            heading="wrong"),
+    Metric("other_answers", COUNT, "Of a snapshot's sample of destinations, those for which the "
+           "lab found another route than the router did.", heading="other answers"),
     Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
     Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
            heading="overlooked"),

@@ -17,6 +17,7 @@ Unit = Literal["ns", "instructions"]  # of a lookup
 NS: Unit = "ns"
 INSTRUCTIONS: Unit = "instructions"
 WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
+LIVE = "live"  # the scenario of `kbench live`
 NO_TABLE = ""  # in a point of a script alone, whose `routes` is the script's size
 REMOVED = "-"  # in front of a line that only the base has
 
@@ -280,6 +281,18 @@ class TableFacts(Struct, frozen=True):
     ipv6: str
 
 
+class RouterFacts(Struct, frozen=True, kw_only=True):
+    """Of a snapshot, or of the machine that `live` ran on."""
+
+    digest: str = ""
+    release: str = ""
+    cpu: str = ""
+    holds: list[str]  # a sentence for each family
+    has_firewall: bool = False
+    entrances: dict[str, str] = field(default_factory=dict)  # the packets' link, by family
+    left_out: dict[str, int] = field(default_factory=dict)
+
+
 class Variant(Struct, frozen=True, omit_defaults=True):
     name: str
     title: str
@@ -330,6 +343,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     own_scenarios: list[str] = field(default_factory=list)
     # What a scenario is about, where that is not the lookup.
     operations: dict[str, list[str]] = field(default_factory=dict)
+    routers: dict[str, RouterFacts] = field(default_factory=dict)  # by scenario
     scripts: dict[str, str] = field(default_factory=dict)  # their text, by SCENARIO/NAME
     variant: Variant | UnsetType = UNSET
     plan: str

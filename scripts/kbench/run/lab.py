@@ -21,6 +21,7 @@ from kbench.run import machine
 from kbench.run.deadline import Deadline, Overdue
 from kbench.run.interleave import Slot
 from kbench.run.job import Job
+from kbench.workloads.lookups import OTHER_WAY_IN
 from kbench.workloads.registry import OPERATIONS
 
 
@@ -42,6 +43,9 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
     cause = error["cause"]
     if error["unavailable"]:
         raise _Unavailable(cause)
+    if error["wrong"] and job.point.router:  # only the router itself knows the right answers
+        entrance = job.point.router.entrance.name
+        raise LabError(f"for packets from {entrance}, {cause.partition(': ')[2]}", OTHER_WAY_IN)
     if error["wrong"]:
         raise WrongAnswer(cause)
     if error["route"] is not None:

@@ -42,9 +42,9 @@ def lab_bytes(point: Point, destinations: int) -> int:
 def _memory_refusal(point: Point) -> InputError | None:
     """Refuse a point that multiplies its routes past memory. MAX_ROUTES bounds the rest."""
     limit = memory_bytes()
-    if not (point.case or point.named) or point.memory_bytes <= limit:
+    if not (point.case or point.named or point.router) or point.memory_bytes <= limit:
         return None
-    extras = str(point.point_key.params) or ", ".join(point.named)
+    extras = str(point.point_key.params) or ", ".join(point.named) or "their paths"
     most = point.size * limit // point.memory_bytes
     return InputError(
         f"{point.size:,} {point.scenario.family.title} routes with {extras} need "

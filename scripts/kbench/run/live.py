@@ -1,11 +1,8 @@
 """Measuring the table that the running kernel holds now. It changes nothing."""
 
 import os
-import re
-import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,28 +18,24 @@ from kbench.instruments import shape
 from kbench.instruments.base import lookup_value
 from kbench.instruments.module import Timer
 from kbench.kernel.running import Running
-from kbench.linux import MAIN_TABLE, Failure, bpf_lookup, namespaces, procfs
 from kbench.linux import bpf as system
-from kbench.network import paced_dump, route_dump, rule_lookup
-from kbench.network.route_dump import Kind
+from kbench.linux import bpf_lookup, procfs
+from kbench.network import inventory, paced_dump, route_dump, rule_lookup
+from kbench.network.route_dump import Kind, Link
 from kbench.protocol import Settings
 from kbench.results import metrics, store
-from kbench.results.records import NS, EngineFacts, Params, Record, Value
+from kbench.results.kernel_releases import version_order
+from kbench.results.records import LIVE, NS, EngineFacts, Params, Record, RouterFacts, Value
 from kbench.routes import patterns
 from kbench.routes.addresses import FAMILIES, IPV4, IPV6, Bytes, Family
 from kbench.routes.patterns import Pattern
 from kbench.routes.routeset import RouteSet
-from kbench.run import machine, runner
+from kbench.run import gently, machine, runner
 from kbench.scenarios import catalogue
 from kbench.workloads import bpf
 from kbench.workloads.lookups import Lookup
 
-SCENARIO = "live"
-
 _SAMPLES = 8000  # as the module counts them
-_SLICE_S, _REST_S = 0.005, 0.001
-_NAMESPACES = Path("/run/netns")
-_TABLE_NAMES = {MAIN_TABLE: "main", rule_lookup.LOCAL_TABLE: "local"}
 _LEFT_OUT = {
     Kind.FORWARDS: "",
     Kind.REJECTS: "of type blackhole, unreachable or prohibit",
@@ -60,68 +53,30 @@ class Request:
     seed: int
     cpu: int | None
     output: Path | None
+    vrf: str = ""
+    table: int = 0  # that is looked up directly, past the rules
 
 
-class _OutOfTime(Exception):
-    pass
-
-
-class _Pace:
-    """Called between system calls. It leaves the CPU after each slice, and keeps the limit."""
-
-    def __init__(self, limit_s: int) -> None:
-        self._rested = time.monotonic()
-        self._end = self._rested + limit_s
-
-    def __call__(self) -> None:
-        if (now := time.monotonic()) > self._end:
-            raise _OutOfTime
-        if now - self._rested > _SLICE_S:
-            time.sleep(_REST_S)
-            self._rested = time.monotonic()
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except Failure as error:
-        remedy = "Use `kbench run --routes` instead."
-        if os.geteuid():
-            remedy = "Run it with sudo."
-        elif isinstance(error, system.Forbidden):
-            remedy = (
-                "This root lacks them, as in a container: run it on the machine itself. "
-                "Before Linux 5.11 it also needs `ulimit -l unlimited`."
-            )
-        raise LabError(str(error), remedy) from error
-
-
-def _enter(name: str) -> None:
-    if not re.fullmatch(r"[^/\0]+", name) or not (_NAMESPACES / name).is_file():
-        raise InputError(f"there is no network namespace {name!r}", "`ip netns` lists them.")
-    with (_NAMESPACES / name).open("rb") as file:
-        namespaces.enter(file.fileno())
-
-
-def _entrance(family: Family, links: list[route_dump.Link]) -> str:
+def _entrance(family: Family, links: list[Link]) -> Link | None:
     """Choose a link that forwards, since the kernel answers for no other."""
     folder = Path("/proc/sys/net", family.name, "conf")
-    for link in sorted(links, key=lambda link: family.af not in link.addressed):
+    for link in sorted(links, key=lambda link: (bool(link.vrf), family.af not in link.addressed)):
         if (file := folder / link.name / "forwarding").exists() and int(file.read_text()):
-            return link.name
-    return ""
+            return link
+    return None
 
 
-def _entrances(request: Request) -> dict[Family, str]:
+def _entrances(request: Request) -> dict[Family, Link]:
     """Return the link by which the lookups enter, for each family that is forwarded."""
     links = {link.name: link for link in route_dump.links()}
     if request.iif and request.iif not in links:
         raise InputError(f"there is no link {request.iif!r} here", "`ip link` lists them.")
-    if request.iif and links[request.iif].in_vrf:
-        cause = f"{request.iif} is in a VRF, and no VRF is measured"
-        raise InputError(cause, "Name a link outside any VRF.")
     usable = [links[request.iif]] if request.iif else [k for k in links.values() if k.receives]
+    if request.vrf and not (usable := [link for link in usable if link.vrf == request.vrf]):
+        cause = (
+            f"{request.iif or 'no link'} is {'not ' * bool(request.iif)}in a VRF {request.vrf!r}"
+        )
+        raise InputError(cause, "`ip link show vrf NAME` lists a VRF's links.")
     found = {family: _entrance(family, usable) for family in FAMILIES.values()}
     where = f"on {request.iif}" if request.iif else "on every link that can receive packets"
     if not any(found.values()):
@@ -132,19 +87,17 @@ def _entrances(request: Request) -> dict[Family, str]:
     return {family: iif for family, iif in found.items() if iif}
 
 
-def _name(table: int) -> str:
-    return _TABLE_NAMES.get(table, str(table))
-
-
 class _Router:
     """One family's rules and tables, as lookups that enter by `iif` meet them."""
 
-    def __init__(self, family: Family, iif: str, seed: int, pace: _Pace) -> None:
-        self.family, self.iif, self._seed, self._pace = family, iif, seed, pace
-        self._rules, self._tables = (
-            rule_lookup.read(family, iif, pace),
-            route_dump.tables(family, pace),
-        )
+    def __init__(self, family: Family, link: Link, request: Request, pace: gently.Pace) -> None:
+        self.family, self.iif, self._seed, self._pace = family, link.name, request.seed, pace
+        self._direct = {"table": request.table} if request.table else {}
+        self._rules = [rule_lookup.Rule(request.table)]
+        if not request.table:
+            self._rules = rule_lookup.read(family, link.name, pace, link.table)
+        self._tables = route_dump.tables(family, pace, census := route_dump.Census())
+        self.holds = census.sentence(family, len(rule_lookup.dump(family, pace)))
         self.answering = self._answering()
         self.size = sum(len(table.routes) for table in self.answering.values())
 
@@ -200,6 +153,7 @@ class _Router:
         kept &= tables != rule_lookup.UNKNOWN
         whole = 0 if pattern.shuffled else -(-len(timed) // bpf_lookup.MODULES_BATCH)
         settings: Settings = {"iif": self.iif, "count": max(_SAMPLES, whole), **pattern.settings}
+        settings |= self._direct
         with bpf_lookup.Probe(self.family.name, settings, self._pace) as probe:
             try:
                 hits = bpf_lookup.hits(probe.prepare(timed[kept].tobytes()))
@@ -213,7 +167,7 @@ class _Router:
                 median, *others = Timer().of_lookup(self.lookup(pattern), probe.measure())
             except bpf_lookup.NothingToTime as error:
                 return [self.unavailable(pattern, str(error), **counts)]
-        answered = {_name(n): int(np.sum(tables[kept] == n)) for n in self.answering}
+        answered = {inventory.table_name(n): int(np.sum(tables[kept] == n)) for n in self.answering}
         return [replace(median, tables=dict(+Counter(answered)) or None, **counts), *others]
 
     def lookup(self, pattern: Pattern) -> Lookup:
@@ -230,19 +184,21 @@ class _Measurement:
 
     def __init__(self, request: Request, kernel: str, cpu: int) -> None:
         self._request, self._kernel, self._cpu = request, kernel, cpu
-        self._pace = _Pace(request.limit_s)
+        self._pace = gently.Pace(request.limit_s)
         self.records: list[tuple[Record, str]] = []  # each with the digest of its routes
+        self.holds: list[str] = []
         self.cut: LabError | None = None
 
     def take(self) -> None:
-        for family, iif in _entrances(self._request).items():
+        for family, link in _entrances(self._request).items():
             try:
-                router = _Router(family, iif, self._request.seed, self._pace)
+                router = _Router(family, link, self._request, self._pace)
+                self.holds.append(router.holds)
                 if router.answering:
                     self._add(router)
                 else:
-                    ui.say(f"Leaving out {family.title}: no table answers a lookup by {iif}.")
-            except _OutOfTime:
+                    ui.say(f"Leaving out {family.title}: no table answers a lookup by {link.name}.")
+            except gently.OutOfTime:
                 cause = f"the limit of {self._request.limit_s} s cut {family.title} short"
                 self.cut = LabError(cause, "Raise --time-limit, or name fewer patterns.")
                 return
@@ -267,16 +223,17 @@ class _Measurement:
         finally:
             load.stop()
             values += [router.unavailable(left, "the time limit came first") for left in waiting]
-            tables = "+".join(map(_name, router.answering))
+            tables = "+".join(map(inventory.table_name, router.answering))
+            direct = " direct=yes" * bool(self._request.table)
             record = Record(
-                scenario=SCENARIO,
+                scenario=LIVE,
                 family=router.family.name,
                 table=f"netns {netns}" if netns else "this machine's",
                 routes=router.size,
-                params=Params.parse(f"iif={router.iif} lookup={tables}"),
+                params=Params.parse(f"iif={router.iif} lookup={tables}{direct}"),
                 kernel=self._kernel,
                 boot=0,
-                session=SCENARIO,
+                session=LIVE,
                 time=datetime.now(UTC).isoformat(timespec="seconds"),
                 answers_checked=0,
                 load=load.shares(),
@@ -315,14 +272,16 @@ def measure(request: Request) -> tuple[Path, LabError | None]:
     folder = request.output or store.new_folder(runner.home(), manifest)
     store.require_resumable(folder, manifest)
     os.sched_setaffinity(0, [cpu])
-    Path("/proc/self/oom_score_adj").write_text("1000")  # so that no routing daemon goes first
-    with _explained():
+    with gently.entered(request.netns):
         system.require_support()
-        if request.netns:
-            _enter(request.netns)
+        if request.table and version_order(kernel.release)[0] < [6, 5]:
+            cause = "bpf_fib_lookup() takes a table only since Linux 6.5"
+            raise InputError(cause, "Name a link whose rules lead there with --iif, or --vrf.")
         (taken := _Measurement(request, kernel.label, cpu)).take()
     if (failure := taken.failure()) and not taken.records:
         raise failure
+    facts = RouterFacts(holds=taken.holds, release=kernel.release, cpu=manifest.machine.cpu)
+    manifest = replace(manifest, routers={LIVE: facts})
     with store.writer(folder, manifest) as run:
         for record, digest in taken.records:
             run.append(record, digest, "")

@@ -5,14 +5,15 @@ import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
 from kbench.host import paths
-from kbench.results.records import Params
+from kbench.results.records import Params, RouterFacts
+from kbench.results.summary import MIN_BOOTS
 from kbench.routes import patterns
 from kbench.routes.addresses import FAMILIES
 from kbench.routes.patterns import Pattern
@@ -20,7 +21,7 @@ from kbench.routes.readers import read
 from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
 from kbench.run import limits
-from kbench.scenarios import catalogue, definitions
+from kbench.scenarios import catalogue, definitions, routers
 from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC, Given, Scenario
 from kbench.scenarios.point import Point
 from kbench.scenarios.script_files import ScriptFiles
@@ -28,6 +29,7 @@ from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse
 from kbench.workloads import functions, registry
 from kbench.workloads.base import SCRIPT, SETUP, Parameters
 from kbench.workloads.lookups import Lookups
+from kbench.workloads.router import WHAT_IF
 
 # For each family of a counted run. A fault in 1 of 100,000 lookups passes once in 22,000 runs.
 _CHECKED_LOOKUPS = 1_000_000
@@ -48,13 +50,15 @@ class Options:
     seed: int = DEFAULT_SEED
     setup: str = ""
     script: str = ""
+    what_ifs: str = ""
     like: str = ""  # a suite whose scenarios and sizes replace those of `suite`
 
     @property
     def given(self) -> Given:
         typed = {SETUP: self.setup, SCRIPT: self.script}
         scripts = {key: str(paths.typed(file).absolute()) for key, file in typed.items() if file}
-        return Given(scripts, bool(self.routes or self.functions or self.patterns))
+        about_routes = bool(self.routes or self.functions or self.patterns)
+        return Given(scripts, about_routes, tuple(_words(self.what_ifs)))
 
 
 @dataclass(frozen=True)
@@ -65,11 +69,14 @@ class Plan:
     suite: str
     rounds: int = 1  # for a timed engine, with one kernel
     compared_rounds: int = COMPARED_ROUNDS  # and with several
+    routers: dict[str, RouterFacts] = field(default_factory=dict)
 
     @property
     def config(self) -> tuple[str, ...]:
         """Return the kernel's options that the scenarios need."""
-        return tuple(sorted({option for point in self.points for option in point.scenario.config}))
+        saved = {point.router.snapshot for point in self.points if point.router}
+        needs = [*(point.scenario.config for point in self.points), *(own.config for own in saved)]
+        return tuple(sorted({option for options in needs for option in options}))
 
     @property
     def patterns(self) -> dict[str, Pattern]:
@@ -106,6 +113,7 @@ class _Planner:
         self._read = functools.cache(self._read_files)
         self._pattern = functools.cache(patterns.pattern)
         self._gaps: dict[str, InputError] = {}
+        self.routers = routers.Routers()
 
     def _read_files(self, *files: str) -> Table:
         """Several files are one router's: their routes are merged."""
@@ -122,6 +130,13 @@ class _Planner:
         self._gaps.setdefault(cause, InputError(cause, remedy))
 
     def _tables(self, of: Scenario) -> Sequence[Table | None]:
+        if of.snapshot:
+            if self._options.routes:
+                raise InputError("a snapshot brings its own routes", "Drop --routes.")
+            if not (saved := self.routers.saved(of)):
+                cause = f"the router forwards no {of.family.title}"
+                self._leave_out(cause, "It needs routes with gateways, and a link that forwards.")
+            return [routers.table(saved)] if saved else []
         if of.generator or not (of.routes or self._options.routes):
             return [None]
         tables = [self._read(file) for file in self._options.routes]
@@ -198,7 +213,14 @@ class _Planner:
             for case in (
                 [Params(written, readers=n) for n in [*counts, most]] if every else [written]
             ):
-                workloads = registry.of(Parameters(family=of.family, case=case, named=of.operation))
+                workloads = registry.of(
+                    Parameters(
+                        family=of.family,
+                        case=case,
+                        named=of.operation,
+                        is_of_snapshot=bool(of.snapshot),
+                    )
+                )
                 for conflict in filter(None, (workload.conflict() for workload in workloads)):
                     raise conflict
                 needed = max(workload.cpus for workload in workloads)
@@ -218,21 +240,31 @@ class _Planner:
         shared: dict[str, Any] = {"cpus": max(cases.values(), default=1), "samples": samples}
         shared |= {"scenario": of, "family": of.family, "named": of.operation, "patterns": drawn}
         shared |= {"most_destinations": self.suite.destinations, "time_limit": of.time_limit}
-        files = ScriptFiles(of)
+        shared |= {"is_of_snapshot": bool(of.snapshot)}
+        files, seed = ScriptFiles(of), self._options.seed
         usable = [(case, asked) for case in cases if (asked := self._functions(of, case))]
         for table in self._tables(of) if usable else ():
             sizes = self._sizes(of, table)
+            whole = len(table.routes[of.family.name]) if table else 0
             for density in self._densities(of):
                 for size in sizes:
-                    own = table and catalogue.grown(table, of, size, self._options.seed)
+                    own = table and catalogue.grown(table, of, size, seed)
                     for written, asked in usable:
                         case, scripts = files.of_case(written)
+                        if WHAT_IF in case and size != (whole if whole in sizes else sizes[-1]):
+                            continue  # another size would be a second change
+                        router = (
+                            self.routers.at_point(of, case, own, size, seed)
+                            if own and of.snapshot
+                            else None
+                        )
                         yield Point(
                             size=size,
                             density=density,
                             table=own,
                             case=case,
                             scripts=scripts,
+                            router=router,
                             functions=asked,
                             **shared,
                         )
@@ -263,7 +295,12 @@ class _Planner:
 def merged(first: Plan, second: Plan) -> Plan:
     names = [{point.scenario.name for point in own.points} for own in (first, second)]
     _require_distinct([*names[0], *names[1]], "scenarios")
-    return replace(first, points=first.points + second.points, tables=first.tables + second.tables)
+    return replace(
+        first,
+        points=first.points + second.points,
+        tables=first.tables + second.tables,
+        routers=first.routers | second.routers,
+    )
 
 
 def with_extra_lookups(points: list[Point]) -> list[Point]:
@@ -294,13 +331,15 @@ def plan(
     if not points:
         raise InputError("nothing is left to measure", "See what was left out, above.")
     points = with_extra_lookups(points)
-    tables = {id(point.table): point.table for point in points if point.table}
-    suite = planner.suite
+    tables = {id(point.table): point.table for point in points if point.table and not point.router}
+    suite, facts = planner.suite, planner.routers.facts()
+    rounds = 1 if options.scenarios or options.sizes or given.scripts else suite.rounds
     return Plan(
         points,
         list(tables.values()),
         options.seed,
         suite.name,
-        1 if options.scenarios or options.sizes or given.scripts else suite.rounds,
-        COMPARED_ROUNDS if options.sizes else suite.compared_rounds,
+        MIN_BOOTS if facts else rounds,  # a router's page gives intervals
+        MIN_BOOTS if facts else COMPARED_ROUNDS if options.sizes else suite.compared_rounds,
+        facts,
     )

@@ -42,8 +42,8 @@ def of_plan(
     made: plan.Plan, harness: Harness, specs: list[Spec], mode: Mode, **how: Any
 ) -> Request:
     """Ask for a plan's points, on kernels that have what those need."""
-    if harness.engine.shared and any(point.scripts for point in made.points):
-        cause = f"the {harness.engine.name} engine runs no script, which could change this machine"
+    if harness.engine.shared and any(point.scripts or point.router for point in made.points):
+        cause = f"the {harness.engine.name} engine runs no script and rebuilds no snapshot"
         raise InputError(cause, "Use an engine that boots a kernel: kvm, uml or icount.")
     return Request(made, harness, [spec.needing(made.config) for spec in specs], mode, **how)
 

@@ -163,6 +163,7 @@ def _manifest(request: Request) -> Manifest:
         levels={f.name: f.level for point in plan.points for f in point.functions},
         own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
         operations={p.scenario.name: p.scenario.about for p in plan.points if p.scenario.about},
+        routers=plan.routers,
         scripts={
             f"{point.scenario.name}/{point.case[key]}": script.text
             for point in plan.points

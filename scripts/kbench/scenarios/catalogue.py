@@ -19,10 +19,12 @@ from kbench.routes.routeset import RouteSet, generator
 from kbench.scenarios import definitions
 from kbench.scenarios.definitions import Definition
 from kbench.scenarios.sizes import ALL, SUITE
+from kbench.snapshots.files import SCENARIO
 from kbench.workloads.base import SCRIPT, SETUP
 from kbench.workloads.functions import LOOKUP
 from kbench.workloads.packets import SINGLY
-from kbench.workloads.registry import KEYS, OPERATIONS
+from kbench.workloads.registry import CALLS, KEYS, OPERATIONS
+from kbench.workloads.router import WHAT_IF, what_if
 from kbench.workloads.table import INSERT
 
 DEFAULT_SEED = 2017
@@ -43,6 +45,7 @@ class Scenario:
     cases: list[Params]
     file: Path | None = None  # a user's
     routes: list[str] = field(default_factory=list)
+    snapshot: str = ""
     generator: str = ""
     densities: list[float] = field(default_factory=list)
     sizes: list[int | str] = field(default_factory=lambda: [ALL])
@@ -76,6 +79,7 @@ class Given:
 
     scripts: dict[str, str] = field(default_factory=dict)  # absolute paths, by their keys
     about_routes: bool = False  # it names a table, a function or a pattern
+    what_ifs: tuple[str, ...] = ()
 
 
 _NOTHING = Given()
@@ -124,6 +128,11 @@ def suite(name: str) -> Suite:
 
 
 def _require_sound(of: Scenario) -> None:
+    if of.snapshot and (
+        of.routes or of.generator or set(of.operation) - {*CALLS, SCRIPT, INSERT.name}
+    ):
+        cause = "a snapshot brings its own routes, and has no operations but their insertion"
+        raise InputError(cause, "Drop routes, generator and operation.")
     if of.generator and (of.routes or GENERATORS[of.generator].family is not of.family):
         family = GENERATORS[of.generator].family.name
         cause = f"{of.generator} makes its own routes, of {family} alone"
@@ -171,10 +180,23 @@ def _with_scripts(fields: Definition, given: Given) -> Definition:
     return fields
 
 
+def _with_what_ifs(fields: Definition, given: Given) -> Definition:
+    """Put the router as it is in front of its what-ifs, each of which changes one thing."""
+    cases: list[Params] = fields["cases"]
+    if "snapshot" not in fields:
+        if given.what_ifs or any(WHAT_IF in case for case in cases):
+            raise InputError("a what-if changes a snapshot, and there is none", "Name its folder.")
+        return fields
+    plain = [case.without(WHAT_IF) for case in cases]
+    typed = [Params(case, what_if=what_if(word)) for word in given.what_ifs for case in plain]
+    return fields | {"cases": list(dict.fromkeys(plain + (typed or cases)))}
+
+
 def _halves(
     name: str, definition: Definition, brief: bool, file: Path | None, given: Given
 ) -> list[Scenario]:
     fields = _with_scripts(definition.get("brief", definition) if brief else definition, given)
+    fields = _with_what_ifs(fields, given)
     fields.pop("brief", None)
     maker = GENERATORS.get(fields.get("generator", ""))
     families = fields.pop("family", [maker.family.name] if maker else FAMILIES)
@@ -186,9 +208,12 @@ def _halves(
 
 
 def named(word: str, brief: bool = False, given: Given = _NOTHING) -> list[Scenario]:
-    """Return a built-in scenario, or those of a TOML file: one for each family."""
-    if word.lower().endswith(".toml"):
-        found = definitions.read(file := Path(word)).items()
+    """Return a built-in scenario, or those of a TOML file or a snapshot: one for each family."""
+    is_folder = word.lower() not in built_in() and Path(word).is_dir()
+    if is_folder or word.lower().endswith(".toml"):
+        file = Path(word, SCENARIO) if is_folder else Path(word)
+        stem = file.resolve().parent.name if file.name == SCENARIO else file.stem
+        found = definitions.read(file, stem).items()
         return [half for name, keys in found for half in _halves(name, keys, brief, file, given)]
     if word.lower() not in built_in():
         raise unknown("scenario", word, built_in())

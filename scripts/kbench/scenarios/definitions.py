@@ -127,6 +127,7 @@ def _cases(value: Any) -> list[Definition]:
 _KEYS: dict[str, Check] = {
     "family": _each(choice(FAMILIES)),
     "routes": _each(TEXT),
+    "snapshot": TEXT,
     "generator": choice(GENERATORS),
     "densities": _each(_density),
     "sizes": _each(_size),
@@ -209,8 +210,8 @@ def _is_header(key: str, document: dict[str, Any]) -> bool:
     return key.lower() not in ("sysctl", "env") or of_a_scenario
 
 
-def read(path: Path) -> dict[str, Definition]:
-    """Read scenarios by name. A file with no [name] header is one, named after the file."""
+def read(path: Path, name: str = "") -> dict[str, Definition]:
+    """Read scenarios by name. A file with no [name] header is one, called `name`."""
     with located(str(path)):
         document = _document(path)
         if not document:
@@ -218,9 +219,9 @@ def read(path: Path) -> dict[str, Definition]:
         headed = {k: v for k, v in document.items() if _is_header(k, document)}
         common = _checked({k: v for k, v in document.items() if k not in headed}, _KEYS)
         if not headed:
-            return {path.stem: _definition(common)}
+            return {name or path.stem: _definition(common)}
         found = {}
-        for name, table in headed.items():
-            with located(f"[{name}]"):
-                found[name] = _definition(common | _checked(table, _KEYS))
+        for header, table in headed.items():
+            with located(f"[{header}]"):
+                found[header] = _definition(common | _checked(table, _KEYS))
         return found

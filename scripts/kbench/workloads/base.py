@@ -13,6 +13,7 @@ from kbench.routes import lpm
 from kbench.routes.addresses import Bytes, Family
 from kbench.routes.patterns import Pattern
 from kbench.routes.routeset import RouteSet
+from kbench.snapshots.router import Router
 from kbench.workloads import steps
 from kbench.workloads.answers import Expected
 from kbench.workloads.functions import Case, Function
@@ -85,6 +86,8 @@ class Parameters:
     extra_lookups: int = 0  # that a counted lab makes, only to catch a fault that is rare
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by the key that names each
     time_limit: int = 60  # seconds
+    is_of_snapshot: bool = False
+    router: Router | None = None  # of that snapshot, once the point has its size
 
     @cached_property
     def setup(self) -> Setup:
@@ -175,7 +178,8 @@ class Workload:
         if operation.key:
             return bool(self.point.case.get(operation.key))
         # A script may change the table, after which only the insertion is sure to make sense.
-        is_usual = operation.usual and not self.point.case.keys() & {SETUP, SCRIPT}
+        is_foreign = self.point.is_of_snapshot or self.point.case.keys() & {SETUP, SCRIPT}
+        is_usual = operation.usual and not is_foreign
         return is_usual or operation.name in self.point.named
 
     @property

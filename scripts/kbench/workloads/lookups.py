@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from kbench.errors import InputError
+from kbench.errors import InputError, LabError
 from kbench.network import netlink
-from kbench.protocol import Readings, Settings, Step
+from kbench.protocol import Figures, Readings, Settings, Step
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.patterns import Pattern
@@ -18,6 +18,11 @@ from kbench.workloads import answers, keys, slices, steps, table
 from kbench.workloads.answers import Checker
 from kbench.workloads.base import SETUP, Figure, Inputs, Outcome, Parameters, Workload
 from kbench.workloads.functions import Function
+
+OTHER_WAY_IN = (
+    "Its rules, its firewall or rp_filter may drop UDP that comes in by this link. Name another "
+    "with iif in the scenario, or leave only the last line in ruleset.txt."
+)
 
 _MOST_SAMPLES, _LARGEST_BATCH = 1_000_000, 1024  # the module's limits
 _CONTROL_SAMPLES = 10_000
@@ -42,7 +47,7 @@ class Lookups(Workload):
         "readers": keys.number(1, 256, keys.ALL),
         "churn": keys.number(0, 10_000_000),  # 0 measures as under churn, with an idle writer
         "flows": keys.number(1, patterns.MIN_DESTINATIONS),
-        "iif": keys.matching(r"[A-Za-z][\w.-]{0,14}", "Give the name of a link."),
+        "iif": keys.matching(r"(?![\d.]+$)[^\s/:\0]{1,15}", "Give the name of a link."),
     }
     is_wanted = True
 
@@ -58,7 +63,7 @@ class Lookups(Workload):
     def conflict(self) -> InputError | None:
         if self._readers and self._churn is not None:
             return InputError("churn has one reader of its own", "Drop readers.")
-        if "iif" in self.point.case and not self._is_set_up:
+        if "iif" in self.point.case and not (self._is_set_up or self.point.is_of_snapshot):
             return InputError("iif names a link that a script must make", "Add setup, or drop iif.")
         return None
 
@@ -167,10 +172,17 @@ class Lookups(Workload):
         ]
         yield steps.step("lookups", jobs=jobs, churn_rate=self._churn, is_set_up=self._is_set_up)
         batches = point.extra_lookups // _LARGEST_BATCH
-        if batches and not (inputs.timed or self._is_set_up):
+        if batches and not (inputs.timed or self._is_set_up or point.router):
             yield table.answer(point, inputs, "extra", batch=_LARGEST_BATCH, count=batches)
         if count := point.number("exceptions"):
             yield steps.step("expect_exceptions", count=count)
+
+    def _require_most(self, lookup: Lookup, figures: Figures) -> None:
+        """A router may drop some packets, and each figure says how many it is of."""
+        timed = int(figures["misses" if lookup.settings.get("time_misses") else "hits"])
+        if 2 * timed < lookup.drawn and not (self.point.router and self.point.router.lost):
+            cause = f"only {timed:,} of the {lookup.drawn:,} destinations of {lookup.pattern}"
+            raise LabError(f"{cause} can be timed in this router", OTHER_WAY_IN)
 
     def check(self, inputs: Inputs, out: Path, readings: Readings) -> Outcome:
         checker, total = (
@@ -183,6 +195,9 @@ class Lookups(Workload):
                 continue
             function = lookup.function
             expected = inputs.expected[lookup.destinations].of(function, readings["missing"])
+            if self.point.router:
+                self._require_most(lookup, figures)
+                continue
             if self._is_set_up:
                 total.answers += answers.require_hits(expected, out / f"{number}.answers", readings)
                 continue

@@ -7,6 +7,7 @@ from kbench.workloads.base import Parameters, Workload
 
 _LISTED = [
     "table:Table",
+    "router:Rebuilt",
     "scripts:SetUp",
     "lookups:Lookups",
     "dump:Dump",

@@ -18,6 +18,11 @@ def request(messages: Iterable[bytes], what: str) -> Step:
     return step("request", messages=[message.hex() for message in messages], what=what)
 
 
+def program(name: str, command: list[str], file: str = "", may_fail: bool = False) -> Step:
+    """Run one of this machine's programs on a file. It leaves NAME.out and NAME.err."""
+    return step("program", name=name, command=command, file=file, may_fail=may_fail)
+
+
 # Each of the next can be measured.
 
 

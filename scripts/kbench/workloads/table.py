@@ -45,6 +45,9 @@ def answerable(point: Parameters, destinations: Bytes) -> Bytes:
 
 def flow(point: Parameters, function: Function) -> Settings:
     """Return the module's settings that lead `function` to the route set."""
+    if own := point.router:
+        way_in = {"iif": own.entrance.name, "src": own.source}
+        return {"function": function.name, **(way_in if function.level != functions.OUTPUT else {})}
     return {
         "function": function.name,
         **topology.flow(point.family, point.setup, function.forwards),
@@ -137,7 +140,7 @@ class Table(Workload):
     operations = (INSERT,)
 
     def asks_for(self, operation: Operation) -> bool:
-        return True
+        return not self.point.is_of_snapshot
 
     def conflict(self) -> InputError | None:
         point, setup, exceptions = self.point, self.point.setup, self.point.number("exceptions")

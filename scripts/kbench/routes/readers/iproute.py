@@ -9,6 +9,7 @@ _FORWARDING = "unicast|blackhole|unreachable|prohibit|throw|nat"
 _LOCAL_NAMES = ("local", "broadcast", "anycast", "multicast")
 _LOCAL = (*_LOCAL_NAMES, "2", "3", "4", "5")  # as `ip -N` prints them
 _TYPES, _NUMBERS = "|".join([_FORWARDING, *_LOCAL_NAMES]), "10|[1-9]"
+_REJECTING = ("blackhole", "unreachable", "prohibit", "throw", "6", "7", "8", "9")
 _NUMERIC_TABLES = {"254": "main", "255": "local"}
 _SRV6_ACTION = re.compile(r"action \S+ (?:vrf)?table \S+")
 _DESTINATION = rf"(default|{ADDRESS})(?:/(\d+))?"
@@ -37,6 +38,8 @@ class Routes:
         self._undecided = 0
         self._last_undecided = False
         self._families: set[bool] = set()
+        self._paths = 0  # of the last route
+        self._with_paths = self._rejecting = 0
 
     def add(self, kind: str, address: str, length: str | None, details: str) -> None:
         """Add a route, unless it is local. Raise ValueError if its prefix is malformed."""
@@ -44,6 +47,7 @@ class Routes:
         table = _NUMERIC_TABLES.get(named[1], named[1]) if named else "main"
         if kind in _LOCAL or table == "local":
             return self._found.skip("routes of the local table")
+        self._paths, self._rejecting = 0, self._rejecting + (kind in _REJECTING)
         self._found.name_table(table)
         self._last_undecided = False
         if address == "default":
@@ -51,10 +55,16 @@ class Routes:
             self._last_undecided = True
             return self.hint(details)
         self._families.add(":" in address)
+        self._count_paths(details)
         return self._found.add_text(address, length)
 
+    def _count_paths(self, details: str) -> None:
+        before, self._paths = self._paths, self._paths + details.count("nexthop ")
+        self._with_paths += before < 2 <= self._paths
+
     def hint(self, details: str) -> None:
-        """Infer the last default route's family from `details`, such as a next hop's line."""
+        """Take more of the last route, such as a next hop's line. It may show the family."""
+        self._count_paths(details)
         ipv4 = self._last_undecided and _SIGN_OF_IPV4.search(details)
         if ipv4 or (self._last_undecided and _SIGN_OF_IPV6.search(details)):
             self._undecided -= 1
@@ -63,6 +73,12 @@ class Routes:
             self._found.add_text("0.0.0.0" if ipv4 else "::", "0")
 
     def finish(self) -> None:
+        counts = {"ECMP routes": self._with_paths, "blackholes or the like": self._rejecting}
+        if plain := [f"{what} ({count:,})" for what, count in counts.items() if count]:
+            self._found.table.warnings.append(
+                f"only its prefixes are read, so its {' and its '.join(plain)} become plain "
+                "routes. `kbench snapshot` keeps a router as it is"
+            )
         for _ in range(self._undecided):
             self._found.add_text("::" if self._families == {True} else "0.0.0.0", "0")
 

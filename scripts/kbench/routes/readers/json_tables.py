@@ -48,6 +48,7 @@ class _Visitor:
         hops = route.get("nexthops")
         for hop in hops[:1] if isinstance(hops, list) else ():
             details.append(f"via {hop.get('gateway')}" if isinstance(hop, dict) else "")
+        details += ["nexthop "] * (len(hops) if isinstance(hops, list) else 0)
         self.ip_routes.add(str(route.get("type")), address, length or None, " ".join(details))
 
     def _frr_route(self, above: tuple[str, ...], key: str, value: Any) -> None:

@@ -1,0 +1,98 @@
+"""A router's next-hop objects and their groups."""
+
+import socket
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from kbench.network.netlink import RTNH_F_ONLINK
+from kbench.snapshots import files, paths
+from kbench.snapshots.files import LeftOut, Words
+from kbench.snapshots.links import Links
+from kbench.snapshots.paths import Path
+from kbench.snapshots.wire import NESTED, attribute, message, u16, u32
+
+_NEW = 104
+_ID, _GROUP, _GROUP_TYPE, _BLACKHOLE, _OIF, _GATEWAY, _ENCAP_TYPE, _ENCAP = range(1, 9)
+_RESILIENT_GROUP = 12
+_WITHOUT_EFFECT = {"scope", "proto", "type", "idle_timer", "unbalanced_timer", "unbalanced_time"}
+_WITHOUT_EFFECT |= {"hw_stats", "used"}
+
+
+@dataclass(frozen=True)
+class NextHop:
+    """One that has neither a path nor members is a blackhole."""
+
+    path: Path | None = None
+    members: tuple[tuple[int, int], ...] = ()  # ids, with their weights
+    buckets: int = 0  # of a resilient group
+
+
+NextHops = Mapping[int, NextHop]  # by their ids
+
+
+def _member(word: str) -> tuple[int, int]:
+    number, _, weight = word.partition(",")
+    if not 0 < (heavy := files.number(weight or "1")) <= 256:
+        raise LeftOut("with a weight of over 256")
+    return files.number(number), heavy
+
+
+def _next_hop(words: Words, links: Links) -> NextHop:
+    path, members, buckets, is_blackhole = Path(), tuple[tuple[int, int], ...](), 0, False
+    while words:
+        if changed := paths.with_word(path, word := words.keyword(), words, 0, links):
+            path = changed
+        elif word == "group":
+            members = tuple(map(_member, words.take().split("/")))
+        elif word == "buckets":
+            buckets = words.number(bits=16)
+        elif word == "blackhole":
+            is_blackhole = True
+        elif word == "fdb":
+            raise LeftOut("of a bridge's table")
+        elif word in _WITHOUT_EFFECT:
+            words.take()
+        else:
+            raise ValueError(f"kbench does not know the word {word[:50]!r}")
+    if not (members or is_blackhole or path.link):
+        raise ValueError("it names no link with dev")
+    return NextHop(None if members or is_blackhole else path, members, buckets)
+
+
+def parse(line: str, links: Links) -> tuple[int, NextHop | str]:
+    """Return an id with its next hop, or with the reason why a lab cannot have it."""
+    if not (words := Words(line)).accept("id"):
+        raise ValueError("it does not start with id")
+    number = words.number()
+    try:
+        return number, _next_hop(words, links)
+    except LeftOut as reason:
+        return number, str(reason)
+
+
+def paths_of(number: int, known: NextHops) -> list[Path | None]:
+    own = known[number]
+    weighted = ((known[member].path, weight) for member, weight in own.members)
+    return [p and replace(p, weight=weight) for p, weight in weighted] or [own.path]
+
+
+def _message(number: int, own: NextHop, af: int) -> bytes:
+    flags, body = 0, attribute(_BLACKHOLE, b"")
+    if own.members:
+        entries = b"".join(struct.pack("=IB3x", id_, weight - 1) for id_, weight in own.members)
+        resilient = u16(_GROUP_TYPE, 1) + attribute(_RESILIENT_GROUP | NESTED, u16(1, own.buckets))
+        af, body = socket.AF_UNSPEC, attribute(_GROUP, entries) + resilient * bool(own.buckets)
+    elif path := own.path:
+        af, flags = files.af_of(path.gateway) if path.gateway else af, RTNH_F_ONLINK * path.onlink
+        body = u32(_OIF, path.link) + attribute(_GATEWAY, path.gateway) * bool(path.gateway)
+        body += path.encap_attributes(_ENCAP_TYPE, _ENCAP)
+    return message(_NEW, struct.pack("=B3xI", af, flags) + u32(_ID, number) + body)
+
+
+def messages(used: Iterable[int], known: NextHops, af: int) -> Iterator[bytes]:
+    """Yield the objects that routes of one family use. One with no gateway gets that family."""
+    wanted = {*used}
+    wanted.update(member for number in [*wanted] for member, _ in known[number].members)
+    for number in sorted(wanted, key=lambda number: (bool(known[number].members), number)):
+        yield _message(number, known[number], af)

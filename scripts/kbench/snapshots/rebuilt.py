@@ -1,0 +1,110 @@
+"""Checking that a lab holds the router: the same routes and rules, and the same answers."""
+
+import functools
+import re
+from collections import Counter
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from kbench.errors import InputError, LabError
+from kbench.routes import addresses
+from kbench.snapshots import files, routes, rules, shapes
+from kbench.snapshots.files import LeftOut
+from kbench.snapshots.router import Router
+from kbench.snapshots.routes import Routes
+from kbench.snapshots.shapes import Shape
+from kbench.snapshots.snapshot import Answer
+
+# A router's table goes on changing between its dump and its answers.
+_MOST_OTHER_ANSWERS = 0.01
+_UNLIKE = "Put # in front of that line of the snapshot, and please report it."
+
+
+def _compared(own: Routes) -> Routes:
+    """Leave out the routes for broadcast and multicast, which follow from a link's own flags."""
+    return own[own.having(lambda shape: not shape.is_automatic or shape.type == shapes.LOCAL)]
+
+
+def _lab_shape(router: Router, kind: str, text: str) -> Shape:
+    return shapes.parse(kind, text, router.family, router.snapshot.links, router.next_hops)
+
+
+def require_routes(router: Router, dump: Path) -> None:
+    parse, name = functools.partial(_lab_shape, router), f"{router.family.name}-routes.txt"
+    try:
+        held = _compared(routes.read(dump, router.family, parse, Counter(), whole=False))
+    except InputError as error:
+        raise LabError(
+            f"the lab's own routes cannot be read: {error}", "Please report it."
+        ) from error
+    wanted, numbers = _compared(router.routes), dict[Shape, int]()
+    saved, rebuilt = (addresses.keys(own.rows(numbers)) for own in (wanted, held))
+    if np.array_equal(np.sort(saved), np.sort(rebuilt)):
+        return
+    for row in np.flatnonzero(~np.isin(saved, rebuilt))[:1].tolist():
+        route = f"{wanted.prefixes.prefix(row)} of {name}:{wanted.lines[row]}"
+        raise LabError(f"the lab does not hold the route {route} as it is written", _UNLIKE)
+    extra = held.prefixes.prefix(int(np.argmax(~np.isin(rebuilt, saved))))
+    raise LabError(f"the lab has a route to {extra} that {name} has not", "Please report it.")
+
+
+def require_rules(router: Router, dump: Path) -> None:
+    parse = functools.partial(rules.parse, family=router.family)
+    held = files.parsed(dump, parse, lambda _: None, whole=False)
+    wanted = router.snapshot.rules[router.family.name]
+    for saved, rebuilt in zip_longest(wanted or router.snapshot.default_rules(router.family), held):
+        if saved != rebuilt:
+            texts = [repr(rule.text) if rule else "none" for rule in (rebuilt, saved)]
+            raise LabError(f"the lab has the rule {' in place of '.join(texts)}", _UNLIKE)
+
+
+def _meaning(router: Router, text: str) -> object:
+    """Return what tells one route from another, or an error's words."""
+    try:
+        kind, start, length, rest = routes.split(text, router.family)
+    except ValueError:
+        return text.strip()
+    return kind, start, length, re.findall(r"\b(?:table|metric) \d+", rest)
+
+
+def _is_rebuilt(router: Router, text: str) -> bool:
+    try:
+        kind, _, _, rest = routes.split(text, router.family)
+        router.snapshot.shape(router.family, kind, rest)
+    except (LeftOut, ValueError) as error:
+        return not isinstance(error, LeftOut)
+    return True
+
+
+def questions(router: Router) -> list[Answer]:
+    """Return the router's answers that the lab should repeat."""
+    saved = router.snapshot.answers[router.family.name] * router.has_saved_routes
+    return [answer for answer in saved if _is_rebuilt(router, answer.text)]
+
+
+def batch(asked: list[Answer]) -> str:
+    """Return the input of `ip -batch` that asks them. It holds no name."""
+    lines = (f"route get fibmatch {a.address}" + f" oif if{a.vrf}" * bool(a.vrf) for a in asked)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def other_answers(router: Router, output: Path, errors: Path) -> int:
+    """Return how many of the lab's answers are not the router's, and raise if they are many."""
+    said = errors.read_text(errors="replace")
+    failed = {int(n): why for why, n in re.findall(r"(.*)\nCommand failed -:(\d+)", said)}
+    found = iter(output.read_text(errors="surrogateescape").splitlines())
+    asked, others = questions(router), []
+    for number, answer in enumerate(asked, 1):
+        text = failed.get(number) or next(found, "")
+        if _meaning(router, text) != _meaning(router, answer.text):
+            others.append((answer, text))
+    if len(others) > _MOST_OTHER_ANSWERS * len(asked):
+        (answer, text), name = others[0], f"{router.family.name}-answers.txt"
+        raise LabError(
+            f"{len(others):,} of the lab's {len(asked):,} answers are not the router's. For "
+            f"{answer.address}, it gave {text.strip()!r}, and the router gave {answer.text!r}",
+            f"If you have edited the routes or the rules, leave only the last line in {name}.",
+        )
+    return len(others)

@@ -1,0 +1,165 @@
+"""All of a route but its prefix. A million routes have few such shapes, and each is read once."""
+
+import socket
+import struct
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kbench.linux import MAIN_TABLE
+from kbench.network.netlink import RTNH_F_ONLINK
+from kbench.routes.addresses import IPV6, Family
+from kbench.snapshots import files, paths
+from kbench.snapshots.files import LeftOut, Words
+from kbench.snapshots.links import SCOPES, Links
+from kbench.snapshots.paths import Path
+from kbench.snapshots.wire import NESTED, attribute, u32
+
+UNICAST, LOCAL, BLACKHOLE, THROW = 1, 2, 6, 9
+TYPES = {"unicast": UNICAST, "local": LOCAL, "broadcast": 3, "anycast": 4, "multicast": 5}
+TYPES |= {"blackhole": BLACKHOLE, "unreachable": 7, "prohibit": 8, "throw": THROW}
+LOCAL_TABLE = 255
+TABLES = {"default": 253, "main": MAIN_TABLE, "local": LOCAL_TABLE}
+KERNEL, ADVERTISED = 2, 9
+PROTOCOLS = {"unspec": 0, "redirect": 1, "kernel": KERNEL, "boot": 3, "static": 4, "ra": ADVERTISED}
+PROTOCOLS |= {
+    "zebra": 11,
+    "bird": 12,
+    "dhcp": 16,
+    "babel": 42,
+    "bgp": 186,
+    "isis": 187,
+    "ospf": 188,
+}
+
+_PREFERENCES = {"medium": 0, "high": 1, "low": 3}
+# The words that set a number: its field, the names that it may have, and its bits.
+_NUMBERS: dict[str, tuple[str, dict[str, int], int]] = {
+    "table": ("table", TABLES, 32),
+    "metric": ("metric", {}, 32),
+    "proto": ("protocol", PROTOCOLS, 8),
+    "scope": ("scope", SCOPES, 8),
+    "tos": ("tos", {}, 8),
+    "nhid": ("next_hop", {}, 32),
+    "pref": ("preference", _PREFERENCES, 2),
+}
+_METRICS = {"mtu": 2, "advmss": 8, "hoplimit": 10}
+_FOR_TCP = {"window", "rtt", "rttvar", "ssthresh", "cwnd", "reordering", "initcwnd", "features"}
+_FOR_TCP |= {"rto_min", "initrwnd", "quickack", "congctl", "fastopen_no_cookie"}
+_LOSSES = dict.fromkeys(_FOR_TCP, "settings for TCP in routes")
+_LOSSES |= dict.fromkeys(("realm", "realms"), "realms of routes")
+_LOSSES |= {"expires": "lifetimes of routes", "ttl-propagate": "settings for MPLS in routes"}
+_SOURCE, _OIF, _GATEWAY, _PRIORITY, _PREFSRC, _RTAX, _MULTIPATH = 2, 4, 5, 6, 7, 8, 9
+_TABLE, _VIA, _PREF, _ENCAP_TYPE, _ENCAP, _NH_ID = 15, 18, 20, 21, 22, 30
+
+
+@dataclass(frozen=True)
+class Shape:
+    type: int = UNICAST
+    table: int = MAIN_TABLE
+    metric: int = 0
+    protocol: int = PROTOCOLS["boot"]
+    scope: int = 0
+    tos: int = 0
+    preference: int = 0
+    source: tuple[bytes, int] = (b"", 0)
+    preferred_source: bytes = b""
+    next_hop: int = 0
+    paths: tuple[Path, ...] = ()
+    metrics: tuple[tuple[int, int], ...] = ()
+    losses: tuple[str, ...] = field(default=(), compare=False)  # what the lab's route goes without
+
+    @property
+    def is_automatic(self) -> bool:
+        """Return whether the kernel makes the route by itself, for an address or a link."""
+        return self.protocol == KERNEL and UNICAST < self.type < BLACKHOLE
+
+    @property
+    def is_direct(self) -> bool:
+        is_inline = self.type == UNICAST and not self.next_hop
+        return is_inline and not any(path.gateway or path.encap for path in self.paths)
+
+
+def _paths(found: list[Path], links: Links) -> tuple[tuple[Path, ...], list[str]]:
+    """Return the paths that a route can be given, and a loss for each other."""
+    if not all(path.link for path in found):
+        raise ValueError("it names no link with dev")
+    if not all(0 < path.weight <= 256 for path in found):
+        raise ValueError("a weight must be from 1 to 256")
+    down = {link.index for link in links.values() if not link.is_up}
+    if not (kept := [path for path in found if path.link not in down]):
+        raise LeftOut("over a link that is down")
+    lost = ["dead paths, over links that are down"] * (len(found) - len(kept))
+    return tuple(kept) if kept[1:] else (replace(kept[0], weight=1),), lost
+
+
+def parse(kind: str, text: str, family: Family, links: Links, next_hops: Container[int]) -> Shape:
+    """Read what stands before a route's prefix, and what follows it."""
+    fields: dict[str, Any] = {"type": files.number(kind or "unicast", TYPES, 4)}
+    words, found, metrics, losses = Words(text), [Path()], dict[int, int](), list[str]()
+    while words:
+        if path := paths.with_word(found[-1], word := words.keyword(), words, family.af, links):
+            found[-1] = path
+        elif word == "nexthop":
+            found.append(Path())
+        elif word in _NUMBERS:
+            fields[_NUMBERS[word][0]] = words.number(*_NUMBERS[word][1:])
+        elif word == "from":
+            fields["source"] = files.prefix(words.take(), socket.AF_INET6)
+        elif word == "src":
+            fields["preferred_source"] = files.address(words.take(), family.af)
+        elif word in _METRICS:
+            if words.accept("lock"):
+                metrics[1] = metrics.get(1, 0) | 1 << _METRICS[word]
+            metrics[_METRICS[word]] = words.number()
+        elif word in _LOSSES or word == "error":
+            words.accept("lock")
+            words.take()
+            losses += [_LOSSES[word]] if word in _LOSSES else []
+        else:
+            raise ValueError(f"kbench does not know the word {word[:50]!r}")
+    shape = Shape(**fields, metrics=tuple(sorted(metrics.items())))
+    if shape.type not in TYPES.values():
+        raise ValueError(f"there is no type of route {kind}")
+    if family is IPV6 and not (shape.metric or shape.is_automatic):
+        shape = replace(shape, metric=1024)
+    if shape.next_hop and shape.next_hop not in next_hops:
+        raise ValueError(f"the snapshot has no next hop {shape.next_hop}")
+    if shape.next_hop or shape.type >= BLACKHOLE:  # iproute2 also prints paths that are implied
+        return replace(shape, losses=tuple(losses))
+    kept, lost = _paths(found[1:] or found, links) if not shape.is_automatic else (tuple(found), [])
+    return replace(shape, paths=kept, losses=(*losses, *lost))
+
+
+def _way(path: Path, family: Family) -> bytes:
+    if len(path.gateway) == family.width:
+        via = attribute(_GATEWAY, path.gateway)
+    else:
+        via = attribute(_VIA, struct.pack("=H", socket.AF_INET6) + path.gateway) * bool(
+            path.gateway
+        )
+    return via + path.encap_attributes(_ENCAP_TYPE, _ENCAP)
+
+
+def _among_several(path: Path, family: Family) -> bytes:
+    way, flags = _way(path, family), RTNH_F_ONLINK * path.onlink
+    return struct.pack("=HBBi", 8 + len(way), flags, path.weight - 1, path.link) + way
+
+
+def encoded(shape: Shape, family: Family) -> bytes:
+    """Return a route's message from after the length of its prefix, and without that prefix."""
+    flags, body = 0, u32(_TABLE, shape.table) + u32(_PRIORITY, shape.metric)
+    if shape.paths[1:]:
+        body += attribute(_MULTIPATH, b"".join(_among_several(p, family) for p in shape.paths))
+    for path in shape.paths if len(shape.paths) == 1 else ():
+        flags, body = RTNH_F_ONLINK * path.onlink, body + u32(_OIF, path.link) + _way(path, family)
+    optional = {
+        _SOURCE: shape.source[0],
+        _PREFSRC: shape.preferred_source,
+        _PREF: bytes([shape.preference]) * bool(shape.preference),
+        _NH_ID: struct.pack("=I", shape.next_hop) * bool(shape.next_hop),
+        _RTAX | NESTED: b"".join(u32(*metric) for metric in shape.metrics),
+    }
+    body += b"".join(attribute(kind, value) for kind, value in optional.items() if value)
+    head = shape.source[1], shape.tos, shape.protocol, shape.scope, shape.type, flags
+    return struct.pack("=BBxBBBI", *head) + body

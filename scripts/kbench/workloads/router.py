@@ -1,0 +1,136 @@
+"""A router that is rebuilt from its snapshot, in place of a table that kbench lays out."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from kbench.errors import InputError
+from kbench.linux import MAIN_TABLE
+from kbench.network import topology
+from kbench.protocol import Readings, Step
+from kbench.routes import patterns
+from kbench.snapshots import links, next_hops, rebuilt, router, rules
+from kbench.snapshots.routes import Routes
+from kbench.workloads import functions, keys, steps, table
+from kbench.workloads.base import (
+    ROUTE_BYTES,
+    Figure,
+    Inputs,
+    Operation,
+    Outcome,
+    Parameters,
+    Workload,
+)
+from kbench.workloads.failover import FAILOVER
+
+WHAT_IF = "what_if"
+what_if = keys.matching(
+    rf"{router.OBJECTS}|{router.INLINE}|{router.NO_FIREWALL}|{router.LOSE}\S+",
+    f"Give {router.OBJECTS}, {router.INLINE}, {router.NO_FIREWALL} or {router.LOSE}LINK.",
+)
+
+_OWN_KEYS = (WHAT_IF, "iif", "flows", "readers", "setup", "script")
+_LIST = ["ip", "-Numeric", "-oneline"]
+_PROGRAMS_BYTES, _FLOW_BYTES, _LINK_BYTES = 256 << 20, 400, 100_000
+
+
+def _sending(inputs: Inputs, name: str, routes: Routes) -> Step:
+    sends = b"".join(struct.pack("=I", len(part)) + part for part in routes.sends())
+    origin = f"{routes.prefixes.family.name}-routes.txt"
+    return steps.step("send_lines", file=inputs.file(name, sends), origin=origin)
+
+
+class Rebuilt(Workload):
+    keys: ClassVar = {WHAT_IF: what_if}
+    operations = (table.INSERT, FAILOVER)
+
+    def __init__(self, point: Parameters) -> None:
+        super().__init__(point)
+        self._router = point.router
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.point.is_of_snapshot
+
+    def asks_for(self, operation: Operation) -> bool:
+        return operation is table.INSERT or bool(self._router and self._router.lost)
+
+    def conflict(self) -> InputError | None:
+        others = [key for key in self.point.case if key.islower() and "." not in key]
+        for key in (key for key in others if key not in _OWN_KEYS):
+            return InputError(f"a snapshot says itself what {key} would", "Edit its files instead.")
+        return None
+
+    @property
+    def needs(self) -> dict[str, object]:
+        return {"packets": True, "objects": self._router and self._router.next_hops}
+
+    @property
+    def memory_bytes(self) -> int:
+        if not (own := self._router):
+            return 0
+        entries = sum(n * max(len(s.paths), 1) for s, n in own.routes.counted_shapes())
+        flows = max(self.point.size, patterns.MIN_DESTINATIONS) * len(self.point.patterns)
+        around = len(own.snapshot.links) * _LINK_BYTES + bool(own.ruleset) * flows * _FLOW_BYTES
+        return _PROGRAMS_BYTES + entries * ROUTE_BYTES + around
+
+    def _surroundings(self, inputs: Inputs, own: router.Router) -> Iterator[Step]:
+        saved = own.snapshot
+        yield steps.request(saved.links.messages(), "a link of the snapshot")
+        for name, value in saved.sysctls.items():
+            yield steps.write(f"/proc/sys/net/{name}", str(value))
+        yield steps.request(
+            map(links.address_message, saved.addresses), "an address of the snapshot"
+        )
+        neighbours = map(links.neighbour_message, saved.neighbours)
+        yield steps.request(neighbours, "a neighbour of the snapshot")
+        # An IPv4 route may have an IPv6 gateway.
+        for name, routes in (saved.routes | {own.family.name: own.routes}).items():
+            yield _sending(inputs, f"{name}-ground", routes[router.ground(saved, routes)])
+
+    def _tables(self, inputs: Inputs, own: router.Router) -> Iterator[Step]:
+        point, saved, family = self.point, own.snapshot, own.family
+        is_left = ~router.ground(saved, own.routes) & ~own.routes.having(lambda s: s.is_automatic)
+        insertion = _sending(inputs, "routes", own.routes[is_left])
+        cover = patterns.forwardable(family, patterns.cover(inputs.routes, inputs.seed))
+        inputs.destinations(table.COVER, cover)
+        yield steps.step("read_empty_memory", files=["routes", table.COVER])
+        used = {shape.next_hop for shape, _ in own.routes.counted_shapes()} - {0}
+        yield steps.request(next_hops.messages(used, own.next_hops, family.af), "a next hop")
+        yield table.INSERT.step(insertion, essential=True)
+        if wanted := saved.rules[family.name]:
+            yield steps.request(rules.messages(wanted, saved.default_rules(family)), "a rule")
+        yield steps.request(saved.links.carrier_messages(), "a link of the snapshot")
+        yield steps.step("read_shape", table=saved.links.table_of(own.entrance) or MAIN_TABLE)
+        yield steps.step("read_memory", moment="inserted", after_frees=True)
+        (lookup,) = functions.chosen(functions.LOOKUPS, [functions.INPUT], family)
+        settings = table.flow(point, lookup) | {"count": 1, "warmup": 0}
+        yield steps.step("answer", name=table.COVER, file=table.COVER, settings=settings)
+        yield steps.step("read_memory", moment="looked_up", after_frees=False)
+
+    def steps(self, inputs: Inputs) -> Iterator[Step]:
+        own = self._router
+        assert own
+        yield from self._surroundings(inputs, own)
+        yield from self._tables(inputs, own)
+        version = f"-{own.family.name[-1]}"
+        yield steps.program("routes", [*_LIST, version, "route", "show", "table", "all"])
+        yield steps.program("rules", [*_LIST, version, "rule"])
+        asked = inputs.file("questions", rebuilt.batch(rebuilt.questions(own)).encode())
+        yield steps.program("replies", [*_LIST, "-force", "-batch", "-"], asked, may_fail=True)
+        if own.ruleset:
+            ruleset = inputs.file("ruleset", own.ruleset.encode())
+            yield steps.program("ruleset.txt", ["nft", "--file", "-"], ruleset)
+        if own.lost:
+            down = steps.send(inputs.file("repair", topology.link_down(own.lost.index)))
+            yield FAILOVER.step(down, essential=True, watch_rtnl=True)
+
+    def check(self, inputs: Inputs, out: Path, readings: Readings) -> Outcome:
+        own = self._router
+        assert own
+        rebuilt.require_routes(own, out / "routes.out")
+        rebuilt.require_rules(own, out / "rules.out")
+        others = rebuilt.other_answers(own, out / "replies.out", out / "replies.err")
+        figures: list[Figure] = [("other_answers", others, {})] * bool(others)
+        return Outcome(len(rebuilt.questions(own)) - others, figures)
