@@ -131,7 +131,8 @@ def test_a_router_with_vrfs_does_the_same_inside_a_lab(uml, tmp_path):
         mkdir -p -m 777 /run/frr; mount -t tmpfs tmpfs /var/tmp
         : >/run/frr/zebra.conf; echo '{config}' >/run/frr/staticd.conf
         {" ".join(daemon("/run/frr", "zebra"))} -d; {" ".join(daemon("/run/frr", "staticd"))} -d
-        for try in $(seq 60); do ip route show vrf blue | grep -q 100.2.199 || sleep 1; done; sleep 2
+        for try in $(seq 60); do ip route show vrf blue | grep -q 100.2.199 || sleep 1; done
+        sleep 2
     """
     (saved,) = saved_in_a_lab(tmp_path, {"vrfs": script})
     kbench("run", saved, "--engine", "uml", "-o", tmp_path / "run")

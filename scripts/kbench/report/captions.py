@@ -46,7 +46,7 @@ def printable(text: str) -> str:
 
 
 def mib(size: float) -> str:
-    return f"{size / 2**20:,.1f} MiB"
+    return f"{size / 2**20:,.1f} MiB" if size >= 2**20 else f"{size / 2**10:,.1f} KiB"
 
 
 def family(name: str) -> str:

@@ -92,6 +92,7 @@ class _Router:
 
     def __init__(self, family: Family, link: Link, request: Request, pace: gently.Pace) -> None:
         self.family, self.iif, self._seed, self._pace = family, link.name, request.seed, pace
+        self._vrf_table = 0 if request.table else link.table
         self._direct = {"table": request.table} if request.table else {}
         self._rules = [rule_lookup.Rule(request.table)]
         if not request.table:
@@ -105,6 +106,8 @@ class _Router:
         """Return the tables that answer for an address in some route or in some rule."""
         tried = {r.table: self._tables[r.table] for r in self._rules if r.table in self._tables}
         sets = [*(table.routes for table in tried.values()), *(r.to for r in self._rules if r.to)]
+        if self._vrf_table in tried:  # what it lacks falls through to other tables
+            sets = [tried[self._vrf_table].routes]
         cover = patterns.cover(sum(sets, RouteSet.empty(self.family)), self._seed)
         tables, kinds = self._follow(patterns.forwardable(self.family, cover))
         numbers = np.unique(tables[kinds != Kind.DELIVERS])

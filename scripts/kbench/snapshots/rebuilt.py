@@ -5,11 +5,15 @@ import re
 from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kbench.errors import InputError, LabError
 from kbench.routes import addresses
+from kbench.routes.addresses import IPV6
+from kbench.routes.routeset import RouteSet
 from kbench.snapshots import files, routes, rules, shapes
 from kbench.snapshots.files import LeftOut
 from kbench.snapshots.router import Router
@@ -69,6 +73,32 @@ def _meaning(router: Router, text: str) -> object:
     return kind, start, length, re.findall(r"\b(?:table|metric) \d+", rest)
 
 
+def _ways(router: Router, shape: Shape) -> set[tuple[int, bytes]]:
+    return {(path.link, path.gateway) for path in router.paths_of(shape)}
+
+
+def _lead_alike(router: Router, answer: Answer, text: str, keys: NDArray[Any]) -> bool:
+    """Return whether two IPv6 answers could both stand for one route to the address.
+
+    All the routes over a next-hop object share a dst, so the kernel names any one of them.
+    """
+    if router.family is not IPV6 or " nhid " not in answer.text + text:
+        return False
+    try:
+        kind, _, _, rest = routes.split(answer.text, IPV6)
+        theirs = router.snapshot.shape(IPV6, kind, rest)
+        kind, _, _, rest = routes.split(text, IPV6)
+        ours = _ways(router, _lab_shape(router, kind, rest))
+    except (LeftOut, ValueError):
+        return False
+    lengths = np.arange(IPV6.bits + 1, dtype=np.uint8)
+    around = RouteSet(IPV6, IPV6.parse(answer.address) & IPV6.masks, lengths).keys()
+    own, places = router.routes, np.searchsorted(around, keys).clip(max=IPV6.bits)
+    found = (own.shapes[number] for number in own.shape_numbers[around[places] == keys])
+    saved = _ways(router, theirs)
+    return any(ways & ours and ways & saved for ways in (_ways(router, s) for s in found))
+
+
 def _is_rebuilt(router: Router, text: str) -> bool:
     try:
         kind, _, _, rest = routes.split(text, router.family)
@@ -95,10 +125,11 @@ def other_answers(router: Router, output: Path, errors: Path) -> int:
     said = errors.read_text(errors="replace")
     failed = {int(n): why for why, n in re.findall(r"(.*)\nCommand failed -:(\d+)", said)}
     found = iter(output.read_text(errors="surrogateescape").splitlines())
-    asked, others = questions(router), []
+    asked, others, keys = questions(router), [], router.routes.prefixes.keys()
     for number, answer in enumerate(asked, 1):
         text = failed.get(number) or next(found, "")
-        if _meaning(router, text) != _meaning(router, answer.text):
+        is_same = _meaning(router, text) == _meaning(router, answer.text)
+        if not (is_same or _lead_alike(router, answer, text, keys)):
             others.append((answer, text))
     if len(others) > _MOST_OTHER_ANSWERS * len(asked):
         (answer, text), name = others[0], f"{router.family.name}-answers.txt"
