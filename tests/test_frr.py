@@ -63,8 +63,8 @@ def edge():
     static = "ip route 203.0.113.0/24 blackhole\nipv6 route 2001:db8:dead::/48 blackhole\n"
     configs = {
         "edge": {"zebra": "", "bgpd": bgp(65001, ["up1", "up2"]), "staticd": static},
-        "up1": {"zebra": "", "bgpd": bgp(65002, ["down"], range(PREFIXES))},
-        "up2": {"zebra": "", "bgpd": bgp(65003, ["down"], range(PREFIXES // 3))},
+        "up1": {"zebra": "", "bgpd": bgp(65002, ["edge0"], range(PREFIXES))},
+        "up2": {"zebra": "", "bgpd": bgp(65003, ["edge0"], range(PREFIXES // 3))},
     }
     with ExitStack() as stack:
         for role, name in names.items():
@@ -72,8 +72,8 @@ def edge():
             stack.callback(command, "ip", "netns", "delete", name)
             inside(role, "sysctl net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1")
         for role in ("up1", "up2"):
-            inside("edge", f"ip link add {role} up type veth peer down netns {names[role]}")
-            inside(role, "ip link set down up")
+            inside("edge", f"ip link add {role} up type veth peer edge0 netns {names[role]}")
+            inside(role, "ip link set edge0 up")
         inside(
             "edge",
             f"""ip link set lo up; ip link add lan up type veth peer host; ip link set host up

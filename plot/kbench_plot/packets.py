@@ -37,14 +37,17 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         *pick(dataset.rows, metric="lookup", level="input"),
     ]
     for (scenario, table, pattern), own in by(rows, "scenario", "table", "pattern").items():
+        usual = next(row for row in rows if row.scenario == scenario)
+        name = ["forwarding", *[scenario] * (scenario != "forwarding")]
+        name += [table] * (table != usual.table) + [pattern] * (pattern != usual.pattern)
         if pick(own, metric="packet") and not any(variables.swept_keys(own)):
             timed, shared = dataset.unit == "ns", captions.shared_keys(own)
             same = captions.settings(own[0], *set(own[0].params) - set(shared))
-            which = ", ".join([scenario, table, *same])
+            which = ", ".join({word: 0 for word in (scenario, table, *same)})
             groups = grouped(own, functools.partial(_heading, shared))
             yield bars.graph(
                 dataset,
-                "forwarding" if scenario == "forwarding" else f"forwarding-{scenario}",
+                "-".join(name),
                 f"{'Time' if timed else 'Instructions'} to forward a packet",
                 f"{_NOTE} Scenario: {which}. Destinations: {pattern}.",
                 {words: list(map(_bar, group)) for words, group in groups.items()},

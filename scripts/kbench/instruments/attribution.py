@@ -58,6 +58,7 @@ _DISPATCHING = re.compile(
     r"complete|strnlen|list_|do_nocb|lock_timer|enqueue_timer|calc_wheel|radix_tree|idr_find|"
     r"queue_delayed|clear_pending|irq_entries)\w*"
 )
+_FINDS_SOCKET = "__netlink_lookup"  # whose cost follows a program's process id
 _SYSCTL = "proc_sys_call_handler"
 _FULL_WAITS, _EXPEDITED = {"synchronize_rcu", "rcu_barrier"}, "synchronize_rcu_expedited"
 _WAITS = {*_FULL_WAITS, _EXPEDITED}
@@ -77,7 +78,7 @@ def _is_own_work(stack: Stack) -> bool:
 @functools.cache
 def _root(stack: Stack) -> str:
     """Return the innermost frame that says what a script's stack is for, or "" for nothing."""
-    if not stack or _BY_CHANCE.fullmatch(name := stack[-1]):
+    if not stack or _BY_CHANCE.fullmatch(name := stack[-1]) or name == _FINDS_SOCKET:
         return ""
     if _NETWORKING.fullmatch(name) or _DEFERRED.fullmatch(name):
         return name

@@ -137,6 +137,10 @@ class ChangeTracer(Tracer):
         for change in changes:
             mark = REMOVED * (change.base == kernel.label)
             places = {p for p in change.places if p.startswith(REMOVED) == bool(mark)}
+            if mark:  # whether a replaced line ran helps to judge the line that took its place
+                places |= {
+                    f"{f}:{n}" for f, own in change.hunks.items() for h in own for n in h.removed
+                }
             found = shares(itertools.chain(*ran), {place.removeprefix(mark) for place in places})
             reached |= {mark + place: share for place, share in found.items()}
         known = dict(sorted(reached.items())) if _is_followed(record) else None

@@ -55,6 +55,13 @@ class Coverage:
         return self.ran == set() and bool(code.changes_code or code.unbuilt)
 
 
+def _replaces_what_ran(place: str, code: CodeChange, of_base: set[str]) -> bool:
+    """A new line may hold an inlined slow path, and so run with few of its instructions."""
+    file, _, number = place.partition(":")
+    hunks = (hunk for hunk in code.hunks.get(file, ()) if int(number) in hunk.added)
+    return any(f"{REMOVED}{file}:{line}" in of_base for hunk in hunks for line in hunk.removed)
+
+
 def of(run: Run, code: CodeChange) -> Coverage:
     # In a series, a kernel's boots serve two pairs, and list the places of both.
     sides, places = {code.base: True, code.kernel: False}, code.places
@@ -68,6 +75,13 @@ def of(run: Run, code: CodeChange) -> Coverage:
         if place.startswith(REMOVED) == sides[point.kernel] and place in places
     ]
     ran = {place for place, share in shares if share >= _LEAST_SHARE}
+    of_base = {
+        place
+        for point in boots
+        for place, share in (point.ran or {}).items()
+        if point.kernel == code.base and share >= _LEAST_SHARE
+    }
+    ran |= {place for place, _ in shares if _replaces_what_ran(place, code, of_base)}
     entered = {
         name
         for point in boots

@@ -36,5 +36,5 @@ def sentence(family: Family, counts: Counts, rules: int, next_hops: int) -> str:
     return (
         f"{family.title} has {counted(tables.total(), 'route')}{details[0]} in "
         f"{counted(len(tables), 'table')}{details[1]}, {counted(rules, 'rule')}, and "
-        f"{counted(next_hops, 'next-hop object')} in use."
+        f"{counted(next_hops, 'next-hop object')} named by routes."
     )

@@ -1,5 +1,6 @@
 """What is in the figures of a router's page and what is not, in plain words."""
 
+import math
 from collections.abc import Iterator
 
 from kbench.report import captions
@@ -96,6 +97,10 @@ def of(dataset: Dataset, cases: list[Case]) -> Iterator[str]:
     if not costs[0].interval and base.first.scenario != LIVE:
         yield "These times have no interval: --repeat 3 gives them one."
     yield "Several cores are taken to do that many times the work of one."
-    yield from captions.timed_shares(row for case in cases for row in case.all_costs)
+    if (share := min(row.timed_share for case in cases for row in case.all_costs)) < 1:
+        yield (
+            f"The times are of the destinations that were forwarded, which is at least "
+            f"{math.floor(100 * share)}% of them. The rest had no route, or were dropped."
+        )
     if base.first.scenario != LIVE:
         yield "The times to load and to recover are the kernel's alone, without a routing daemon's."
