@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.build_tree, pytest.mark.usefixtures("x86")]
 
 SCRIPTS = ROOT / "routes/scripts"
 UNDER_RTNL = ("net/ipv4/devinet.c", "\tifa = rtm_to_ifaddr(net, nlh, &valid_lft, &prefered_lft")
-BEFORE_RTNL = ("net/core/rtnetlink.c", "\trtnl_lock();\n\tlink = rtnl_get_link(family, type);")
+BEFORE_RTNL = ("net/ipv4/devinet.c", "\t\t\tif (!rtnl_trylock()) {\n\t\t\t\t/* Restore the orig")
 WARNS = (
     "net/core/neighbour.c",
     "\tndm = nlmsg_data(nlh);\n\tif (ndm->ndm_ifindex) {\n\t\tdev = __dev",
@@ -26,11 +26,11 @@ def test_planted_costs_and_waits_are_found_under_a_script(tmp_path):
         tmp_path / "planted",
         (planted.NEW_NEIGHBOUR, planted.nops(200)),
         (UNDER_RTNL, "\tsynchronize_rcu();\n"),
-        (BEFORE_RTNL, "\tif (type + RTM_BASE == RTM_NEWRULE)\n\t\tsynchronize_rcu();\n"),
+        (BEFORE_RTNL, "\t\t\tsynchronize_rcu();\n"),
         (WARNS, "\tWARN_ON(nlh->nlmsg_type == RTM_DELNEIGH);\n"),
     )
     (tmp_path / "under.sh").write_text("ip address add 192.0.2.1 dev lan")
-    (tmp_path / "outside.sh").write_text("ip rule add priority 5 table 5")
+    (tmp_path / "outside.sh").write_text("echo 0 >/proc/sys/net/ipv4/conf/lan/forwarding")
     names = [str(SCRIPTS / "add-neighbours.sh"), "under.sh", "outside.sh"]
     (tmp_path / "mine.toml").write_text(f'setup = "{SCRIPTS}/link.sh"\nscript = {names}')
     kernels, run = (
@@ -53,7 +53,7 @@ def test_planted_costs_and_waits_are_found_under_a_script(tmp_path):
     verdict = " ".join(kbench("compare", run, status=1).stdout.split())
     print(verdict)
     assert re.search(r"script_rtnl_waits, the change lies in inet_rtm_newaddr\(\) \+1", verdict)
-    assert re.search(r"net/core/neighbour.c:\d+ ___neigh_create\(\) \+200,000", verdict)
+    assert re.search(r"net/core/neighbour.c:\d+ ___neigh_create\(\) \+0.20 M", verdict)
 
     (tmp_path / "warns.sh").write_text("ip neigh del 192.0.2.2 dev lo || echo the last words")
     words = ("--script", tmp_path / "warns.sh", "--engine", "icount", "--kernel", spec)

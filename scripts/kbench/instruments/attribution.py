@@ -58,7 +58,8 @@ _DISPATCHING = re.compile(
     r"complete|strnlen|list_|do_nocb|lock_timer|enqueue_timer|calc_wheel|radix_tree|idr_find|"
     r"queue_delayed|clear_pending|irq_entries)\w*"
 )
-_FINDS_SOCKET = "__netlink_lookup"  # whose cost follows a program's process id
+# Their costs follow a program's process id, and the slabs that earlier programs left.
+_BY_CHANCE_IN_A_SCRIPT = ("__netlink_lookup", "__slab_free")
 _SYSCTL = "proc_sys_call_handler"
 _FULL_WAITS, _EXPEDITED = {"synchronize_rcu", "rcu_barrier"}, "synchronize_rcu_expedited"
 _WAITS = {*_FULL_WAITS, _EXPEDITED}
@@ -78,7 +79,7 @@ def _is_own_work(stack: Stack) -> bool:
 @functools.cache
 def _root(stack: Stack) -> str:
     """Return the innermost frame that says what a script's stack is for, or "" for nothing."""
-    if not stack or _BY_CHANCE.fullmatch(name := stack[-1]) or name == _FINDS_SOCKET:
+    if not stack or _BY_CHANCE.fullmatch(name := stack[-1]) or name in _BY_CHANCE_IN_A_SCRIPT:
         return ""
     if _NETWORKING.fullmatch(name) or _DEFERRED.fullmatch(name):
         return name
