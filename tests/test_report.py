@@ -113,9 +113,31 @@ def test_then_and_now_is_computed_from_the_results():
 
     assert verdicts(7)["IPv4 maximum depth"] == ("7", claims.HOLDS)
     assert verdicts(3)["IPv4 maximum depth"] == ("3", claims.CHANGED)
-    assert verdicts(3)["IPv4 lookup, 500,000 routes"] == ("70 ns", claims.HARDWARE)
+    assert verdicts(3)["IPv4 lookup, 500,000 routes"] == ("70 ns (no interval)", claims.HARDWARE)
     assert verdicts(3)["IPv6 maximum depth"] == ("", claims.MISSING)
     assert verdicts(3, "icount")["IPv4 lookup, 500,000 routes"] == ("", claims.MISSING)
+
+
+@pytest.mark.parametrize(
+    ("shares", "verdict"),
+    [
+        ([51], claims.UNDECIDED),
+        ([50, 51, 52], claims.HOLDS),
+        ([40, 51, 62], claims.UNDECIDED),
+        ([69, 70, 71], claims.CHANGED),
+    ],
+)
+def test_a_sampled_claim_is_judged_by_its_interval(shares, verdict):
+    left = iter(shares)
+
+    def edit(point):
+        point |= {"routes": 1000, "params": "rules=1"}
+        point["values"] = [invented.value("share_walk", next(left), "%", function="fib_lookup")]
+
+    profile = invented.run({"k": [[9] * len(shares)]}, kind="profile", edit=edit)
+    runs = profile, invented.run({"k": [[70]]}, suite="articles")
+    lines, _ = claims.table(datasets.merged(list(map(invented.plottable, runs))))
+    assert next(line for line in lines if "IPv4 table walk" in line.claim).verdict == verdict
 
 
 def test_each_claim_names_the_run_that_it_is_from(browser, whole):

@@ -10,6 +10,7 @@ from kbench.engines.host import Host
 from kbench.errors import InputError
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
+from kbench.results import store
 from kbench.run import choice, plan, request
 from kbench.run.harness import Harness
 from support import ROOT, first_point, kbench, rows, run_scenario, svg_texts, value
@@ -225,7 +226,16 @@ def test_deleting_links_beside_neighbours_grows_as_a_square(x86, tmp_path):
     print(shown)
     steep = re.findall(r"exponent of ([\d.]+): [^(]*\(([^)]*)\)", " ".join(shown.split()))
     assert len(steep) == 2
-    assert all(float(exponent) > 1.5 and "delete-links.sh" in where for exponent, where in steep)
+    assert all("delete-links.sh" in where for _, where in steep)
+    assert shown.count("neigh_flush_dev()") == 2
+    walks = {
+        point.routes: value.functions["neigh_flush_dev"]
+        for point in store.read(tmp_path).points
+        for value in point.values
+        if point.family == "ipv4" and "delete" in str(point.params)
+        if value.metric == "script_instructions"
+    }
+    assert walks[4000] / walks[800] == pytest.approx(5**2, rel=0.15)
 
 
 @pytest.mark.slow

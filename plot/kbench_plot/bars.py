@@ -14,6 +14,7 @@ from kbench_plot.graph import Graph
 
 _MOST_BARS, _MOST_GROUPS, _CLOUD_ROWS = 80, 8, 6
 _CROWDED = " Each of the {:,} figures is a dot, in the run's order from the top. A few get bars. "
+_BOLD_CHARACTER_INCHES, _HEADING_ROWS, _LOG_SPAN = 0.09, 0.7, 100
 _ROW_INCHES, _NAME_CHARACTERS_PER_INCH, _CHARACTER_INCHES = 0.27, 4.5, 0.075
 
 
@@ -54,6 +55,7 @@ def graph(
     groups: dict[str, list[Bar]],
     axis: str,
     scale: float = 1,
+    warning: str = "",
 ) -> Graph:
     """Draw each group's bars. If they are too many, draw a dot for each, and a few as bars."""
     rows, width = [bar.row for group in groups.values() for bar in group], style.inches()[0]
@@ -67,23 +69,34 @@ def graph(
             for heading, group in groups.items()
         }
         groups = {heading: _typical(group) for heading, group in groups.items()}
-        note += _CROWDED.format(len(rows)) + style.CHOOSE
+        warning += _CROWDED.format(len(rows))
+        note += f" {style.CHOOSE}"
     bars = [bar for group in groups.values() for bar in group]
     wrapper = textwrap.TextWrapper(int(width * _NAME_CHARACTERS_PER_INCH), max_lines=4)
     wrapper.placeholder = " …"
     folded = {bar.name: wrapper.wrap(captions.printable(bar.name)) for bar in bars}
     pitch = max(1, 0.62 * max(map(len, folded.values())) + 0.2)
-    height = 1.2 + _ROW_INCHES * (pitch * len(bars) + 1.3 * len(groups) + _CLOUD_ROWS * len(clouds))
+    longest = max((len(text) for lines in folded.values() for text in lines), default=0)
+    room = width - 0.4 - _CHARACTER_INCHES * longest
+    fitting = max(int(room / _BOLD_CHARACTER_INCHES), 10)
+    headings = {key: textwrap.wrap(captions.printable(key), fitting) or [""] for key in groups}
+    above = sum(0.6 + _HEADING_ROWS * len(lines) for lines in headings.values())
+    height = 1.2 + _ROW_INCHES * (pitch * len(bars) + above + _CLOUD_ROWS * len(clouds))
+    values = [row.value / scale for row in rows if row.value]
+    # The short bars would be invisible, and a bar's length means nothing on a logarithmic axis.
+    as_dots = bool(values) and not clouds and 0 < _LOG_SPAN * min(values) < max(values)
     note += style.whiskers_note(rows)
-    figure, (axes,) = style.canvas(dataset.only(rows), title, note, height=height)
-    ticks, place = [], 0.0
+    figure, (axes,) = style.canvas(dataset.only(rows), title, note, 1, height, 0, warning)
+    ticks, place, start = [], 0.0, min(values) / 3 if as_dots else 0
 
     def write(words: str, x: float, y: float, **look: Any) -> None:
         look |= {"textcoords": "offset points", "va": "center", "size": 9.5}
         axes.annotate(words, (x, y), (5, 0), **look).set_in_layout(False)
 
     for heading, group in groups.items():
-        write(captions.printable(heading), 0, place, weight="bold")
+        for number, words in enumerate(headings[heading]):
+            place += _HEADING_ROWS * bool(number)
+            write(words, start, place, weight="bold")
         if cloud := clouds.get(heading):
             heights = np.linspace(place + 0.8, place + _CLOUD_ROWS, len(cloud))
             axes.scatter(cloud, heights, s=4, color=group[0].colour, linewidths=0)
@@ -91,20 +104,28 @@ def graph(
         for bar in group:
             ticks.append(place + (1 + pitch) / 2)
             place += pitch
-            axes.barh(ticks[-1], (bar.row.value or 0) / scale, 0.72, color=bar.colour)
+            if not as_dots:
+                axes.barh(ticks[-1], (bar.row.value or 0) / scale, 0.72, color=bar.colour)
+            elif bar.row.value:
+                axes.plot(bar.row.value / scale, ticks[-1], "o", color=bar.colour, markersize=8)
             if bar.row.interval:
                 low, high = (bound / scale for bound in bar.row.interval)
                 axes.hlines(ticks[-1], low, high, color=theme.ink(), linewidth=1)
-            write(bar.words(scale), bar.reach / scale, ticks[-1])
+            write(bar.words(scale), max(bar.reach / scale, start), ticks[-1])
         place += 1.3
     axes.set_yticks(ticks, ["\n".join(folded[bar.name]) for bar in bars], size=9.5)
-    longest = max((len(text) for lines in folded.values() for text in lines), default=0)
-    room = width - 0.4 - _CHARACTER_INCHES * longest
     shares = [max(1 - _CHARACTER_INCHES * (len(bar.words(scale)) + 2) / room, 0.2) for bar in bars]
     ends = [bar.reach / scale / share for bar, share in zip(bars, shares, strict=True)]
-    axes.set_xlim(
-        0, max(*ends, *(1.02 * (row.value or 0) / scale for row in rows if clouds), 0) or 1
-    )
+    if as_dots:
+        spans = (
+            max(bar.reach / scale / start, 1) ** (1 / s)
+            for bar, s in zip(bars, shares, strict=True)
+        )
+        axes.set_xlim(start, start * max(spans))
+        style.log_scale(axes, "x")
+    else:
+        dots = (1.02 * (row.value or 0) / scale for row in rows if clouds)
+        axes.set_xlim(0, max(*ends, *dots, 0) or 1)
     axes.set(ylim=(place - 0.5, -0.7), xlabel=axis)
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     axes.grid(visible=False, axis="y")

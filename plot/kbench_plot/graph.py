@@ -17,6 +17,7 @@ from kbench.report import captions, show
 from kbench.results.rows import Row
 
 _PNG_DPI = 150
+_LOGARITHMIC = ", log scale"
 # A date or a version would make the same run give another file.
 _METADATA = {
     "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),
@@ -71,18 +72,26 @@ class Drawing(ABC):
 
 @dataclass(frozen=True)
 class Graph(Drawing):
-    """A matplotlib drawing. `figure` is from `style.canvas`, and its first text is the caption."""
+    """A matplotlib drawing. `figure` is from `style.canvas`, and its label is the caption."""
 
     figure: Figure
     tooltips: Sequence[str] = ()  # an artist shows the Nth if its gid is `tooltip_id(N)`
 
+    def _name_log_scales(self) -> None:
+        for axis in (axis for axes in self.figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            label = axis.get_label_text()
+            if axis.get_scale() != "linear" and label and not label.endswith(_LOGARITHMIC):
+                axis.set_label_text(label + _LOGARITHMIC)
+
     @property
     def caption(self) -> str:
-        return " ".join(self.figure.texts[0].get_text().split("\n"))
+        return str(self.figure.get_label())
 
     def _saved(self, form: str, bounds: str | None) -> bytes:
+        self._name_log_scales()
         buffer = io.BytesIO()
         metadata = _METADATA[form] | {"Title": self.title}
+        metadata["Subject" if form == "pdf" else "Description"] = self.caption
         if form == "svg":  # by which a kept graph is known to be of today's data
             metadata["Identifier"] = paths.digest(self.csv)
         self.figure.savefig(

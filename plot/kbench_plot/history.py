@@ -1,6 +1,7 @@
 """The articles' progression graphs: one family across kernel versions."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -11,7 +12,8 @@ from kbench.judge.change import UNJUDGED, Change
 from kbench.report import captions, datasets
 from kbench.report.datasets import Dataset
 from kbench.results.kernel_releases import version_order
-from kbench.results.rows import by, columns, largest, pick
+from kbench.results.records import KernelFacts
+from kbench.results.rows import Row, by, columns, grouped, largest, lookup_key, pick
 from kbench_plot import curves, lines, steps, style, theme, y_axes
 from kbench_plot.graph import Graph
 from kbench_plot.y_axes import YAxis
@@ -23,31 +25,58 @@ _JUDGED = (
     "A percentage is that of the curve with its colour."
 )
 _NAMED = "Dashed lines mark the changes that Vincent Bernat's articles name. {}"
+_BREAK = "A line breaks where the compiler or the config changes. That step is not Linux's alone."
 _UNJUDGED = "The steps are not judged, and may be noise."
 
 
+def _build(kernel: KernelFacts) -> tuple[str, str]:
+    return kernel.compiler, kernel.config
+
+
+def _once_each(dataset: Dataset, rows: list[Row]) -> list[Row]:
+    """Where two runs have one release, built alike, keep the later run's figure for both."""
+    kernels = {kernel.label: kernel for kernel in dataset.kernels}
+
+    def figure(row: Row) -> object:
+        own = kernels[row.kernel]
+        return own.release, _build(own), tuple(own.changes), lookup_key(row), row.metric
+
+    twins = grouped(rows, figure).values()
+    return [row for same in twins for row in same if row.manifest is same[-1].manifest]
+
+
 class _Timeline:
-    def __init__(self, dataset: Dataset, family: str) -> None:
-        self._dataset, self._family = dataset, family
-        ordered = sorted(dataset.kernels, key=lambda kernel: version_order(kernel.release))
+    """The versions that have a figure for one graph."""
+
+    def __init__(self, dataset: Dataset, family: str, y_axis: YAxis, **of: str) -> None:
+        self._dataset, self._family, self._y_axis, self._of = dataset, family, y_axis, of
+        own = largest(pick(dataset.rows, family=family))
+        self._rows = _once_each(dataset, own)
+        labels = {row.kernel for row in pick(self._rows, metric=y_axis.metric, **of)}
+        kernels = (kernel for kernel in dataset.kernels if kernel.label in labels)
+        ordered = sorted(kernels, key=lambda kernel: version_order(kernel.release))
         self._places = {kernel.label: place for place, kernel in enumerate(ordered)}
+        steps_between = list(enumerate(pairwise(ordered), 1))
+        self._breaks = {
+            n for n, (earlier, later) in steps_between if _build(earlier) != _build(later)
+        }
         self._named = {
-            place + 0.5: found
-            for place, (earlier, later) in enumerate(pairwise(ordered))
+            place - 0.5: found
+            for place, (earlier, later) in steps_between
             if (found := steps.between(family, earlier.release, later.release))
         }
-        self.rows = largest(pick(dataset.rows, family=family))
 
-    def _lines(self, y_axis: YAxis, **of: str) -> Iterator[lines.Line]:
-        for curve in curves.of_route_sets(self.rows):
-            rows = pick(curve.rows, metric=y_axis.metric, **of)
+    def _lines(self) -> Iterator[lines.Line]:
+        for curve in curves.of_route_sets(self._rows):
+            rows = pick(curve.rows, metric=self._y_axis.metric, **self._of)
             if rows := sorted(rows, key=lambda row: self._places[row.kernel]):
                 places = [self._places[row.kernel] for row in rows]
-                yield lines.of_curve(curve, places, rows, y_axis.scale)
+                line = lines.of_curve(curve, places, rows, self._y_axis.scale)
+                yield replace(line, breaks=self._breaks)
 
     def _versions_axis(self, axes: Axes) -> None:
         count = len(self._places)
-        labels = [label.removeprefix("debian:")[:24] for label in self._places]
+        labels = [re.sub(r"^debian:| \(run \d+\)$", "", label)[:24] for label in self._places]
         crowded = count * (max(map(len, labels)) + 2) > _TICK_CHARACTERS
         every = math.ceil(count / _MOST_TICKS)
         axes.set_xticks(range(0, count, every), labels[::every], rotation=90 if crowded else 0)
@@ -80,8 +109,9 @@ class _Timeline:
                     zorder=1.8,  # over the grid and the dashed lines, and under the curves
                 )
 
-    def graph(self, y_axis: YAxis, suffix: str = "", **of: str) -> Iterator[Graph]:
-        if not (drawn := list(self._lines(y_axis, **of))):
+    def graph(self, suffix: str = "") -> Iterator[Graph]:
+        y_axis, of, drawn = self._y_axis, self._of, list(self._lines())
+        if len(self._places) < min(len(self._dataset.kernels), 2):
             return
         rows = [row for line in drawn for row in line.rows]
         shown = set(rows)
@@ -103,13 +133,15 @@ class _Timeline:
             " ".join(notes),
             panel,
             width=min(max(style.inches()[0], len(self._places) * _VERSION_INCHES), _MOST_INCHES),
+            warning=_BREAK * bool(self._breaks),
         )
         self._versions_axis(axes := graph.figure.axes[0])
         for place, found in named.items():  # above the plot, where no curve can cross the words
             releases = ", ".join(step.release for step in found)
             style.upright_line(axes, place, 1.005, releases, ha="center", va="bottom")
         places = self._places
-        next_to = [c for c in changes if places[c.row.kernel] - places[c.base.kernel] == 1]
+        next_to = [c for c in changes if places[c.row.kernel] - 1 == places.get(c.base.kernel)]
+        next_to = [c for c in next_to if places[c.row.kernel] not in self._breaks]
         self._mark_steps(axes, panel, [c for c in next_to if c.changed], y_axis.scale)
         yield graph
 
@@ -126,14 +158,13 @@ def _spans(dataset: Dataset, family: str) -> dict[str, Dataset]:
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     for family in sorted(by(dataset.rows, "family")):
-        timelines = {
-            span: _Timeline(part, family) for span, part in _spans(dataset, family).items()
-        }
-        for suffix, medians in datasets.lookups(timelines[""].rows).items():
+        for suffix, medians in datasets.lookups(largest(pick(dataset.rows, family=family))).items():
             of = columns(medians[0], "function", "pattern")
-            for span, timeline in timelines.items():
-                yield from timeline.graph(y_axes.lookup(dataset.unit), suffix + span, **of)
+            for span, part in _spans(dataset, family).items():
+                yield from _Timeline(part, family, y_axes.lookup(dataset.unit), **of).graph(
+                    suffix + span
+                )
             for y_axis in y_axes.MISSES:
-                yield from timelines[""].graph(y_axis, suffix, **of)
+                yield from _Timeline(dataset, family, y_axis, **of).graph(suffix)
         for y_axis in (*y_axes.INSERTION, y_axes.MEMORY):
-            yield from timelines[""].graph(y_axis)
+            yield from _Timeline(dataset, family, y_axis).graph()

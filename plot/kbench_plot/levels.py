@@ -9,6 +9,11 @@ from kbench_plot import bars, curves, y_axes
 from kbench_plot.bars import Bar
 from kbench_plot.graph import Graph
 
+_OVERLAP = (
+    "Bare table lookups overlap in the CPU, and those of the forwarding path do not. That, more "
+    "than any further work, makes the gap between them in a large table."
+)
+
 
 def _sizes(rows: list[Row]) -> list[list[Row]]:
     """Return the rows at the largest size that the families share, then at each one's largest."""
@@ -56,4 +61,5 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             f"{y_axis.note} {functions} Scenario: {scenario}. Destinations: {pattern}.",
             dict(group for shown in _sizes(rows) for group in _groups(shown)),
             y_axis.axis,
+            warning=_OVERLAP * (dataset.unit == "ns" and pattern != "dependent"),
         )

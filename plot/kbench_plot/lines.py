@@ -1,7 +1,7 @@
 """Line graphs. Lines that coincide are drawn once, and each is named at its end."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +26,7 @@ _MARGIN_INCHES = 1.0  # the title and the x axis
 _MERGED = "Series that coincide are drawn as one line, which bears all their names."
 _CROWDED = "Of {:,} series, those that end lowest, in the middle and highest are named. "
 _BAND = "A band spans the densities {}."
+_CUT = "An arrowhead at the frame marks a whisker that goes on."
 _SHADED = "The shading is ± the MAD, the spread between batches of lookups, and not an error bar."
 
 
@@ -39,6 +40,7 @@ class Line:
     series: str = ""
     remark: str = ""
     spreads: list[Row] = field(default_factory=list)  # each row's MAD
+    breaks: Container[float] = ()  # the places that are not joined to the one before
 
     @cached_property
     def values(self) -> list[float]:
@@ -187,25 +189,43 @@ def _draw_band(axes: Axes, series: list[Line]) -> None:
     axes.fill_between(places, low, high, color=series[0].look["color"], alpha=0.17, linewidth=0)
 
 
-def _draw_line(axes: Axes, line: Line, shaded: bool) -> None:
-    axes.plot(line.places, line.values, **line.look)
-    pale = {"color": line.look["color"], "alpha": 0.16}
-    if shaded:
-        axes.fill_between(line.places, *line.shading, linewidth=0, **pale)
+def _draw_line(axes: Axes, line: Line, panel: Panel) -> None:
+    gaps = [number for number, place in enumerate(line.places) if place in line.breaks]
+
+    def broken(values: Any) -> Any:
+        return np.insert(np.array(values, float), gaps, np.nan)
+
+    axes.plot(broken(line.places), broken(line.values), **line.look)
+    colour = line.look["color"]
+    if panel.shaded:
+        edges = map(broken, line.shading)
+        axes.fill_between(broken(line.places), *edges, linewidth=0, color=colour, alpha=0.16)
     whiskers = [
         (place, row.interval[0] / scale, row.interval[1] / scale)
         for place, row, scale in zip(line.places, line.rows, line.scales, strict=True)
         if row.interval
     ]
     if whiskers:
-        axes.vlines(*np.transpose(whiskers), linewidth=1, color=pale["color"], alpha=0.5)
+        axes.vlines(*np.transpose(whiskers), linewidth=1, color=colour, alpha=0.5)
+    bottom, top = map(float, panel.limits)
+    arrow: dict[str, Any] = {"color": colour, "clip_on": False, "markersize": 5, "in_layout": False}
+    for place, low, high in whiskers:  # an arrowhead shows that one goes on past the frame
+        for edge, marker in [(top, "^")] * (high > top) + [(bottom, "v")] * (low < bottom):
+            axes.plot(place, edge, marker=marker, **arrow)
 
 
 def _notes(panel: Panel) -> list[str]:
     if panel.crowded:
-        return [_CROWDED.format(len(panel.lines)) + style.CHOOSE]
+        return [style.CHOOSE]
     merged = any(same[1:] or same[0] not in panel.lines for same in panel.named)
-    return [_MERGED] * merged + [_SHADED] * panel.shaded
+    ends = [
+        (r.interval[1] / s)
+        for x in panel.lines
+        for r, s in zip(x.rows, x.scales, strict=True)
+        if r.interval
+    ]
+    is_cut = max(ends, default=0) > float(panel.limits[1])
+    return [_MERGED] * merged + [_SHADED] * panel.shaded + [_CUT] * is_cut
 
 
 def _banded(panel: Panel) -> list[list[Line]]:
@@ -225,7 +245,7 @@ def _draw(axes: Axes, panel: Panel, inches: float) -> None:
     for series in _banded(panel):
         _draw_band(axes, series)
     for same in panel.named:
-        _draw_line(axes, same[0], panel.shaded)
+        _draw_line(axes, same[0], panel)
     axes.set(ylabel=panel.axis, yscale="log" if panel.logarithmic else "linear", ylim=panel.limits)
     if panel.logarithmic:
         style.log_scale(axes, "y", lambda value, _: f"{value:,g}")
@@ -237,7 +257,13 @@ def _draw(axes: Axes, panel: Panel, inches: float) -> None:
 
 
 def graph(
-    dataset: Dataset, name: str, title: str, note: str, *panels: Panel, width: float = 0
+    dataset: Dataset,
+    name: str,
+    title: str,
+    note: str,
+    *panels: Panel,
+    width: float = 0,
+    warning: str = "",
 ) -> Graph:
     """Draw panels one above another. The caller then sets the x axis, which they share."""
     rows = [row for panel in panels for line in panel.lines for row in line.rows]
@@ -249,11 +275,13 @@ def graph(
     ]
     notes = [note, _BAND.format(listed(densities))] if densities else [note]
     notes += [*dict.fromkeys(n for p in panels for n in _notes(p)), style.whiskers_note(rows)]
+    shading = [row for p in panels if p.shaded for line in p.lines for row in line.spreads]
     labels = max(sum(map(_label_inches, panel.named)) for panel in panels)
     each = max((style.inches()[1] - _MARGIN_INCHES) / len(panels) ** 0.6, labels)
     height = _MARGIN_INCHES + each * len(panels)
+    warning += _CROWDED.format(len(panels[0].lines)) * panels[0].crowded
     figure, all_axes = style.canvas(
-        dataset.only(rows), title, " ".join(notes), len(panels), height, width
+        dataset.only(rows + shading), title, " ".join(notes), len(panels), height, width, warning
     )
     for axes, panel in zip(all_axes, panels, strict=True):
         _draw(axes, panel, each)

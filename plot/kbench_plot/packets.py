@@ -25,8 +25,8 @@ def _heading(shared: list[str], row: Row) -> str:
     return ", ".join(words)
 
 
-def _bar(row: Row) -> Bar:
-    name = captions.HANDOVERS.get(row.function, "the lookup alone")
+def _bar(row: Row, name: str) -> Bar:
+    name = name or captions.HANDOVERS.get(row.function, "the lookup alone")
     rate = f"{1e3 / row.figure:.2f} Mpps" if row.level == "packet" and row.unit == "ns" else ""
     return Bar(name, row, curves.colour(f"{row.family}-full"), rate)
 
@@ -43,13 +43,22 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         if pick(own, metric="packet") and not any(variables.swept_keys(own)):
             timed, shared = dataset.unit == "ns", captions.shared_keys(own)
             same = captions.settings(own[0], *set(own[0].params) - set(shared))
-            which = ", ".join({word: 0 for word in (scenario, table, *same)})
-            groups = grouped(own, functools.partial(_heading, shared))
+            which = ", ".join(dict.fromkeys((scenario, table, *same), 0))
+            # With one function, the cases are the bars.
+            by_case = len(by(own, "function")) == 1 < len(by(own, "params"))
+            named = [key for row in own for key in row.params] if by_case else shared
+            groups = grouped(own, functools.partial(_heading, named))
+            names = {
+                r: ", ".join(captions.settings(r, *shared)) or "as it is" for r in own if by_case
+            }
             yield bars.graph(
                 dataset,
                 "-".join(name),
                 f"{'Time' if timed else 'Instructions'} to forward a packet",
                 f"{_NOTE} Scenario: {which}. Destinations: {pattern}.",
-                {words: list(map(_bar, group)) for words, group in groups.items()},
+                {
+                    words: [_bar(row, names.get(row, "")) for row in group]
+                    for words, group in groups.items()
+                },
                 "Time per packet (ns)" if timed else "Instructions per packet",
             )

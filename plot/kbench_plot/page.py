@@ -61,6 +61,8 @@ def page(
     for dataset, drawing in draw.drawings(runs):
         sections.setdefault(_section(dataset, engines), []).append(_figure(drawing))
     then_and_now, sources = claims.table(datasets)
+    apart = [line for line in then_and_now if line.verdict == claims.HARDWARE]
+    judged = [line for line in then_and_now if line not in apart]
     names = sorted({row.metric for run in runs for row in run.rows}, key=metrics.rank)
     said = [[*findings.sentences(run.rows), *totals.sentences(run.rows, cpus)] for run in runs]
     template = jinja2.Template(
@@ -77,7 +79,7 @@ def page(
             left_out=list(draw.left_out(datasets)),
             warnings=warnings,
             sections=sections,
-            claims=then_and_now,
+            claims=[judged, apart][: 1 + bool(apart)] * bool(then_and_now),
             claim_notes=[claims.METHOD, *(f"[{n}] {text}" for n, text in enumerate(sources, 1))],
             machines=list(dict.fromkeys(captions.machine(run.manifest) for run in runs)),
             runs=runs,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from kbench.report import captions, fits
@@ -21,6 +22,13 @@ def _up_to(curve: Curve, most: float) -> Line:
     return sweeps.along(replace(curve, rows=rows), "rules", "lookup")
 
 
+def _name_first_rule(axes: Axes, line: Line) -> None:
+    if words := fits.first_rule(line.rows):
+        arrow = {"arrowstyle": "->", "color": line.look["color"], "shrinkB": 5}
+        place = {"xytext": (30, -60), "textcoords": "offset points", "size": 9.5}
+        axes.annotate(words, (1, line.values[1]), arrowprops=arrow, **place)  # type: ignore[arg-type]
+
+
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     y_axis = y_axes.lookup(dataset.unit)
     for name, scenario, found in sweeps.swept(dataset, "rules"):
@@ -33,7 +41,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             views.append(("rules-first", f", up to {_CLOSE_UP}", _CLOSE_UP, fits.first_rule))
         for own, words, most, remark in views:
             cut = (_up_to(curve, most) for curve in found)
-            drawn = [replace(line, remark=remark(line.rows)) for line in cut if line.rows]
+            at_end = remark is fits.per_rule
+            drawn = [replace(line, remark=remark(line.rows) * at_end) for line in cut if line.rows]
             row = drawn[0].rows[0]
             title = f"{captions.family(row.family)}: {y_axis.title}, by the number of rules{words}"
             note = f"{y_axis.note} Only the last rule matches. {style.lookup_words(row)} {scenario}"
@@ -41,6 +50,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
                 dataset, name.format(own), title, note, Panel(y_axis.axis, drawn, not words)
             )
             axes = graph.figure.axes[0]
+            for line in () if at_end else drawn:
+                _name_first_rule(axes, line)
             axes.set_xlabel("Policy routing rules")
             if words:
                 axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))

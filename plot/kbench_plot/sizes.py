@@ -31,7 +31,8 @@ def _by_size(curve: Curve, metric: str, **of: str) -> list[Row]:
 
 def _total(row: Row) -> str:
     scale = figures.scale([row.figure], row.unit)
-    amount = f"{row.figure / scale.size:,.{0 if row.figure >= 100 * scale.size else 1}f}"
+    is_whole = row.unit == metrics.COUNT or row.figure >= 100 * scale.size
+    amount = f"{row.figure / scale.size:,.{0 if is_whole else 1}f}"
     return f"{amount} {scale.unit}".strip() + " in all"
 
 
@@ -94,9 +95,9 @@ def _graph(
     )
     style.log_scale(graph.figure.axes[-1], "x")
     graph.figure.axes[-1].set_xlabel("Routes in the table")
-    look = {"rotation": 90, "ha": "right", "va": "top", "color": theme.faint()}
-    for words, routes in marks.items():
-        style.upright_line(graph.figure.axes[0], routes, 0.99, f"{words} ", **look)
+    look = {"ha": "center", "va": "bottom", "color": theme.faint()}
+    for words, routes in marks.items():  # above the plot, where no curve can cross the words
+        style.upright_line(graph.figure.axes[0], routes, 1.005, words, **look)
     yield graph
 
 

@@ -12,7 +12,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from kbench.report import captions
+from kbench.report import captions, short_caption
 from kbench.report.datasets import Dataset
 from kbench.results.rows import Row
 from kbench_plot import theme
@@ -21,6 +21,7 @@ CHOOSE = "The data has them all, and `kbench plot --series` chooses among them."
 
 _LEAST_TICK_GAP = 0.07  # of the axis
 _CAPTION_POINTS, _CAPTION_CHARACTERS_PER_INCH, _CAPTION_LINE_INCHES = 8.5, 15, 0.155
+_WARNING_POINTS, _WARNING_LINE_INCHES = 9.5, 0.17
 _TITLE_POINTS, _TITLE_CHARACTERS_PER_INCH, _TITLE_LINE_INCHES = 13, 8.6, 0.22
 
 
@@ -41,16 +42,32 @@ def inches() -> tuple[float, float]:
 
 
 def canvas(
-    dataset: Dataset, title: str, note: str, panels: int = 1, height: float = 0, width: float = 0
+    dataset: Dataset,
+    title: str,
+    note: str,
+    panels: int = 1,
+    height: float = 0,
+    width: float = 0,
+    warning: str = "",
 ) -> tuple[Figure, list[Axes]]:
-    """A titled figure of panels, one above another, with `note` and the dataset's caption."""
+    """A titled figure of panels, one above another, with a caption of two lines.
+
+    Its label is the whole caption, with `note`. What a reader must not miss stands under the title.
+    """
     width, height = width or inches()[0], height or inches()[1]
-    text = captions.printable(" ".join(f"{note} {dataset.caption}".split()))
-    lines = textwrap.wrap(text, int(width * _CAPTION_CHARACTERS_PER_INCH), break_on_hyphens=False)
+    room = int(width * _CAPTION_CHARACTERS_PER_INCH)
+    lines = short_caption.lines(dataset, room)
     titles = textwrap.wrap(captions.printable(title), int(width * _TITLE_CHARACTERS_PER_INCH))
-    head, foot = 0.18 + len(titles) * _TITLE_LINE_INCHES, (len(lines) + 0.8) * _CAPTION_LINE_INCHES
-    whole = height + foot + (len(titles) - 1) * _TITLE_LINE_INCHES
+    warning = f"{warning} {short_caption.warning(dataset.rows)}".strip()
+    warnings = textwrap.wrap(warning, int(room * _CAPTION_POINTS / _WARNING_POINTS))
+    below = 0.18 + len(titles) * _TITLE_LINE_INCHES
+    head, foot = (
+        below + len(warnings) * _WARNING_LINE_INCHES,
+        (len(lines) + 0.8) * _CAPTION_LINE_INCHES,
+    )
+    whole = height + foot + head - 0.18 - _TITLE_LINE_INCHES
     figure = Figure(figsize=(width, whole))
+    figure.set_label(captions.printable(" ".join(f"{warning} {note} {dataset.caption}".split())))
     panel_area = (0.005, foot / whole, 0.985, 1 - (foot + head) / whole)
     figure.set_layout_engine(_SteadyLayout(rect=panel_area))
     figure.text(
@@ -59,6 +76,10 @@ def canvas(
     figure.text(
         0.01, 1 - 0.08 / whole, "\n".join(titles), va="top", size=_TITLE_POINTS, weight="bold"
     )
+    if warnings:
+        figure.text(
+            0.01, 1 - (below - 0.06) / whole, "\n".join(warnings), va="top", size=_WARNING_POINTS
+        )
     return figure, list(figure.subplots(panels, squeeze=False, sharex=True).flat)
 
 

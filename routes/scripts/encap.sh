@@ -28,6 +28,7 @@ vxlan)
 *) echo "There is no ENCAP $ENCAP."; exit 1 ;;
 esac
 ip neighbour add $gateway dev $link lladdr 02:00:00:00:09:09
+# In small batches, since SRv6 takes per-CPU memory that the kernel refills only between them.
 for prefix in $prefixes; do
     echo "route replace $prefix table $KBENCH_TABLE $how via $gateway dev $link onlink"
-done | $ip -batch -
+done | split --lines 50 --filter "$ip -batch -"

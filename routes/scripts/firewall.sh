@@ -17,7 +17,7 @@ fi
     echo "}"
     case $MATCH in
     conntrack) echo "add rule inet filter forward ct state invalid drop" ;;
-    set) echo "add rule inet filter forward $header saddr @blocked drop" ;;
+    set) echo "add rule inet filter forward $header daddr @blocked drop" ;;
     esac
     for ((n = 1; n <= RULES; n++)); do
         address $n

@@ -13,9 +13,11 @@ from kbench.host import packages, paths
 
 if TYPE_CHECKING:
     from kbench.report import datasets
+    from kbench.report.capacity import Router
     from kbench.results.store import Run
 
 ROUTER_CPUS = 32
+_RATE, _PACKET_BYTES = "10G", 64
 _REPORT_COLUMNS = 200
 
 
@@ -48,11 +50,38 @@ def _for_plotting(run: "Run") -> "datasets.Run":
     return datasets.Run(run.manifest, rows, changes)
 
 
-def draw(runs: list["Run"]) -> None:
+def draw(runs: list["Run"]) -> list[Path]:
     from kbench_plot import draw
 
-    for path in draw.save([_for_plotting(run) for run in runs], runs[0].folder / "plots"):
-        print(path)
+    return draw.save([_for_plotting(run) for run in runs], runs[0].folder / "plots")
+
+
+def write_report(runs: list["Run"], router: "Router | None" = None) -> Path:
+    from kbench.report import capacity, captions, show, tables
+    from kbench.results import checks
+    from kbench.results.rows import by
+    from kbench_plot import page
+
+    router = router or capacity.Router.parse(ROUTER_CPUS, _RATE, _PACKET_BYTES)
+    plotted = list(map(_for_plotting, runs))
+    listed = []
+    for run, summed in zip(runs, plotted, strict=True):
+        notes = [*captions.routers(run.manifest), captions.engine(run.manifest)]
+        notes += show.footnotes(run, router.cores)
+        for label, rows in by(summed.rows, "kernel").items():
+            own = list(tables.tables(rows, router.cores, _REPORT_COLUMNS))
+            listed.append(page.Listing(f"{run.folder.resolve().name}, {label}", own, notes))
+    warnings = [
+        f"{run.folder.resolve().name}: " * (len(runs) > 1) + warning
+        for run in runs
+        for warning in checks.warnings(run)
+    ]
+    target = runs[0].folder / "report.html"
+    paths.require_own(target, page.is_own)
+    with paths.staged(target) as partial:
+        html = page.page(plotted, listed, warnings, router)
+        partial.write_text(html, "utf-8", errors="replace")
+    return target
 
 
 def show(
@@ -132,41 +161,21 @@ def report(
     ] = ROUTER_CPUS,
     rate: Annotated[
         str, Option("--rate", metavar="RATE", help="The bits a second that it must forward.")
-    ] = "10G",
+    ] = _RATE,
     packet_size: Annotated[
         int, Option(metavar="BYTES", min=64, max=65535, help="The mean size of its frames.")
-    ] = 64,
+    ] = _PACKET_BYTES,
 ) -> None:
     """Write one HTML page of results, graphs and method, as report.html in the first DIR."""
-    from kbench.report import capacity, captions, show, tables
+    from kbench.report import capacity
     from kbench.results import checks
     from kbench.results.records import LIVE
-    from kbench.results.rows import by
-    from kbench_plot import page
 
     router = capacity.Router.parse(cores, rate, packet_size)
     runs = [load(folder) for folder in folders]
     timed = runs[0].manifest.engine.timed and any(checks.values_of(runs[0], "packet"))
     timed = timed or any(point.scenario == LIVE for point in runs[0].points)
-    if (rate, packet_size) != ("10G", 64) and not timed:
+    if (rate, packet_size) != (_RATE, _PACKET_BYTES) and not timed:
         cause = f"--rate and --packet-size need timed packets, and {folders[0]} has none"
         raise InputError(cause, "Measure `forwarding`, or --function packet, on uml, kvm or host.")
-    plotted = list(map(_for_plotting, runs))
-    listed = []
-    for run, summed in zip(runs, plotted, strict=True):
-        notes = [*captions.routers(run.manifest), captions.engine(run.manifest)]
-        notes += show.footnotes(run, cores)
-        for label, rows in by(summed.rows, "kernel").items():
-            own = list(tables.tables(rows, cores, _REPORT_COLUMNS))
-            listed.append(page.Listing(f"{run.folder.resolve().name}, {label}", own, notes))
-    warnings = [
-        f"{run.folder.resolve().name}: " * (len(runs) > 1) + warning
-        for run in runs
-        for warning in checks.warnings(run)
-    ]
-    target = folders[0] / "report.html"
-    paths.require_own(target, page.is_own)
-    with paths.staged(target) as partial:
-        html = page.page(plotted, listed, warnings, router)
-        partial.write_text(html, "utf-8", errors="replace")
-    print(target)
+    print(write_report(runs, router))

@@ -10,6 +10,7 @@ from kbench.cli import options, results
 from kbench.errors import LabError
 
 if TYPE_CHECKING:
+    from kbench.results.store import Run
     from kbench.run.request import Request
     from kbench.run.runner import Outcome
 
@@ -31,18 +32,24 @@ def measure(request: "Request", cluster: str) -> "Outcome":
     return client.measure(request, cluster)
 
 
-def conclude(outcome: "Outcome", plot: bool) -> None:
+def conclude(outcome: "Outcome", plot: bool, briefly: bool = False) -> "Run | None":
     """Show whatever was measured, even if some of it failed."""
-    from kbench.report import show
+    from kbench.report import short_answer, show
 
-    if outcome.points:
-        stored = results.load(outcome.folder)
+    if not outcome.points:
+        return None
+    stored = results.load(outcome.folder)
+    if briefly and (answer := short_answer.text(stored)):
+        print(answer)
+        ui.say(f"For every figure: kbench show {outcome.folder}")
+    else:
         show.as_table(stored, results.ROUTER_CPUS)
-        if plot:
-            results.draw([stored])
         ui.say(f"Results: {outcome.folder}")
-        if len(stored.kernels) > 1:
-            ui.say(f"For a verdict: kbench compare {outcome.folder}")
+    if plot:
+        print(*results.draw([stored]), sep="\n")
+    if len(stored.kernels) > 1:
+        ui.say(f"For a verdict: kbench compare {outcome.folder}")
+    return stored
 
 
 def run(
@@ -72,7 +79,9 @@ def run(
     output: options.Output = None,
     cpu: options.Cpu = None,
     cluster: options.Cluster = "",
-    plot: Annotated[bool, Option("--plot", help="Also draw the graphs.")] = False,
+    plot: Annotated[
+        bool, Option("--plot", help="Also draw the graphs, and write the report.")
+    ] = False,
 ) -> None:
     """Measure lookups, and what it costs to load the table, on one kernel or on several.
 
@@ -100,10 +109,13 @@ def run(
         script,
         what_ifs,
     )
-    outcome = measure(
-        request.make(asked, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu), cluster
-    )
-    conclude(outcome, plot)
+    made = request.make(asked, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu)
+    outcome = measure(made, cluster)
+    is_narrowed = any([scenarios, sizes, patterns, functions, setup, script, specs[1:]])
+    stored = conclude(outcome, False, briefly=made.plan.suite == "quick" and not is_narrowed)
+    if stored and plot:
+        results.draw([stored])
+        print(results.write_report([stored]))
     outcome.require_whole()
 
 

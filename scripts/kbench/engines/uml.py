@@ -57,7 +57,7 @@ def _default_for_amx() -> str:
 class Uml(vm.VirtualMachine):
     name = "uml"
     arch = "um"
-    blind_to = "mitigations and huge pages, and to locks unless SMP"
+    blind_to = "mitigations, huge pages, and the locks that only an SMP kernel takes"
     halt, default_cpus, most_cpus = "poweroff", 2, 64
 
     def default_source(self) -> str:

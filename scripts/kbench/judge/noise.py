@@ -36,8 +36,8 @@ def _slack_moved(change: Change) -> float:
 def _by_hash(change: Change) -> float:
     """Return how far a lookup's instructions depend on the seeds of the kernel's hashes."""
     row = change.row
-    is_hashed = any(
-        case.get("paths", 1) != 1 or case.get("repair") or case.get("exceptions")
+    is_hashed = row.scenario in row.manifest.routers or any(
+        case.get("paths", 1) != 1 or any(map(case.get, ("repair", "exceptions", "setup")))
         for case in (change.base.params, row.params)
     )
     is_of_lookup = row.function and row.unit == INSTRUCTIONS

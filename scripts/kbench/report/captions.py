@@ -55,10 +55,11 @@ def family(name: str) -> str:
 
 def settings(row: PointKey, *but: str) -> list[str]:
     """Return a point's params in words, except the keys in `but`."""
-    words = (f"{key} {word(value)}" for key, value in row.params.without(*but).items())
+    own = ((key, word(value)) for key, value in row.params.without(*but).items())
     return [
-        _SETTINGS.get(text, text if "." in text.split()[0] else text.replace("_", " "))
-        for text in words
+        _SETTINGS.get(f"{key} {text}")
+        or f"{key.replace('_', ' ') if key.islower() and '.' not in key else key} {text}"
+        for key, text in own
     ]
 
 

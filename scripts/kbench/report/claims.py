@@ -1,25 +1,34 @@
 """Then and now: the figures of Vincent Bernat's 2017 articles, beside those of the results."""
 
+import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kbench.report import totals
 from kbench.report.datasets import ARTICLES, Dataset
+from kbench.results import metrics, summary
 from kbench.results.records import Params
 from kbench.results.rows import Row, columns, pick
 from kbench.workloads.functions import USUAL_LEVELS
 
 HOLDS, CHANGED, HARDWARE, MISSING = "holds", "no longer holds", "not comparable", "not measured"
+UNDECIDED = "undecided"
 METHOD = (
     "Then: Linux 4.11 (for IPv4) on a Core i5-4670K at 3.7 GHz. A count, a size or a share holds "
-    "within 25%. A time cannot be compared across hardware, nor can the ratio of two sizes' "
+    "if its 95% interval lies within 25% of the article's, and no longer holds if it lies outside. "
+    "Whatever is sampled needs three boots for that. "
+    "A time cannot be compared across hardware, nor can the ratio of two sizes' "
     "times, which depends on how much of each the caches hold. Lookups here follow the articles' "
     "scan, which spends most of them in a few short prefixes, in IPv6 above all: they are far "
     "faster than traffic to the whole table, and do not rank the two families."
 )
 
-_MIB = 2**20
+_MIB, _TOLERANCE = 2**20, 0.25
 _Columns = dict[str, Any]
 _V4: _Columns = {"scenario": "ipv4-full", "routes": 500_000}
 _V6: _Columns = {"scenario": "ipv6-full", "routes": 40_000}
@@ -36,6 +45,36 @@ class Line:
     now: str
     verdict: str
     sources: list[int]  # counted from 1
+
+
+@dataclass(frozen=True)
+class _Figure:
+    value: float
+    boots: NDArray[np.float64]  # each one's own figure
+    is_sampled: bool  # so that one boot says little
+
+    @classmethod
+    def exact(cls, value: float) -> "_Figure":
+        return cls(value, np.array([value]), False)
+
+    def over(self, divisor: float) -> "_Figure":
+        return replace(self, value=self.value / divisor, boots=self.boots / divisor)
+
+    def combined(self, how: Callable[[Any, Any], Any], other: "_Figure") -> "_Figure":
+        """Pair the boots of each round, which were timed side by side."""
+        count = min(len(self.boots), len(other.boots))
+        boots = how(self.boots[:count], other.boots[:count])
+        return _Figure(summary.estimate(boots.tolist())[0] or 0, boots, self.is_sampled)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        found = summary.estimate(self.boots.tolist())[1]
+        return found or (None if self.is_sampled else (self.value, self.value))
+
+    def words(self, form: str, unit: str) -> str:
+        low, high = map(form.format, self.interval or (0, 0))
+        spread = f" ({low} to {high})" * (low != high) if self.interval else " (no interval)"
+        return form.format(self.value) + unit + spread
 
 
 class _Results:
@@ -60,54 +99,69 @@ class _Results:
                     return row
         raise LookupError(metric)
 
-    def value(self, metric: str, sort: str = ARTICLES, **wanted: Any) -> float:
-        return float(self.row(metric, sort, **wanted).figure)
+    def value(self, metric: str, sort: str = ARTICLES, **wanted: Any) -> _Figure:
+        row = self.row(metric, sort, **wanted)
+        is_sampled = metrics.is_timed(row.unit) or row.unit == "%"
+        return _Figure(row.figure, np.array(row.values, float), is_sampled)
 
-    def with_rules(self, family: str, count: int) -> float:
+    def with_rules(self, family: str, count: int) -> _Figure:
         return self.value("lookup", scenario=f"{family}-rules", params=Params(rules=count))
 
 
-def _time(value: float, unit: str = "ns") -> _Now:
-    return (f"{value:,.0f} ns" if unit == "ns" else f"{value:.2g} s"), HARDWARE
+def _time(figure: _Figure, unit: str = "ns") -> _Now:
+    return figure.words("{:,.0f}" if unit == "ns" else "{:.2g}", f" {unit}"), HARDWARE
 
 
-def _near(value: float, then: float, form: str) -> _Now:
-    return form.format(value), HOLDS if abs(value / then - 1) <= 0.25 else CHANGED
+def _near(figure: _Figure, then: float, form: str, unit: str = "") -> _Now:
+    low, high = figure.interval or (-math.inf, math.inf)
+    least, most = (1 - _TOLERANCE) * then, (1 + _TOLERANCE) * then
+    verdict = HOLDS if least <= low <= high <= most else UNDECIDED
+    return figure.words(form, unit), CHANGED if high < least or low > most else verdict
+
+
+def _ratio(figure: _Figure, other: _Figure) -> _Now:
+    return figure.combined(operator.truediv, other).words("{:.1f}", " times"), HARDWARE
 
 
 def _lookup_ratio(results: _Results, point: _Columns, other: _Columns) -> _Now:
-    ratio = results.value("lookup", **point) / results.value("lookup", **other)
-    return f"{ratio:.1f} times", HARDWARE
+    return _ratio(results.value("lookup", **point), results.value("lookup", **other))
 
 
 def _memory(results: _Results, metric: str, then_mib: int, **point: Any) -> _Now:
     """Compare memory as the articles counted it, and add the whole cost of the routes."""
-    now, verdict = _near(results.value(metric, **point) / _MIB, then_mib, "{:,.0f} MiB")
-    whole = results.value("memory_after_lookups", **point) / _MIB
+    counted = _Figure.exact(results.row(metric, **point).figure / _MIB)
+    now, verdict = _near(counted, then_mib, "{:,.0f}", " MiB")
+    whole = results.row("memory_after_lookups", **point).figure / _MIB
     return f"{now}; {whole:,.0f} MiB in all", verdict
+
+
+def _first_rule(r: _Results, family: str) -> _Now:
+    return _time(r.with_rules(family, 1).combined(operator.sub, r.with_rules(family, 0)))
 
 
 def _rule_slopes(r: _Results) -> _Now:
     first, hundred, thousand = (r.with_rules("ipv4", count) for count in (1, 100, 1000))
-    early, late = (hundred - first) / 99, (thousand - hundred) / 900
-    return f"{early:.1f} ns a rule, then {late:.1f}", HARDWARE
+    early = hundred.combined(operator.sub, first).over(99).words("{:.1f}", " ns")
+    late = thousand.combined(operator.sub, hundred).over(900).words("{:.1f}", " ns")
+    return f"{early} a rule, then {late}", HARDWARE
 
 
 def _insertion_bend(r: _Results) -> _Now:
-    small, large = (r.value("insert", **_DENSE6, routes=n) / n for n in (50_000, 500_000))
-    return f"{large / small:.1f} times", HARDWARE
+    small, large = (r.value("insert", **_DENSE6, routes=n).over(n) for n in (50_000, 500_000))
+    return _ratio(large, small)
 
 
 def _walk(r: _Results, family: str, then: int) -> _Now:
     share = r.value("share_walk", "profile", family=family, routes=1000, params=Params(rules=1))
-    return _near(share, then, "{:.0f}%")
+    return _near(share, then, "{:.0f}", "%")
 
 
 def _cores(r: _Results) -> _Now:
     two = r.row("lookup_rate", "", family="ipv4", params=Params(readers=2))
     same = columns(two, "kernel", "scenario", "family", "table", "routes")
     single = r.value("lookup_rate", "", **same, params=Params(readers=1))
-    return _near(two.figure / single, 2, "{:.1f} times")
+    both = r.value("lookup_rate", "", **same, params=Params(readers=2))
+    return _near(both.combined(operator.truediv, single), 2, "{:.1f}", " times")
 
 
 _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
@@ -147,7 +201,7 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
     (
         "IPv4, the first rule",
         "30 ns",
-        lambda r: _time(r.with_rules("ipv4", 1) - r.with_rules("ipv4", 0)),
+        lambda r: _first_rule(r, "ipv4"),
     ),
     ("IPv4, each rule past the 100th", "costs more", _rule_slopes),
     ("IPv4 table walk, share of a lookup with rules", "50%", lambda r: _walk(r, "ipv4", 50)),
@@ -163,7 +217,7 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
     (
         "IPv6 nodes for each route",
         "about 2",
-        lambda r: _near(r.value("nodes", **_V6) / _V6["routes"], 2, "{:.2f}"),
+        lambda r: _near(r.value("nodes", **_V6).over(_V6["routes"]), 2, "{:.2f}"),
     ),
     ("IPv6 two caches, a full view", "20 MiB", lambda r: _memory(r, "two_caches", 20, **_V6)),
     (
@@ -181,7 +235,7 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
     (
         "IPv6, evaluating rules (now only once there is one)",
         "100 ns",
-        lambda r: _time(r.with_rules("ipv6", 1) - r.with_rules("ipv6", 0)),
+        lambda r: _first_rule(r, "ipv6"),
     ),
     ("IPv6 table walks, share of a lookup with rules", "55%", lambda r: _walk(r, "ipv6", 55)),
 ]

@@ -18,8 +18,8 @@ from kbench.host import cpus, process
 from kbench.instruments.tracing import Tracer
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.results import metrics, store
-from kbench.results.records import Record, Value
+from kbench.results import store
+from kbench.results.records import Record
 from kbench.run import count_cache, lab, machine
 from kbench.run.deadline import Paused
 from kbench.run.groups import Groups
@@ -31,7 +31,7 @@ from kbench.run.plan import Plan
 from kbench.scenarios.point import Point
 
 _MOST_PARALLEL = 8  # each emulated lab may take gigabytes
-_ROUNDING_S = 0.01
+_ROUNDING_S, _QUIET_S = 0.01, 300
 _MOST_TRIES = 3  # of a boot that a suspend keeps spoiling
 
 
@@ -65,12 +65,6 @@ def _all(tasks: Iterable[Callable[[], None]], at_once: int) -> None:
             raise
 
 
-def _figure(lookup: Value) -> str:
-    part = lookup.measured != lookup.destinations
-    share = f" for {lookup.measured:,} of {lookup.destinations:,} destinations" if part else ""
-    return f"{lookup.value:.1f} {lookup.unit}{share}"
-
-
 _Lab = tuple[Point, Kernel]
 
 
@@ -85,7 +79,8 @@ class Scheduler:
         self._session = uuid.uuid4().hex[:8]
         self._lock = threading.Lock()
         self._total_s = self._done_s = 0.0
-        self._started = time.monotonic()
+        self._started = self._said = time.monotonic()
+        self._groups_left: Counter[int] = Counter()  # of each round
         self._bar = ui.progress()
         self._task = self._bar.add_task("Measuring")
         self._failed_boots: dict[str, KernelError] = {}
@@ -127,18 +122,21 @@ class Scheduler:
         self._bar.update(self._task, completed=self._done_s, total=self._total_s)
         if record and record.wrong:
             ui.say(f"{what}: {record.wrong}", "red")
-        elif record:
-            lookups = [v for v in record.values if v.metric in metrics.MEDIANS and v.value]
-            figures = ", ".join(map(_figure, lookups)) or "no lookup was timed"
-            figures = figures if point.loads_routes else "done"
-            figures += ", as counted in an earlier run" * record.reused
-            ui.say(f"{what}: {figures}")
 
-    def _say_time_left(self) -> None:
-        """Print the time left in a log, which has no bar. Whole groups set the pace."""
-        if not ui.console.is_terminal and self._total_s - self._done_s > _ROUNDING_S:
-            rate = (time.monotonic() - self._started) / self._done_s
-            ui.say(f"About {ui.duration((self._total_s - self._done_s) * rate)} left")
+    def _say_progress(self, boot: int) -> None:
+        """A log has no bar, so print a line for each round, and now and then in a long one."""
+        with self._lock:
+            self._groups_left[boot] -= 1
+            now, is_done = time.monotonic(), not self._groups_left[boot]
+            if ui.console.is_terminal or not (is_done or now - self._said > _QUIET_S):
+                return
+            self._said, left_s = now, self._total_s - self._done_s
+            state = "is done" if is_done else "goes on"
+            what = f"Round {boot + 1} of {max(self._groups_left) + 1} {state}"
+            rate = (now - self._started) / (self._done_s or 1)
+            ui.say(
+                what + f", with about {ui.duration(left_s * rate)} left" * (left_s > _ROUNDING_S)
+            )
 
     def _is_base(self, kernel: Kernel) -> bool:
         """Return whether a kernel is the baseline. One compared with itself boots twice."""
@@ -234,7 +232,7 @@ class Scheduler:
         else:
             self.failed_points.update(kernel.label for _, kernel in self._missing(boot, labs))
         self._give_up()
-        self._say_time_left()
+        self._say_progress(boot)
 
     def run(self, repeat: int) -> None:
         pending = self._pending(repeat)
@@ -245,6 +243,7 @@ class Scheduler:
         self._total_s = sum(
             estimate_s(p, self._harness) for _, _, labs, _ in pending for p, _ in labs
         )
+        self._groups_left.update(boot for boot, *_ in pending)
         self._bar.update(self._task, total=self._total_s)
         several = len(self._plan.points) * len(self._kernels) > 1
         with self._bar, JobCache(self._plan.seed, self._harness, several, repeat > 1) as jobs:

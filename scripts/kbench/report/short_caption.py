@@ -1,0 +1,68 @@
+"""The two lines under a graph. The whole caption is in the report, and in the file's metadata."""
+
+import math
+import textwrap
+
+from kbench.report import captions
+from kbench.report.datasets import Dataset
+from kbench.report.figures import some
+from kbench.results import metrics
+from kbench.results.kernel_releases import version_order
+from kbench.results.rows import Row
+
+_SCAN = (
+    "The sweep of scan stays in a few short prefixes, so a full view reads far faster than under "
+    "real traffic, in IPv6 above all."
+)
+
+
+def warning(rows: list[Row]) -> str:
+    """Return what a graph of these rows must say itself, so as not to mislead."""
+    scanned = (row for row in rows if row.pattern == "scan" and row.scenario.endswith("-full"))
+    return _SCAN * any(metrics.is_timed(row.unit) for row in scanned)
+
+
+def _drawn(rows: list[Row]) -> list[str]:
+    """Return phrases for what is drawn, with the most needed first."""
+    tables = [row.table for row in rows if row.table]
+    functions = [f"{row.function}()" for row in rows if row.function]
+    patterns = [row.pattern for row in rows if row.pattern]
+    share = min((row.timed_share for row in rows), default=1)
+    boots = min((row.boots for row in rows if metrics.is_timed(row.unit)), default=0)
+    if any(row.interval for row in rows):
+        spread = f"whiskers: 95% over {min(row.boots for row in rows if row.interval)} boots"
+    else:
+        spread = f"{boots} boot{'s' * (boots > 1)}, no interval" * bool(boots)
+    return [
+        f"Routes: {some(tables, 2)}" if tables else "No routes",
+        f"{math.floor(100 * share)}% of the destinations timed" * (share < 0.99),
+        f"{some(patterns, 2)} destinations" if patterns else "",
+        spread,
+        "shading: MAD" * any(row.metric == "lookup_mad" for row in rows),
+        some(functions, 1) if len(set(functions)) == 1 else "",
+    ]
+
+
+def _where(dataset: Dataset) -> list[str]:
+    releases = sorted({kernel.release for kernel in dataset.kernels}, key=version_order)
+    span = " to ".join(dict.fromkeys([*releases[:1], *releases[-1:]]))
+    manifests = dataset.manifests
+    counted = "(instructions counted in QEMU, not time)"
+    machine = f"on {some([captions.cpu(manifest) for manifest in manifests], 2)}"
+    virtual = ", in a VM" * any(manifest.machine.virtual for manifest in manifests)
+    days = sorted({manifest.day for manifest in manifests})
+    how = machine + virtual if dataset.manifest.engine.timed else counted
+    return [
+        f"Linux {span}. Engine: {dataset.engine} {how}",
+        " to ".join(dict.fromkeys([days[0], days[-1]])),
+    ]
+
+
+def lines(dataset: Dataset, width: int) -> list[str]:
+    """Each line keeps its first phrase, and as many more as fit."""
+    found = []
+    for first, *others in (_drawn(dataset.rows), _where(dataset)):
+        for phrase in filter(None, others):
+            first += f"; {phrase}" * (len(first) + len(phrase) + 3 <= width)
+        found += textwrap.wrap(captions.printable(f"{first}."), width, break_on_hyphens=False)
+    return found
