@@ -54,6 +54,7 @@ figures: $(VENV)/.installed
 	@$(PACKAGES) tree
 	@find results/reference -name manifest.json | sort | while read -r manifest; do \
 		$(KBENCH) plot "$$(dirname "$$manifest")" || exit; done
+	@$(KBENCH) plot $(addprefix results/reference/history-,articles icount) -o results/reference/history/plots
 	@$(KBENCH) report $(addprefix results/reference/,$(REPORTED)) >/dev/null
 	mv results/reference/$(firstword $(REPORTED))/report.html results/reference/
 

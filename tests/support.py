@@ -124,6 +124,11 @@ def svg_texts(file, grouped=False):
     }
 
 
+def svg_caption(file):
+    """The whole caption, which is in the file's metadata."""
+    return ElementTree.parse(file).findtext(".//{*}description")
+
+
 def in_steps(script):
     """`step NAME` starts a section of the output. The last, "log", is the kernel's."""
     prologue = """

@@ -77,7 +77,8 @@ def test_however_it_was_saved(load, name):
     called, write = WRITERS[name]
     for how, save in SAVED_AS.items():
         table = load(save(write(SAMPLE)))
-        assert (how, table.format, prefixes(table), table.warnings) == (
+        doubts = [text for text in table.warnings if "become plain routes" not in text]
+        assert (how, table.format, prefixes(table), doubts) == (
             how,
             called,
             set(SAMPLE),

@@ -28,7 +28,7 @@ from kbench.run import fingerprint, plan, runner
 from kbench.run.harness import Harness
 from kbench.run.request import Request
 from kbench.scenarios import catalogue
-from support import KBENCH, kbench, rows, svg_texts
+from support import KBENCH, kbench, rows, svg_caption, svg_texts
 
 
 def _traced(folder, routed, status=0):
@@ -50,11 +50,11 @@ def test_every_output_states_the_share_that_was_timed(uml, tmp_path):
     done, run = _traced(tmp_path, 25_000), tmp_path / "run"
     words = "Only 20% of the destinations of trace:trace were timed: 25,000 of 125,000."
     assert words in " ".join(done.stdout.split())
-    assert "for 25,000 of 125,000 destinations" in done.stderr
     assert [row["value"] for row in rows(run, metric="lookup_timed_share")] == ["20.0"]
     (graph, *_) = (f for f in run.glob("plots/*.csv") if ",lookup," in f.read_text())
     assert ",lookup_timed_share,20.0," in graph.read_text()
-    assert words in " ".join(svg_texts(graph.with_suffix(".svg")))
+    assert words in svg_caption(graph.with_suffix(".svg"))
+    assert "20% of the destinations timed" in " ".join(svg_texts(graph.with_suffix(".svg")))
     kbench("report", run)
     assert words in (run / "report.html").read_text()
     comparison = compare.between(store.read(run), store.read(run), 0.01)

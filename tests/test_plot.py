@@ -1,21 +1,23 @@
 """Graphs, the report, and stored runs."""
 
 import random
+import re
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
 import pytest
 from matplotlib.text import Text
 from msgspec.structs import replace as changed
 
 import invented
 from invented import plottable
-from kbench.report import datasets, headline
+from kbench.report import datasets, headline, short_answer
 from kbench.results import store
 from kbench.results.records import Params
 from kbench.results.rows import pick
 from kbench_plot import draw
-from support import ROOT, kbench, rows
+from support import ROOT, kbench, rows, svg_caption, svg_texts
 
 RUNS = ROOT / "tests/runs"
 
@@ -167,7 +169,7 @@ def test_a_mark_shows_where_the_table_outgrows_each_cache():
     axes = lookup_graph(
         invented.run({"k": [[10], [20], [40]]}, machine=machine, edit=edit)
     ).figure.axes[0]
-    assert labels(axes)[1:] == ["L1, 32 KiB "]
+    assert labels(axes)[1:] == ["L1, 32 KiB"]
     assert axes.lines[1].get_xdata() == pytest.approx([32, 32])
 
 
@@ -280,3 +282,41 @@ def test_the_answer_has_each_of_a_users_cases_or_says_how_many_there_are():
 
     assert subjects(2) == [f"mine (IPv4, synthetic, gateways {n})" for n in (1, 2)]
     assert ["one of 5 cases" in subject for subject in subjects(5)] == [True] * 4
+
+
+def test_a_caption_has_two_lines_and_the_rest_is_in_the_files_metadata(tmp_path):
+    kbench(
+        "plot",
+        ROOT / "results/reference/articles-ris-2026",
+        "--graph",
+        "ipv6-lookup",
+        "-o",
+        tmp_path,
+    )
+    texts = svg_texts(tmp_path / "ipv6-lookup.svg")
+    first = next(n for n, text in enumerate(texts) if text.startswith("Routes: ris-2026"))
+    assert texts[first + 1].startswith("Linux 6.12.122 (debian:6.12). Engine: uml on ")
+    assert texts[first + 2].startswith("IPv6: lookup time")
+    assert "stays in a few short prefixes" in " ".join(texts)
+    assert "Routes in the table, log scale" in texts
+    assert "minimal config" in svg_caption(tmp_path / "ipv6-lookup.svg")
+
+
+def test_one_history_breaks_its_lines_where_the_build_changes():
+    folders = (ROOT / f"results/reference/history-{name}" for name in ("articles", "icount"))
+    runs = [invented.plottable(store.read(folder)) for folder in folders]
+    found = {drawing.name: drawing for _, drawing in draw.drawings(runs)}
+    (axes,) = found["ipv4-history-lookup-random"].figure.axes
+    versions = [label.get_text() for label in axes.get_xticklabels()]
+    assert (versions[0], versions[-1], versions.count("6.12")) == ("2.6.39.4", "7.3", 1)
+    assert np.flatnonzero(np.isnan(axes.lines[0].get_xdata())).tolist() == [versions.index("5.10")]
+    assert not [line for line in axes.lines if list(line.get_xdata()) == [versions.index("5.10")]]
+    (memory,) = found["ipv4-history-memory"].figure.axes
+    assert [label.get_text() for label in memory.get_xticklabels()] == versions[-5:]
+
+
+def test_a_first_run_ends_with_a_short_answer_beside_the_articles():
+    answer = short_answer.text(store.read(ROOT / "results/reference/quick-ris-2026"))
+    assert len(answer.splitlines()) < 20
+    assert re.search(r"IPv4 routes +1,042,325 \(ris-2026.txt.gz\) +500,000", answer)
+    assert re.search(r"lookup, random +[\d,.]+ ns \([\d,.]+ to [\d,.]+\) +450 ns", answer)

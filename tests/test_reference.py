@@ -40,6 +40,9 @@ def essence(svg):
 
 @pytest.mark.parametrize("file", sorted(SHOWN), ids=lambda path: f"{path.parts[-3]}/{path.stem}")
 def test_a_graph_that_the_manual_shows_is_up_to_date(file):
-    run = plottable(store.read(file.parent.parent))
-    drawn = next(one.render("svg") for _, one in draw.drawings([run]) if one.name == file.stem)
+    folders = [file.parent.parent]
+    if folders[0].name == "history":
+        folders = [REFERENCE / "history-articles", REFERENCE / "history-icount"]
+    runs = [plottable(store.read(folder)) for folder in folders]
+    drawn = next(one.render("svg") for _, one in draw.drawings(runs) if one.name == file.stem)
     assert essence(file.read_bytes()) == essence(drawn), "Run `make figures`."

@@ -127,7 +127,7 @@ def test_an_interrupted_run_leaves_nothing_behind_and_resumes(tmp_path, signum):
     options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(scratch)}}
 
     with process.group([KBENCH, *args], stderr=subprocess.PIPE, **options) as child:
-        assert any(n == 3 for n, _ in enumerate(one for one in child.stderr if b" routes: " in one))
+        assert any(b"Round 1 of 2 is done" in line for line in child.stderr)
         while not _processes_that_mention(f"uml_dir={scratch}"):
             assert child.poll() is None
             time.sleep(0.01)

@@ -34,12 +34,14 @@ def written(tmp_path):
 
 def test_the_built_in_scenarios_are_an_ordinary_file(tmp_path):
     copy = shutil.copy(ROOT / "routes/scenarios.toml", tmp_path)
+    shutil.copytree(ROOT / "routes/scripts", tmp_path / "scripts")
     assert described(points(copy)) == described(points(*catalogue.built_in()))
 
 
-def test_the_full_suite_has_every_scenario_and_reaches_two_million():
+def test_the_full_suite_has_every_scenario_without_scripts_and_reaches_two_million():
     found = points(suite="full")
-    assert list(dict.fromkeys(p.scenario.name for p in found)) == list(catalogue.built_in())
+    assert list(dict.fromkeys(p.scenario.name for p in found)) == list(catalogue.built_in())[:-4]
+    assert list(catalogue.built_in())[-4:] == ["firewall", "encap", "neighbours", "addresses"]
     assert max(point.size for point in found) == 2_000_000
     for name in ("ipv4-rules", "ipv6-rules"):
         counts = [point.setup.rules for point in found if point.scenario.name == name]

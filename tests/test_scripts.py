@@ -103,7 +103,7 @@ def test_a_script_gets_its_size_its_folder_and_the_lab_and_an_edited_one_is_not_
     assert value(run, "script", routes="500") > 0
     small, large = (value(run, "script_memory", routes=size) for size in ("500", "5000"))
     assert 400 < (large - small) / 4500 < 700  # a neighbour takes 512 bytes
-    assert "Size" in svg_texts(run / "plots/ipv4-script.svg")
+    assert "Size, log scale" in svg_texts(run / "plots/ipv4-script.svg")
     stored = json.loads((run / "manifest.json").read_text())["scripts"]
     assert stored["script/mine.sh"] == text[1:].replace("\r", "")
     mine.write_text("true")

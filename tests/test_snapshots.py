@@ -20,7 +20,7 @@ from kbench.run import choice, plan
 from kbench.snapshots import files, snapshot
 from support import KBENCH, ROOT, command, kbench, rows, value
 
-EDGE = ROOT / "tests/snapshots/edge"
+EDGE = ROOT / "docs/examples/edge"
 QUICKLY = ("--engine", "uml", "--repeat", 1, "--pattern", "zipf")
 FORWARD = "sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1"
 

@@ -46,6 +46,8 @@ def _drawn(rows: list[Row]) -> list[str]:
 def _where(dataset: Dataset) -> list[str]:
     releases = sorted({kernel.release for kernel in dataset.kernels}, key=version_order)
     span = " to ".join(dict.fromkeys([*releases[:1], *releases[-1:]]))
+    labels = [kernel.label for kernel in dataset.kernels]
+    span += f" ({labels[0]})" * (len(labels) == 1 and labels != releases)
     manifests = dataset.manifests
     counted = "(instructions counted in QEMU, not time)"
     machine = f"on {some([captions.cpu(manifest) for manifest in manifests], 2)}"
