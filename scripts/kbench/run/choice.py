@@ -80,8 +80,12 @@ def needs_config(whole: plan.Plan, asked: plan.Plan, manifest: Manifest) -> bool
     """Return whether the changed code is best reached by a point that `asked` leaves out."""
     absent = {name(point.point_key) for point in set(whole.points) - set(asked.points)}
     for change in manifest.code:
-        files = (coverage().files.get(place.partition(":")[0], {}) for place in change.unbuilt)
+        files = (coverage().files.get(place, {}) for place in change.unbuilt)
         reaching = [points for functions in files for points in functions.values()]
+        # Lines under an #if, whose file is built.
+        lines = (set(options) for place, options in change.unbuilt.items() if ":" in place)
+        if any(options <= {f"{name}=y" for name in whole.config} for options in lines):
+            return True
         reaching += [_by_function()[f] for f, _ in _wanted(change) if f in _by_function()]
         if any(points[0] in absent for points in reaching):
             return True

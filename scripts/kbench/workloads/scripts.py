@@ -12,6 +12,7 @@ RUN = Operation(SCRIPT, "run the script", noun="size", key=SCRIPT, runs_programs
 BEFORE, AFTER = "before the script", "after the script"  # readings of the memory
 
 _PROGRAMS_BYTES, _BYTES_FOR_EACH, _BYTES_FOR_A_FLOW = 256 << 20, 4000, 400
+_SHARING = 4  # a set-up gets so many times the limit, since other labs set up at the same time
 _WITHOUT_SHEBANG = ["/bin/bash", "-e"]
 
 
@@ -42,7 +43,7 @@ def _running(point: Parameters, key: str) -> Step:
         command=_command(script),
         folder=str(script.path.parent),
         environment=_environment(point),
-        limit_s=point.time_limit,
+        limit_s=point.time_limit * (_SHARING if key == SETUP else 1),
     )
 
 
