@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The IPv6 lookup functions. */
 
-
 #include "clock.h"
 #include "compat/ipv6.h"
 

@@ -104,10 +104,8 @@ def test_a_built_kernel_is_sent_to_a_worker_and_counts_as_here(cluster, tmp_path
     folder = Build(Spec(), "x86_64").kernel(with_headers=True).headers
     asked = ["run", "ipv6-128", "--sizes=10", "--kernel", f"built:{folder},origin=the tests"]
     cluster.worker("only")
-    assert (
-        "on only: ipv6-128"
-        in kbench(*asked, "--cluster", cluster.address, "-o", tmp_path / "far").stderr
-    )
+    first = kbench(*asked, "--cluster", cluster.address, "-o", tmp_path / "far").stderr
+    assert "on only: Round 1 of 1 is done" in first
     kbench(*asked, "--engine=icount", "-o", tmp_path / "near")
     assert rows(tmp_path / "far", metric="lookup") == rows(tmp_path / "near", metric="lookup") != []
     (kernel,) = json.loads((tmp_path / "far/manifest.json").read_text())["kernels"]
@@ -115,7 +113,7 @@ def test_a_built_kernel_is_sent_to_a_worker_and_counts_as_here(cluster, tmp_path
     assert cluster.scratch("only") == []
     again = kbench(*asked, "--cluster", cluster.address, "-o", tmp_path / "far").stderr
     assert "Resuming" in again
-    assert "on only: ipv6-128" not in again
+    assert "on only: Round" not in again
 
 
 def apart(folder, tree):

@@ -12,6 +12,7 @@ from kbench.linux import Failure, bpf, namespaces
 
 _SLICE_S, _REST_S = 0.005, 0.001
 _NAMESPACES = Path("/run/netns")
+_POWERLESS = "This root lacks that, as in a container: run it on the machine itself."
 
 
 class OutOfTime(Exception):
@@ -44,13 +45,14 @@ def entered(netns: str) -> Iterator[None]:
     try:
         if netns:
             with (_NAMESPACES / netns).open("rb") as file:
-                namespaces.enter(file.fileno())
+                try:
+                    namespaces.enter(file.fileno())
+                except Failure as error:
+                    cause = f"entering {netns} needs root, with CAP_SYS_ADMIN"
+                    raise LabError(cause, _POWERLESS) from error
         yield
     except Failure as error:
         remedy = "Use `kbench run --routes` instead."
         if isinstance(error, bpf.Forbidden):
-            remedy = (
-                "This root lacks them, as in a container: run it on the machine itself. "
-                "Before Linux 5.11 it also needs `ulimit -l unlimited`."
-            )
+            remedy = f"{_POWERLESS} Before Linux 5.11 it also needs `ulimit -l unlimited`."
         raise LabError(str(error), remedy) from error
