@@ -35,7 +35,8 @@ def commands(seed, tunnels=False):
     for number, name in enumerate(names, 1):
         kind = f"link {names[0]} type vlan id 9" if tunnels and number == 2 else "type dummy"
         master = "master red" * (vrfs and number == 4)
-        yield f"link add name {name} mtu {rng.choice([1400, 1400, 1300])} {master} up {kind}"
+        mtu = 1300 if "vlan" in kind else rng.choice([1400, 1400, 1300])  # not above its parent's
+        yield f"link add name {name} mtu {mtu} {master} up {kind}"
         yield f"address add 10.0.{number}.1/24 brd + dev {name}"
         yield f"address add 2001:db8:{number}::1/64 dev {name} nodad"
         yield f"neighbour add 10.0.{number}.2 dev {name} lladdr 02:00:00:00:0{number}:02"
