@@ -46,7 +46,7 @@ def text(run: Run) -> str:
     views = by(largest(rows), "family", "table").items()
     if not (lines := [line for (family, _), own in views for line in _of_family(family, own)]):
         return ""
-    table = aligned([["A full view", "now", "in 2017"], *lines], "<<<")
+    table = aligned([["A full view", "now", "in 2017"], *lines], "<>>")
     where = captions.caption(run.kernels, [run.manifest])
     if run.manifest.engine.timed and any(row.interval for row in rows):
         where += f" Brackets hold the 95% interval of {rows[0].boots} boots."

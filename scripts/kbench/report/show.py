@@ -101,7 +101,7 @@ def footnotes(run: Run, cpus: int) -> list[str]:
         spread = f"For a 95% interval, use --repeat {summary.MIN_BOOTS} or more." * repeatable
     unit = "" if engine.timed else ", in instructions (insns)"
     notes = any(point.table for point in run.points) * [
-        f"The column lookup is the median cost of one lookup{unit}. {spread} The MAD, or "
+        f"The cost of one lookup or packet is a median{unit}. {spread} The MAD, or "
         "median absolute deviation, is the spread between batches of lookups within a boot, and "
         "is not an error bar.",
     ]

@@ -180,7 +180,9 @@ class Lookups(Workload):
     def _require_most(self, lookup: Lookup, figures: Figures) -> None:
         """A router may drop some packets, and each figure says how many it is of."""
         timed = int(figures["misses" if lookup.settings.get("time_misses") else "hits"])
-        if 2 * timed < lookup.drawn and not (self.point.router and self.point.router.lost):
+        # Under zipf, a few blackholes that chance has made popular may take half of the packets.
+        least = lookup.drawn * (0.1 if lookup.pattern == "zipf" else 0.5)
+        if timed < least and not (self.point.router and self.point.router.lost):
             cause = f"only {timed:,} of the {lookup.drawn:,} destinations of {lookup.pattern}"
             raise LabError(f"{cause} can be timed in this router", OTHER_WAY_IN)
 
