@@ -22,6 +22,7 @@ from kbench.workloads.keys import Check
 ROUTES = "routes"
 SETUP, SCRIPT = "setup", "script"  # the keys that name scripts
 ROUTE_BYTES = 1500  # generous, for a route with its dst and its message
+PROGRAMS_BYTES, FLOW_BYTES = 256 << 20, 400  # for a lab that runs programs, and for a tracked flow
 
 _TEXTS_AT_ONCE = 100_000
 

@@ -14,6 +14,8 @@ from kbench.snapshots import links, next_hops, rebuilt, router, rules
 from kbench.snapshots.routes import Routes
 from kbench.workloads import functions, keys, steps, table
 from kbench.workloads.base import (
+    FLOW_BYTES,
+    PROGRAMS_BYTES,
     ROUTE_BYTES,
     Figure,
     Inputs,
@@ -32,7 +34,7 @@ what_if = keys.matching(
 
 _OWN_KEYS = (WHAT_IF, "iif", "flows", "readers", "setup", "script")
 _LIST = ["ip", "-Numeric", "-oneline"]
-_PROGRAMS_BYTES, _FLOW_BYTES, _LINK_BYTES = 256 << 20, 400, 100_000
+_LINK_BYTES = 100_000
 
 
 def _sending(inputs: Inputs, name: str, routes: Routes) -> Step:
@@ -72,8 +74,8 @@ class Rebuilt(Workload):
             return 0
         entries = sum(n * max(len(s.paths), 1) for s, n in own.routes.counted_shapes())
         flows = max(self.point.size, patterns.MIN_DESTINATIONS) * len(self.point.patterns)
-        around = len(own.snapshot.links) * _LINK_BYTES + bool(own.ruleset) * flows * _FLOW_BYTES
-        return _PROGRAMS_BYTES + entries * ROUTE_BYTES + around
+        around = len(own.snapshot.links) * _LINK_BYTES + bool(own.ruleset) * flows * FLOW_BYTES
+        return PROGRAMS_BYTES + entries * ROUTE_BYTES + around
 
     def _surroundings(self, inputs: Inputs, own: router.Router) -> Iterator[Step]:
         saved = own.snapshot

@@ -6,12 +6,22 @@ from typing import ClassVar
 from kbench.network import topology
 from kbench.protocol import Step
 from kbench.workloads import keys, steps
-from kbench.workloads.base import SCRIPT, SETUP, Inputs, Operation, Parameters, Script, Workload
+from kbench.workloads.base import (
+    FLOW_BYTES,
+    PROGRAMS_BYTES,
+    SCRIPT,
+    SETUP,
+    Inputs,
+    Operation,
+    Parameters,
+    Script,
+    Workload,
+)
 
 RUN = Operation(SCRIPT, "run the script", noun="size", key=SCRIPT, runs_programs=True)
 BEFORE, AFTER = "before the script", "after the script"  # readings of the memory
 
-_PROGRAMS_BYTES, _BYTES_FOR_EACH, _BYTES_FOR_A_FLOW = 256 << 20, 4000, 400
+_BYTES_FOR_EACH = 4000
 _SHARING = 4  # a set-up gets so many times the limit, since other labs set up at the same time
 _WITHOUT_SHEBANG = ["/bin/bash", "-e"]
 
@@ -59,10 +69,8 @@ class SetUp(Workload):
 
     @property
     def memory_bytes(self) -> int:
-        return _PROGRAMS_BYTES + self.point.size * (
-            _BYTES_FOR_A_FLOW * len(self.point.patterns)
-            if self.point.loads_routes
-            else _BYTES_FOR_EACH
+        return PROGRAMS_BYTES + self.point.size * (
+            FLOW_BYTES * len(self.point.patterns) if self.point.loads_routes else _BYTES_FOR_EACH
         )
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
