@@ -260,7 +260,8 @@ def test_routes_from_ip_route_say_what_they_lose():
 def test_the_command_changes_nothing_and_saves_what_the_script_does(tmp_path):
     state = "ip route show table all; ip -6 route show table all; ip rule; ip neigh; ip address"
     script = f"""
-        {FORWARD}; ip -batch veth.batch; sleep 2; ({state}) >before
+        {FORWARD}; ip -batch veth.batch; sleep 2
+        while ip address | grep -q tentative; do sleep 0.2; done; sleep 0.2; ({state}) >before
         {shlex.quote(KBENCH)} snapshot -o one; mkdir other; sh {files.SCRIPT} | tar -x -C other
         ({state}) >after; {shlex.quote(KBENCH)} snapshot -o one || echo $?
     """
