@@ -290,3 +290,12 @@ def test_a_synthetic_table_that_was_cut_in_the_cache_is_drawn_again(own_cache, k
     (file,) = own_cache.glob("models/*")
     file.write_bytes(file.read_bytes()[:kept_bytes])
     assert kbench("routes", "list", "ipv6-full", "--size", 50).stdout == first
+
+
+@pytest.mark.parametrize("family", [IPV4, IPV6], ids=["ipv4", "ipv6"])
+def test_a_listing_of_addresses_reads_back_as_they_were(family):
+    rows = np.random.default_rng(1).integers(0, 256, (2000, family.width), np.uint8)
+    rows[0], rows[1] = 0, 255
+    *lines, last = family.listing(rows).decode().split("\n")
+    assert (np.array(list(map(family.parse, lines))) == rows).all()
+    assert last == family.listing(rows[:0]).decode() == ""

@@ -97,6 +97,7 @@ class Graph(Drawing):
         self.figure.savefig(
             buffer, format=form, dpi=_PNG_DPI, metadata=metadata, bbox_inches=bounds
         )
+        self.figure.set_layout_engine(None)  # a further form keeps this layout, at half the cost
         if form != "svg":
             return buffer.getvalue()
         return re.sub(rb'<g id="tooltip-(\d+)">', self._titled, buffer.getvalue())

@@ -1,5 +1,6 @@
 """What the engines that boot a kernel share: an initramfs that enters this machine's files."""
 
+import functools
 import re
 import shlex
 import shutil
@@ -50,6 +51,7 @@ def busybox() -> Path:
     return Path(packages.which("busybox") or "busybox").resolve()
 
 
+@functools.cache
 def _libraries(program: Path) -> list[str]:
     try:
         return re.findall(r"(/\S+) \(0x", process.output(["ldd", program]))

@@ -4,7 +4,7 @@ from kbench.guest.debugfs import Folder
 from kbench.guest.lab import Lab
 
 _ROUNDS = 5
-_SAMPLES = 400
+_SAMPLES = 100
 _PARALLEL_SAMPLES = 3000  # for each reader; long enough for a host to spread its threads
 
 

@@ -38,6 +38,17 @@ class Family:
         packed = np.ascontiguousarray(addresses).view(f"V{self.width}").ravel().tolist()
         return list(map(functools.partial(socket.inet_ntop, self.af), packed))
 
+    def listing(self, addresses: Bytes) -> bytes:
+        """Return one address on each line, far sooner than `texts` but with IPv6 written out."""
+        form = b"%d." if self.width == 4 else b"%02x"
+        spelled = np.array([form % byte for byte in range(256)], "S4").view(np.uint32)
+        letters = spelled[addresses].view(np.uint8).reshape(len(addresses), self.width, 4)
+        if self.width == 4:
+            letters[:, -1][letters[:, -1] == ord(".")] = ord("\n")
+        else:
+            letters[:, 1::2, 2] = list(b":::::::\n")
+        return bytes(letters[letters != 0])
+
     @functools.cached_property
     def masks(self) -> Bytes:
         """Return the netmask of each prefix length."""

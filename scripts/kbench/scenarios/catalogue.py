@@ -15,7 +15,7 @@ from kbench.routes import model
 from kbench.routes.addresses import FAMILIES, Family
 from kbench.routes.generators import GENERATORS
 from kbench.routes.readers.collector import Table
-from kbench.routes.routeset import RouteSet, generator
+from kbench.routes.routeset import RouteSet
 from kbench.scenarios import definitions
 from kbench.scenarios.definitions import Definition
 from kbench.scenarios.sizes import ALL, SUITE
@@ -253,4 +253,4 @@ def synthetic(of: Scenario, size: int, seed: int, density: float | None = None) 
     maker = GENERATORS[of.generator]
     params = {"density": density or (of.densities or [1])[0]} if maker.has_density else {}
     maker.require_room(size, params.get("density", 1))
-    return maker.make(size, generator(seed, of.name), **params).distinct()
+    return maker.make(size, (seed, of.name), **params).distinct()
