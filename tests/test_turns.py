@@ -195,6 +195,27 @@ def test_each_slice_of_an_ordered_pattern_is_a_whole_pass():
     assert slices.cut({"count": 10**6}, 1000, least_samples=10**6)[1] == 1
 
 
+@pytest.mark.parametrize(
+    ("family", "size", "pattern", "cache_mib", "rewarm"),
+    [
+        ("ipv4", 10_000, "random", 32, 160_000),
+        ("ipv6", 50_000, "random", 32, 33_554),
+        ("ipv6", 50_000, "random", 8, 33_554),
+        ("ipv6", 50_000, "random", 96, 100_663),
+        ("ipv6", 50_000, "random", 0, 200_000),
+        ("ipv6", 50_000, "zipf", 32, 200_000),  # most of its lookups bring nothing new
+    ],
+)
+def test_a_slice_is_warmed_until_its_table_is_cached_or_the_cache_is_full(
+    family, size, pattern, cache_mib, rewarm, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cpus, "largest_cache_bytes", lambda: cache_mib << 20)
+    asked = plan.Options([f"{family}-full"], sizes=str(size), patterns=pattern)
+    (point,) = plan.plan(asked, "quick").points
+    (lookup,) = Job(point, 1, Harness(Uml()), tmp_path, sliced=True).lookups
+    assert lookup.settings["rewarm"] == rewarm
+
+
 @pytest.mark.parametrize(("sliced", "count"), [(False, 0), (True, 8)])
 def test_a_list_in_order_is_timed_whole_however_few_samples_the_suite_takes(
     sliced, count, tmp_path

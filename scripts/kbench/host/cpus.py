@@ -54,6 +54,12 @@ def caches(cpu: int) -> dict[str, int]:
     return sizes
 
 
+@functools.cache
+def largest_cache_bytes() -> int:
+    """Return the size of the largest cache of any CPU that kbench may use, or 0 if none is told."""
+    return max((n for cpu in os.sched_getaffinity(0) for n in caches(cpu).values()), default=0)
+
+
 def first(asked: int | None) -> int:
     """Return `asked`, or else the last of the fastest CPUs: IRQs and daemons favour the first."""
     allowed = os.sched_getaffinity(0)

@@ -142,6 +142,11 @@ class Pattern:
     digest: str = ""  # of a trace
     shuffled: bool = True  # any stretch of its destinations is like the whole
 
+    @property
+    def is_even(self) -> bool:
+        """Whether it visits every route equally often, in no order."""
+        return self.draw is _random
+
     def drawn(self, routes: RouteSet, seed: int) -> Bytes:
         return self.draw(routes, generator(seed, self.stream))
 

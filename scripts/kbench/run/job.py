@@ -47,6 +47,7 @@ class Job:
             timed=engine.timed,
             real_time=not cpus.emulated(),
             sliced=sliced,
+            cache_bytes=cpus.largest_cache_bytes(),
             has_module=engine.has_module,
             link_kind=engine.link_kind,
         )

@@ -130,6 +130,7 @@ class Inputs:
     timed: bool
     real_time: bool  # False on a machine that is itself emulated
     sliced: bool  # the lookups take turns with others
+    cache_bytes: int  # of the machine's largest cache, or 0 if it does not say
     has_module: bool
     link_kind: str
     expected: dict[str, Expected] = field(default_factory=dict)  # by the file of destinations
@@ -145,10 +146,9 @@ class Inputs:
 
     def destinations(self, name: str, addresses: Bytes) -> Expected:
         """Write a file of addresses to look up, and work out the right answers."""
-        with (self.folder / name).open("w") as file:
+        with (self.folder / name).open("wb") as file:
             for first in range(0, len(addresses), _TEXTS_AT_ONCE):
-                texts = self.routes.family.texts(addresses[first : first + _TEXTS_AT_ONCE])
-                file.write(" ".join(texts) + "\n")
+                file.write(self.routes.family.listing(addresses[first : first + _TEXTS_AT_ONCE]))
         self.expected[name] = Expected(addresses, lpm.match(self.routes, addresses))
         return self.expected[name]
 

@@ -122,7 +122,11 @@ class Lookups(Workload):
         settings |= (pattern.settings if pattern else {}) | point.settings
         if not inputs.sliced or self.cpus > 1 or point.settings:
             return settings, 0
-        return slices.cut(settings, point.size + point.number("exceptions"), least)
+        entries = point.size + point.number("exceptions")
+        if pattern and pattern.is_even and inputs.cache_bytes:
+            most = slices.enough_to_fill(point.family, inputs.cache_bytes)
+            return slices.cut(settings, entries, least, most)
+        return slices.cut(settings, entries, least)
 
     def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
         point, file = self.point, f"destinations-{number}"
