@@ -10,14 +10,15 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from kbench.engines.qemu import Kvm
 from kbench.engines.uml import Uml
-from kbench.host import cpus
+from kbench.host import cpus, process
 from kbench.kernel import spec
-from kbench.run import limits, plan, runner
+from kbench.run import limits, machine, plan, runner
 from kbench.run.groups import Groups
 from kbench.run.harness import Harness
 from kbench.run.interleave import Interleaver
@@ -245,3 +246,15 @@ END
     assert (first["hits"], first["samples"]) == ("512", "32")
     assert "routes changed" in second["error"]
     assert (third["samples"], third["batch"], "hits" in third) == ("32", "8", False)
+
+
+@pytest.mark.parametrize(("stage", "paused_s"), [(0, 0), (1, 7), (2, 0)])
+def test_only_a_pause_in_a_timed_stage_spoils_a_group(stage, paused_s, monkeypatch):
+    clock = SimpleNamespace(read=lambda: (0, clock.paused_s), paused_s=100)
+    monkeypatch.setattr(process, "stopwatch", lambda: clock)
+    group = Interleaver([1, 1], [0], machine.Load([0]), seed=1)
+    for now in range(3):
+        for slot in group.slots:
+            group.ask(slot, now)
+        clock.paused_s += 7 * (now == stage)
+        assert group.load.paused_s() == paused_s * (now >= stage)

@@ -8,6 +8,7 @@ from kbench.protocol import HEARTBEAT, PROGRESS, RUNNING, Readings
 from kbench.results import metrics
 from kbench.results.records import Value
 from kbench.run.job import Job
+from kbench.run.machine import Load
 from kbench.workloads.registry import OPERATIONS
 
 # On an emulator a limit must not depend on the machine. This many take it about a second.
@@ -25,9 +26,9 @@ class Paused(LabError):
 
 
 class Deadline:
-    def __init__(self, job: Job, out: Path) -> None:
-        self._job, self._out = job, out
-        self._name, (self._since, self._paused_s) = "", process.stopwatch().read()
+    def __init__(self, job: Job, out: Path, load: Load) -> None:
+        self._job, self._out, self._load = job, out, load
+        self._name, (self._since, _) = "", process.stopwatch().read()
         self._timed = job.harness.engine.timed
         self._limit = job.point.scenario.time_limit * (1 if self._timed else INSTRUCTIONS_A_SECOND)
 
@@ -35,9 +36,12 @@ class Deadline:
         return path.read_text() if (path := self._out / name).exists() else ""
 
     def require_unbroken(self) -> float:
-        """Return the stopwatch's time, or raise Paused."""
-        now, all_paused_s = process.stopwatch().read()
-        if (paused_s := all_paused_s - self._paused_s) and self._timed:
+        """Return the stopwatch's time, or raise Paused if the machine stood still in a timed stage.
+
+        No other stage counts, since many labs that boot at once can keep kbench itself waiting.
+        """
+        now, _ = process.stopwatch().read()
+        if self._timed and (paused_s := self._load.paused_s()):
             cause = f"the machine stood still for {paused_s:.0f} s, so this boot is not kept"
             raise Paused(cause, "Keep it from suspending while it measures.")
         return now

@@ -116,7 +116,8 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
             heartbeat=True,
             observer=functools.partial(_watching, harness.instruments, slot, out),
         )
-        load, deadline, status = slot.load if slot else machine.Load(own), Deadline(job, out), 0
+        load = slot.load if slot else machine.Load(own)
+        deadline, status = Deadline(job, out, load), 0
         if slot:
             slot.announce(out)
         else:

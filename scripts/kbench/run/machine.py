@@ -3,13 +3,14 @@
 import os
 import platform
 import re
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench.host import cpus
+from kbench.host import cpus, process
 from kbench.results import records
 
 
@@ -50,22 +51,37 @@ def _ticks() -> dict[str, NDArray[np.int64]]:
 
 
 class Load:
-    """Measures the load on the rest of the machine, over all spans between `start` and `stop`."""
+    """Measures the machine's other load and its pauses, in the spans from `start` to `stop`."""
 
     def __init__(self, own: list[int]) -> None:
         self._own = {f"cpu{cpu}" for cpu in own}
         self._spent: dict[str, NDArray[np.int64]] = {}
-        self._wall_s = self._kbench_s = 0.0
+        self._wall_s = self._kbench_s = self._paused_s = 0.0
+        self._paused_before_s: float | None = None  # while a span is open
+        self._lock = threading.Lock()
 
     def start(self) -> None:
         self._started = _ticks(), time.monotonic(), time.process_time()
+        self._paused_before_s = process.stopwatch().read()[1]
 
     def stop(self) -> None:
+        with self._lock:
+            self._paused_s, self._paused_before_s = self._pauses_s(), None
         ticks, wall_s, kbench_s = self._started
         self._wall_s += time.monotonic() - wall_s
         self._kbench_s += time.process_time() - kbench_s
         for name, now in _ticks().items():
             self._spent[name] = self._spent.get(name, 0) + now - ticks.get(name, now)
+
+    def _pauses_s(self) -> float:
+        if (before_s := self._paused_before_s) is None:
+            return self._paused_s
+        return self._paused_s + process.stopwatch().read()[1] - before_s
+
+    def paused_s(self) -> float:
+        """Return how long the machine has stood still in the spans so far."""
+        with self._lock:
+            return self._pauses_s()
 
     def shares(self) -> records.Load:
         """Return the other CPUs' load, less kbench's own, and the most steal on the labs' CPUs."""

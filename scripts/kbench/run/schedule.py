@@ -81,6 +81,7 @@ class Scheduler:
         self._total_s = self._done_s = 0.0
         self._started = self._said = time.monotonic()
         self._groups_left: Counter[int] = Counter()  # of each round
+        self._rounds = 0
         self._bar = ui.progress()
         self._task = self._bar.add_task("Measuring")
         self._failed_boots: dict[str, KernelError] = {}
@@ -132,7 +133,7 @@ class Scheduler:
                 return
             self._said, left_s = now, self._total_s - self._done_s
             state = "is done" if is_done else "goes on"
-            what = f"Round {boot + 1} of {max(self._groups_left) + 1} {state}"
+            what = f"Round {boot + 1} of {self._rounds} {state}"
             rate = (now - self._started) / (self._done_s or 1)
             ui.say(
                 what + f", with about {ui.duration(left_s * rate)} left" * (left_s > _ROUNDING_S)
@@ -235,7 +236,7 @@ class Scheduler:
         self._say_progress(boot)
 
     def run(self, repeat: int) -> None:
-        pending = self._pending(repeat)
+        pending, self._rounds = self._pending(repeat), repeat
         if not pending:
             ui.say(
                 f"Every point is already in {self._run.folder}; name another -o to measure anew."
