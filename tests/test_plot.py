@@ -302,6 +302,15 @@ def test_a_caption_has_two_lines_and_the_rest_is_in_the_files_metadata(tmp_path)
     assert "minimal config" in svg_caption(tmp_path / "ipv6-lookup.svg")
 
 
+@pytest.mark.parametrize(("boots", "arrowheads"), [([90, 100, 110], 0), ([50, 100, 200], 1)])
+def test_the_frame_holds_a_whisker_unless_that_would_flatten_the_curve(boots, arrowheads):
+    run = invented.plottable(invented.run({"k": [[20, 20, 20], boots]}))
+    found = {drawing.name: drawing for _, drawing in draw.drawings([run])}
+    (axes,) = found["ipv4-lookup"].figure.axes
+    assert [line.get_marker() for line in axes.lines].count("^") == arrowheads
+    assert axes.get_ylim()[1] < 160
+
+
 def test_one_history_breaks_its_lines_where_the_build_changes():
     folders = (ROOT / f"results/reference/history-{name}" for name in ("articles", "icount"))
     runs = [invented.plottable(store.read(folder)) for folder in folders]

@@ -20,6 +20,7 @@ from kbench_plot.graph import Graph
 
 _COINCIDE = 0.012  # of the axis
 _LOG_SPAN = 10
+_WHISKER_REACH = 1.6  # times the highest value. A frame that grew further would flatten the curves
 _MOST_SHADED, _MOST_NAMED = 2, 24
 _LABEL_POINTS, _LABEL_LINE_INCHES, _LABEL_CHARACTERS_PER_INCH = 9.5, 0.165, 2.6  # of the graph
 _MARGIN_INCHES = 1.0  # the title and the x axis
@@ -45,6 +46,15 @@ class Line:
     @cached_property
     def values(self) -> list[float]:
         return [row.figure / scale for row, scale in zip(self.rows, self.scales, strict=True)]
+
+    @cached_property
+    def whiskers(self) -> list[tuple[float, float, float]]:
+        """The place and the two ends of each interval."""
+        return [
+            (place, row.interval[0] / scale, row.interval[1] / scale)
+            for place, row, scale in zip(self.places, self.rows, self.scales, strict=True)
+            if row.interval
+        ]
 
     @property
     def shading(self) -> tuple[Any, Any]:
@@ -85,7 +95,9 @@ class Panel:
         low, high = min(self.values), max(self.values)
         low, high = (low / 1.3, high * 1.3) if self.logarithmic else (min(low, 0), high * 1.12 or 1)
         edges = [1.02 * line.shading[1].max() for line in self.lines if self.shaded]
-        return low, max([high, *edges])
+        reach = _WHISKER_REACH * max(self.values)
+        ends = [1.02 * end for line in self.lines for *_, end in line.whiskers if end < reach]
+        return low, max([high, *edges, *ends])
 
     def heights(self, values: Sequence[float]) -> Any:
         """Convert values to shares of the y axis."""
@@ -200,16 +212,11 @@ def _draw_line(axes: Axes, line: Line, panel: Panel) -> None:
     if panel.shaded:
         edges = map(broken, line.shading)
         axes.fill_between(broken(line.places), *edges, linewidth=0, color=colour, alpha=0.16)
-    whiskers = [
-        (place, row.interval[0] / scale, row.interval[1] / scale)
-        for place, row, scale in zip(line.places, line.rows, line.scales, strict=True)
-        if row.interval
-    ]
-    if whiskers:
-        axes.vlines(*np.transpose(whiskers), linewidth=1, color=colour, alpha=0.5)
+    if line.whiskers:
+        axes.vlines(*np.transpose(line.whiskers), linewidth=1, color=colour, alpha=0.5)
     bottom, top = map(float, panel.limits)
     arrow: dict[str, Any] = {"color": colour, "clip_on": False, "markersize": 5, "in_layout": False}
-    for place, low, high in whiskers:  # an arrowhead shows that one goes on past the frame
+    for place, low, high in line.whiskers:  # an arrowhead shows that one goes on past the frame
         for edge, marker in [(top, "^")] * (high > top) + [(bottom, "v")] * (low < bottom):
             axes.plot(place, edge, marker=marker, **arrow)
 
@@ -218,12 +225,7 @@ def _notes(panel: Panel) -> list[str]:
     if panel.crowded:
         return [style.CHOOSE]
     merged = any(same[1:] or same[0] not in panel.lines for same in panel.named)
-    ends = [
-        (r.interval[1] / s)
-        for x in panel.lines
-        for r, s in zip(x.rows, x.scales, strict=True)
-        if r.interval
-    ]
+    ends = [end for line in panel.lines for *_, end in line.whiskers]
     is_cut = max(ends, default=0) > float(panel.limits[1])
     return [_MERGED] * merged + [_SHADED] * panel.shaded + [_CUT] * is_cut
 
