@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from invented import plottable
-from kbench.results import store
+from kbench.results import store, summary
 from kbench_plot import draw
 from support import ROOT, rows
 
@@ -29,6 +29,18 @@ def test_a_stored_run_opens_whole(manifest):
     points = map(json.loads, manifest.with_name("points.jsonl").read_text().splitlines())
     stored = sum(len(point["values"]) for point in points)
     assert sum(int(row["boots"]) for row in rows(manifest.parent)) == stored > 0
+
+
+@pytest.mark.parametrize(
+    "folder",
+    sorted(manifest.parent for manifest in REFERENCE.rglob("manifest.json")),
+    ids=lambda folder: folder.name,
+)
+def test_every_stored_time_that_is_drawn_has_three_boots(folder):
+    """A profile draws only shares of its samples, and a tree only its shape."""
+    run = store.read(folder)
+    times = [row for row in summary.rows(run) if row.unit == "ns" and row.metric != "control"]
+    assert all(row.boots >= 3 for row in times) or run.manifest.kind in ("profile", "tree")
 
 
 def essence(svg):
