@@ -28,7 +28,9 @@ SHOWN = {
 def test_a_stored_run_opens_whole(manifest):
     points = map(json.loads, manifest.with_name("points.jsonl").read_text().splitlines())
     stored = sum(len(point["values"]) for point in points)
-    assert sum(int(row["boots"]) for row in rows(manifest.parent)) == stored > 0
+    # A timed share is a field of its lookup, and no stored value of its own.
+    shown = [row for row in rows(manifest.parent) if not row["metric"].endswith("_timed_share")]
+    assert sum(int(row["boots"]) for row in shown) == stored > 0
 
 
 @pytest.mark.parametrize(
