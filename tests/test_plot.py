@@ -311,6 +311,16 @@ def test_the_frame_holds_a_whisker_unless_that_would_flatten_the_curve(boots, ar
     assert axes.get_ylim()[1] < 160
 
 
+def test_the_labels_of_two_logarithmic_panels_stay_apart():
+    run = invented.plottable(store.read(ROOT / "results/reference/full"))
+    graph = next(one for _, one in draw.drawings([run]) if one.name == "ipv4-dump-delete")
+    graph.render("png")
+    graph.figure.draw_without_rendering()  # at the figure's own resolution, as the extents are
+    upper, lower = (axes.yaxis.label for axes in graph.figure.axes)
+    assert upper.get_text().endswith("log scale")
+    assert not upper.get_window_extent().overlaps(lower.get_window_extent())
+
+
 def test_one_history_breaks_its_lines_where_the_build_changes():
     folders = (ROOT / f"results/reference/history-{name}" for name in ("articles", "icount"))
     runs = [invented.plottable(store.read(folder)) for folder in folders]

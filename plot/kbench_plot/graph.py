@@ -17,7 +17,7 @@ from kbench.report import captions, show
 from kbench.results.rows import Row
 
 _PNG_DPI = 150
-_LOGARITHMIC = ", log scale"
+_LOGARITHMIC = "log scale"
 # A date or a version would make the same run give another file.
 _METADATA = {
     "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),
@@ -81,7 +81,8 @@ class Graph(Drawing):
         for axis in (axis for axes in self.figure.axes for axis in (axes.xaxis, axes.yaxis)):
             label = axis.get_label_text()
             if axis.get_scale() != "linear" and label and not label.endswith(_LOGARITHMIC):
-                axis.set_label_text(label + _LOGARITHMIC)
+                # A label of several lines belongs to a low panel, and must not grow longer.
+                axis.set_label_text(label + (",\n" if "\n" in label else ", ") + _LOGARITHMIC)
 
     @property
     def caption(self) -> str:
