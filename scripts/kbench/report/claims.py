@@ -87,10 +87,13 @@ class _Results:
         self.sources: list[str] = []  # of the rows given out
 
     def row(self, metric: str, sort: str = ARTICLES, **wanted: Any) -> Row:
-        """Return the row with the most boots, among those measured as the articles did."""
+        """Return the row with the most boots, among those measured as the articles did.
+
+        Of two with as many, that of a real table wins.
+        """
         for dataset in (data for data in self._datasets if data.sort == sort):
             found = pick(dataset.rows, metric=metric, **wanted)
-            for row in sorted(found, key=lambda row: -row.boots):
+            for row in sorted(found, key=lambda row: (-row.boots, row.table == "synthetic")):
                 usual = row.function in ("", *USUAL_LEVELS)
                 scanned = sort != ARTICLES or row.pattern in ("", "scan")
                 if usual and scanned and row.unit != "instructions":
