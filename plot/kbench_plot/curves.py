@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbench.report import captions
+from kbench.results.records import SYNTHETIC
 from kbench.results.rows import Row, by, grouped, route_set
 from kbench_plot import theme
 
@@ -44,7 +45,7 @@ def look(number: int) -> dict[str, Any]:
 def name(row: Row, *but: str) -> str:
     """Name a row's route set, for a graph of one family."""
     stem = ROUTE_SETS[row.scenario][0] if row.scenario in ROUTE_SETS else row.scenario
-    generated = row.table == "synthetic" and stem.startswith("/")
+    generated = row.table == SYNTHETIC and stem.startswith("/")
     return captions.printable(
         ", ".join([stem + f" ({row.table})" * (not generated), *captions.settings(row, *but)])
     )
@@ -54,7 +55,7 @@ def meanings(rows: list[Row]) -> str:
     """Return sentences that explain the names of the rows' route sets."""
     found = [ROUTE_SETS[name][1] for name in by(rows, "scenario") if name in ROUTE_SETS]
     views = [r for r in rows if ROUTE_SETS.get(r.scenario) == _FULL_VIEW]
-    found[:0] = [_MODEL] * any(row.table == "synthetic" for row in views)
+    found[:0] = [_MODEL] * any(row.table == SYNTHETIC for row in views)
     found += [_DENSITY] * any("density" in row.params for row in rows)
     return " ".join(dict.fromkeys(found))
 

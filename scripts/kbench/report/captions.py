@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import KernelFacts, Manifest, PointKey, RouterFacts, word
+from kbench.results.records import SYNTHETIC, KernelFacts, Manifest, PointKey, RouterFacts, word
 from kbench.results.rows import Row, by
 from kbench.workloads.functions import USUAL_LEVELS
 
@@ -73,7 +73,7 @@ def route_set(row: PointKey) -> str:
     scenario = row.scenario
     notes = [
         "" if scenario.startswith(row.family) else family(row.family),
-        "" if scenario in _GENERATED and row.table == "synthetic" else row.table,
+        "" if scenario in _GENERATED and row.table == SYNTHETIC else row.table,
         *settings(row),
     ]
     detail = ", ".join(filter(None, notes))

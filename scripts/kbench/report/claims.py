@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kbench.report import totals
 from kbench.report.datasets import ARTICLES, Dataset
 from kbench.results import metrics, summary
-from kbench.results.records import Params
+from kbench.results.records import SYNTHETIC, Params
 from kbench.results.rows import Row, columns, pick
 from kbench.workloads.functions import USUAL_LEVELS
 
@@ -93,7 +93,7 @@ class _Results:
         """
         for dataset in (data for data in self._datasets if data.sort == sort):
             found = pick(dataset.rows, metric=metric, **wanted)
-            for row in sorted(found, key=lambda row: (-row.boots, row.table == "synthetic")):
+            for row in sorted(found, key=lambda row: (-row.boots, row.table == SYNTHETIC)):
                 usual = row.function in ("", *USUAL_LEVELS)
                 scanned = sort != ARTICLES or row.pattern in ("", "scan")
                 if usual and scanned and row.unit != "instructions":

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kbench.report import captions
 from kbench.report.figures import listed
-from kbench.results.records import word
+from kbench.results.records import SYNTHETIC, word
 from kbench.results.rows import Row, by, grouped
 
 
@@ -56,7 +56,7 @@ class Names:
     def _shared(self, row: Row) -> str:
         fixed = {k: v for k, v in _facets(row).items() if k not in self._varying[row.scenario]}
         size = f"{row.routes:,} " * ("routes" in fixed)
-        origin = "synthetic routes" if row.table == "synthetic" else f"routes of {row.table}"
+        origin = "synthetic routes" if row.table == SYNTHETIC else f"routes of {row.table}"
         settings = [fixed[key] for key in row.params if key in fixed]
         if not row.table:
             return ", ".join([*[row.size_words] * bool(size), *settings]) or "routes"

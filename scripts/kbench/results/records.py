@@ -18,6 +18,7 @@ NS: Unit = "ns"
 INSTRUCTIONS: Unit = "instructions"
 WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
 LIVE = "live"  # the scenario of `kbench live`
+SYNTHETIC = "synthetic"  # the table of a point whose routes were generated
 NO_TABLE = ""  # in a point of a script alone, whose `routes` is the script's size
 REMOVED = "-"  # in front of a line that only the base has
 

@@ -39,7 +39,10 @@ def evenly_spaced_48s(size: int, stream: Stream, density: float) -> RouteSet:
 
 @functools.lru_cache(1)
 def _shuffled_hosts(stream: Stream) -> NDArray[np.uint32]:
-    """Shuffle all the hosts, which takes a second however few of them are wanted."""
+    """Shuffle all the hosts, which takes a second however few of them are wanted.
+
+    Only as many are kept as the largest table may have.
+    """
     return generator(*stream).permutation(np.arange(1 << 24, dtype=np.uint32))[:MAX_ROUTES].copy()
 
 

@@ -49,4 +49,5 @@ class JobCache(ExitStack):
             }
             with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
                 made = list(pool.map(lambda point: self._job(point, *new[point]), new))
-            yield self._kept | dict(zip(new, made, strict=True))
+            jobs = self._kept | dict(zip(new, made, strict=True))
+            yield {point: jobs[point] for point in points}

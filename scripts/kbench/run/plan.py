@@ -12,7 +12,7 @@ from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
 from kbench.errors import InputError
 from kbench.host import paths
-from kbench.results.records import Params, RouterFacts
+from kbench.results.records import SYNTHETIC, Params, RouterFacts
 from kbench.results.summary import MIN_BOOTS
 from kbench.routes import patterns
 from kbench.routes.addresses import FAMILIES
@@ -22,7 +22,7 @@ from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
 from kbench.run import limits
 from kbench.scenarios import catalogue, definitions, routers
-from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, SYNTHETIC, Given, Scenario
+from kbench.scenarios.catalogue import COMPARED_ROUNDS, DEFAULT_SEED, Given, Scenario
 from kbench.scenarios.point import Point
 from kbench.scenarios.script_files import ScriptFiles
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse_size

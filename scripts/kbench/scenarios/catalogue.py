@@ -28,7 +28,6 @@ from kbench.workloads.router import WHAT_IF, what_if
 from kbench.workloads.table import INSERT
 
 DEFAULT_SEED = 2017
-SYNTHETIC = "synthetic"
 COMPARED_ROUNDS = 10
 
 _SCRIPT_SIZE = 1000

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from kbench.results.records import NO_TABLE, Params, PointKey
+from kbench.results.records import NO_TABLE, SYNTHETIC, Params, PointKey
 from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import RouteSet
 from kbench.scenarios import catalogue
-from kbench.scenarios.catalogue import SYNTHETIC, Scenario
+from kbench.scenarios.catalogue import Scenario
 from kbench.workloads import registry
 from kbench.workloads.base import Parameters
 

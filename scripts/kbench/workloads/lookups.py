@@ -123,10 +123,8 @@ class Lookups(Workload):
         if not inputs.sliced or self.cpus > 1 or point.settings:
             return settings, 0
         entries = point.size + point.number("exceptions")
-        if pattern and pattern.is_even and inputs.cache_bytes:
-            most = slices.enough_to_fill(point.family, inputs.cache_bytes)
-            return slices.cut(settings, entries, least, most)
-        return slices.cut(settings, entries, least)
+        most = slices.most_rewarm(point.family, pattern, inputs.cache_bytes)
+        return slices.cut(settings, entries, least, most)
 
     def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
         point, file = self.point, f"destinations-{number}"

@@ -2,11 +2,11 @@
 
 from kbench.protocol import Settings
 from kbench.routes.addresses import Family
+from kbench.routes.patterns import Pattern
 
 SMALLEST_BATCH = 8  # that the module chooses
 
-# Lookups before each slice. A large cache takes a line in for good only once it has been used
-# often: after three passes, 10,000 IPv4 routes still read 30 to 70% too slow.
+# Lookups before each slice. After only three passes, 10,000 IPv4 routes read 30 to 70% too slow.
 _REWARM_PASSES, _LEAST_REWARM, _MOST_REWARM = 16, 8_000, 200_000
 # What a lookup brings into the caches, in a table that is too large for them.
 _LOOKUP_BYTES = {"ipv4": 160, "ipv6": 1000}
@@ -17,13 +17,15 @@ _MOST_ADDED_SAMPLES = 200_000  # so that a long trace is not repeated only to ha
 _ALL_REWARMING = 1_280_000  # lookups, of which more would buy less than another boot does
 
 
-def enough_to_fill(family: Family, cache_bytes: int) -> int:
-    """Return how many lookups, spread evenly over a large table, replace all that a cache holds."""
+def most_rewarm(family: Family, pattern: Pattern | None, cache_bytes: int) -> int:
+    """Limit the warming. Lookups that are spread evenly gain nothing once the cache is full."""
+    if not (pattern and pattern.is_even and cache_bytes):
+        return _MOST_REWARM
     return max(cache_bytes, _LEAST_CACHE_BYTES) // _LOOKUP_BYTES[family.name]
 
 
 def cut(
-    settings: Settings, entries: int, least_samples: int, most_rewarm: int = _MOST_REWARM
+    settings: Settings, entries: int, least_samples: int, most: int = _MOST_REWARM
 ) -> tuple[Settings, int]:
     """Return the settings of one slice, and how many to take, for `entries` routes or dsts."""
     rewarm = min(max(_REWARM_PASSES * entries, _LEAST_REWARM), _MOST_REWARM)
@@ -31,5 +33,5 @@ def cut(
     affordable = min(_ALL_REWARMING // rewarm, samples // _SLICE_SAMPLES)
     wanted = min(max(affordable, _LEAST_SLICES), _MOST_SLICES)
     count = max(min(wanted, samples // least_samples), 1)
-    own = {"count": -(-samples // count), "warmup": 0, "rewarm": min(rewarm, most_rewarm)}
+    own = {"count": -(-samples // count), "warmup": 0, "rewarm": min(rewarm, most)}
     return settings | own, count
