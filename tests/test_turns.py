@@ -17,6 +17,7 @@ import pytest
 from kbench.engines.qemu import Kvm
 from kbench.engines.uml import Uml
 from kbench.host import cpus, process
+from kbench.instruments.module import Timer
 from kbench.kernel import spec
 from kbench.run import limits, machine, plan, runner
 from kbench.run.groups import Groups
@@ -111,6 +112,21 @@ def test_a_graphs_points_are_one_group_and_a_lab_that_is_alone_takes_no_slices(u
         assert (lookup.get("slices"), lookup["samples"]) == (count, 20_000)
         assert len(lookup.get("slice_medians", ())) == (count or 0)
         assert point["answers_checked"] > 100_000
+
+
+@pytest.mark.parametrize(("size", "parts"), [("100", 1), ("10k", 10)])
+def test_a_small_table_is_not_cut_into_tenths_to_be_inserted(
+    uml, tmp_path, monkeypatch, size, parts
+):
+    costs, operation = {}, Timer._operation
+
+    def noted(timer, name, cost, point):
+        costs[name] = cost
+        return operation(timer, name, cost, point)
+
+    monkeypatch.setattr(Timer, "_operation", noted)
+    measured(tmp_path, ["ipv4-full"], size, "")
+    assert len(costs["insert"]["tenths"]) == parts
 
 
 def test_kernels_that_do_not_fit_at_once_each_meet_their_base(uml, tmp_path, monkeypatch):

@@ -71,25 +71,27 @@ def send_lines(lab: Lab, file: str, origin: str) -> Work:
 
 
 def _write_share(
-    lab: Lab, messages: memoryview, in_turns: bool, wait: children.Wait
+    lab: Lab, parts: list[memoryview], in_turns: bool, wait: children.Wait
 ) -> tuple[list[float], float]:
-    """Return when the writer started and when each tenth was in, and its system time."""
-    tenths = netlink.split(messages, _TENTHS)
+    """Return when the writer started and when each part was in, and its system time."""
     with netlink.connect() as sock:
         wait(None)
         system_s, moments = 0.0, [lab.clock()]
-        for number, tenth in enumerate(tenths):
+        for number, part in enumerate(parts):
             if number and in_turns:
-                lab.turns.give_way(number / _TENTHS)
+                lab.turns.give_way(number / len(parts))
             system_s -= resource.getrusage(resource.RUSAGE_SELF).ru_stime
-            netlink.send_all(sock, tenth, lab.after_send)
+            netlink.send_all(sock, part, lab.after_send)
             system_s += resource.getrusage(resource.RUSAGE_SELF).ru_stime
             moments.append(lab.clock())
         return moments, system_s
 
 
-def fill(lab: Lab, file: str, writers: int, in_turns: bool, detailed: bool) -> Work:
-    first, *shares = netlink.split(memoryview(lab.input(file)), writers)
+def fill(lab: Lab, file: str, writers: int, in_tenths: bool, detailed: bool) -> Work:
+    first, *shares = (
+        netlink.split(share, _TENTHS if in_tenths else 1)
+        for share in netlink.split(memoryview(lab.input(file)), writers)
+    )
 
     def work() -> Cost:
         with ExitStack() as stack:
@@ -99,7 +101,7 @@ def fill(lab: Lab, file: str, writers: int, in_turns: bool, detailed: bool) -> W
             ]
             for other in others:
                 other.call()
-            results = [_write_share(lab, first, in_turns, lambda _: True)]
+            results = [_write_share(lab, first, writers == 1, lambda _: True)]
             results += [other.result() for other in others]
         starts, *ends = zip(*(moments for moments, _ in results), strict=True)
         moments = [min(starts), *map(max, ends)]

@@ -34,9 +34,13 @@ def send(file: str, withdraw: bool = False, in_turns: bool = False) -> Step:
     return step("send", file=file, withdraw=withdraw, in_turns=in_turns)
 
 
-def fill(file: str, writers: int, in_turns: bool = False, detailed: bool = False) -> Step:
-    """Insert routes, with an equal share on each CPU. `detailed` also times each tenth."""
-    return step("fill", file=file, writers=writers, in_turns=in_turns, detailed=detailed)
+def fill(file: str, writers: int, in_tenths: bool = False, detailed: bool = False) -> Step:
+    """Insert routes, with an equal share on each CPU.
+
+    A lone writer lets other labs run between the tenths. `detailed` keeps the time of each tenth,
+    and the system time.
+    """
+    return step("fill", file=file, writers=writers, in_tenths=in_tenths, detailed=detailed)
 
 
 def dump(kind: int, body: bytes) -> Step:

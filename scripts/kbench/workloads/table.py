@@ -90,9 +90,14 @@ def _own_entries(point: Parameters) -> int:
     return point.sent * setup.entries_per_message(point.family.name)
 
 
+def _in_tenths(point: Parameters) -> bool:
+    """Return whether to send in tenths. In a small table, their system calls would be the cost."""
+    return _own_entries(point) >= 10 * MESSAGES_PER_SEND
+
+
 def takes_turns(point: Parameters) -> bool:
     """Return whether other labs may run after each tenth of a whole, one-writer send."""
-    return _own_entries(point) >= 10 * MESSAGES_PER_SEND and point.number("writers", 1) == 1
+    return _in_tenths(point) and point.number("writers", 1) == 1
 
 
 def counted(point: Parameters, sign: int) -> tuple[Step, Step]:
@@ -244,7 +249,7 @@ class Table(Workload):
         yield steps.send("vrf-routes")
         before, after = counted(point, +1)
         heard = steps.step("expect_heard", wanted=point.sent)
-        insertion = steps.fill("routes", self.cpus, takes_turns(point), detailed=True)
+        insertion = steps.fill("routes", self.cpus, _in_tenths(point), detailed=True)
         yield INSERT.step(insertion, [before], [after, heard], essential=True)
         yield steps.step("read_shape", table=point.setup.table)
         if count := point.number("exceptions"):
