@@ -1,5 +1,6 @@
 """Graphs, the report, and stored runs."""
 
+import csv
 import random
 import re
 from dataclasses import replace
@@ -300,6 +301,33 @@ def test_a_caption_has_two_lines_and_the_rest_is_in_the_files_metadata(tmp_path)
     assert "stays in a few short prefixes" in " ".join(texts)
     assert "Routes in the table, log scale" in texts
     assert "minimal config" in svg_caption(tmp_path / "ipv6-lookup.svg")
+
+
+@pytest.mark.parametrize(
+    ("run", "graph", "words"),
+    [
+        ("articles-ris-2026", "ipv4-rules", "1,000 routes (ris-2026.txt.gz)"),
+        ("full", "ipv6-ecmp-insertion", "10,000 routes (synthetic)"),
+        ("parallel", "ipv6-cores", "A dotted line is one core's rate"),
+        ("parallel", "ipv6-cores-lookup", "A dash marks each core's own median"),
+    ],
+)
+def test_a_graph_says_itself_what_its_axes_do_not(tmp_path, run, graph, words):
+    kbench("plot", ROOT / "results/reference" / run, "--graph", graph, "-o", tmp_path)
+    assert words in " ".join(svg_texts(tmp_path / f"{graph}.svg"))
+
+
+def test_a_time_for_each_route_is_not_drawn_where_one_system_call_is_most_of_it(tmp_path):
+    kbench(
+        "plot",
+        ROOT / "results/reference/quick-ris-2026",
+        "--graph",
+        "ipv4-insertion",
+        "-o",
+        tmp_path,
+    )
+    drawn = csv.DictReader((tmp_path / "ipv4-insertion.csv").read_text().splitlines())
+    assert min(int(row["routes"]) for row in drawn) == 1000
 
 
 @pytest.mark.parametrize(("boots", "arrowheads"), [([90, 100, 110], 0), ([50, 100, 200], 1)])

@@ -124,12 +124,12 @@ class _Timeline:
         named = self._named if of else {}
         told = (f"In {step.release}, {step.words}." for found in named.values() for step in found)
         notes.append(_NAMED.format(" ".join(told)) * bool(named))
-        size = f" at {rows[0].routes:,} routes" * (len(sizes) == 1)
+        size = f", {rows[0].routes:,} routes" * (len(sizes) == 1)
         panel = lines.Panel(y_axis.axis, drawn)
         graph = lines.graph(
             self._dataset,
             f"{self._family}-history-{y_axis.name}{suffix}",
-            f"{captions.family(self._family)}: {y_axis.title}{size}, by kernel version",
+            f"{captions.family(self._family)}{size}: {y_axis.title}, by kernel version",
             " ".join(notes),
             panel,
             width=min(max(style.inches()[0], len(self._places) * _VERSION_INCHES), _MOST_INCHES),

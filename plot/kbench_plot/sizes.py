@@ -19,7 +19,6 @@ from kbench_plot.graph import Graph
 from kbench_plot.lines import Line, Panel
 from kbench_plot.y_axes import YAxis
 
-_LEAST_FOR_EACH = 100  # routes; in fewer, fixed costs hide the routes' own
 _FIT = "Where a straight line fits, the label has its slope."
 _TOTALS = "Each label has the total for its largest table."
 _OUTGROWS = "A dashed line marks where the memory of the {} outgrows a cache."
@@ -38,7 +37,7 @@ def _total(row: Row) -> str:
 
 def _panel(found: list[Curve], y_axis: YAxis, articles: bool, **of: str) -> Panel:
     own = [(curve, _by_size(curve, y_axis.metric, **of)) for curve in found]
-    large = {row.routes for _, rows in own for row in rows if row.routes >= _LEAST_FOR_EACH}
+    large = {row.routes for _, rows in own for row in rows if row.routes >= y_axis.least_routes}
     per_route = y_axis.per_route if len(large) > 1 else None
     axis, scale = per_route or (y_axis.axis, y_axis.scale)
     drawn: list[Line] = []

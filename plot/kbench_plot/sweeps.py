@@ -38,7 +38,6 @@ _RATE = YAxis(
     "lookups a second",
     "Million lookups a second, of all the cores",
     1e6,
-    "A dotted line is one core's rate, multiplied.",
     of_lookup=True,
 )
 _TRANSFERS = YAxis(
@@ -55,7 +54,11 @@ _PERCENTILES = {
     "lookup_p99": "99th percentile",
     "lookup_p999": "99.9th percentile",
 }
-_EACH_CORE = "A dash marks each core's own median."
+# What the further marks mean in a graph against the number of cores, by its metric.
+_CORES_KEY = {
+    "lookup": "A dash marks each core's own median.",
+    _RATE.metric: "A dotted line is one core's rate, multiplied by the number of cores.",
+}
 _LOOSE_TRIE = "It includes the pages that a growing trie leaves half empty."
 _ROUTES_ALONE = "Next-hop objects are made before the insertion is timed."
 _NEXT_HOPS = (*y_axes.INSERTION, y_axes.MEMORY)
@@ -164,7 +167,8 @@ def _graph(
     ]
     title = f"{captions.family(row.family)}: {y_axis.title}, by the {sweep.words}"
     panel = Panel(y_axis.axis, drawn, may_be_logarithmic=not sweep.linear)
-    graph = lines.graph(dataset, name, title, " ".join(notes), panel)
+    key = _CORES_KEY.get(y_axis.metric, "") * (sweep.key == "readers")
+    graph = lines.graph(dataset, name, title, " ".join(notes), panel, warning=key)
     _x_axis(axes := graph.figure.axes[0], sweep, drawn)
     named = [same[0] for same in panel.named] if panel.crowded else drawn
     for line in named if y_axis is _RATE else ():
@@ -193,7 +197,6 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
                 if drawn := [line for line in _lines(sweep, y_axis, found) if line.rows]:
                     own = sweep.name + f"-{y_axis.name}" * (not first)
                     cores = sweep.key == "readers" and y_axis.metric == "lookup"
-                    words = f"{_EACH_CORE * cores} {note}"
-                    graph = _graph(dataset, sweep, y_axis, drawn, name.format(own), words)
+                    graph = _graph(dataset, sweep, y_axis, drawn, name.format(own), note)
                     yield _with_each_core(graph, found) if cores else graph
                     first = False

@@ -17,6 +17,7 @@ class YAxis:
     note: str = ""
     per_route: tuple[str, float] | None = None  # the axis and the scale of it for each route
     of_lookup: bool = False
+    least_routes: int = 100  # to be drawn for each route; in fewer, fixed costs hide their own
 
 
 def lookup(unit: str) -> YAxis:
@@ -30,7 +31,7 @@ def _time(name: str, metric: str, title: str, note: str = "") -> list[YAxis]:
     timed = YAxis(name, metric, f"time to {title}", "Wall time (ms)", 1e-3, note)
     counted = f"{metric}_instructions", f"instructions to {title}", "Million instructions"
     return [
-        replace(timed, per_route=("Wall time per route (µs)", 1e-6)),
+        replace(timed, per_route=("Wall time per route (µs)", 1e-6), least_routes=1000),
         YAxis(name, *counted, 1e6, note, ("Instructions per route", 1)),
     ]
 

@@ -8,7 +8,7 @@ from kbench.report.datasets import Dataset
 from kbench.report.figures import some
 from kbench.results import metrics
 from kbench.results.kernel_releases import version_order
-from kbench.results.rows import Row
+from kbench.results.rows import Row, by
 
 _SCAN = (
     "The sweep of scan stays in a few short prefixes, so a full view reads far faster than under "
@@ -22,9 +22,18 @@ def warning(rows: list[Row]) -> str:
     return _SCAN * any(metrics.is_timed(row.unit) for row in scanned)
 
 
+def _routes(rows: list[Row]) -> str:
+    """Name the tables, and their size if it is the same throughout, since then no axis gives it."""
+    if not rows:
+        return "No routes"
+    tables = some([row.table for row in rows], 2)
+    return (
+        f"{rows[0].size_words} ({tables})" if len(by(rows, "routes")) == 1 else f"Routes: {tables}"
+    )
+
+
 def _drawn(rows: list[Row]) -> list[str]:
     """Return phrases for what is drawn, with the most needed first."""
-    tables = [row.table for row in rows if row.table]
     functions = [f"{row.function}()" for row in rows if row.function]
     patterns = [row.pattern for row in rows if row.pattern]
     share = min((row.timed_share for row in rows), default=1)
@@ -34,7 +43,7 @@ def _drawn(rows: list[Row]) -> list[str]:
     else:
         spread = f"{boots} boot{'s' * (boots > 1)}, no interval" * bool(boots)
     return [
-        f"Routes: {some(tables, 2)}" if tables else "No routes",
+        _routes([row for row in rows if row.table]),
         f"{math.floor(100 * share)}% of the destinations timed" * (share < 0.99),
         f"{some(patterns, 2)} destinations" if patterns else "",
         spread,
