@@ -13,7 +13,7 @@ from msgspec.structs import replace as changed
 
 import invented
 from invented import plottable
-from kbench.report import datasets, headline, short_answer
+from kbench.report import datasets, headline, short_answer, tables
 from kbench.results import store
 from kbench.results.records import Params
 from kbench.results.rows import pick
@@ -367,3 +367,10 @@ def test_a_first_run_ends_with_a_short_answer_beside_the_articles():
     assert len(answer.splitlines()) < 20
     assert re.search(r"IPv4 routes +1,042,325 \(ris-2026.txt.gz\) +500,000", answer)
     assert re.search(r"lookup, random +[\d,.]+ ns \([\d,.]+ to [\d,.]+\) +450 ns", answer)
+
+
+@pytest.mark.parametrize(("table", "named"), [("edge", ""), ("ris", "ris routes, ")])
+def test_a_tables_heading_gives_a_routers_name_once(table, named):
+    own = pick(_levels_run("edge").rows, function="fib_lookup", pattern="random")
+    first, *_ = tables.tables([changed(row, table=table) for row in own], 1, 200)
+    assert first.caption == f"edge, IPv4, {named}fib_lookup(), random destinations"

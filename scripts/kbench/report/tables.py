@@ -85,6 +85,8 @@ def _figure_columns(lines: list[_Line], cpus: int) -> Iterator[Column]:
 def _caption(fixed: dict[str, str]) -> str:
     forms = {"route set": "{}", "family": "{}", "table": "{} routes", "function": "{}()"}
     forms |= {"pattern": "{} destinations"}
+    if fixed.get("table") == fixed.get("route set"):  # A snapshot gives its name to both.
+        fixed = fixed | {"table": ""}
     return ", ".join(
         forms.get(key, key + " {}").format(text) for key, text in fixed.items() if text
     )
