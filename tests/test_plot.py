@@ -341,11 +341,16 @@ def test_the_frame_holds_a_whisker_unless_that_would_flatten_the_curve(boots, ar
 
 def test_the_labels_of_two_logarithmic_panels_stay_apart():
     run = invented.plottable(store.read(ROOT / "results/reference/full"))
-    graph = next(one for _, one in draw.drawings([run]) if one.name == "ipv4-dump-delete")
+    steep = [
+        changed(row, value=row.routes**2 / 1e9, interval=None) if row.unit == "s" else row
+        for row in run.rows
+    ]
+    drawn = draw.drawings([replace(run, rows=steep)])
+    graph = next(one for _, one in drawn if one.name == "ipv4-dump-delete")
     graph.render("png")
     graph.figure.draw_without_rendering()  # at the figure's own resolution, as the extents are
     upper, lower = (axes.yaxis.label for axes in graph.figure.axes)
-    assert upper.get_text().endswith("log scale")
+    assert all(label.get_text().endswith("log scale") for label in (upper, lower))
     assert not upper.get_window_extent().overlaps(lower.get_window_extent())
 
 
