@@ -235,7 +235,9 @@ def test_deleting_links_beside_neighbours_grows_as_a_square(x86, tmp_path):
         if point.family == "ipv4" and "delete" in str(point.params)
         if value.metric == "script_instructions"
     }
-    assert walks[4000] / walks[800] == pytest.approx(5**2, rel=0.15)
+    # Each link's deletion walks every entry and every bucket, and the buckets are a power of two.
+    each_link = {size: count / (size // 8 + 1) for size, count in walks.items()}
+    assert 4096 / 1024 < each_link[4000] / each_link[800] < 4000 / 800
 
 
 @pytest.mark.slow
