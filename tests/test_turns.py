@@ -70,8 +70,8 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     assert sum(bool(others) for *_, others in seen) <= 2  # a busy host may be late with a signal
     assert seen == sorted(seen, key=lambda turn: turn[0])
     turns = Counter(stage for stage, slot, _ in seen if slot == 0)
-    # The controls, the insertion, the lookups, the dump and the deletion.
-    assert list(turns.values()) == [1, 10, 34, 1, 10]
+    # The controls, the insertion, the lookups with their 8 slices, the dump and the deletion.
+    assert list(turns.values()) == [1, 10, 1 + 8, 1, 10]
     lookups = [slot for stage, slot, _ in seen if stage == 5]
     assert max(len(list(same)) for _, same in itertools.groupby(lookups)) <= 2
 
