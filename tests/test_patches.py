@@ -90,7 +90,9 @@ def test_a_rare_slow_path_is_caught_by_default(tmp_path):
 def test_a_loop_in_every_insertion_is_reported(tmp_path):
     spec = planted.patch(tmp_path / "loop", (planted.IPV4_INSERT, planted.loop(20_000)))
     changed, _ = judged(tmp_path, "ipv4-full", spec, "--metric", "insert", status=1)
-    assert changed.keys() == {"insert_instructions"}
+    assert changed.keys() == {"insert_instructions", "insert_rtnl_instructions"}
+    # Each route takes RTNL anew, so the longest hold has one loop, within its stated noise.
+    assert changed["insert_rtnl_instructions"]["difference"] == pytest.approx(40_000, abs=10_500)
     # The whole insertion repeats within 25,000 instructions, which is 25 for each route.
     assert changed["insert_instructions"]["difference"] / 1000 == pytest.approx(40_000, abs=25)
 
