@@ -2,7 +2,11 @@
 
 import os
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pytest
 from msgspec.structs import replace
@@ -16,7 +20,7 @@ from kbench.kernel import sources, spec
 from kbench.report import captions
 from kbench.run import limits, machine
 from machines import ALDER_LAKE, SAPPHIRE_RAPIDS, pretend
-from support import KBENCH, as_root_in_own_mounts
+from support import KBENCH, as_root_in_own_mounts, kbench
 
 
 def test_a_containers_memory_limit_and_the_hosts_huge_pages_are_read(monkeypatch, tmp_path):
@@ -83,6 +87,24 @@ def test_uml_runs_beside_dockers_dev_shm(uml, options):
     mount = f"mount -t tmpfs -o {options} shm /dev/shm"
     done = as_root_in_own_mounts(f"{mount} && {KBENCH} shell --engine uml -- echo hello")
     assert done.stdout == "hello\n"
+
+
+def test_a_lab_sees_all_of_tmp_while_another_program_deletes_files_there(x86):
+    def come_and_go():
+        while not done.is_set():
+            with ExitStack() as brief:
+                for _ in range(20):
+                    brief.enter_context(NamedTemporaryFile(dir="/tmp"))
+
+    done = threading.Event()
+    with ExitStack() as stack:
+        own = {"dir": "/tmp", "prefix": "-kbench test\n"}
+        kept = [stack.enter_context(NamedTemporaryFile(**own)).name for _ in range(100)]
+        churn = stack.enter_context(ThreadPoolExecutor()).submit(come_and_go)
+        stack.callback(done.set)
+        seen = kbench("shell", "--engine", "icount", "--", "stat", "-Lc%F", *kept).stdout
+    churn.result()
+    assert seen == "regular empty file\n" * 100
 
 
 class _Uncounted(qemu.Icount):

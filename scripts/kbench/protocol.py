@@ -20,14 +20,17 @@ BPF_FUNCTION = "bpf_fib_lookup"  # the one lookup that is not the module's
 
 LOST_IN_SETUP = "the set-up drops the packets, or leaves them no route"
 
-# Makes a booted lab's /run and /tmp writable. What this machine has in /tmp stays in sight.
-SCRATCH_MOUNTS = """\
+# A file in a booted lab's folder, with the names in this machine's /tmp. The lab cannot list them
+# itself: QEMU ends a listing early, with no error, if another program deletes an entry meanwhile.
+TMP_NAMES = "tmp-names"
+# Makes the lab's /run and /tmp writable. What this machine has in /tmp stays in sight.
+SCRATCH_MOUNTS = f"""\
 mount -t tmpfs tmpfs /run
 mkdir -p /run/host-tmp /dev/pts /dev/shm
 mount -t devpts devpts /dev/pts
 mount --rbind /tmp /run/host-tmp
-mount -t tmpfs tmpfs /tmp
-find /run/host-tmp -mindepth 1 -maxdepth 1 -exec ln -s -t /tmp {} +
+(mount -t tmpfs tmpfs /tmp && sed -z 's,^,/run/host-tmp/,' |
+    xargs -0r ln -s -t /tmp) <{{folder}}/{TMP_NAMES}
 ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 """

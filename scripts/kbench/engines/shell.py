@@ -18,7 +18,7 @@ from kbench.protocol import SCRATCH_MOUNTS
 LINKS = [f"out{number}" for number in range(1, 5)]
 
 
-def _script(engine: Engine, kernel: Kernel, command: str) -> str:
+def _script(engine: Engine, kernel: Kernel, folder: Path, command: str) -> str:
     env = {name: os.environ[name] for name in ("HOME", "TERM", "LANG") if name in os.environ}
     env["PATH"] = f"{os.environ['PATH']}:/usr/sbin:/sbin"
     env["KBENCH_MODULE"] = str(kernel.module)
@@ -27,7 +27,7 @@ def _script(engine: Engine, kernel: Kernel, command: str) -> str:
         env["KDIR"] = str(kernel.headers)
     links = [f"link add {link} up type dummy" for link in LINKS]
     lines = [
-        "" if engine.shared else SCRATCH_MOUNTS,
+        "" if engine.shared else SCRATCH_MOUNTS.format(folder=folder),
         *(f"export {name}={shlex.quote(value)}" for name, value in env.items()),
         f"printf '%s\\n' {shlex.join(['link set lo up', *links])} | ip -batch -",
         f"cd {shlex.quote(str(Path.cwd()))}",
@@ -56,7 +56,7 @@ def run(engine: Engine, kernel: Kernel, command: list[str], memory_mib: int) -> 
         if not command and sys.stdin.isatty():
             # The console is no controlling terminal, and without one Ctrl-C does nothing.
             own_terminal = "" if engine.shared else f"setsid -w {vm.busybox()} cttyhack"
-            script = _script(engine, kernel, f"{own_terminal} /bin/bash --norc")
+            script = _script(engine, kernel, folder, f"{own_terminal} /bin/bash --norc")
             boot = Boot(kernel, folder, ["/bin/sh", "-c", script], memory_mib, interactive=True)
             with _terminal_restored():
                 return engine.run(boot)
@@ -65,7 +65,7 @@ def run(engine: Engine, kernel: Kernel, command: list[str], memory_mib: int) -> 
         (folder / "in").write_bytes(b"" if command else sys.stdin.buffer.read())
         stdin, stdout, stderr = (shlex.quote(str(folder / n)) for n in ("in", "out", "err"))
         script = f"exec <{stdin} >>{stdout} 2>>{stderr}\n"
-        script += _script(engine, kernel, shlex.join(command or ["/bin/bash"]))
+        script += _script(engine, kernel, folder, shlex.join(command or ["/bin/bash"]))
         with (folder / "out").open("w+b") as out, (folder / "err").open("w+b") as err:
 
             def relay() -> None:

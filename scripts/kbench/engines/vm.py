@@ -1,6 +1,7 @@
 """What the engines that boot a kernel share: an initramfs that enters this machine's files."""
 
 import functools
+import os
 import re
 import shlex
 import shutil
@@ -16,6 +17,7 @@ from kbench.kernel import kconfig, ready
 from kbench.kernel.build import Build
 from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.spec import Spec
+from kbench.protocol import TMP_NAMES
 
 # slab_nomerge keeps each cache's own line in /proc/slabinfo.
 KERNEL_ARGS = ["slab_nomerge", "loglevel=5"]
@@ -122,6 +124,8 @@ class VirtualMachine(Engine):
                 halt=self.halt,
             )
         )
+        in_tmp = (os.fsencode(path.name) for path in Path("/tmp").iterdir())
+        (boot.folder / TMP_NAMES).write_bytes(b"\0".join(in_tmp))
         files = {"busybox": busybox()} | {module.name: module for module in boot.kernel.loads}
         files |= {library.lstrip("/"): Path(library) for library in _libraries(busybox())}
         for name, source in files.items():

@@ -80,7 +80,7 @@ def prepare(lab: Lab, places: dict[str, str]) -> None:
         shlex.join(["mount", "--bind", str(lab.inputs / copy), place])
         for copy, place in places.items()
     )
-    command = "\n".join(["set -e", SCRATCH_MOUNTS, _OWN_SYSFS, *binds])
+    command = "\n".join(["set -e", SCRATCH_MOUNTS.format(folder=lab.out), _OWN_SYSFS, *binds])
     _require_success(
         lab, "preparing the lab for scripts", _run(lab, command, {}, _PROGRAM_S), _PROGRAM_S
     )
