@@ -59,4 +59,5 @@ def test_a_graph_that_the_manual_shows_is_up_to_date(file):
         folders = [REFERENCE / "history-articles", REFERENCE / "history-icount"]
     runs = [plottable(store.read(folder)) for folder in folders]
     drawn = next(one.render("svg") for _, one in draw.drawings(runs) if one.name == file.stem)
+    assert (b"shading: MAD" in drawn) <= (b"PolyCollection" in drawn)
     assert essence(file.read_bytes()) == essence(drawn), "Run `make figures`."

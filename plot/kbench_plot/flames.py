@@ -109,7 +109,8 @@ def _graph(dataset: Dataset, own: list[Row], every: list[_Profile]) -> Graph:
     if every[_MOST_PANELS:]:
         note += f" These are the first {_MOST_PANELS} of {len(every):,} cases. {style.CHOOSE}"
     height = 1.1 + len(profiles) * (0.65 + depth * _ROW_INCHES)
-    figure, all_axes = style.canvas(dataset.only(own), title, note, len(profiles), height)
+    unshaded = [other for other in own if other.metric != "lookup_mad"]
+    figure, all_axes = style.canvas(dataset.only(unshaded), title, note, len(profiles), height)
     tooltips: list[str] = []
     for axes, profile, frames in zip(all_axes, profiles, flames, strict=True):
         _flame(axes, frames, depth, profile.look, tooltips)
