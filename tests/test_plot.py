@@ -13,7 +13,7 @@ from msgspec.structs import replace as changed
 
 import invented
 from invented import plottable
-from kbench.report import datasets, headline, short_answer, tables
+from kbench.report import captions, datasets, headline, short_answer, tables
 from kbench.results import store
 from kbench.results.records import Params
 from kbench.results.rows import pick
@@ -379,3 +379,5 @@ def test_a_tables_heading_gives_a_routers_name_once(table, named):
     own = pick(_levels_run("edge").rows, function="fib_lookup", pattern="random")
     first, *_ = tables.tables([changed(row, table=table) for row in own], 1, 200)
     assert first.caption == f"edge, IPv4, {named}fib_lookup(), random destinations"
+    detail = "IPv4, ris" if named else "IPv4"
+    assert captions.route_set(changed(own[0], table=table)) == f"edge ({detail})"

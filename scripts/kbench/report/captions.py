@@ -71,9 +71,10 @@ def shared_keys(rows: Sequence[PointKey]) -> list[str]:
 def route_set(row: PointKey) -> str:
     """Name a point's route set, with its table unless the name implies that."""
     scenario = row.scenario
+    implied = SYNTHETIC if scenario in _GENERATED else scenario  # A snapshot names both.
     notes = [
         "" if scenario.startswith(row.family) else family(row.family),
-        "" if scenario in _GENERATED and row.table == SYNTHETIC else row.table,
+        "" if row.table == implied else row.table,
         *settings(row),
     ]
     detail = ", ".join(filter(None, notes))
