@@ -1,7 +1,7 @@
 """Graphs against one key of a scenario, with a curve for each choice of the others."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 from matplotlib.axes import Axes
 
@@ -19,6 +19,33 @@ _LEAST_OF_A_USER = 3  # values of a key; fewer are cases, which get bars
 
 
 @dataclass(frozen=True)
+class _Marks:
+    """Further marks beside a graph's lines. `draw` returns the further rows that it shows."""
+
+    meaning: str
+    draw: Callable[[Axes, Panel, list[Curve]], list[Row]]
+
+
+def _each_core(axes: Axes, _: Panel, found: list[Curve]) -> list[Row]:
+    drawn = []
+    for curve in found:
+        cores = [row for row in pick(curve.rows) if row.metric.startswith("lookup_reader_")]
+        places = [value_of(row, "readers") for row in cores]
+        axes.plot(
+            places, [row.figure for row in cores], "_", color=curve.look["color"], markersize=16
+        )
+        drawn += cores
+    return drawn
+
+
+def _ideal_rate(axes: Axes, panel: Panel, _: list[Curve]) -> list[Row]:
+    for line in [same[0] for same in panel.named] if panel.crowded else panel.lines:
+        ideal = [line.values[0] / line.places[0] * cores for cores in line.places]
+        axes.plot(line.places, ideal, ":", color=line.look["color"], linewidth=1)
+    return []
+
+
+@dataclass(frozen=True)
 class _Sweep:
     """A key to draw against. The graph of the first y axis that a run has is called `name`."""
 
@@ -30,6 +57,7 @@ class _Sweep:
     before: tuple[YAxis, ...] = ()
     note: str = ""
     linear: bool = False
+    marks: dict[str, _Marks] = field(default_factory=dict)  # by the graph's metric
 
 
 _RATE = YAxis(
@@ -54,11 +82,6 @@ _PERCENTILES = {
     "lookup_p99": "99th percentile",
     "lookup_p999": "99.9th percentile",
 }
-# What the further marks mean in a graph against the number of cores, by its metric.
-_CORES_KEY = {
-    "lookup": "A dash marks each core's own median.",
-    _RATE.metric: "A dotted line is one core's rate, multiplied by the number of cores.",
-}
 _LOOSE_TRIE = "It includes the pages that a growing trie leaves half empty."
 _ROUTES_ALONE = "Next-hop objects are made before the insertion is timed."
 _NEXT_HOPS = (*y_axes.INSERTION, y_axes.MEMORY)
@@ -82,6 +105,12 @@ _SWEEPS = [
         (),
         (_RATE, _TRANSFERS),
         linear=True,
+        marks={
+            "lookup": _Marks("A dash marks each core's own median.", _each_core),
+            _RATE.metric: _Marks(
+                "A dotted line is one core's rate, multiplied by the number of cores.", _ideal_rate
+            ),
+        },
     ),
     _Sweep(
         "churn",
@@ -153,8 +182,10 @@ def _x_axis(axes: Axes, sweep: _Sweep, drawn: list[Line]) -> None:
 
 
 def _graph(
-    dataset: Dataset, sweep: _Sweep, y_axis: YAxis, drawn: list[Line], name: str, note: str
-) -> Graph:
+    dataset: Dataset, sweep: _Sweep, y_axis: YAxis, found: list[Curve], name: str, note: str
+) -> Graph | None:
+    if not (drawn := [line for line in _lines(sweep, y_axis, found) if line.rows]):
+        return None
     row = drawn[0].rows[0]
     objects = any(line.rows[0].params.get("objects") for line in drawn)
     notes = [
@@ -167,26 +198,11 @@ def _graph(
     ]
     title = f"{captions.family(row.family)}: {y_axis.title}, by the {sweep.words}"
     panel = Panel(y_axis.axis, drawn, may_be_logarithmic=not sweep.linear)
-    key = _CORES_KEY.get(y_axis.metric, "") * (sweep.key == "readers")
+    marks = sweep.marks.get(y_axis.metric)
+    key = marks.meaning if marks else ""
     graph = lines.graph(dataset, name, title, " ".join(notes), panel, warning=key)
     _x_axis(axes := graph.figure.axes[0], sweep, drawn)
-    named = [same[0] for same in panel.named] if panel.crowded else drawn
-    for line in named if y_axis is _RATE else ():
-        ideal = [line.values[0] / line.places[0] * cores for cores in line.places]
-        axes.plot(line.places, ideal, ":", color=line.look["color"], linewidth=1)
-    return graph
-
-
-def _with_each_core(graph: Graph, found: list[Curve]) -> Graph:
-    axes, drawn = graph.figure.axes[0], []
-    for curve in found:
-        cores = [row for row in pick(curve.rows) if row.metric.startswith("lookup_reader_")]
-        places = [value_of(row, "readers") for row in cores]
-        axes.plot(
-            places, [row.figure for row in cores], "_", color=curve.look["color"], markersize=16
-        )
-        drawn += cores
-    return replace(graph, rows=graph.rows + drawn)
+    return replace(graph, rows=graph.rows + marks.draw(axes, panel, found)) if marks else graph
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
@@ -194,9 +210,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         for name, note, found in swept(dataset, sweep.key):
             first = True
             for y_axis in (*sweep.before, y_axes.lookup(dataset.unit), *sweep.after):
-                if drawn := [line for line in _lines(sweep, y_axis, found) if line.rows]:
-                    own = sweep.name + f"-{y_axis.name}" * (not first)
-                    cores = sweep.key == "readers" and y_axis.metric == "lookup"
-                    graph = _graph(dataset, sweep, y_axis, drawn, name.format(own), note)
-                    yield _with_each_core(graph, found) if cores else graph
+                own = name.format(sweep.name + f"-{y_axis.name}" * (not first))
+                if graph := _graph(dataset, sweep, y_axis, found, own, note):
+                    yield graph
                     first = False
