@@ -85,8 +85,10 @@ def test_100_000_random_operations_leave_all_three_silent(kernel, capfd):
     [
         (
             "destinations.c",
-            "list->len + KB_MAX_BATCH, addr",
-            "list->len + KB_MAX_BATCH - 1, addr",
+            "\tif (settings->list.len) {",
+            # A read, since a write would spoil the notes that KASAN keeps behind an object.
+            "READ_ONCE(list->addrs[(list->len + KB_MAX_BATCH) * addr_len]);\n"
+            "\tif (settings->list.len) {",
             "log",
             r"KASAN: slab-out-of-bounds(?s:.*)kb_measure",
         ),
