@@ -13,6 +13,7 @@ from pathlib import Path
 import distributed
 import pytest
 
+import planted
 from kbench.host import paths, process
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
@@ -114,6 +115,19 @@ def test_a_built_kernel_is_sent_to_a_worker_and_counts_as_here(cluster, tmp_path
     again = kbench(*asked, "--cluster", cluster.address, "-o", tmp_path / "far").stderr
     assert "Resuming" in again
     assert "on only: Round" not in again
+
+
+@pytest.mark.slow
+@pytest.mark.build_tree
+def test_a_patch_that_never_ran_is_not_judged_on_a_cluster_either(cluster, tmp_path):
+    moved = planted.patch(tmp_path / "moved", (planted.NEW_SOCKET, planted.nops(5003)))
+    asked = ["run", "ipv4-32", "--sizes=10", "--kernel", "label=base", "--kernel", moved]
+    cluster.worker("only", KBENCH_CACHE=str(paths.cache()))
+    for _ in ("run", "resume"):
+        kbench(*asked, "--cluster", cluster.address, "-o", tmp_path / "run", timeout=3000)
+    found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=3).stdout)
+    assert found["conclusion"] == "Not judged: none of the changed code ran."
+    assert len(json.loads((tmp_path / "run/manifest.json").read_text())["code"]) == 1
 
 
 def apart(folder, tree):

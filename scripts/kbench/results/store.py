@@ -214,6 +214,9 @@ class Writer:
         if kernel.label not in (known.label for known in self.manifest.kernels):
             self._save(kernels=[*self.manifest.kernels, kernel])
 
+    def add_code(self, change: records.CodeChange) -> None:
+        self._save(code=[*self.manifest.code, change])
+
     def order_kernels(self, labels: list[str]) -> None:
         """Sort the manifest's kernels as `labels` are, with any others last."""
         places = {label: place for place, label in enumerate(labels)}

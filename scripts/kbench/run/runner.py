@@ -116,13 +116,15 @@ def _kernels(
     return kernels, builds
 
 
+def traces_changes(request: Request) -> bool:
+    return request.harness.has_plugin and request.mode in _OF_PATCHES
+
+
 def _code_changes(
     request: Request, kernels: list[Kernel], builds: dict[str, Build]
 ) -> Iterator[CodeChange]:
     """Yield what each kernel changes in the one that it will be compared with."""
-    if not (request.harness.has_plugin and request.mode in _OF_PATCHES):
-        return
-    for base, new in request.mode.pairs(kernels):
+    for base, new in request.mode.pairs(kernels) if traces_changes(request) else ():
         if base.label in builds and new.label in builds:
             both = builds[base.label], builds[new.label]
             yield from filter(None, [code_changes.between(both, base, new)])

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import distributed
@@ -22,7 +23,7 @@ from kbench.results.records import Mode
 from kbench.run import runner
 from kbench.run.cluster import worker_plugin
 from kbench.run.cluster.bundle import Bundle
-from kbench.run.cluster.task import PLAN, Report, Task
+from kbench.run.cluster.task import PLAN, Comparison, Report, Task
 from kbench.run.request import Request
 from kbench.run.runner import Outcome
 
@@ -112,22 +113,39 @@ class _Run:
             kernel,
         )
 
-    def packed(self, bundle: Bundle, run: store.Writer, folder: Path) -> dict[str, bytes]:
-        keys = {kernel.label: kernel.key for kernel in run.manifest.kernels}
+    def bundled(self, folder: Path) -> Bundle:
+        """Return the files that the tasks name. Trees are packed into `folder`, which must last."""
         local = {label: task.source for label, task in self.tasks.items() if task.source}
-        sent = dict(zip(local, sources.for_sending(list(local.values()), folder), strict=True))
+        sent = sources.for_sending(list(local.values()), folder)
+        for label, source in zip(local, sent, strict=True):
+            self.tasks[label] = replace(self.tasks[label], source=source)
+        bundle = Bundle()
         bundle.files[PLAN] = bundle.pack(self._request.plan)
-        return {
-            label: bundle.pack(
-                replace(
-                    task,
-                    source=sent.get(label),
-                    stored_key=keys.get(label, ""),
-                    done=run.done(label),
+        bundle.pack(self.tasks)
+        return bundle
+
+    def comparisons(self, run: store.Writer) -> Iterator[tuple[str, Comparison]]:
+        """Yield the work that finds each kernel's changed code, which its boots must know."""
+        known, tasks = {change.kernel for change in run.manifest.code}, list(self.tasks.values())
+        for number, (label, task) in enumerate(self.tasks.items()):
+            earlier = tasks[:number][:: -1 if self._request.mode.stepwise else 1]
+            bases = list(takewhile(lambda base: not base.kernel, earlier))
+            if (
+                runner.traces_changes(self._request)
+                and bases
+                and not (task.kernel or label in known)
+            ):
+                yield label, Comparison(task, bases)
+
+    def boots(self, run: store.Writer) -> Iterator[tuple[str, Task]]:
+        keys = {kernel.label: kernel.key for kernel in run.manifest.kernels}
+        for label, task in self.tasks.items():
+            if label not in self.left_out:
+                code = tuple(run.manifest.code)
+                yield (
+                    label,
+                    replace(task, stored_key=keys.get(label, ""), done=run.done(label), code=code),
                 )
-            )
-            for label, task in self.tasks.items()
-        }
 
     def _require_one_source(self, task: Task, origin: str, worker: str) -> None:
         """Raise if two workers' mirrors gave different releases for the same source."""
@@ -141,6 +159,8 @@ class _Run:
     def take(self, label: str, worker: str, report: Report, run: store.Writer) -> None:
         for line in report.log.splitlines():
             ui.say(f"{label} on {worker}: {line}")
+        if report.code:
+            run.add_code(report.code)
         if report.facts:
             self._require_one_source(self.tasks[label], report.facts.commit, worker)
             run.add_kernel(report.facts)
@@ -194,15 +214,16 @@ def measure(request: Request, address: str) -> Outcome:
     compilers = sorted({spec.cc for spec in request.specs if not ready.kind_of(spec)})
     with _connected(address) as client:
         _require_alike(client, engine.name, compilers)
-        work, bundle, name = _Run(request), Bundle(), f"kbench-{uuid.uuid4().hex}"
-        with runner.opened(request, manifest) as run:
-            with paths.scratch() as folder:
-                packed = work.packed(bundle, run, folder)
+        work, name = _Run(request), f"kbench-{uuid.uuid4().hex}"
+        with runner.opened(request, manifest) as run, paths.scratch() as folder:
+            bundle = work.bundled(folder)
             try:
                 client.register_plugin(worker_plugin.Plugin(bundle, engine.name, compilers), name)
-                for label, worker, report in _gather(client, name, packed):
-                    work.take(label, worker, report, run)
-                    run.order_kernels(work.in_order(run))
+                for stage in (work.comparisons, work.boots):
+                    packed = {label: bundle.pack(task) for label, task in stage(run)}
+                    for label, worker, report in _gather(client, name, packed):
+                        work.take(label, worker, report, run)
+                        run.order_kernels(work.in_order(run))
             finally:
                 with suppress(OSError, ValueError, RuntimeError):  # the scheduler may be gone
                     client.unregister_worker_plugin(name)

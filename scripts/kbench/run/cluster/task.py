@@ -1,4 +1,4 @@
-"""One kernel's build and boots. A worker runs this file as a program, with its own cache."""
+"""The work on one kernel. A worker runs this file as a program, with its own cache."""
 
 import pickle
 import subprocess
@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kbench.engines.choose import choose
-from kbench.errors import InputError, KbenchError
+from kbench.errors import InputError, KbenchError, KernelError
 from kbench.host import process
-from kbench.instruments.tracing import Tracer
-from kbench.kernel import cache
+from kbench.instruments.tracing import ChangeTracer
+from kbench.kernel import cache, code_changes
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.sources import Source
 from kbench.kernel.spec import Spec
 from kbench.results import store
-from kbench.results.records import KernelFacts, PointKey, Record
+from kbench.results.records import CodeChange, KernelFacts, PointKey, Record
 from kbench.run import runner
 from kbench.run.cluster import bundle
 from kbench.run.harness import Harness
@@ -28,6 +28,8 @@ TASK, REPORT, PLAN = "task", "report", "plan"  # files
 
 @dataclass(frozen=True)
 class Task:
+    """Build a kernel, and boot it for each point."""
+
     spec: Spec  # whose label is the kernel's in the run
     engine: str
     rounds: int
@@ -37,17 +39,44 @@ class Task:
     # What a resumed run has already stored for this kernel.
     stored_key: str = ""
     done: frozenset[tuple[PointKey, int]] = frozenset()
+    code: tuple[CodeChange, ...] = ()  # the changes to trace in its boots
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Find what a kernel's code changes in the first of `bases` that builds. Nothing boots."""
+
+    new: Task
+    bases: list[Task]
 
 
 @dataclass
 class Report:
     facts: KernelFacts | None = None
+    code: CodeChange | None = None
     code_sizes: dict[str, int] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
     route_sets: dict[str, str] = field(default_factory=dict)
     failed_points: int = 0
     error: KbenchError | None = None  # that leaves the kernel out
     log: str = ""
+
+
+def _compare(comparison: Comparison) -> Report:
+    arch = choose(comparison.new.engine).arch
+    new = Build(comparison.new.spec, arch, comparison.new.source)
+    for task in comparison.bases:
+        base = Build(task.spec, arch, task.source)
+        if base.folder != new.folder:
+            break
+        new.check()
+        kernel = new.kernel()
+        try:
+            before = base.kernel()
+        except (InputError, KernelError):  # its own task reports that
+            continue
+        return Report(code=code_changes.between((base, new), before, kernel))
+    return Report()
 
 
 def _perform(task: Task, plan: Plan, folder: Path) -> Report:
@@ -67,15 +96,16 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
         cache.drop_tree_of(kernel)
     manifest = runner.begun(harness.facts, None, plan.seed, kernels=[kernel.describe()])
     with store.writer(folder, manifest) as run:
-        boots = Scheduler(replace(plan, points=wanted), harness, [kernel], run, Tracer())
+        tracer = ChangeTracer(list(task.code))
+        boots = Scheduler(replace(plan, points=wanted), harness, [kernel], run, tracer)
         boots.run(task.rounds)
     return Report(
-        run.manifest.kernels[0],
-        kernel.code_sizes(),
-        store.read(folder).points if run.has_any(kernel.label) else [],
-        run.manifest.route_sets,
-        boots.failed_points[kernel.label],
-        boots.unbootable.get(kernel.label),
+        facts=run.manifest.kernels[0],
+        code_sizes=kernel.code_sizes(),
+        records=store.read(folder).points if run.has_any(kernel.label) else [],
+        route_sets=run.manifest.route_sets,
+        failed_points=boots.failed_points[kernel.label],
+        error=boots.unbootable.get(kernel.label),
     )
 
 
@@ -83,7 +113,7 @@ def main() -> None:
     opened, scratch = map(Path, sys.argv[1:])
     task, plan = (bundle.unpack(f.read_bytes(), opened) for f in (scratch / TASK, opened / PLAN))
     try:
-        report = _perform(task, plan, scratch / "run")
+        report = _perform(task, plan, scratch / "run") if isinstance(task, Task) else _compare(task)
     except (KbenchError, OSError, subprocess.CalledProcessError) as error:
         report = Report(error=process.explained(error))
     (scratch / REPORT).write_bytes(pickle.dumps(report))
