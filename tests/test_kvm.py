@@ -77,8 +77,8 @@ def run(tmp_path_factory):
 def test_auto_takes_kvm_and_every_answer_is_right_with_one_cpu_and_with_two(run):
     assert "Engine: kvm (a test guest ran under KVM)" in (run / "log").read_text()
     points = list(map(json.loads, (run / "run/points.jsonl").read_text().splitlines()))
-    assert [(point["family"], point["params"]) for point in points] == [
-        (family, params) for params in ("", "readers=2") for family in ("ipv4", "ipv6")
+    assert sorted((point["params"], point["family"]) for point in points) == [
+        (params, family) for params in ("", "readers=2") for family in ("ipv4", "ipv6")
     ]
     assert all(point["answers_checked"] > 350 for point in points)
 
