@@ -94,6 +94,24 @@ def test_pairing_cancels_drift_and_the_threshold_decides_what_counts():
     assert verdicts(lookups, kind="series", threshold=0.05) == [SAME, "faster"]
 
 
+@pytest.mark.parametrize(
+    ("params", "after", "verdict"),
+    [("paths=4", 19.333, SAME), ("paths=4", 21, "more"), ("", 19.333, "more")],
+)
+def test_l1_misses_that_follow_a_hashs_seed_are_no_change(params, after, verdict):
+    """Boots of one kernel have read both 18.133 and 19.333 with next-hop groups."""
+
+    def edit(point):
+        misses = {"base": 18.133, "new": after}[point["kernel"]]
+        of = {"function": "fib_lookup", "pattern": "random"}
+        point["values"].append(invented.value("lookup_l1_misses", misses, "count", **of))
+        point["params"] = params
+
+    run = invented.run({"base": [[100]], "new": [[100]]}, engine="icount", edit=edit)
+    (pair,) = compare.within(run, 0.01).pairs
+    assert [c.verdict for c in pair.changes if c.row.metric == "lookup_l1_misses"] == [verdict]
+
+
 def test_one_step_of_the_clock_in_a_few_boots_is_no_verdict():
     assert verdicts({"a": [[10.0] * 3], "b": [[10.3] * 3]}) == [SAME]
 

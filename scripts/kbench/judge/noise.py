@@ -34,14 +34,17 @@ def _slack_moved(change: Change) -> float:
 
 
 def _by_hash(change: Change) -> float:
-    """Return how far a lookup's instructions depend on the seeds of the kernel's hashes."""
+    """Return how far a lookup's count depends on the seeds of the kernel's hashes."""
     row = change.row
     is_hashed = row.scenario in row.manifest.routers or any(
         case.get("paths", 1) != 1 or any(map(case.get, ("repair", "exceptions", "setup")))
         for case in (change.base.params, row.params)
     )
-    is_of_lookup = row.function and row.unit == INSTRUCTIONS
-    return metrics.HASHED.of(change.before) if is_hashed and is_of_lookup else 0
+    if not (is_hashed and row.function):
+        return 0
+    if metrics.of_lookup(row.metric) == "lookup_l1_misses":
+        return metrics.HASHED_L1_MISSES.of(change.before)
+    return metrics.HASHED.of(change.before) if row.unit == INSTRUCTIONS else 0
 
 
 def _bounded(change: Change, threshold: float) -> None:

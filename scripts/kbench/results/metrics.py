@@ -73,6 +73,7 @@ _LOOKUP_COUNT = Noise(amount=0.25)
 _PACKET_COUNT = Noise(amount=1)
 # What a hash with a random seed adds to those two, where it picks a path or finds an exception.
 HASHED = Noise(0.003)
+HASHED_L1_MISSES = Noise(0.1)  # and what it adds to a lookup's misses there
 # Which small objects share a line depends on the order in which RCU freed others.
 _MISSES = Noise(0.03, 0.05)
 # A packet's allocation takes a slow path now and then.
