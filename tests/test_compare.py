@@ -112,6 +112,24 @@ def test_l1_misses_that_follow_a_hashs_seed_are_no_change(params, after, verdict
     assert [c.verdict for c in pair.changes if c.row.metric == "lookup_l1_misses"] == [verdict]
 
 
+@pytest.mark.parametrize(
+    ("operation", "after", "verdict"),
+    [("delete", 8_766_108, SAME), ("delete", 9_500_000, "more"), ("insert", 8_766_108, "more")],
+)
+def test_a_deletions_longest_hold_of_rtnl_may_vary_as_it_does(operation, after, verdict):
+    """Boots of one kernel have read both 8,314,327 and 8,766,108 to delete 10,000 routes."""
+    metric = f"{operation}_rtnl_instructions"
+
+    def edit(point):
+        hold = {"base": 8_314_327, "new": after}[point["kernel"]]
+        point["values"].append(invented.value(metric, hold, "instructions"))
+
+    run = invented.run({"base": [[100]], "new": [[100]]}, engine="icount", edit=edit)
+    assert [c.verdict for c in compare.within(run, 0.01).changes if c.row.metric == metric] == [
+        verdict
+    ]
+
+
 def test_one_step_of_the_clock_in_a_few_boots_is_no_verdict():
     assert verdicts({"a": [[10.0] * 3], "b": [[10.3] * 3]}) == [SAME]
 
