@@ -19,7 +19,7 @@ from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from kbench.routes.addresses import IPV6
 from kbench.run import plan
-from kbench.run.cluster import bundle
+from kbench.run.cluster import bundle, task
 from support import as_root_in_own_mounts, kbench, rows
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -128,6 +128,13 @@ def test_a_patch_that_never_ran_is_not_judged_on_a_cluster_either(cluster, tmp_p
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=3).stdout)
     assert found["conclusion"] == "Not judged: none of the changed code ran."
     assert len(json.loads((tmp_path / "run/manifest.json").read_text())["code"]) == 1
+
+
+def test_a_base_that_cannot_be_had_gives_way_to_the_next(x86):
+    specs = Spec(label="new"), Spec(label="lost", cc="no-such-cc"), Spec(label="base")
+    new, *bases = (task.Task(spec, "icount", rounds=1, drop_tree=False) for spec in specs)
+    report = task.compare(task.Comparison(new, bases))
+    assert (report.error, report.code.base, report.code.kernel) == (None, "base", "new")
 
 
 def apart(folder, tree):

@@ -81,11 +81,6 @@ _RARE = Noise(amount=0.02)
 _MEMORY = Noise(amount=2048)
 # Hash tables get random seeds, and the allocator's path depends on when RCU frees.
 _TABLE_COUNT = Noise(0.01, 25_000)
-# The longest of many holds is often the one in which the allocator had to fetch pages.
-_HOLD = Noise(0.02, 25_000)
-# A deletion's is the one that shrinks the trie. It calls call_rcu() for thousands of nodes, whose
-# cost depends on how many callbacks happen to be waiting.
-_HOLD_OF = {"delete": Noise(0.12, 25_000)}
 _TABLE_MISSES = Noise(0.25, 2000)
 
 
@@ -118,7 +113,7 @@ def _on_the_table(operation: Operation) -> list[Metric]:
     counted = f"The kernel's instructions {to}, with the work that it defers."
     waits = f"The RCU grace periods that the kernel waits for {to}."
     hold = f"The instructions of the longest single hold of the RTNL lock {to}."
-    hold_noise = _HOLD_OF.get(name, _HOLD)
+    hold_noise = replace(_TABLE_COUNT, share=operation.hold_spread)
     return [
         Metric(name, SECONDS, f"The wall time {to}.", SLOWER, operation=name),
         Metric(f"{name}_instructions", INSTRUCTIONS, counted, MORE, _TABLE_COUNT, name, name),

@@ -318,9 +318,13 @@ class Mode(Enum):
         """Return whether each kernel is compared with the one before, not with the first."""
         return self in (Mode.HISTORY, Mode.SERIES)
 
+    def bases(self, earlier: list[_Kernel]) -> list[_Kernel]:
+        """Return the kernels before one, in an order. Its base is the first that is in the run."""
+        return earlier[::-1] if self.stepwise else earlier
+
     def pairs(self, kernels: list[_Kernel]) -> list[tuple[_Kernel, _Kernel]]:
         """Return each kernel but the first, after the one that it is compared with."""
-        return [(kernels[n if self.stepwise else 0], new) for n, new in enumerate(kernels[1:])]
+        return [(self.bases(kernels[:n])[0], kernels[n]) for n in range(1, len(kernels))]
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

@@ -39,6 +39,9 @@ class Operation:
     limited: bool = True  # whether the lab is ended when it passes the time limit
     usual: bool = False  # every point that has routes has it
     runs_programs: bool = False  # so that only the kernel's networking is its work
+    # The share by which its longest hold of RTNL may differ between boots. The longest of many
+    # holds is often the one in which the allocator had to fetch pages.
+    hold_spread: float = 0.02
 
     @property
     def costs(self) -> tuple[str, str]:

@@ -121,14 +121,14 @@ class _Run:
             self.tasks[label] = replace(self.tasks[label], source=source)
         bundle = Bundle()
         bundle.files[PLAN] = bundle.pack(self._request.plan)
-        bundle.pack(self.tasks)
+        bundle.pack(self.tasks)  # only to gather their files: each task is packed as it is sent
         return bundle
 
     def comparisons(self, run: store.Writer) -> Iterator[tuple[str, Comparison]]:
         """Yield the work that finds each kernel's changed code, which its boots must know."""
         known, tasks = {change.kernel for change in run.manifest.code}, list(self.tasks.values())
         for number, (label, task) in enumerate(self.tasks.items()):
-            earlier = tasks[:number][:: -1 if self._request.mode.stepwise else 1]
+            earlier = self._request.mode.bases(tasks[:number])
             bases = list(takewhile(lambda base: not base.kernel, earlier))
             if (
                 runner.traces_changes(self._request)

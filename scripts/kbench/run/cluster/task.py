@@ -62,20 +62,19 @@ class Report:
     log: str = ""
 
 
-def _compare(comparison: Comparison) -> Report:
+def compare(comparison: Comparison) -> Report:
     arch = choose(comparison.new.engine).arch
     new = Build(comparison.new.spec, arch, comparison.new.source)
     for task in comparison.bases:
-        base = Build(task.spec, arch, task.source)
-        if base.folder != new.folder:
-            break
-        new.check()
-        kernel = new.kernel()
         try:
+            base = Build(task.spec, arch, task.source)
+            if base.folder != new.folder:
+                break
             before = base.kernel()
         except (InputError, KernelError):  # its own task reports that
             continue
-        return Report(code=code_changes.between((base, new), before, kernel))
+        new.check()
+        return Report(code=code_changes.between((base, new), before, new.kernel()))
     return Report()
 
 
@@ -113,7 +112,7 @@ def main() -> None:
     opened, scratch = map(Path, sys.argv[1:])
     task, plan = (bundle.unpack(f.read_bytes(), opened) for f in (scratch / TASK, opened / PLAN))
     try:
-        report = _perform(task, plan, scratch / "run") if isinstance(task, Task) else _compare(task)
+        report = _perform(task, plan, scratch / "run") if isinstance(task, Task) else compare(task)
     except (KbenchError, OSError, subprocess.CalledProcessError) as error:
         report = Report(error=process.explained(error))
     (scratch / REPORT).write_bytes(pickle.dumps(report))
