@@ -17,10 +17,13 @@ from kbench.kernel import sources, spec
 from kbench.kernel.build import Build
 from support import KBENCH, ROOT, command
 
-# kbench as it runs where no namespace is allowed, as in Docker.
+# kbench as it runs where no namespace is allowed, as in Docker. Like a large run it has many
+# threads, and as each of them dies the lab may get its parent-death signal once more.
 WITHOUT_NAMESPACES = [
     sys.executable,
     "-c",
+    "import threading, time\n"
+    "for _ in range(500): threading.Thread(target=time.sleep, args=[999], daemon=True).start()\n"
     "from kbench.engines import containment; containment._OWN_PIDS = ('false',)\n"
     "from kbench.cli.main import main; main()",
 ]
@@ -59,6 +62,10 @@ def _descendants(pid):
     for one in found:
         found += children.get(one, [])
     return found[1:]
+
+
+def _command_line(pid):
+    return Path(f"/proc/{pid}/cmdline").read_text()
 
 
 def _alive(pid):
@@ -103,13 +110,22 @@ def test_no_process_of_a_killed_uml_goes_on_outside_it(request, tmp_path, kbench
         return
     script = f"echo up; while :; do true 2>&- >{tmp_path}/escaped; done\n"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with process.group([*kbench, "shell", "--engine", "uml", "--kernel", oldest], **pipes) as child:
-        child.stdin.write(script.encode())
-        child.stdin.close()
-        assert child.stdout.readline().strip() == b"up"
-        child.send_signal(signal.SIGKILL)
-        time.sleep(1)
-    assert list(tmp_path.iterdir()) == []
+    shell = [*kbench, "shell", "--engine", "uml", "--kernel", oldest]
+    for _ in range(10):  # it is a race
+        with process.group(shell, **pipes) as child:
+            child.stdin.write(script.encode())
+            child.stdin.close()
+            assert child.stdout.readline().strip() == b"up"
+            family = _descendants(child.pid)
+            (reaper,) = (int(p) for p in family if "reaper.py" in _command_line(p))
+            os.kill(reaper, signal.SIGSTOP)  # on a busy machine it comes late
+            child.send_signal(signal.SIGKILL)
+            time.sleep(0.2)
+            os.kill(reaper, signal.SIGCONT)
+            for pid in family:
+                containment.await_end(pid)
+            assert list(filter(_alive, family)) == []
+        assert list(tmp_path.iterdir()) == []
 
 
 def test_a_lab_has_its_own_process_ids_and_no_right_to_reboot(tmp_path):

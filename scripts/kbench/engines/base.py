@@ -82,6 +82,7 @@ class Engine(ABC):
     link_kind = "dummy"
     preallocates = False  # a lab takes all of its memory at once, and not as it touches it
     timed = True  # False if its TSC counts instructions, so that no clock in it tells the time
+    orphan_signal = "TERM"  # what a lab with no PID namespace gets if kbench dies
 
     def check(self) -> None:
         """Raise the first obstacle to this engine, with its remedy. Downloads nothing."""
@@ -149,7 +150,7 @@ class Engine(ABC):
         with self.launcher(boot) as command, console.open("ab") as log:
             streams = {"stdin": None} if boot.interactive else {"stdout": log}
             errors = None if boot.interactive else subprocess.STDOUT
-            command = containment.contained(pin + command, boot.folder)
+            command = containment.contained(pin + command, boot.folder, self.orphan_signal)
             with ExitStack() as stack:
                 stack.callback(lambda: containment.await_end(pid))
                 lab = stack.enter_context(

@@ -34,10 +34,9 @@ def has_own_pids() -> bool:
     return "--pid" in prefix()
 
 
-def contained(command: list[str], folder: Path) -> list[str]:
-    # The processes of an older UML outlive a kernel that is killed alone, and then make this
-    # machine's system calls. A namespace ends them all in one step, and on SIGTERM UML does.
-    signal = "KILL" if has_own_pids() else "TERM"
+def contained(command: list[str], folder: Path, orphan_signal: str = "TERM") -> list[str]:
+    """If kbench dies, the command's namespace ends. With none, the command gets `orphan_signal`."""
+    signal = "KILL" if has_own_pids() else orphan_signal
     return [
         "setpriv",
         f"--pdeathsig={signal}",

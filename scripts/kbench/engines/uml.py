@@ -59,6 +59,10 @@ class Uml(vm.VirtualMachine):
     arch = "um"
     blind_to = "mitigations, huge pages, and the locks that only an SMP kernel takes"
     halt, default_cpus, most_cpus = "poweroff", 2, 64
+    # The processes of an older UML outlive a kernel that ends alone, and then make this machine's
+    # system calls. UML ends them on one SIGTERM, but dies of a second, and each of kbench's
+    # threads may cause one as it dies. So the kernel waits for the reaper, which ends all at once.
+    orphan_signal = "STOP"
 
     def default_source(self) -> str:
         return _default_for_amx() if "amx_tile" in cpus.flags() else super().default_source()
