@@ -1,4 +1,9 @@
-"""The kvm engine, inside an emulated AMD machine. Its answers are real, and its times are not."""
+"""The kvm engine, inside an emulated AMD machine. Its answers are real, and its times are not.
+
+Under QEMU 7.2 this fails in about half of its runs, while the labs of two CPUs are up: a lab
+stops with an empty console, or the emulated machine's own kernel panics in a thread of KVM. The
+emulation of SVM is the suspect. `make test-all` then repeats only this file.
+"""
 
 import json
 import shlex
