@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,14 +18,12 @@ from kbench.results.records import Mode
 if TYPE_CHECKING:
     from kbench.judge.compare import Comparison
     from kbench.judge.exit_status import Gate
-    from kbench.kernel.spec import Spec
+    from kbench.kernel.subject import Subject
     from kbench.report.brief import Brief
     from kbench.results.records import Manifest
     from kbench.run.plan import Options
     from kbench.run.request import Request
     from kbench.run.runner import Prepared
-
-_OUTSIDE = "Change to one, or give patch files and the --kernel that they apply to."
 
 
 class Format(StrEnum):
@@ -36,68 +33,8 @@ class Format(StrEnum):
     B4 = "b4"
 
 
-@dataclass(frozen=True)
-class _Subject:
-    specs: list["Spec"]  # the base first
-    words: list[str]  # that name it to `kbench check`, with no path
-
-
-def _of_commits(word: str, kernel: "Spec", each: bool) -> _Subject:
-    from kbench.kernel import commits
-
-    if word and ".." not in word and ("/" in word or "." in word) and not kernel.source:
-        _require_commit(word)
-    tree = commits.tree_at(kernel.source, _OUTSIDE)
-    if not word and commits.has_edits(tree):
-        ui.say("Judging the uncommitted changes")
-        return _Subject(commits.against(tree, "HEAD", kernel, ("HEAD", "the patch")), [])
-    span = word if ".." in word else f"{word or 'HEAD'}~1..{word or 'HEAD'}"
-    ui.say(f"Judging {span}")
-    return _Subject(commits.series(tree, span, kernel, each), [span])
-
-
-def _require_commit(word: str) -> None:
-    """Raise for a word that looks like the name of a file, and names no commit either."""
-    from kbench.kernel import commits, sources
-
-    try:
-        sources.commit_of(commits.tree_at(), word)
-    except InputError as error:
-        remedy = "Give patch files, a commit, or a range such as origin/main..HEAD."
-        raise InputError(f"there is no file or commit {word!r}", remedy) from error
-
-
-def _of_patches(words: list[str], kernel: "Spec", each: bool, folder: Path) -> _Subject:
-    from kbench.kernel import commits, mail
-
-    patches = mail.patches(words, folder)
-    if not kernel.source:
-        tree = commits.tree_at("", "Change to one, or name the kernel to patch with --kernel.")
-        # b4 checks each patch of a branch from the branch's tip.
-        if not patches[1:] and (commit := commits.holding(tree, patches[0])):
-            return _of_commits(commit[:12], kernel, each)
-        kernel = replace(kernel, source=str(tree))
-    return _Subject(commits.patched(kernel, patches, each), [Path(word).name for word in words])
-
-
-def _subject(words: list[str], kernel: "Spec", each: bool, folder: Path) -> _Subject:
-    from kbench.kernel import mail, ready, sources
-
-    if ready.kind_of(kernel):
-        cause = f"{kernel.source} is already built, so it cannot be patched"
-        raise InputError(cause, "Give --kernel a source, such as a tree or debian:6.12.")
-    files = [word for word in words if word == mail.STANDARD_INPUT or Path(word).is_file()]
-    if files or words[1:]:
-        found = _of_patches(words, kernel, each, folder)
-    else:
-        found = _of_commits("".join(words), kernel, each)
-    public = [kernel.source] if kernel.source and not sources.is_local(kernel.source) else []
-    named = ",".join(public + kernel.changes)
-    return replace(found, words=found.words + ["--kernel", named] * bool(named) + ["--each"] * each)
-
-
 def _prepared(
-    subject: _Subject, own: "Options | None", mode: Mode, gate: "Gate", output: Path | None
+    subject: "Subject", own: "Options | None", mode: Mode, gate: "Gate", output: Path | None
 ) -> tuple["Request", "Prepared"]:
     """Build the kernels. If only a kernel with further options runs the patch, build those."""
     from kbench.engines.choose import choose
@@ -198,6 +135,7 @@ def check(
     from kbench.judge import compare
     from kbench.judge.exit_status import Gate
     from kbench.kernel import spec
+    from kbench.kernel.subject import find
     from kbench.report import brief, brief_formats, formats
     from kbench.run import plan
 
@@ -209,7 +147,7 @@ def check(
         raise InputError("--sizes is for your own work", "Add --script or --scenario, or drop it.")
     # b4 takes any line on standard error for a failure.
     with ui.silenced(form is Format.B4), paths.scratch() as scratch:
-        subject = _subject(words or [], spec.parse(kernel), each, scratch)
+        subject = find(words or [], spec.parse(kernel), each, scratch)
         mode = Mode.SERIES if each else Mode.CHECK
         manifest, folder = _measure(*_prepared(subject, own, mode, gate, output))
         comparison = compare.within(results.load(folder), least) if folder else None

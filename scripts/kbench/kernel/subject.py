@@ -1,0 +1,63 @@
+"""What `kbench check` is asked to judge: commits, uncommitted changes, or files of patches."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kbench import ui
+from kbench.errors import InputError
+from kbench.kernel import commits, mail, ready, sources
+from kbench.kernel.spec import Spec
+
+_OUTSIDE = "Change to one, or give patch files and the --kernel that they apply to."
+
+
+@dataclass(frozen=True)
+class Subject:
+    specs: list[Spec]  # the base first
+    words: list[str]  # that name it to `kbench check`, with no path
+
+
+def _of_commits(word: str, kernel: Spec, each: bool) -> Subject:
+    if word and ".." not in word and ("/" in word or "." in word) and not kernel.source:
+        _require_commit(word)
+    tree = commits.tree_at(kernel.source, _OUTSIDE)
+    if not word and commits.has_edits(tree):
+        ui.say("Judging the uncommitted changes")
+        return Subject(commits.against(tree, "HEAD", kernel, ("HEAD", "the patch")), [])
+    span = word if ".." in word else f"{word or 'HEAD'}~1..{word or 'HEAD'}"
+    ui.say(f"Judging {span}")
+    return Subject(commits.series(tree, span, kernel, each), [span])
+
+
+def _require_commit(word: str) -> None:
+    """Raise for a word that looks like the name of a file, and names no commit either."""
+    try:
+        sources.commit_of(commits.tree_at(), word)
+    except InputError as error:
+        remedy = "Give patch files, a commit, or a range such as origin/main..HEAD."
+        raise InputError(f"there is no file or commit {word!r}", remedy) from error
+
+
+def _of_patches(words: list[str], kernel: Spec, each: bool, folder: Path) -> Subject:
+    patches = mail.patches(words, folder)
+    if not kernel.source:
+        tree = commits.tree_at("", "Change to one, or name the kernel to patch with --kernel.")
+        # b4 checks each patch of a branch from the branch's tip.
+        if not patches[1:] and (commit := commits.holding(tree, patches[0])):
+            return _of_commits(commit[:12], kernel, each)
+        kernel = replace(kernel, source=str(tree))
+    return Subject(commits.patched(kernel, patches, each), [Path(word).name for word in words])
+
+
+def find(words: list[str], kernel: Spec, each: bool, folder: Path) -> Subject:
+    if ready.kind_of(kernel):
+        cause = f"{kernel.source} is already built, so it cannot be patched"
+        raise InputError(cause, "Give --kernel a source, such as a tree or debian:6.12.")
+    files = [word for word in words if word == mail.STANDARD_INPUT or Path(word).is_file()]
+    if files or words[1:]:
+        found = _of_patches(words, kernel, each, folder)
+    else:
+        found = _of_commits("".join(words), kernel, each)
+    public = [kernel.source] if kernel.source and not sources.is_local(kernel.source) else []
+    named = ",".join(public + kernel.changes)
+    return replace(found, words=found.words + ["--kernel", named] * bool(named) + ["--each"] * each)
