@@ -53,7 +53,7 @@ def find(words: list[str], kernel: Spec, each: bool, folder: Path) -> Subject:
     if ready.kind_of(kernel):
         cause = f"{kernel.source} is already built, so it cannot be patched"
         raise InputError(cause, "Give --kernel a source, such as a tree or debian:6.12.")
-    files = [word for word in words if word == mail.STANDARD_INPUT or Path(word).is_file()]
+    files = [word for word in words if word == "-" or Path(word).is_file()]
     if files or words[1:]:
         found = _of_patches(words, kernel, each, folder)
     else:
