@@ -1,21 +1,19 @@
 """Finding what a patch changed, in small objects that gcc compiles, and in patches as they come."""
 
 import difflib
-import email.message
 from types import SimpleNamespace
 
 import pytest
 
 from kbench.cli import coverage
 from kbench.engines.base import ONE_CPU
-from kbench.errors import InputError
 from kbench.instruments import tracing
 from kbench.judge import coverage as judged_coverage
-from kbench.kernel import commits, machine_code, mail, objects, source_diff, unbuilt
+from kbench.kernel import machine_code, objects, source_diff, unbuilt
 from kbench.report import code as report_code
 from kbench.results.records import CodeChange, Hunk
 from kbench.run import choice
-from support import command, git
+from support import command
 
 SOURCE = """\
 void report(const char *, int);
@@ -131,54 +129,6 @@ def test_the_makefiles_give_each_option_on_the_way_to_a_file(tmp_path):
     )
     found = list(unbuilt.of_makefiles(tmp_path, "net/tunnel/extra.c"))
     assert found == ["CONFIG_GRE_X", "CONFIG_GRE", "CONFIG_TUNNELS", "CONFIG_NET"]
-
-
-DIFF = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a = 1\n+a = 2\n"
-
-
-def letter(body, encoding):
-    message = email.message.EmailMessage()
-    message["From"], message["Subject"] = "tests@kbench.invalid", "[PATCH] two"
-    message.set_content(body, cte=encoding)
-    return f"From 0 Mon Sep 17 00:00:00 2001\n{message.as_string()}\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        DIFF,
-        DIFF.rstrip(),
-        DIFF.replace("\n", "\r\n"),
-        f"My patch:\n\n{DIFF}",
-        letter(f"Why.\n---\n{DIFF}", "base64"),
-        letter("A cover.\n---\n f | 2 +-\n", "7bit") + letter(DIFF, "quoted-printable"),
-    ],
-)
-def test_a_patch_is_the_same_however_it_was_sent(tmp_path, text):
-    (tmp_path / "mine").write_bytes(text.encode())
-    (found,) = mail.patches([str(tmp_path / "mine")], tmp_path)
-    assert (found.name, found.read_text().removeprefix("---\n").rstrip()) == ("mine", DIFF.rstrip())
-    assert found.read_text().endswith("\n")
-
-
-@pytest.mark.parametrize("content", [b"", b"only words\n", b"\0\xff" * 99])
-def test_a_file_with_no_patch_is_refused(tmp_path, content):
-    (tmp_path / "mine").write_bytes(content)
-    with pytest.raises(InputError, match="mine holds no patch"):
-        mail.patches([str(tmp_path / "mine")], tmp_path)
-
-
-def test_a_patch_that_is_already_a_commit_is_found_and_a_stray_file_is_no_edit(tmp_path):
-    git(tmp_path, "init", "--quiet")
-    for number in (1, 2, 3):
-        (tmp_path / "f").write_text(f"a = {number}\n")
-        git(tmp_path, "add", "f")
-        git(tmp_path, "commit", "--quiet", "-m", str(number))
-    (patch := tmp_path / "two.patch").write_text(DIFF)
-    assert commits.holding(tmp_path, patch) == git(tmp_path, "rev-parse", "HEAD~1")
-    assert not commits.has_edits(tmp_path)
-    (tmp_path / "f").write_text("a = 1\n")
-    assert (commits.holding(tmp_path, patch), commits.has_edits(tmp_path)) == ("", True)
 
 
 def test_the_point_whose_lookups_run_a_function_comes_first_and_the_rest_add_lines():

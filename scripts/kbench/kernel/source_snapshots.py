@@ -5,7 +5,6 @@ that differ, so kbuild rebuilds only those. The user's repository lends its obje
 and nothing is written to it.
 """
 
-import itertools
 import os
 import re
 import shutil
@@ -28,14 +27,33 @@ _PRODUCTS = "/.config /include/config /include/generated /arch/*/include/generat
 _ONLY_OBJECTS = (
     "--no-tags --no-write-fetch-head --no-auto-gc --no-recurse-submodules --no-filter --refmap="
 )
+_AUTHOR = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "kbench"), ("EMAIL", "merge@kbench.invalid"))
+}
+# The two names of a file have no a/ and b/ if they are equal, or if a rename repeats the first.
+_NO_PREFIX = re.compile(rb"(?m)^diff --git (.+) (?:\1$|.+\n(?:.*\n){1,3}(?:rename|copy) from \1$)")
+_CONTEXT_LINE = re.compile(rb"(?m)^@@ .*\n(?:[-+\\].*\n)*+ ")
+
+
+def _apply(patch: Path) -> list[str | Path]:
+    """Return the `git apply` for a patch, which diff.noprefix or diff.context may have shaped."""
+    content = patch.read_bytes()
+    command: list[str | Path] = ["apply", "--whitespace=nowarn"]
+    if _NO_PREFIX.search(content):
+        command.append("-p0")
+    if not _CONTEXT_LINE.search(content):
+        command.append("--unidiff-zero")
+    return [*command, patch]
 
 
 class Repository:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, object_format: str) -> None:
         self._folder = folder
         if not (folder / "HEAD").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            self._git("none", "init", "--quiet", "--bare")
+            self._git("none", "init", "--quiet", "--bare", f"--object-format={object_format}")
 
     def _git(self, index: str, *args: str | Path, tree: Path | None = None, feed: str = "") -> str:
         env = {
@@ -50,39 +68,98 @@ class Repository:
         command = ["git", "-c", "core.compression=0", "-c", "core.bigFileThreshold=1", *args]
         return process.output(command, os.fsencode(feed), env=env, cwd=tree or self._folder)
 
+    def _users_git(self, folder: Path, *args: str, feed: str = "") -> str:
+        """Run git with the user's history and settings. Any new object is written here."""
+        env = os.environ | _AUTHOR | {"GIT_OBJECT_DIRECTORY": str(self._folder / "objects")}
+        # A partial clone fetches what it lacks, and would then tidy up.
+        quiet = ["-c", "gc.auto=0", "-c", "maintenance.auto=false"]
+        quiet += ["-c", "fetch.negotiationAlgorithm=noop", "-c", "fetch.writeCommitGraph=false"]
+        command: list[str | Path] = ["git", "--no-optional-locks", "-C", folder, *quiet, *args]
+        return process.output(command, os.fsencode(feed), env=env)
+
     def borrow(self, objects: Path) -> None:
         (self._folder / "objects" / "info" / "alternates").write_text(f"{objects}\n")
 
     def complete(self, folder: Path, commit: str) -> None:
         """Fetch what a partial clone lacks of `commit` into this repository, by its settings."""
-        git: list[str | Path] = ["git", "--no-optional-locks", "-C", folder]
-        settings = process.output([*git, "config", "--list"])
+        settings = self._users_git(folder, "config", "--list")
         remotes = re.findall(
             r"^(?:remote\.(.+)\.promisor=true|extensions\.partialclone=(.+))$", settings, re.M
         )
-        env = os.environ | {"GIT_OBJECT_DIRECTORY": str(self._folder / "objects")}
         for remote in map("".join, remotes):
-            walk = process.output(
-                [*git, "rev-list", "--objects", "--no-walk", "--missing=print", commit], env=env
+            walk = self._users_git(
+                folder, "rev-list", "--objects", "--no-walk", "--missing=print", commit
             )
             if missing := re.findall(r"^\?(\w+)", walk, re.MULTILINE):
                 ui.say(
                     f"Fetching {len(missing):,} files that the partial clone lacks, from {remote}"
                 )
-                quiet = [
-                    "-c",
-                    "fetch.negotiationAlgorithm=noop",
-                    "-c",
-                    "fetch.writeCommitGraph=false",
-                ]
-                fetch = [*git, *quiet, "fetch", *_ONLY_OBJECTS.split(), "--stdin", "--", remote]
+                fetch = ["fetch", *_ONLY_OBJECTS.split(), "--stdin", "--", remote]
                 try:
-                    process.output(fetch, "\n".join(missing).encode(), env=env)
+                    self._users_git(folder, *fetch, feed="\n".join(missing))
                 except subprocess.CalledProcessError as error:
                     cause = f"{folder} is a partial clone, and {remote} did not give what it lacks"
                     raise LabError(
                         cause, "Check that `git fetch` works there.", error.stderr
                     ) from error
+
+    def merged(self, folder: Path, commits: Sequence[str]) -> str | None:
+        """Return the snapshot of the user's commits merged, or None if they conflict."""
+        merge = ["merge-tree", "--write-tree", "--allow-unrelated-histories"]
+        ours, snapshot = commits[0], None
+        for theirs in commits[1:]:
+            try:
+                snapshot = self._users_git(folder, *merge, ours, theirs).strip()
+            except subprocess.CalledProcessError as error:
+                if error.returncode == 1:
+                    return None
+                cause = f"git cannot merge {theirs[:12]}, which takes git 2.38 or later"
+                remedy = "Rebase the branch, or judge the range as a whole."
+                raise LabError(cause, remedy, error.stderr) from error
+            record = ["commit-tree", "--no-gpg-sign", "-p", ours, "-p", theirs, snapshot]
+            ours = self._users_git(folder, *record).strip()
+        return snapshot
+
+    def changed_files(self, folder: Path, commits: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Return the new hash of each file that each commit changes. Empty commits are left out."""
+        listing = ["diff-tree", "--stdin", "-r", "-z", "--raw", "--no-renames"]
+        feed = "".join(f"{commit}\n" for commit in commits)
+        fields = iter(self._users_git(folder, *listing, feed=feed).split("\0")[:-1])
+        changed: dict[str, dict[str, str]] = {}
+        files: dict[str, str] = {}
+        for field in fields:
+            if field.startswith(":"):  # It is ":MODE MODE OLD NEW STATUS", and the name follows.
+                files[next(fields)] = field.split()[3]
+            else:
+                files = changed.setdefault(field, {})
+        return changed
+
+    def files_of(self, patch: Path) -> set[str]:
+        """Return the files that a patch reads or writes, or none if git cannot read it."""
+        names = ""
+        for direction in ("--no-reverse", "--reverse"):
+            with suppress(subprocess.CalledProcessError):  # `patched` says what is wrong with it
+                names += self._git("patch", *_apply(patch), "--numstat", "-z", direction)
+        return {line.split("\t", 2)[2] for line in names.split("\0") if line}
+
+    def turns(self, patch: Path, old: str, new: str) -> bool:
+        """Return whether the patch turns its files in the commit `old` into those in `new`."""
+        files = sorted(self.files_of(patch))
+
+        def load(commit: str) -> None:
+            """Put only these files into the index, which is much faster than a whole kernel."""
+            entries = self._git("none", "ls-tree", "-r", "-z", commit, "--", *files)
+            self._git("patch", "read-tree", "--empty")
+            self._git("patch", "update-index", "-z", "--index-info", feed=entries)
+
+        load(old)
+        try:
+            self._git("patch", *_apply(patch), "--cached")
+        except subprocess.CalledProcessError:
+            return False
+        patched = self._git("patch", "ls-files", "--stage")
+        load(new)
+        return patched == self._git("patch", "ls-files", "--stage")
 
     def take(self, folder: Path, head: str | None, excludes: Sequence[Path] = ()) -> str:
         """Snapshot a user's folder: `head`'s files as they are now, and new ones not ignored."""
@@ -102,11 +179,7 @@ class Repository:
 
         They are added to a copy of the index: were this cut short, `check_out` would delete them.
         """
-        names = ""
-        for patch, direction in itertools.product(patches, ("--no-reverse", "--reverse")):
-            with suppress(subprocess.CalledProcessError):  # `patched` says what is wrong with it
-                names += self._git("patch", "apply", "--numstat", "-z", direction, patch)
-        files = (line.split("\t", 2)[2] for line in names.split("\0") if line)
+        files = sorted({name for patch in patches for name in self.files_of(patch)})
         feed = "".join(f"{name}\0" for name in files if (source / name).is_file())
         self._git("adopted", "read-tree", self._git("source", "write-tree").strip())
         self._git("adopted", "update-index", "-z", "--add", "--stdin", tree=source, feed=feed)
@@ -118,7 +191,7 @@ class Repository:
         self._git("patch", "read-tree", snapshot)
         for patch in patches:
             try:
-                self._git("patch", "apply", "--cached", "--whitespace=nowarn", patch)
+                self._git("patch", *_apply(patch), "--cached")
             except subprocess.CalledProcessError as error:
                 raise InputError(
                     f"the patch {patch.name} does not apply",

@@ -7,7 +7,8 @@ import re
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from kbench.errors import InputError
 from kbench.host import paths, process
 from kbench.host.paths import digest
 from kbench.kernel import apt, debian, kernel_org, spec
+from kbench.kernel.source_snapshots import Repository
 from kbench.kernel.workspace import Workspace
 
 
@@ -129,28 +131,75 @@ def _excludes(folder: Path) -> list[Path]:
     return [file for file in files if file.is_file()]
 
 
-def _tree(folder: Path, revision: str) -> Source:
-    _require_kernel(folder, folder)
-    versioned = (folder / ".git").exists()
-    if revision and not versioned:
-        raise InputError(f"{folder} is not a git repository", f"Leave out @{revision}.")
-    head = commit_of(folder, revision or "HEAD") if versioned else None
-    workspace = Workspace(digest(str(folder)))
+def tree_of(folder: Path, commit: str) -> str:
+    """Return a commit's git tree, which a partial clone need not fetch for this."""
+    return git(folder, "cat-file", "commit", commit).split()[1]  # Its first line is "tree ID".
+
+
+def at_commits(folder: Path, commits: Sequence[str]) -> str:
+    """Return the source that is one commit, or the merge of several. Each is a whole hash."""
+    return f"{folder}@{'+'.join(commits)}"
+
+
+def _merged_in(revision: str) -> list[str]:
+    """Return the commits of a revision that `at_commits` wrote, or else the revision alone."""
+    if re.fullmatch(r"[0-9a-f]{40,}(\+[0-9a-f]{40,})+", revision):
+        return revision.split("+")
+    return [revision]
+
+
+def _workspace(folder: Path) -> Workspace:
+    """Return a git tree's workspace. A repository cannot change its object format."""
+    object_format = git(folder, "rev-parse", "--show-object-format")
+    if object_format == Workspace.object_format:
+        return Workspace(digest(str(folder)))
+    return Workspace(digest(str(folder), object_format), object_format)
+
+
+@contextmanager
+def borrowed(folder: Path) -> Iterator[Repository]:
+    """Lock a git tree's workspace, and yield its repository, which sees the tree's objects."""
+    workspace = _workspace(folder)
     with workspace.locked(f"taking a snapshot of {folder}"):
         repository = workspace.repository()
-        if not head:
-            snapshot = repository.take(folder, None)
-            return _Tree(folder.name, snapshot, f"snapshot {snapshot[:12]}", workspace)
         repository.borrow(folder / git(folder, "rev-parse", "--git-path", "objects"))
-        committed = git(folder, "cat-file", "commit", head).split()[1]  # its first line: "tree ID"
-        repository.complete(folder, head)
-        snapshot = committed if revision else repository.take(folder, head, _excludes(folder))
+        yield repository
+
+
+def _unversioned(folder: Path) -> Source:
+    workspace = Workspace(digest(str(folder)))
+    with workspace.locked(f"taking a snapshot of {folder}"):
+        snapshot = workspace.repository().take(folder, None)
+    return _Tree(folder.name, snapshot, f"snapshot {snapshot[:12]}", workspace)
+
+
+def _tree(folder: Path, revision: str) -> Source:
+    _require_kernel(folder, folder)
+    if not (folder / ".git").exists():
+        if revision:
+            raise InputError(f"{folder} is not a git repository", f"Leave out @{revision}.")
+        return _unversioned(folder)
+    heads = [commit_of(folder, name) for name in _merged_in(revision or "HEAD")]
+    *others, head = heads
+    with borrowed(folder) as repository:
+        for own in heads:
+            repository.complete(folder, own)
+        if others:
+            snapshot = repository.merged(folder, heads)
+        elif revision:
+            snapshot = tree_of(folder, head)
+        else:
+            snapshot = repository.take(folder, head, _excludes(folder))
+    if not snapshot:
+        raise InputError(f"the commits {revision} conflict", "Merge them, and name the merge.")
     subject = git(folder, "log", "-1", "--no-show-signature", "--format=%s", head)
     commit = f'{head[:12]} ("{subject}")'
-    if snapshot != committed:
+    if others:
+        commit += f" merged with {' and '.join(other[:12] for other in others)}"
+    elif snapshot != tree_of(folder, head):
         commit += " with uncommitted changes"
     name = f"{folder.name}@{revision}" if revision else folder.name
-    return _Tree(name, snapshot, commit, workspace)
+    return _Tree(name, snapshot, commit, _workspace(folder))
 
 
 @functools.cache
@@ -188,7 +237,7 @@ def _tree_and_revision(text: str) -> tuple[Path, str] | None:
 def version(text: str) -> list[int]:
     """Return a source's series, such as [6, 12], or [] if it does not say. Nothing is fetched."""
     if tree := _tree_and_revision(text.removeprefix("built:")):
-        folder, revision = tree
+        folder, revision = tree[0], _merged_in(tree[1])[0]
         try:
             makefile = next(folder.glob("source/Makefile"), folder / "Makefile")
             top = git(folder, "show", f"{revision}:Makefile") if revision else makefile.read_text()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from kbench import ui
 from kbench.errors import InputError
-from kbench.kernel import commits, mail, ready, sources
+from kbench.host import paths
+from kbench.kernel import applied, commits, ranges, ready, sources
 from kbench.kernel.spec import Spec
 
 _OUTSIDE = "Change to one, or give patch files and the --kernel that they apply to."
@@ -24,7 +25,7 @@ def _of_commits(word: str, kernel: Spec, each: bool) -> Subject:
     if not word and commits.has_edits(tree):
         ui.say("Judging the uncommitted changes")
         return Subject(commits.against(tree, "HEAD", kernel, ("HEAD", "the patch")), [])
-    span = word if ".." in word else f"{word or 'HEAD'}~1..{word or 'HEAD'}"
+    span = word if ".." in word else ranges.of_commit(tree, word or ranges.last_change(tree))
     ui.say(f"Judging {span}")
     return Subject(commits.series(tree, span, kernel, each), [span])
 
@@ -39,14 +40,30 @@ def _require_commit(word: str) -> None:
 
 
 def _of_patches(words: list[str], kernel: Spec, each: bool, folder: Path) -> Subject:
+    from kbench.kernel import mail  # It imports b4, which is slow to load.
+
     patches = mail.patches(words, folder)
-    if not kernel.source:
-        tree = commits.tree_at("", "Change to one, or name the kernel to patch with --kernel.")
+    if not kernel.source or (paths.typed(kernel.source) / ".git").exists():
+        remedy = "Change to one, or name the kernel to patch with --kernel."
+        tree = commits.tree_at(kernel.source, remedy)
         # b4 checks each patch of a branch from the branch's tip.
-        if not patches[1:] and (commit := commits.holding(tree, patches[0])):
-            return _of_commits(commit[:12], kernel, each)
+        if found := [commit[:12] for commit in applied.as_commits(tree, patches)]:
+            return _of_commits(f"{found[0]}~1..{found[-1]}", kernel, each)
         kernel = replace(kernel, source=str(tree))
+        if commits.has_edits(tree) and applied.as_edits(tree, patches):
+            ui.say("The tree has that among its uncommitted changes, so it is judged on HEAD")
+            kernel = replace(kernel, source=f"{tree}@{sources.commit_of(tree, 'HEAD')}")
     return Subject(commits.patched(kernel, patches, each), [Path(word).name for word in words])
+
+
+def _options(kernel: Spec, each: bool) -> list[str]:
+    named = kernel.changes
+    if kernel.source and not sources.is_local(kernel.source):
+        named = [kernel.source, *named]
+    options = ["--kernel", ",".join(named)] if named else []
+    if each:
+        options.append("--each")
+    return options
 
 
 def find(words: list[str], kernel: Spec, each: bool, folder: Path) -> Subject:
@@ -58,6 +75,4 @@ def find(words: list[str], kernel: Spec, each: bool, folder: Path) -> Subject:
         found = _of_patches(words, kernel, each, folder)
     else:
         found = _of_commits("".join(words), kernel, each)
-    public = [kernel.source] if kernel.source and not sources.is_local(kernel.source) else []
-    named = ",".join(public + kernel.changes)
-    return replace(found, words=found.words + ["--kernel", named] * bool(named) + ["--each"] * each)
+    return replace(found, words=found.words + _options(kernel, each))

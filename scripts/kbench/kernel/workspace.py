@@ -25,6 +25,7 @@ def _users(path: Path) -> int:
 @dataclass(frozen=True)
 class Workspace:
     name: str
+    object_format: str = "sha1"  # that of the repository whose objects it borrows
 
     @property
     def folder(self) -> Path:
@@ -35,7 +36,7 @@ class Workspace:
         return self.folder / "source"
 
     def repository(self) -> Repository:
-        return Repository(self.folder / "git")
+        return Repository(self.folder / "git", self.object_format)
 
     def lock(self) -> filelock.BaseFileLock:
         """Return the lock that guards the workspace, and the cached kernels built in it."""
