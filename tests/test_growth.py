@@ -5,7 +5,7 @@ import pytest
 import invented
 from kbench.errors import InputError
 from kbench.judge import compare
-from kbench.judge.exit_status import Gate
+from kbench.judge.ruling import Gate
 from kbench.report import findings, formats
 from kbench.results import checks, summary
 from kbench.scenarios import catalogue

@@ -16,7 +16,7 @@ from kbench.engines.uml import Uml
 from kbench.errors import InputError
 from kbench.host import process
 from kbench.judge import compare
-from kbench.judge.exit_status import Gate
+from kbench.judge.ruling import Gate
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from kbench.protocol import RUNNING

@@ -7,7 +7,7 @@ import pytest
 import invented
 from invented import value
 from kbench.judge import compare
-from kbench.judge.exit_status import Gate
+from kbench.judge.ruling import Gate
 from kbench.report import formats, show
 from kbench.results import metrics, store
 from support import kbench

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 import invented
 from kbench.errors import InputError
 from kbench.judge import compare
-from kbench.judge.exit_status import Gate
+from kbench.judge.ruling import Gate
 from kbench.report import formats, show
 from kbench.results import checks, store
 from support import ROOT, kbench

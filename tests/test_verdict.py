@@ -12,7 +12,7 @@ import invented
 from invented import value
 from kbench.judge import compare
 from kbench.judge.change import SAME, UNJUDGED
-from kbench.judge.exit_status import Gate
+from kbench.judge.ruling import Gate
 from kbench.report import formats, show
 from kbench.results import metrics, store
 from kbench_plot import draw

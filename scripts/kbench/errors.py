@@ -55,6 +55,15 @@ class KernelError(LabError):
     """One kernel does not build or boot; another might."""
 
 
+class BuildError(KernelError):
+    """The compiler or the linker refuses a kernel's own source. `first_error` is what it said."""
+
+    def __init__(self, cause: str, first_error: str, detail: str) -> None:
+        super().__init__(cause, "Mend the source; an old kernel may need an older cc=.", detail)
+        self.first_error = first_error
+        self.args = (cause, first_error, detail)
+
+
 def unknown(what: str, word: object, known: Iterable[str]) -> InputError:
     """Return the error for a word that is not in `known`, suggesting the nearest if one is near."""
     names = list(known)

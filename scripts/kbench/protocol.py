@@ -14,7 +14,8 @@ OUTPUT = "output"  # of the user's script that ran last
 # To take a turn, a lab adds a line to ASKS, and waits for the file GO with that line's number.
 ASKS, GO = "asks", "go-"
 # The QEMU plugin writes these, from outside.
-COUNTS, PROGRESS = "counts", "progress"
+COUNTS, PROGRESS, PULSE = "counts", "progress", "pulse"
+BEGUN = "The lab begins."  # on the console, after all that booting printed
 
 BPF_FUNCTION = "bpf_fib_lookup"  # the one lookup that is not the module's
 
@@ -95,6 +96,7 @@ class Readings(TypedDict):
     max_size: list[int]  # of IPv6: the kernel's own limit, and what counts against it
     lookups: list[Figures]
     operations: dict[str, Cost]
+    left_over: dict[str, int] | None  # what a counted lab's kernel holds once the namespace is gone
 
 
 class Error(TypedDict):
@@ -103,3 +105,4 @@ class Error(TypedDict):
     route: int | None  # the one that the kernel refused
     unavailable: bool  # the cause is why this kernel cannot have the point
     wrong: bool  # the cause is a wrong answer
+    alarm: bool  # the cause is a line of the kernel's log

@@ -1,8 +1,6 @@
 """Assembles the commands, and is the one place where failures become exit statuses."""
 
-import subprocess
 import sys
-import traceback
 from collections.abc import Callable
 
 import typer
@@ -20,7 +18,6 @@ from kbench.cli import (
     system,
     verdict,
 )
-from kbench.errors import KbenchError, LabError
 from kbench.host import process
 
 _STOP_BISECTION = 128
@@ -69,11 +66,8 @@ def _run() -> int:
 def _status(interrupted: Callable[[], bool]) -> int:
     try:
         return _run()
-    except (KbenchError, OSError, subprocess.CalledProcessError) as error:
+    except Exception as error:  # left to Python, a bug would exit 1, which means a regression
         failure = process.explained(error)
-    except Exception:
-        # Left to Python this would exit 1, which means a regression.
-        failure = LabError("kbench has a bug", "Please report it.", traceback.format_exc())
     if interrupted():  # and a library has made another error of that
         raise KeyboardInterrupt
     ui.report(failure)

@@ -3,24 +3,24 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 from typer import Argument, Exit, Option
 
 from kbench import ui
 from kbench.cli import options, results
+from kbench.cli.verdict import always_a_verdict
 from kbench.errors import InputError, LabError
 from kbench.host import paths
 from kbench.results.records import Mode
 
 if TYPE_CHECKING:
-    from kbench.judge.compare import Comparison
-    from kbench.judge.exit_status import Gate
+    from kbench.judge.ruling import Gate
     from kbench.kernel.subject import Subject
-    from kbench.report.brief import Brief
-    from kbench.results.records import Manifest
     from kbench.run.plan import Options
     from kbench.run.request import Request
     from kbench.run.runner import Prepared
@@ -55,37 +55,26 @@ def _prepared(
     return made, runner.prepare(made)
 
 
-def _measure(made: "Request", prepared: "Prepared") -> tuple["Manifest", Path | None]:
-    """Return the kernels' manifest, and the run's folder unless there was nothing to measure."""
+def _measure(made: "Request", prepared: "Prepared") -> Path:
+    """Boot every point that reaches the change, which may be none, and return the run's folder."""
     from kbench.kernel.source_diff import MAX_FILES
     from kbench.run import choice, runner
 
-    manifest, kernels = prepared.manifest, prepared.kernels
-    if len(manifest.code) < len(kernels) - 1:
+    manifest = msgspec.structs.replace(prepared.manifest, chose_points=True)
+    if len(manifest.code) < len(prepared.kernels) - 1:
         cause = f"that changes over {MAX_FILES:,} files, which is the limit"
         raise InputError(cause, "Compare two versions with `kbench run --kernel A --kernel B`.")
-    if not (prepared.left_out or any(change.changes_code for change in manifest.code)):
-        return manifest, None
-    outcome = runner.boot(made, prepared, choice.stages)
+    points = choice.reaching(made.plan.points, manifest)
+    made = replace(made, plan=replace(made.plan, points=points))
+    outcome = runner.boot(made, replace(prepared, manifest=manifest))
     ui.say(f"Results: {outcome.folder}")
     outcome.require_pair()
-    return manifest, outcome.folder
+    return outcome.folder
 
 
 def _quoted(word: str) -> str:
     """Quote a word for a shell, which leaves a revision's ~ and ^ alone."""
     return word if re.fullmatch(r"\w[\w~^./-]*", word, re.ASCII) else shlex.quote(word)
-
-
-def _json(
-    said: "Brief", manifest: "Manifest", comparison: "Comparison | None", gate: "Gate"
-) -> str:
-    from kbench.report import formats
-
-    document = formats.document(comparison, gate) if comparison else formats.unmeasured(manifest)
-    folder = str(comparison.runs[0].folder) if comparison else None
-    own = {"conclusion": said.conclusion, "status": said.status, "run": folder}
-    return json.dumps(document | own, indent=1)
 
 
 def check(
@@ -129,44 +118,45 @@ def check(
 ) -> None:
     """Judge a patch: count the work that runs its code, before and after.
 
-    The exit status is 1 if a cost got worse, or if an answer was wrong. Otherwise it is 3 if none
-    of the changed code ran or something could not be judged, and 0 only if everything was.
+    The exit status is 1 if the patched kernel is broken or wrong, or if a cost got worse. Otherwise
+    it is 3 if some changed code did not run or could not be judged, and 0 only if all of it was.
     """
     from kbench.judge import compare
-    from kbench.judge.exit_status import Gate
+    from kbench.judge.ruling import Gate
     from kbench.kernel import spec
     from kbench.kernel.subject import find
     from kbench.report import brief, brief_formats, formats
     from kbench.run import plan
 
-    least, gate = options.fraction(threshold), Gate.parse(metric)
-    own = None
-    if scenarios or setup or script:
-        own = plan.Options(scenarios or (), sizes=sizes, setup=setup, script=script)
-    elif sizes:
-        raise InputError("--sizes is for your own work", "Add --script or --scenario, or drop it.")
     # b4 takes any line on standard error for a failure.
-    with ui.silenced(form is Format.B4), paths.scratch() as scratch:
+    with always_a_verdict(form), ui.silenced(form is Format.B4), paths.scratch() as scratch:
+        least, gate = options.fraction(threshold), Gate.parse(metric)
+        own = None
+        if scenarios or setup or script:
+            own = plan.Options(scenarios or (), sizes=sizes, setup=setup, script=script)
+        elif sizes:
+            remedy = "Add --script or --scenario, or drop it."
+            raise InputError("--sizes is for your own work", remedy)
         subject = find(words or [], spec.parse(kernel), each, scratch)
         mode = Mode.SERIES if each else Mode.CHECK
-        manifest, folder = _measure(*_prepared(subject, own, mode, gate, output))
-        comparison = compare.within(results.load(folder), least) if folder else None
-    files = [*(("--scenario", name) for name in scenarios or ()), ("--setup", setup)]
-    files += [("--script", script), ("--sizes", sizes)]
-    more = [word for option, name in files if name for word in (option, Path(name).name)]
-    more += ["--metric", metric] * bool(metric) + ["--threshold", threshold] * (threshold != "1")
-    command = " ".join(["kbench", "check", *map(_quoted, [*subject.words, *more])])
-    if comparison:
+        folder = _measure(*_prepared(subject, own, mode, gate, output))
+        comparison = compare.within(results.load(folder, for_verdict=True), least)
+        files = [*(("--scenario", name) for name in scenarios or ()), ("--setup", setup)]
+        files += [("--script", script), ("--sizes", sizes)]
+        more = [word for option, name in files if name for word in (option, Path(name).name)]
+        more += ["--metric", metric] if metric else []
+        more += ["--threshold", threshold] if threshold != "1" else []
+        command = " ".join(["kbench", "check", *map(_quoted, [*subject.words, *more])])
         said = brief.brief(comparison, gate, command, whole=verbose)
-    else:
-        said = brief.unmeasured(manifest, command)
-    if form is Format.JSON:
-        print(_json(said, manifest, comparison, gate))
-    elif form is Format.B4:
-        print(brief_formats.for_b4(said), end="")
-    else:
-        is_text = form is Format.TEXT
-        print(brief_formats.as_text(said) if is_text else brief_formats.as_markdown(said))
-        if verbose and comparison:
-            print(f"\n{(formats.as_text if is_text else formats.as_markdown)(comparison, gate)}")
+        if form is Format.JSON:
+            print(json.dumps(formats.document(comparison, gate) | {"run": str(folder)}, indent=1))
+        elif form is Format.B4:
+            print(brief_formats.for_b4(said), end="")
+        else:
+            is_text = form is Format.TEXT
+            print(brief_formats.as_text(said) if is_text else brief_formats.as_markdown(said))
+            if verbose:
+                print(
+                    f"\n{(formats.as_text if is_text else formats.as_markdown)(comparison, gate)}"
+                )
     raise Exit(said.status)

@@ -27,12 +27,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
-def load(folder: Path) -> "Run":
+def load(folder: Path, for_verdict: bool = False) -> "Run":
     """Read a run, and print a warning for each reason to doubt it."""
     from kbench.results import checks, store
 
-    run = store.read(folder)
-    for warning in checks.warnings(run):
+    run = store.read(folder, for_verdict)
+    for warning in checks.warnings(run) if run.points else ():
         ui.warn(warning)
     return run
 

@@ -1,5 +1,7 @@
 """The commands that judge kernels: compare and bisect."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,12 +12,13 @@ from kbench import ui
 from kbench.cli import options, results
 from kbench.cli.run import engine_for, measure
 from kbench.errors import InputError, KernelError
+from kbench.host import process
 from kbench.results.records import Mode
 
 if TYPE_CHECKING:
     from kbench.engines.base import Engine
     from kbench.judge.compare import Comparison
-    from kbench.judge.exit_status import Gate
+    from kbench.judge.ruling import Gate
 
 SKIP_COMMIT = 125  # to git bisect run
 
@@ -54,6 +57,21 @@ def _engine(name: str) -> "Engine":
         name = "auto" if obstacle else "icount"
         ui.say(f"Not counting instructions: {obstacle.cause}" if obstacle else "Engine: icount")
     return choose.choose(name)
+
+
+@contextmanager
+def always_a_verdict(form: str) -> Iterator[None]:
+    """Print a verdict for a failure too, so that a program can always read the output."""
+    try:
+        yield
+    except Exception as error:
+        from kbench.report import formats
+
+        failure = process.explained(error)
+        print(formats.failure(failure, form))
+        if form == "b4":  # which takes any line on standard error for a failed patch
+            raise Exit(failure.status) from error
+        raise
 
 
 def _conclude(comparison: "Comparison", gate: "Gate", form: Format) -> int:
@@ -104,46 +122,60 @@ def compare(
 ) -> None:
     """Say what changed between the kernels of a run, between two runs, or between a run's cases.
 
-    The exit status is 1 if a cost got worse, or if the new kernel gave a wrong answer. Otherwise
+    The exit status is 1 if the new kernel is broken or wrong, or if a cost got worse. Otherwise
     it is 3 if something could not be judged, and 0 only if everything was.
     """
     from kbench.judge import compare
-    from kbench.judge.exit_status import Gate
+    from kbench.judge.ruling import Gate
 
-    least, gate = options.fraction(threshold), Gate.parse(metric)
-    words = folders or []
-    if series:
-        from kbench.kernel import commits
-        from kbench.run import plan, request
-        from kbench.run.harness import Harness
+    with always_a_verdict(form):
+        least, gate = options.fraction(threshold), Gate.parse(metric)
+        words = folders or []
+        if series:
+            from kbench.kernel import commits
+            from kbench.run import plan, request
+            from kbench.run.harness import Harness
 
-        specs = commits.series(commits.tree_at(), series, commits.only_changes(changes))
-        asked = plan.Options(
-            words, suite, routes or (), sizes, "", patterns, "", seed, setup, script
+            specs = commits.series(commits.tree_at(), series, commits.only_changes(changes))
+            asked = plan.Options(
+                words, suite, routes or (), sizes, "", patterns, "", seed, setup, script
+            )
+            harness = Harness(_engine(engine_for(engine, cluster)))
+            made = request.make(asked, harness, specs, Mode.SERIES, repeat=repeat, output=output)
+            gate.require_measured(harness.measures, harness.engine.name)
+            outcome = measure(made, cluster)
+            ui.say(f"Results: {outcome.folder}")
+            outcome.require_pair()
+            words = [str(outcome.folder)]
+        elif any(
+            [
+                changes,
+                engine,
+                suite,
+                routes,
+                sizes,
+                patterns,
+                setup,
+                script,
+                repeat,
+                output,
+                cluster,
+            ]
+        ):
+            raise InputError(
+                "these options apply only with --series", "To measure kernels, use `kbench run`."
+            )
+        if len(words) not in (1, 2):
+            raise InputError(
+                "compare takes the folder of one run, or those of two",
+                "To measure and compare commits, use --series BASE..HEAD.",
+            )
+        runs = [results.load(Path(word), for_verdict=True) for word in words]
+        comparison = (
+            compare.between(runs[0], runs[1], least) if runs[1:] else compare.within(runs[0], least)
         )
-        harness = Harness(_engine(engine_for(engine, cluster)))
-        made = request.make(asked, harness, specs, Mode.SERIES, repeat=repeat, output=output)
-        gate.require_measured(harness.measures, harness.engine.name)
-        outcome = measure(made, cluster)
-        ui.say(f"Results: {outcome.folder}")
-        outcome.require_pair()
-        words = [str(outcome.folder)]
-    elif any(
-        [changes, engine, suite, routes, sizes, patterns, setup, script, repeat, output, cluster]
-    ):
-        raise InputError(
-            "these options apply only with --series", "To measure kernels, use `kbench run`."
-        )
-    if len(words) not in (1, 2):
-        raise InputError(
-            "compare takes the folder of one run, or those of two",
-            "To measure and compare commits, use --series BASE..HEAD.",
-        )
-    runs = [results.load(Path(word)) for word in words]
-    comparison = (
-        compare.between(runs[0], runs[1], least) if runs[1:] else compare.within(runs[0], least)
-    )
-    raise Exit(_conclude(comparison, gate, form))
+        status = _conclude(comparison, gate, form)
+    raise Exit(status)
 
 
 def bisect(
@@ -163,12 +195,12 @@ def bisect(
 ) -> None:
     """Compare the kernel tree that you are in with the commit GOOD, for `git bisect run`.
 
-    The exit status is 0 if the tree is no worse, 1 if it is worse or gives a wrong answer, and 125
-    if it cannot be judged. A failure of GOOD or of this machine gives 128, which stops the
-    bisection.
+    The exit status is 0 if the tree is no worse, 1 if it is worse, wrong or broken, and 125 if it
+    does not build or cannot be judged. A failure of GOOD or of this machine gives 128, which stops
+    the bisection.
     """
     from kbench.judge import compare
-    from kbench.judge.exit_status import NOT_JUDGED, Gate
+    from kbench.judge.ruling import NOT_JUDGED, Gate
     from kbench.kernel import commits
     from kbench.results import summary
     from kbench.run import plan, request, runner
@@ -201,5 +233,7 @@ def bisect(
     wrong = (point.kernel for point in outcome.points if point.wrong)
     if good_label in {*outcome.left_out, *outcome.failed_points, *wrong}:
         outcome.require_whole()
-    status = _conclude(compare.within(results.load(outcome.folder), least), gate, Format.TEXT)
+    status = _conclude(
+        compare.within(results.load(outcome.folder, for_verdict=True), least), gate, Format.TEXT
+    )
     raise Exit(SKIP_COMMIT if status == NOT_JUDGED else status)

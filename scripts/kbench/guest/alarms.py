@@ -20,6 +20,10 @@ def _taints() -> int:
     return int(Path("/proc/sys/kernel/tainted").read_text()) & _ALARMING_TAINTS
 
 
+class Alarmed(Failure):
+    """The kernel complained."""
+
+
 class Watch:
     """A taint is set once and for all, so only the log shows a kernel's second warning."""
 
@@ -35,16 +39,23 @@ class Watch:
             except BlockingIOError:
                 return ""
             except BrokenPipeError:
-                return "more than its log holds, so that a warning may be lost"
+                raise Failure(
+                    "the kernel logged more than its log holds, so a warning may be lost"
+                ) from None
             except OSError as error:
                 if error.errno != errno.EINVAL:
                     raise
                 # Before 3.5 the log cannot be read in this way, which leaves only the taints.
-                return "a warning at boot, which would hide any other" * bool(self._taints)
+                if self._taints:
+                    raise Failure(
+                        "the kernel logged a warning at boot, which would hide any other"
+                    ) from None
+                return ""
             if found := _ALARM.match(record):
-                return f"a warning or an oops: {found[1].decode(errors='replace')}"
+                return found[1].decode(errors="replace")
 
     def check(self) -> None:
-        tainted = "a warning or an oops" * (_taints() != self._taints)
-        if alarm := self._first_alarm() or tainted:
-            raise Failure(f"during the measurement, the kernel logged {alarm}")
+        if alarm := self._first_alarm():
+            raise Alarmed(alarm)
+        if _taints() != self._taints:
+            raise Alarmed("the kernel has tainted itself")

@@ -74,10 +74,10 @@ class Lab:
             max_size=[],
             lookups=[],
             operations={},
+            left_over=None,
         )
-        self._build_network()
 
-    def _build_network(self) -> None:
+    def build_network(self) -> None:
         sysctls = Sysctls(self.job["sysctls"], self.job["shared"])
         netlink.patient = self.family == "ipv6" and "long_sends" in self.missing
         if not self.job["shared"]:

@@ -1,16 +1,17 @@
 """Performing a job: the controls, and then each of its steps."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kbench.guest import controls, lookups, operation, pmtu, scripts, table, work
+from kbench.guest import alarms, controls, lookups, operation, pmtu, scripts, table, teardown, work
 from kbench.guest.lab import Lab, Unavailable
 from kbench.guest.listeners import Listeners
 from kbench.linux import Failure, Wrong, namespaces, netlink, procfs
-from kbench.protocol import ERROR, SYMBOLS, Error, Step
+from kbench.protocol import BEGUN, ERROR, SYMBOLS, Error, Step
 
 _WORK: dict[str, Callable[..., work.Work]] = {
     action.__name__: action
@@ -65,12 +66,13 @@ def _expect(lab: Lab, count: Step, wanted: int, what: str, since: str, at_least:
 
 
 def _in_each_namespace(lab: Lab, count: int, step: Step) -> None:
-    home = work.open_namespace()
+    home = namespaces.open_own()
     for fd in range(work.FIRST_NAMESPACE_FD, work.FIRST_NAMESPACE_FD + count):
         lab.beat()
         namespaces.enter(fd)
         _perform(lab, step)
     namespaces.enter(home)
+    os.close(home)
 
 
 def _listen(lab: Lab, count: int) -> None:
@@ -104,15 +106,18 @@ _ACTIONS: dict[str, Callable[..., object]] = {
 def _measure(lab: Lab) -> None:
     if SYMBOLS in lab.job["artifacts"]:
         (lab.out / SYMBOLS).write_bytes(Path("/proc/kallsyms").read_bytes())
-    controls.measure(lab)
-    for step in lab.job["steps"]:
-        _perform(lab, step)
+    with teardown.afterwards(lab):
+        lab.build_network()
+        controls.measure(lab)
+        for step in lab.job["steps"]:
+            _perform(lab, step)
     lab.alarms.check()
     lab.write_readings()
 
 
 def main() -> None:
     inputs, out = map(Path, sys.argv[1:])
+    print(BEGUN, flush=True)
     try:
         _measure(Lab(inputs, out))
     except (Failure, OSError, MemoryError) as failure:
@@ -123,5 +128,6 @@ def main() -> None:
             "route": refused.index if refused else None,
             "unavailable": isinstance(failure, Unavailable),
             "wrong": isinstance(failure, Wrong),
+            "alarm": isinstance(failure, alarms.Alarmed),
         }
         (out / ERROR).write_text(json.dumps(error))

@@ -136,25 +136,22 @@ def sleep(lab: Lab, seconds: float) -> Work:
     return timed(lab, partial(time.sleep, seconds))
 
 
-def open_namespace() -> int:
-    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
-
-
 def create_namespaces(lab: Lab, count: int, messages: list[str], file: str) -> Work:
     most = max(FIRST_NAMESPACE_FD + count, *resource.getrlimit(resource.RLIMIT_NOFILE))
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    batches, routes, home = netlink.batches(messages), lab.input(file), open_namespace()
+    batches, routes, home = netlink.batches(messages), lab.input(file), namespaces.open_own()
 
     def do() -> None:
         for fd in range(FIRST_NAMESPACE_FD, FIRST_NAMESPACE_FD + count):
             namespaces.enter()
-            os.dup2(opened := open_namespace(), fd)
+            os.dup2(opened := namespaces.open_own(), fd)
             os.close(opened)
             with netlink.connect() as sock:
                 for batch in batches:
                     netlink.send(sock, batch)
                 netlink.send_all(sock, routes, lab.beat)
         namespaces.enter(home)
+        os.close(home)
 
     return timed(lab, do)
 

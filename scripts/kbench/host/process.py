@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -104,7 +105,7 @@ def move(pid: int, cpu: int) -> None:
                 move(int(child), cpu)
 
 
-def explained(error: KbenchError | OSError | subprocess.CalledProcessError) -> KbenchError:
+def explained(error: Exception) -> KbenchError:
     """Return `error` as a KbenchError, with a general remedy if a tool or the system failed."""
     if isinstance(error, subprocess.CalledProcessError):
         remedy = "`kbench doctor` may say why."
@@ -113,7 +114,11 @@ def explained(error: KbenchError | OSError | subprocess.CalledProcessError) -> K
         place = f"{error.filename}: " if error.filename else ""
         remedy = "Check that there is room and permission; `kbench cache prune` frees space."
         return LabError(f"{place}{error.strerror or error}", remedy)
-    return error
+    if isinstance(error, KbenchError):
+        return error
+    return LabError(
+        "kbench has a bug", "Please report it.", "".join(traceback.format_exception(error))
+    )
 
 
 def tail(log: Path, lines: int = 25) -> str:

@@ -54,7 +54,8 @@ def shares(ran: Iterable[Instruction], places: set[str]) -> dict[str, float]:
     """Return, for each of the places that ran, the share of its instructions that did.
 
     One instruction proves little, since the compiler also files some under a nearby line. A line
-    that was inlined several times gets the share of its best copy.
+    that was inlined several times gets the share of its best copy. One whose own call or loop
+    never ran gets a share of 0, however much else of it did.
     """
     found: dict[str, float] = {}
     seen: dict[tuple[str, Definition], set[int]] = defaultdict(set)
@@ -63,21 +64,26 @@ def shares(ran: Iterable[Instruction], places: set[str]) -> dict[str, float]:
             found[instruction.symbol] = 1
         if any(frame.place in places for frame in instruction.frames):
             seen[instruction.symbol, instruction.function].add(instruction.offset)
-    every = {
-        (function, offset): offset in own
-        for (symbol, function), own in seen.items()
-        for offset in own | _code(function.file).items[symbol].runnable()
-    }
+    every: dict[tuple[Definition, int], bool] = {}
+    unbounded: dict[tuple[Definition, int], str] = {}
+    for (symbol, function), own in seen.items():
+        item = _code(function.file).items[symbol]
+        every |= {(function, offset): offset in own for offset in own | item.runnable()}
+        unbounded |= {(function, offset): text for offset, text in item.unbounded().items()}
     frames = objects.frames(every)
     copies = defaultdict(list)
+    calls: dict[tuple[str, str], bool] = defaultdict(bool)  # whether a place's call or loop ran
     for (function, offset), has_run in every.items():
         for depth, frame in enumerate(stack := frames[function, offset]):
             if frame.place in places:
                 copies[frame.place, function, tuple(stack[depth + 1 :])].append(has_run)
-    for (place, *_), own in copies.items():
-        if any(own):
-            found[place] = max(found.get(place, 0), round(sum(own) / len(own), _DECIMALS))
-    return found
+        if stack and (function, offset) in unbounded:
+            calls[stack[0].place, unbounded[function, offset]] |= has_run
+    for (place, *_), runs in copies.items():
+        if any(runs):
+            found[place] = max(found.get(place, 0), round(sum(runs) / len(runs), _DECIMALS))
+    skipped = {place for (place, _), has_run in calls.items() if not has_run}
+    return found | dict.fromkeys(skipped & found.keys(), 0)
 
 
 def _lines(

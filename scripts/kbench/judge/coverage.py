@@ -12,7 +12,7 @@ _LEAST_SHARE = 0.5  # of a line's instructions, for it to count as run
 class Coverage:
     code: CodeChange
     ran: set[str] | None  # the places, or None if the plugin did not see all the work
-    grazed: set[str] = field(default_factory=set)  # those of which too little ran
+    partly_run: set[str] = field(default_factory=set)  # those of which too little ran
     entered: set[str] = field(default_factory=set)  # the functions of which any line ran
 
     @property
@@ -20,11 +20,11 @@ class Coverage:
         """Return the places that never ran, for each function that has any."""
         if self.ran is None:
             return {}
-        return self._among(self.code.places - self.ran - self.grazed)
+        return self._among(self.code.places - self.ran - self.partly_run)
 
     @property
     def hardly_ran(self) -> dict[str, list[str]]:
-        return self._among(self.grazed)
+        return self._among(self.partly_run)
 
     def _among(self, places: set[str]) -> dict[str, list[str]]:
         found = {f: [p for p in own if p in places] for f, own in self.code.functions.items()}
@@ -44,12 +44,27 @@ class Coverage:
         return [name for name, users in self.code.data.items() if self.ran.isdisjoint(users)]
 
     @property
+    def has_gaps(self) -> bool:
+        """Return whether any changed code did not run, or was not built."""
+        return bool(self.missed or self.hardly_ran or self.unused or self.code.unbuilt)
+
+    @property
+    def parts(self) -> dict[str, bool]:
+        """Return whether each changed line, whole function, variable and unbuilt hunk ran."""
+        places = (place for own in self.code.functions.values() for place in own)
+        return (
+            {place: place in (self.ran or ()) for place in places}
+            | {name: name not in self.unused for name in self.code.data}
+            | dict.fromkeys(self.code.unbuilt, False)
+        )
+
+    @property
     def is_unknown(self) -> bool:
         """Return whether the patch changes code, and the plugin cannot say what of it ran."""
         return self.ran is None and self.code.changes_code
 
     @property
-    def is_idle(self) -> bool:
+    def nothing_changed_ran(self) -> bool:
         """Return whether the patch changes code, and no line of that code counts as run."""
         code = self.code
         return self.ran == set() and bool(code.changes_code or code.unbuilt)
@@ -81,7 +96,7 @@ def of(run: Run, code: CodeChange) -> Coverage:
         for place, share in (point.ran or {}).items()
         if point.kernel == code.base and share >= _LEAST_SHARE
     }
-    ran |= {place for place, _ in shares if _replaces_what_ran(place, code, of_base)}
+    ran |= {place for place, share in shares if share and _replaces_what_ran(place, code, of_base)}
     entered = {
         name
         for point in boots

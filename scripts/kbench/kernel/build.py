@@ -82,8 +82,7 @@ class Build:
 
     def _folder_for(self, spec: Spec) -> Path:
         """Return the config's build folder, which patched kernels and other commits share."""
-        config = kconfig.text(kconfig.wanted(spec, self._arch))
-        return self.workspace.folder / f"{self._arch}-{digest(self._compiler, config)}"
+        return self.folder_beside(kconfig.text(kconfig.wanted(spec, self._arch)))
 
     @cached_property
     def _module(self) -> Path:
@@ -93,16 +92,18 @@ class Build:
     def cached(self) -> bool:
         return self._module.exists()
 
+    def folder_beside(self, config: str) -> Path:
+        """Return the workspace's build folder for the text of a config."""
+        return self.workspace.folder / f"{self._arch}-{digest(self._compiler, config)}"
+
+    def make_args_in(self, folder: Path) -> list[str]:
+        source = self.workspace.source
+        where = ["-C", str(source), f"O={folder}", f"ARCH={self._arch}"]
+        return [*where, *compilers(self._spec.cc, source)]
+
     @property
     def _make_args(self) -> list[str]:
-        source = self.workspace.source
-        return [
-            "-C",
-            str(source),
-            f"O={self.folder}",
-            f"ARCH={self._arch}",
-            *compilers(self._spec.cc, source),
-        ]
+        return self.make_args_in(self.folder)
 
     def check(self) -> None:
         """Raise for a patch that does not apply, or an option that the source does not have."""
@@ -124,27 +125,12 @@ class Build:
             with paths.staged(self.folder) as partial:
                 process.output(["cp", "--archive", "--reflink=auto", base, partial])
         self.folder.mkdir(exist_ok=True)
-        config, stamp = self.folder / ".config", self.folder / "kbench-configured"
-        if not self._configured(stamp):
-            stamp.unlink(missing_ok=True)
+        config = self.folder / ".config"
+        if not kconfig.is_current(self.folder, self.workspace.source):
+            kconfig.mark_stale(self.folder)
             self._make_config(config)
         kconfig.check(self._wishes, config)
-        stamp.write_text(self.folder.name)
-
-    def _configured(self, stamp: Path) -> bool:
-        """Return whether the config is newer than all its inputs, which kbuild has listed."""
-        listing, source = (
-            self.folder / "include/config/auto.conf.cmd",
-            self.workspace.source,
-        )
-        if not (listing.exists() and stamp.exists() and stamp.read_text() == self.folder.name):
-            return False
-        files = [
-            source / name for name in re.findall(r"^\t(\S*Kconfig\S*)", listing.read_text(), re.M)
-        ]
-        files += [*source.glob("kernel/configs/tiny*"), *source.glob("arch/x86/configs/tiny*")]
-        made = stamp.stat().st_mtime_ns
-        return all(file.exists() and file.stat().st_mtime_ns < made for file in files)
+        kconfig.mark_current(self.folder)
 
     def _make_config(self, config: Path) -> None:
         config.unlink(missing_ok=True)
@@ -225,12 +211,16 @@ class Build:
                 self._source.snapshot(self._spec.patches),
             )
 
+    def laid_out(self) -> Path:
+        """Put this kernel's source into the workspace, and return it. The caller holds the lock."""
+        if not self._in_workspace:
+            self._lay_out()
+        return self.workspace.source
+
     def source_lines(self, file: str) -> list[str]:
         with self.workspace.locked(f"reading {self.label}"):
-            if not self._in_workspace:
-                self._lay_out()
-            generated = self.folder / file
-            path = generated if generated.exists() else self.workspace.source / file
+            source, generated = self.laid_out(), self.folder / file
+            path = generated if generated.exists() else source / file
             return path.read_text(errors="replace").split("\n")
 
     def kernel(self, with_headers: bool = False) -> Kernel:

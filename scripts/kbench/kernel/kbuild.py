@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kbench import ui
-from kbench.errors import DiskFull, KernelError
+from kbench.errors import BuildError, DiskFull, KernelError
 from kbench.host import paths, process
 from kbench.host.paths import digest
 
@@ -21,9 +21,26 @@ _STAMPS = {
     "LC_ALL": "C",
 }
 
+_REFUSAL = re.compile(
+    r"^(\S+:\d+(:\d+)?: (fatal )?(error|syntax error|\*\*\*).*|.*(undefined reference to|"
+    r"multiple definition of|undefined symbol:|No rule to make target|ERROR: modpost:).*)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_IN_THE_CACHE = r"(%s/trees/\w+|\.\.)/source/"
+_OF_THE_MACHINE = re.compile(
+    r"Killed signal|internal compiler error|out of memory|Cannot allocate memory|: not found$",
+    re.MULTILINE,
+)
+
 
 def cpus() -> int:
     return len(os.sched_getaffinity(0))
+
+
+def _first_refusal(output: str) -> str:
+    """Return the first line in which a tool refuses the source, or "" if the machine failed."""
+    found = _REFUSAL.search(output)
+    return found[0].strip() if found and not _OF_THE_MACHINE.search(output) else ""
 
 
 def make(what: str, *args: str, on_line_count: Callable[[int], None] | None = None) -> str:
@@ -39,7 +56,10 @@ def make(what: str, *args: str, on_line_count: Callable[[int], None] | None = No
         command = ["make", f"-j{cpus()}", *args]
         with process.group(command, env=env | _STAMPS, stdout=file, stderr=subprocess.STDOUT) as m:
             status = process.wait(m, watch)
-        output = log.read_text(errors="replace")
+        # The source is a copy in the cache, and a reader wants the paths of their own tree.
+        output = re.sub(
+            _IN_THE_CACHE % re.escape(str(paths.cache())), "", log.read_text(errors="replace")
+        )
     if not status:
         return output
     errors = [line for line in output.splitlines() if not re.match(r"  [A-Z]{2,}\b", line)]
@@ -49,6 +69,8 @@ def make(what: str, *args: str, on_line_count: Callable[[int], None] | None = No
     remedy = "`kbench doctor` lists missing tools; an old kernel may need an older cc=."
     if "unrecognized command-line option" in output:
         remedy = "Install the compiler that built this kernel, or build it from its source."
+    elif refusal := _first_refusal(output):
+        raise BuildError(f"{what} does not build", refusal, detail)
     raise KernelError(f"{what} does not build", remedy, detail)
 
 
@@ -74,7 +96,11 @@ def build_module(what: str, target: Path, *args: str, folder: Path | None = None
             if not copy.exists() or copy.read_bytes() != file.read_bytes():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)
-        output = make(f"the module for {what}", *args, f"M={folder}", "modules")
+        try:
+            output = make(f"the module for {what}", *args, f"M={folder}", "modules")
+        except BuildError as error:  # the kernel itself is sound
+            remedy = "kbench_mod/compat/ must learn of an interface that this kernel has changed."
+            raise KernelError(error.cause, remedy, error.detail) from error
         for line in output.splitlines():
             if "warning:" in line.lower():
                 ui.warn(f"building the module for {what}: {line.strip()}")

@@ -11,6 +11,7 @@ from kbench.errors import InputError
 from kbench.kernel.spec import Spec
 
 _FRAGMENTS = Path(__file__).with_name("configs")
+_STAMP = "kbench-configured"
 _LINE = re.compile(
     r"^[ \t]*(\??)(?:(CONFIG_\w+)=(.*?)|# (CONFIG_\w+) is not set)\s*$", re.MULTILINE
 )
@@ -153,3 +154,22 @@ def check(wishes: dict[str, Wish], config: Path) -> None:
     if changed := [name for name in dropped if wishes[name].if_dropped is IfDropped.WARN]:
         more = f" and {len(changed) - 5} more" if changed[5:] else ""
         ui.warn(f"Kconfig also changed {', '.join(changed[:5])}{more}. To insist, add to the SPEC.")
+
+
+def is_current(build: Path, source: Path) -> bool:
+    """Return whether a build's config is newer than all its inputs, which kbuild has listed."""
+    listing, stamp = build / "include/config/auto.conf.cmd", build / _STAMP
+    if not (listing.exists() and stamp.exists() and stamp.read_text() == build.name):
+        return False
+    files = [source / name for name in re.findall(r"^\t(\S*Kconfig\S*)", listing.read_text(), re.M)]
+    files += [*source.glob("kernel/configs/tiny*"), *source.glob("arch/x86/configs/tiny*")]
+    made = stamp.stat().st_mtime_ns
+    return all(file.exists() and file.stat().st_mtime_ns < made for file in files)
+
+
+def mark_current(build: Path) -> None:
+    (build / _STAMP).write_text(build.name)
+
+
+def mark_stale(build: Path) -> None:
+    (build / _STAMP).unlink(missing_ok=True)

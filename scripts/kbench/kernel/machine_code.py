@@ -1,5 +1,6 @@
 """An object's functions and data in a form that does not depend on where they lie in it."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -20,6 +21,8 @@ _SERIAL = re.compile(r"\.\d+$|(?<=__UNIQUE_ID_)\w+")
 _TARGET = r"(R_\w+)\s+(\S+?)([+-]0x\w+)?(?!\S)"  # of a relocation: its type, symbol and addend
 _PADDING = re.compile(r"(cs |data16 )*(nop|int3|xchg +%ax,%ax)")
 _IMMEDIATE = re.compile(r"\$0x(\w+)")
+_CONDITIONAL_JUMP = re.compile(r"j(?!mp)\w+ +<[\w.]+\+0x(\w+)>")
+_LONGEST_LOOP = 16  # bytes, of a loop that fits on one line
 
 Moved = Collection[tuple[int, int]]  # the old and the new number of each line that may be quoted
 
@@ -37,11 +40,24 @@ class Item:
         listed = zip(self.offsets, self.body, strict=True)
         return {at for at, text in listed if not (_PADDING.match(text) or text.startswith("ud2"))}
 
+    def unbounded(self) -> dict[int, str]:
+        """Return the instructions that may take any time: a call, or a loop's jump, by offset."""
+        found = {}
+        for at, text in zip(self.offsets, self.body, strict=True):
+            jump = _CONDITIONAL_JUMP.match(text)
+            if text.startswith(("call", "rep ")):
+                found[at] = text
+            elif jump and at - _LONGEST_LOOP <= int(jump[1], 16) <= at:
+                found[at] = "loop"
+        return found
+
     def refers_to(self, name: str) -> bool:
         return any(f"[{name}]" in part for part in self.body)
 
     def equals(self, new: "Item", moved: Moved) -> bool:
         """Compare, but for the line numbers that a message such as ASSERT_RTNL()'s quotes."""
+        if self.definition.section != new.definition.section:
+            return False
         return len(self.body) == len(new.body) and all(
             before == after or _only_a_line_differs(before, after, moved)
             for before, after in zip(self.body, new.body, strict=True)
@@ -147,13 +163,48 @@ class Code:
                     self.rest[section] = sorted([*self.rest[section], pointer])
 
 
-def changed(base: Code, new: Code, moved: Moved) -> list[str]:
-    """Return the functions and variables that were added, removed or changed."""
+def _variables(code: Code) -> dict[str, dict[str, Definition]]:
+    """Return the variables of each section."""
+    found: dict[str, dict[str, Definition]] = defaultdict(dict)
+    for name, item in code.items.items():
+        if not item.definition.is_function:
+            found[item.definition.section][name] = item.definition
+    return found
+
+
+def _displaced(base: Code, new: Code) -> Iterator[str]:
+    """Yield the variables with another place or alignment, where no neighbour came or went."""
+    after = _variables(new)
+    for section, before in _variables(base).items():
+        sizes = [
+            {name: own.size for name, own in side.items()} for side in (before, after[section])
+        ]
+        if sizes[0] == sizes[1]:
+            for name, old in before.items():
+                if old.start != (now := after[section][name]).start or _aligned(old) != _aligned(
+                    now
+                ):
+                    yield name
+
+
+def _aligned(variable: Definition) -> int:
+    """Return the alignment that a variable is sure to have in the kernel."""
+    return math.gcd(variable.start, variable.alignment)
+
+
+def changed(base: Code, new: Code, moved: Moved, edited: Collection[str] = ()) -> list[str]:
+    """Return the functions and variables that were added, removed, changed or displaced.
+
+    One variable displaces others, so if the `edited` names explain that, only those are given.
+    """
+    displaced = set(_displaced(base, new))
+    displaced = displaced.intersection(edited) or displaced
     return [
         name
         for name in base.items | new.items
         if name not in base.items
         or name not in new.items
+        or name in displaced
         or not base.items[name].equals(new.items[name], moved)
     ]
 

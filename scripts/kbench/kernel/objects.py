@@ -36,6 +36,7 @@ class Definition(NamedTuple):
     start: int
     size: int
     is_function: bool
+    alignment: int  # of its section
 
 
 def compiler_flags(source: Path, build: Path) -> str:
@@ -57,9 +58,10 @@ def names(folder: Path) -> set[str]:
     return {str(file.relative_to(folder)) for file in folder.rglob("*.o")}
 
 
-def _without_lines(file: Path) -> list[bytes]:
+def _without_lines(file: Path) -> list[tuple[int, bytes]]:
     with ELFFile.load_from_path(str(file)) as elf:
-        return [section.data() for section in elf.iter_sections() if ".debug_" not in section.name]
+        sections = (section for section in elf.iter_sections() if ".debug_" not in section.name)
+        return [(section["sh_addralign"], section.data()) for section in sections]
 
 
 def differing(base: Path, new: Path) -> list[str]:
@@ -74,13 +76,14 @@ def definitions(file: Path) -> dict[str, Definition]:
     """Return an object's functions and variables, by their symbols."""
     found = {}
     with ELFFile.load_from_path(str(file)) as elf:
-        sections = [section.name for section in elf.iter_sections()]
+        sections = [(section.name, section["sh_addralign"]) for section in elf.iter_sections()]
         if isinstance(table := elf.get_section_by_name(".symtab"), SymbolTableSection):
             for symbol in table.iter_symbols():
                 number, kind = symbol["st_shndx"], symbol["st_info"]["type"]
                 if symbol["st_size"] and isinstance(number, int):
-                    where = sections[number], symbol["st_value"], symbol["st_size"]
-                    found[symbol.name] = Definition(file, *where, kind == "STT_FUNC")
+                    section, alignment = sections[number]
+                    where = section, symbol["st_value"], symbol["st_size"]
+                    found[symbol.name] = Definition(file, *where, kind == "STT_FUNC", alignment)
     return found
 
 

@@ -18,7 +18,7 @@ _QUOTES_ITS_LINE = re.compile(r"WARN|BUG|ASSERT|__LINE__|might_|cond_resched|_db
 _LONGEST_CALL = 4  # lines
 
 
-def _without_comments(lines: list[str]) -> list[str]:
+def without_comments(lines: list[str]) -> list[str]:
     def blanked(found: re.Match[str]) -> str:
         return found[1] or " " + "\n" * found[0].count("\n")
 
@@ -47,6 +47,15 @@ class FileDiff:
             if _tokens(self.before, hunk.removed) != _tokens(self.after, hunk.added)
         ]
 
+    @cached_property
+    def edited_names(self) -> set[str]:
+        """Return the words of the lines that changed."""
+        sides = (
+            ((self.before, hunk.removed) for hunk in self.code_hunks),
+            ((self.after, hunk.added) for hunk in self.code_hunks),
+        )
+        return {word for side in sides for lines in side for word in _tokens(*lines)}
+
     def moved(self) -> Iterator[tuple[int, int]]:
         """Yield the old and the new number of each line that machine code may quote."""
         for first, text in enumerate(self.before, 1):
@@ -68,7 +77,7 @@ def parse(text: str) -> FileDiff:
             hunks.append(Hunk(len(before) + 1, len(removed), len(after) + 1, len(added)))
         before += removed
         after += added
-    return FileDiff(_without_comments(before), _without_comments(after), hunks)
+    return FileDiff(without_comments(before), without_comments(after), hunks)
 
 
 def between(repository: Repository, base: str, new: str) -> dict[str, FileDiff] | None:

@@ -2,18 +2,36 @@
 
 import re
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from kbench.host import process
+from kbench import ui
+from kbench.host import paths, process
+from kbench.kernel import kconfig, macros, most_options, object_diff, objects
+from kbench.kernel.build import Build
+from kbench.kernel.image import Kernel
+from kbench.kernel.object_diff import ObjectDiff
 from kbench.kernel.source_diff import FileDiff
+from kbench.results.records import Hunk
 
 Options = Mapping[str, str]
+_Diffs = dict[str, FileDiff]
 
 _LIST = re.compile(r"^\s*([\w-]+?)-(y|objs|\$\(.*?\))\s*[:+]?=(.*)", re.MULTILINE)
 _DIRECTIVE = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b(.*)")
-_TEST = re.compile(r"(!?)\s*(IS_ENABLED|IS_REACHABLE|)[\w\s(]*?(CONFIG_\w+)")
+# The kernel's style starts a definition, and nothing within one, in the first column.
+_DEFINES = re.compile(r"#\s*define\s+(\w+)|(?=\w).*?(\w+)(?:\(| \{|\S* =)")
+_NO_CODE = re.compile(r"[\s{}]*(else)?[\s{}]*")
+# An indented line that calls, assigns or jumps, and does not declare.
+_STATEMENT = re.compile(
+    r"\t+(\{|asm\b|return\b|goto\b|"
+    r"(?!\w+\s+[\w*]|__\w+\(|[A-Z_]+\(.*\);)[\w*(].*(\(| =|\+\+|--|[-+|&]=).*;)"
+)
+_SAMPLES = 2  # of the objects that include a header
+# A line with fewer may have lost them to its neighbours, and not to the config.
+_LEAST_INSTRUCTIONS = 3
 
 
 def of_makefiles(source: Path, file: str) -> Iterator[str]:
@@ -31,50 +49,165 @@ def of_makefiles(source: Path, file: str) -> Iterator[str]:
             name, target, slash = f"{entry[0]}.o", folder, "/"
 
 
-def _unmet(condition: str, negated: bool, options: Options) -> list[str]:
-    """Return the settings that a plain condition lacks. One with alternatives names none."""
-    tests = _TEST.findall(condition)
-    if re.search(r"\|\||[<>=]|!\s*\(", condition) or (negated and "&&" in condition):
-        return []
-    return [
-        f"{name}={'n' if is_on else 'y'}"
-        for bang, or_module, name in tests
-        if (is_on := options.get(name, "n") not in ("n", "" if or_module else "m"))
-        == (bool(bang) != negated)
+def _conditions_around(lines: list[str], number: int) -> list[str]:
+    """Return the #if lines that a line stands under."""
+    around: list[str] = []
+    for line in lines[: number - 1]:
+        if found := _DIRECTIVE.match(line):
+            earlier = around.pop() if around and not found[1].startswith("if") else ""
+            if found[1] != "endif":
+                around.append(f"{earlier} {found[2]}")
+    return around
+
+
+def options_near(diff: FileDiff, hunk: Hunk, options: Options) -> list[str]:
+    """Return the options that are off, among those that a hunk or an #if around it names."""
+    lines, numbers = (diff.after, hunk.added) if hunk.added else (diff.before, hunk.removed)
+    near = [
+        *_conditions_around(lines, numbers.start),
+        *lines[max(numbers.start - 2, 0) : numbers[-1]],
     ]
+    named = dict.fromkeys(re.findall(r"CONFIG_\w+", " ".join(near)))
+    return [f"{name}=y" for name in named if options.get(name, "n") == "n"]
 
 
-def _by_line(lines: list[str], options: Options) -> Iterator[list[str]]:
-    """Yield, for each line, the settings that the #if around it lacks."""
-    around: list[tuple[str, bool]] = []
-    for line in lines:
-        found = _DIRECTIVE.match(line)
-        word, condition = found.groups() if found else ("", "")
-        last = around.pop() if around and word in ("elif", "else", "endif") else ("", False)
-        if word == "else":
-            around.append((last[0], not last[1]))
-        elif word not in ("", "endif"):
-            around.append((condition, word == "ifndef"))
-        is_code = line.strip() and not word
-        yield [setting for test in around if is_code for setting in _unmet(*test, options)]
-
-
-def in_conditions(file: str, diff: FileDiff, options: Options) -> dict[str, list[str]]:
-    """Return the first line of each hunk that has code which the preprocessor leaves out."""
-    before, after = (list(_by_line(lines, options)) for lines in (diff.before, diff.after))
-    found = {}
-    for hunk in diff.code_hunks:
-        lacking = [*(before[n - 1] for n in hunk.removed), *(after[n - 1] for n in hunk.added)]
-        if settings := next(filter(None, lacking), None):
-            found[f"{file}:{hunk.new_start}"] = settings
+def _objects_including(source: Path, build: Path, headers: list[str]) -> dict[str, list[str]]:
+    """Return the objects that include each file, as kbuild has listed them."""
+    wanted = "".join(f" {source / file} \\\n" for file in headers)
+    grep = ["grep", "-roF", "--include=.*.o.cmd", "--file=-"]
+    found = defaultdict(list)
+    with suppress(subprocess.CalledProcessError):  # which means that it found none
+        for line in (
+            process.output(grep, wanted.encode(), cwd=build).splitlines() if headers else ()
+        ):
+            listing, _, header = line.partition(f": {source}/")
+            found[header[:-2]].append(str(Path(listing).with_name(Path(listing).stem[1:])))
     return found
 
 
-def included(source: Path, build: Path, files: list[str]) -> set[str]:
-    """Return those of the files that some object includes, as kbuild has listed them."""
-    wanted = "".join(f" {source / file} \\\n" for file in files)
-    grep: list[str | Path] = ["grep", "-rhoF", "--include=.*.cmd", "--file=-", build]
-    with suppress(subprocess.CalledProcessError):  # which means that it found none
-        found = process.output(grep, wanted.encode()) if files else ""
-        return {line.removeprefix(f" {source}/")[:-2] for line in set(found.splitlines())}
-    return set()
+def _definition_around(lines: list[str], number: int) -> tuple[str, range]:
+    """Return the name of the function, structure or macro that has a line, and its lines."""
+    starts = (n for n in range(min(number, len(lines)), 0, -1) if _DEFINES.match(lines[n - 1]))
+    first = next(starts, 0)
+    last = next((n for n in range(number, len(lines)) if lines[n - 1].startswith("}")), number)
+    found = _DEFINES.match(lines[first - 1]) if first else None
+    return next(filter(None, found.groups())) if found else "", range(first, last + 1)
+
+
+def _samples(source: Path, diff: FileDiff, includers: list[str]) -> list[str]:
+    """Choose a few of a header's objects, and prefer those whose source names what changed."""
+    names = {_definition_around(diff.after, hunk.new_start)[0] for hunk in diff.code_hunks}
+    files = {name: (source / name).with_suffix(".c") for name in sorted(includers)}
+
+    def rank(name: str) -> tuple[bool, bool]:
+        text = files[name].read_text(errors="replace")
+        return not any(own and own in text for own in names), not name.startswith("net/")
+
+    return sorted((name for name, file in files.items() if file.exists()), key=rank)[:_SAMPLES]
+
+
+def _instructions(changed: ObjectDiff, file: str, diff: FileDiff, hunk: Hunk) -> list[int]:
+    """Count each line's instructions in the changed functions. Braces alone are no line."""
+    sides = (changed.base, diff.before, hunk.removed), (changed.new, diff.after, hunk.added)
+    return [
+        side.instructions[file, number]
+        for side, lines, numbers in sides
+        for number in numbers
+        if not _NO_CODE.fullmatch(lines[number - 1])
+    ]
+
+
+def _with_most_options(
+    builds: tuple[Build, Build], names: list[str], diffs: _Diffs, scratch: Path
+) -> ObjectDiff:
+    folders = scratch / "base", scratch / "new"
+    for build, folder in zip(builds, folders, strict=True):
+        most_options.compile_into(folder, build, names)
+    return object_diff.between(*folders, diffs)
+
+
+def _is_dead(file: str, diff: FileDiff, hunk: Hunk, here: ObjectDiff, whole: ObjectDiff) -> bool:
+    """Return whether a hunk's statements make no code, in a function that did not change."""
+    sides = (diff.before, hunk.removed), (diff.after, hunk.added)
+    if not any(_STATEMENT.match(lines[n - 1]) for lines, numbers in sides for n in numbers):
+        return False
+    _, body = _definition_around(diff.after, hunk.new_start)
+    if any(here.new.instructions[file, number] for number in body):
+        return False
+    return not any(_instructions(whole, file, diff, hunk))
+
+
+def _is_left_out(here: list[int], there: list[int]) -> bool:
+    """Return whether a hunk's lines, by their instructions, make code only in the other config."""
+    if not any(here):
+        return any(there)
+    return any(
+        more >= _LEAST_INSTRUCTIONS and not own for own, more in zip(here, there, strict=True)
+    )
+
+
+def _compiled_out(
+    builds: tuple[Build, Build],
+    kernels: tuple[Kernel, Kernel],
+    diffs: _Diffs,
+    here: ObjectDiff,
+    names: list[str],
+) -> Iterator[tuple[str, Hunk]]:
+    """Yield the hunks that make code with most options and not here, or in neither config."""
+    before, after = (object_diff.whole(kernel.objects, names) for kernel in kernels)
+    whole = ObjectDiff(before, after)
+    with paths.scratch() as scratch:
+        there = _with_most_options(builds, names, diffs, scratch)
+        # A macro or a structure has no instructions, and shows only in the code that uses it.
+        shows_only_there = bool(there.files or there.data) and not (here.files or here.data)
+        source = builds[1].laid_out()
+        used_here, used_there = (
+            macros.uses(source, diffs.values(), side.new.all_frames) for side in (here, there)
+        )
+        for file, diff in diffs.items():
+            for hunk in diff.code_hunks:
+                own, more = (_instructions(side, file, diff, hunk) for side in (here, there))
+                has_no_code = not any(_instructions(whole, file, diff, hunk))
+                if (
+                    _is_left_out(own, more)
+                    or (shows_only_there and has_no_code)
+                    or (used_there and not used_here and macros.has(diff, hunk))
+                    or _is_dead(file, diff, hunk, here, whole)
+                ):
+                    yield file, hunk
+
+
+def find(
+    builds: tuple[Build, Build], kernels: tuple[Kernel, Kernel], diffs: _Diffs, here: ObjectDiff
+) -> dict[str, list[str]]:
+    """Return each FILE or FILE:LINE that is not built, with the options that it seems to need.
+
+    The caller holds the workspace's lock.
+    """
+    options, source = kconfig.read(kernels[1].config), builds[1].workspace.source
+    linked = objects.names(kernels[0].objects) | objects.names(kernels[1].objects)
+    files = [file for file, diff in diffs.items() if diff.code_hunks]
+    own = {f: [name] for f in files if f[-2:] != ".h" and (name := f"{f[:-2]}.o") in linked}
+    included = _objects_including(source, builds[1].folder, [f for f in files if f not in own])
+    found: dict[str, list[str]] = {}
+    doubtful: _Diffs = {}
+    for file in files:
+        if file not in own and file not in included:
+            asked = dict.fromkeys(of_makefiles(source, file))
+            found[file] = [f"{name}=y" for name in reversed(asked) if options.get(name) != "y"]
+        elif not all(
+            all(_instructions(here, file, diffs[file], h)) for h in diffs[file].code_hunks
+        ):
+            doubtful[file] = diffs[file]
+    names = {
+        name
+        for file, diff in doubtful.items()
+        for name in own.get(file)
+        or _samples(source, diff, [n for n in included[file] if n in linked])
+    }
+    if names:
+        ui.say("Compiling the patch's files with most options on, to see what this config omits")
+        for file, hunk in _compiled_out(builds, kernels, diffs, here, sorted(names)):
+            if file in doubtful:
+                found[f"{file}:{hunk.new_start}"] = options_near(diffs[file], hunk, options)
+    return found

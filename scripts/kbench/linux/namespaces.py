@@ -13,3 +13,8 @@ def enter(fd: int | None = None) -> None:
     """Enter the namespace that is open as `fd`, or a new one."""
     if _LIBC.unshare(_CLONE_NEWNET) if fd is None else _LIBC.setns(fd, _CLONE_NEWNET):
         raise Failure(f"cannot enter a network namespace: {os.strerror(ctypes.get_errno())}")
+
+
+def open_own() -> int:
+    """Open this thread's namespace, so that it can be entered again."""
+    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)

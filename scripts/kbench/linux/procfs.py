@@ -164,6 +164,14 @@ def _slabinfo() -> str:
     return text.decode()
 
 
+def allocations() -> dict[str, int]:
+    """Return the live objects of each slab cache, and the KiB of the per-CPU and vmalloc areas."""
+    found = {fields[0]: int(fields[1]) for fields in map(str.split, _slabinfo().splitlines()[2:])}
+    meminfo = Path("/proc/meminfo").read_text()
+    areas = re.findall(r"^(Percpu|VmallocUsed): +(\d+) kB", meminfo, re.MULTILINE)
+    return found | {name: int(kib) for name, kib in areas}
+
+
 def missing() -> dict[str, str]:
     """Return what the kernel lacks, and why. A total without these two parts would look right."""
     meminfo = Path("/proc/meminfo").read_text()

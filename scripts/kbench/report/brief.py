@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from kbench.judge import causes
 from kbench.judge.change import SAME, Change
 from kbench.judge.compare import Comparison, Pair
-from kbench.judge.exit_status import NO_WORSE, NOT_JUDGED, Gate, Ruling
+from kbench.judge.ruling import Gate, Outcome, Ruling
 from kbench.report import captions, code, conclusion, figures, words
 from kbench.report.figures import MOST_NAMED
 from kbench.report.layout import WIDTH, aligned, wrap
 from kbench.report.names import Names
 from kbench.report.words import Words
 from kbench.results import metrics
-from kbench.results.records import INSTRUCTIONS, Manifest
+from kbench.results.records import INSTRUCTIONS, Fault, FaultKind, Manifest
 from kbench.results.rows import grouped, lookup_key
 
 MOST_LINES = 12
@@ -46,15 +46,6 @@ def _footer(manifest: Manifest, command: str, verb: str) -> list[str]:
     version = re.findall(r"\d+\.\d+", re.sub(r"\(.*?\)", "", kernel.compiler))[:1]
     how = f"kbench {manifest.kbench} ({manifest.engine.name}), Linux {kernel.release}, x86-64"
     return [f"{verb} by {how}, {' '.join([name, *version])}:", command]
-
-
-def unmeasured(manifest: Manifest, command: str) -> Brief:
-    """Return the verdict on a patch that changes no machine code, and so needs no boot."""
-    footer = _footer(manifest, command, "Built")
-    if left_out := [text for change in manifest.code for text in code.unbuilt(change, MOST_NAMED)]:
-        said = "Not judged: this config builds none of the changed code."
-        return Brief(NOT_JUDGED, said, footer, [Step("", [], " ".join(left_out))])
-    return Brief(NO_WORSE, "No change: the patch changes no machine code in this config.", footer)
 
 
 def _subject(change: Change) -> object:
@@ -105,8 +96,9 @@ def _clause(own: list[Change], named: Words) -> str:
     return named.clause([counts[0], *against[:1]])
 
 
-def _conclusion(comparison: Comparison, ruling: Ruling, named: Words) -> str:
-    if ruling.is_wrong or ruling.status == NOT_JUDGED:
+def first_sentence(comparison: Comparison, ruling: Ruling) -> str:
+    named = Words([change.row for change in comparison.changes])
+    if ruling.outcome not in (Outcome.WORSE, Outcome.NO_WORSE):
         return conclusion.sentence(ruling, comparison, Names([]))
     worse = set(map(id, ruling.worse))
     pairs = [p for p in comparison.pairs if any(id(change) in worse for change in p.changes)]
@@ -179,7 +171,7 @@ def _remarks(pair: Pair, shown: int, more: int, most: int | None) -> str:
     same = sum(change.verdict == SAME for change in pair.changes)
     found = [f"{more:,} more changed: see --verbose."] * bool(more)
     found += [f"No change in {same:,} {'other ' * bool(shown)}figures."]
-    if pair.coverage and pair.coverage.is_idle:
+    if pair.coverage and pair.coverage.nothing_changed_ran:
         found = []  # the figures say nothing of code that did not run
     elif pair.coverage and not pair.coverage.code.changes_code:
         found = ["It changes no machine code."]
@@ -207,18 +199,33 @@ def brief(comparison: Comparison, gate: Gate, command: str, whole: bool = False)
     """Return the verdict. Unless it is to be `whole`, lesser changes are only counted."""
     ruling = gate.rule(comparison)
     named = Words([change.row for change in comparison.changes])
-    status, said = ruling.status, _conclusion(comparison, ruling, named)
-    if status == NO_WORSE and any(p.coverage and p.coverage.is_unknown for p in comparison.pairs):
-        status, said = NOT_JUDGED, "Not judged: it is unknown whether the changed code ran."
-    footer = _footer(comparison.manifest, command, "Counted")
+    said = first_sentence(comparison, ruling)
+    footer = _footer(comparison.manifest, command, "Counted" if comparison.changes else "Built")
     room = None if whole else max(MOST_LINES - _lines(said, *footer) - 2, _LEAST_TABLE)
     is_series = comparison.manifest.mode.stepwise
-    steps = [
-        _step(pair, ruling, named, _title(pair) * is_series, room) for pair in comparison.pairs
-    ]
+    broken = {fault.kernel: fault for fault in reversed(ruling.faults)}
+    steps = []
+    for pair in comparison.pairs:
+        title = _title(pair) if is_series else ""
+        if fault := broken.get(pair.new.label):
+            steps.append(_of_fault(fault, title))
+        elif ruling.outcome is not Outcome.NO_CHANGE:
+            steps.append(_step(pair, ruling, named, title, room))
     for label, cause in comparison.manifest.left_out.items():
-        steps.append(Step(label, [], f"Not judged: {cause}."))
-    return Brief(status, said, footer, steps)
+        if label in broken:
+            steps.append(_of_fault(broken[label], label if is_series else ""))
+        else:
+            steps.append(Step(label, [], f"Not judged: {cause}."))
+    return Brief(ruling.status, said, footer, steps)
+
+
+def _of_fault(fault: Fault, title: str) -> Step:
+    """The figures of a broken kernel are left out: a leak, for one, would read as a gain."""
+    remarks = [f"It {conclusion.broken(fault).rstrip('.')}."] if title else []
+    if fault.log:
+        what = "compiler's output" if fault.kind is FaultKind.BUILD else "console"
+        remarks.append(f"The run's folder has the {what} in {fault.log}.")
+    return Step(title, [], " ".join(remarks))
 
 
 def _title(pair: Pair) -> str:

@@ -1,6 +1,6 @@
 """The short verdict as text, as Markdown, and as b4 reads a check's output."""
 
-from kbench.judge.exit_status import NO_WORSE, WORSE
+from kbench.judge.ruling import FAILED, PASSED
 from kbench.report.brief import Brief
 from kbench.report.layout import escaped, wrap
 
@@ -33,7 +33,8 @@ def as_markdown(brief: Brief) -> str:
 
 def for_b4(brief: Brief) -> str:
     """b4 takes silence for a pass, a line with "ERROR:" for a failure, and any other to warn."""
-    if brief.status == NO_WORSE:
+    if brief.status == PASSED:
         return ""
-    lines = [f"{'ERROR' if brief.status == WORSE else 'WARNING'}: {brief.conclusion}"]
-    return "\n".join(lines + [text for s in brief.steps for text in (*s.table, s.remarks) if text])
+    lines = [f"{'ERROR' if brief.status == FAILED else 'WARNING'}: {brief.conclusion}"]
+    lines += [text for step in brief.steps for text in (*step.table, step.remarks) if text]
+    return "".join(f"{line}\n" for line in lines)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kbench.judge import causes, exit_status, functions
+from kbench.judge import causes, functions, ruling
 from kbench.judge.compare import Pair
 from kbench.report import code, figures
 from kbench.report.figures import listed
@@ -42,7 +42,7 @@ def function_table(pair: Pair, names: Names) -> tuple[str, list[list[str]]]:
 
 def trade_offs(pair: Pair, names: Names) -> Iterator[str]:
     """Yield a sentence for each lookup whose counts went opposite ways."""
-    for moved, estimate in exit_status.trade_offs(pair):
+    for moved, estimate in ruling.trade_offs(pair):
         # The mean stands for the instructions, where it moved as well as the median.
         amounts = {
             change.is_dearer: f"{change.difference:+.1f} instructions"

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 import msgspec
 
+from kbench.errors import KbenchError
 from kbench.judge import causes, functions
 from kbench.judge.change import Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.coverage import Coverage
-from kbench.judge.exit_status import WORSE, Gate
+from kbench.judge.ruling import FAILED, Gate
 from kbench.report import captions, counters, repeat
 from kbench.report.layout import WIDTH, aligned, escaped, used, wrap
 from kbench.report.verdict import HEADINGS, not_judged, verdict
-from kbench.results.records import Manifest
+from kbench.results.records import encode_params
 from kbench.results.rows import Row, columns
 
 _ALIGNED: dict[tuple[str, ...], str] = {
@@ -95,11 +96,15 @@ def _code(coverage: Coverage) -> dict[str, object]:
     return columns(code, "base", "kernel") | names | {"followed": coverage.ran is not None} | gaps
 
 
-def unmeasured(manifest: Manifest) -> dict[str, object]:
-    """Return the document for kernels whose machine code is the same, so that none was booted."""
-    code = [_code(Coverage(change, set())) for change in manifest.code]
-    found = {"kernels": manifest.kernels, "regression": False, "wrong": [], "changes": []}
-    return dict(msgspec.to_builtins(found | {"code": code}))
+def failure(error: KbenchError, form: str) -> str:
+    """Return the verdict of a command that failed before it had a run to judge."""
+    sentence = f"Not judged: {error.cause}."
+    if form == "json":
+        found = {"conclusion": sentence, "status": error.status, "regression": False}
+        return json.dumps(found | {"faults": [], "wrong": [], "changes": []}, indent=1)
+    if form == "b4":
+        return f"WARNING: {captions.printable(f'{sentence} {error.remedy}')}"
+    return escaped(sentence) if form == "markdown" else wrap(sentence)
 
 
 def document(comparison: Comparison, gate: Gate) -> dict[str, object]:
@@ -109,6 +114,7 @@ def document(comparison: Comparison, gate: Gate) -> dict[str, object]:
     found = {
         "conclusion": None if comparison.of_cases else verdict(comparison, gate).opening[0],
         "status": ruling.status,
+        "faults": ruling.faults,
         "wrong": [
             {"kernel": point.kernel, **point.key_fields, "params": str(point.params)}
             | {"boot": point.boot, "reason": point.wrong}
@@ -119,7 +125,7 @@ def document(comparison: Comparison, gate: Gate) -> dict[str, object]:
         "kernels": list({repr(kernel): kernel for kernel in kernels}.values()),
         "left_out": comparison.manifest.left_out,
         "threshold": comparison.threshold,
-        "regression": ruling.status == WORSE,
+        "regression": ruling.status == FAILED,
         "warnings": comparison.warnings,
         "changes": [
             _entry(pair, change, id(change) in deciding)
@@ -136,7 +142,7 @@ def document(comparison: Comparison, gate: Gate) -> dict[str, object]:
         "code": [_code(pair.coverage) for pair in comparison.pairs if pair.coverage],
         "not_judged": not_judged(comparison),
     }
-    return dict(msgspec.to_builtins(found))
+    return dict(msgspec.to_builtins(found, enc_hook=encode_params))
 
 
 def as_json(comparison: Comparison, gate: Gate) -> str:

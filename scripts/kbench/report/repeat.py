@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from kbench.judge.compare import DEFAULT_THRESHOLD_PERCENT, Comparison
-from kbench.judge.exit_status import Gate
+from kbench.judge.ruling import Gate
 from kbench.results.records import Mode
 
 _PLACES = ("-o", "--output", "--cluster")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
-from kbench.judge.exit_status import Gate
-from kbench.report import captions, code, conclusion, counters, figures, findings, repeat
+from kbench.judge.ruling import Gate
+from kbench.report import brief, captions, code, conclusion, counters, figures, findings, repeat
 from kbench.report.figures import listed
 from kbench.report.names import Names
 from kbench.results import checks, metrics
@@ -212,6 +212,8 @@ def verdict(comparison: Comparison, gate: Gate) -> Verdict:
     names = Names([row for change in comparison.changes for row in (change.row, change.base)])
     judged = not comparison.of_cases
     concluded = conclusion.sentence(gate.rule(comparison), comparison, names) if judged else ""
+    if comparison.manifest.chose_points:
+        concluded = brief.first_sentence(comparison, gate.rule(comparison))
     return Verdict(
         [concluded] * judged
         + [text for run in comparison.runs for text in checks.wrong_answers(run)],

@@ -20,6 +20,7 @@ WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong an
 LIVE = "live"  # the scenario of `kbench live`
 SYNTHETIC = "synthetic"  # the table of a point whose routes were generated
 NO_TABLE = ""  # in a point of a script alone, whose `routes` is the script's size
+AREAS = {"Percpu": "per-CPU areas", "VmallocUsed": "vmalloc areas"}  # by their names in meminfo
 REMOVED = "-"  # in front of a line that only the base has
 
 Setting = bool | int | float | str
@@ -165,6 +166,11 @@ class Record(PointKey, frozen=True, kw_only=True, omit_defaults=True):
     routes_left_out: dict[str, int] | None = None  # that a live run cannot time, by the reason
     # For each place of changed code that the measured work reached, the share of it that ran.
     ran: dict[str, float] | None = None
+    # What a counted lab's kernel still held once the lab's namespace was gone: the objects of each
+    # slab cache, and the KiB of AREAS.
+    left_over: dict[str, int] | None = None
+    boot_warning: str = ""  # the console's lines, if the kernel warned before the lab began
+    cpu_s: float = 0  # that a counted lab took on this machine
     values: list[Value]
 
     @property
@@ -274,6 +280,24 @@ class CodeChange(Struct, frozen=True, kw_only=True):
         return bool(self.symbols or self.data)
 
 
+class FaultKind(Enum):
+    BUILD = "build"
+    WARNING = "warning"
+    CRASH = "crash"
+    HANG = "hang"
+    LEAK = "leak"
+
+
+class Fault(Struct, frozen=True, kw_only=True):
+    """Something that a kernel did wrong, other than an answer."""
+
+    kernel: str
+    kind: FaultKind
+    error: str  # its first line
+    point: PointKey | None = None  # in which it happened, unless that was the build
+    log: str = ""  # the run's file that has the console, or the compiler's output
+
+
 class TableFacts(Struct, frozen=True):
     name: str
     format: str
@@ -318,6 +342,11 @@ class Mode(Enum):
         """Return whether each kernel is compared with the one before, not with the first."""
         return self in (Mode.HISTORY, Mode.SERIES)
 
+    @property
+    def of_commits(self) -> bool:
+        """Return whether the kernels are a base and patches to it, so that a fault is a patch's."""
+        return self in (Mode.CHECK, Mode.SERIES, Mode.BISECT)
+
     def bases(self, earlier: list[_Kernel]) -> list[_Kernel]:
         """Return the kernels before one, in an order. Its base is the first that is in the run."""
         return earlier[::-1] if self.stepwise else earlier
@@ -357,6 +386,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
     complete: bool = False
     records: int | None = None  # in points.jsonl, when the run ended
     left_out: dict[str, str] = field(default_factory=dict)
+    labels: list[str] = field(default_factory=list)  # of the kernels, also those that do not build
+    faults: list[Fault] = field(default_factory=list)
+    chose_points: bool = False  # kbench did, to run the changed code
 
     def __post_init__(self) -> None:
         if not self.variant and self.kind not in {mode.value for mode in Mode}:

@@ -3,6 +3,7 @@
 docs/results.md describes the format. Every released version of it must stay readable.
 """
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,9 +21,10 @@ from kbench.errors import InputError
 from kbench.host import paths
 from kbench.results import metrics, records, upgrade
 from kbench.results.records import FORMAT, KernelFacts, Manifest, PointKey, Record
+from kbench.workloads.base import SCRIPT, SETUP
 
 MANIFEST = "manifest.json"
-POINTS = "points.jsonl"
+POINTS, SUPERSEDED = "points.jsonl", "superseded.jsonl"
 _LOCK = ".kbench-lock"
 
 _Stored = TypeVar("_Stored")
@@ -47,8 +49,9 @@ class Run:
 
     @property
     def kernels(self) -> list[KernelFacts]:
-        """Return the kernels that have a point, in the order that the user gave them."""
-        measured = {point.kernel for point in self.points}
+        """Return the kernels that have a point, or all if none has, in the user's order."""
+        if not (measured := {point.kernel for point in self.points}):
+            return self.manifest.kernels
         return [kernel for kernel in self.manifest.kernels if kernel.label in measured]
 
 
@@ -130,8 +133,11 @@ def _run(folder: Path) -> Run:
     return Run(folder, *upgraded, len(lines) - len(boots))
 
 
-def read(folder: Path) -> Run:
-    if not (run := _run(folder)).points:
+def read(folder: Path, for_verdict: bool = False) -> Run:
+    """Read a run. A patch that does not build, or changes no code, has a verdict and no point."""
+    run = _run(folder)
+    needs_no_point = run.manifest.faults or (run.manifest.code and run.complete)
+    if not (run.points or (for_verdict and needs_no_point)):
         raise InputError(f"{folder} holds no finished point", "Run its command again.")
     return run
 
@@ -189,7 +195,9 @@ class Writer:
             run = _run(folder)
             stored, points = run.manifest, run.points
             kernels = {kernel.label: kernel for kernel in [*manifest.kernels, *stored.kernels]}
-            self.manifest = replace(stored, kernels=list(kernels.values()))
+            # What failed is tried again.
+            self.manifest = replace(stored, kernels=list(kernels.values()), faults=[])
+            points = self._without_scripts(points)
         self._done = {(point.kernel, point.point_key, point.boot) for point in points}
         self.points = points
         if self._done:
@@ -199,6 +207,23 @@ class Writer:
             with paths.staged(folder / POINTS) as partial:
                 partial.write_bytes(whole)
         self._save(complete=False)
+
+    def _without_scripts(self, points: list[Record]) -> list[Record]:
+        """Move the boots that ran a script to another file, so that they are measured again.
+
+        A script may read any file of this machine, and nothing shows whether one has changed.
+        """
+        scripted = [point for point in points if point.params.keys() & {SETUP, SCRIPT}]
+        if not scripted:
+            return points
+        ui.say(f"Measuring the scripts again. Their earlier figures go to {SUPERSEDED}.")
+        with (self.folder / SUPERSEDED).open("ab") as file:
+            file.writelines(encode(point) + b"\n" for point in scripted)
+        kept = [point for point in points if not point.params.keys() & {SETUP, SCRIPT}]
+        self._save(complete=False)
+        with paths.staged(self.folder / POINTS) as partial:
+            partial.write_bytes(b"".join(encode(point) + b"\n" for point in kept))
+        return kept
 
     def has(self, kernel: str, point: PointKey, boot: int) -> bool:
         return (kernel, point, boot) in self._done
@@ -216,6 +241,14 @@ class Writer:
 
     def add_code(self, change: records.CodeChange) -> None:
         self._save(code=[*self.manifest.code, change])
+
+    def add_fault(self, fault: records.Fault, log: str) -> None:
+        """Store a kernel's fault, with the console or the compiler's output in a new file."""
+        names = (f"fault-{number}.log" for number in itertools.count(1))
+        name = next(name for name in names if not os.path.lexists(self.folder / name))
+        with paths.staged(self.folder / name) as partial:
+            partial.write_text(log)
+        self._save(faults=[*self.manifest.faults, replace(fault, log=name)])
 
     def order_kernels(self, labels: list[str]) -> None:
         """Sort the manifest's kernels as `labels` are, with any others last."""

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from kbench.results import metrics
-from kbench.results.records import Manifest, Record, Value
+from kbench.results.records import Manifest, Mode, Record, Value
 
 # Memory that was stored without its slack differed by this much between boots of one kernel.
 _UNKNOWN_SLACK = metrics.Noise(0.1, 1 << 20)
@@ -29,4 +29,6 @@ def _value(value: Value) -> Value:
 
 def upgraded(manifest: Manifest, points: list[Record]) -> tuple[Manifest, list[Record]]:
     records = [replace(point, values=list(map(_value, point.values))) for point in points]
+    if manifest.mode is Mode.CHECK:  # which has always chosen its points
+        manifest = replace(manifest, chose_points=True)
     return _manifest(manifest, points), records

@@ -12,7 +12,7 @@ from kbench.host import paths
 from kbench.kernel.spec import Spec
 from kbench.kernel.symbols import function_of
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import REMOVED, CodeChange, Manifest, PointKey, Record
+from kbench.results.records import REMOVED, CodeChange, Manifest, PointKey
 from kbench.routes.addresses import FAMILIES
 from kbench.run import plan
 from kbench.scenarios import definitions
@@ -22,27 +22,26 @@ SCENARIOS, COVERAGE = paths.ROUTES / "check.toml", paths.ROUTES / "coverage.json
 
 
 class Coverage(msgspec.Struct, frozen=True):
-    """The points that reach each function, by its file. Plain points may reach others as well.
-
-    The first point shows the function best, and each further one runs more of its lines.
-    """
+    """The points that enter each function, by its file: a bit for each, in hexadecimal."""
 
     release: str  # of the kernel that was measured
-    files: dict[str, dict[str, list[str]]]
+    points: list[str]
+    files: dict[str, dict[str, str]]
+
+    def entering(self, bits: str) -> set[str]:
+        return {point for n, point in enumerate(self.points) if int(bits, 16) >> n & 1}
+
+    def of_file(self, file: str) -> list[set[str]]:
+        return list(map(self.entering, self.files.get(file, {}).values()))
+
+    def of_function(self, function: str) -> set[str]:
+        found = (own[function] for own in self.files.values() if function in own)
+        return {point for bits in found for point in self.entering(bits)}
 
 
 @functools.cache
 def coverage() -> Coverage:
     return msgspec.json.decode(COVERAGE.read_bytes(), type=Coverage)
-
-
-@functools.cache
-def _by_function() -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for functions in coverage().files.values():
-        for function, points in functions.items():
-            found.setdefault(function, []).extend(points)
-    return found
 
 
 def name(point: PointKey) -> str:
@@ -65,8 +64,18 @@ def _is_fixed(point: Point) -> bool:
 
 def offered(parallelism: Parallelism, own: plan.Options | None = None) -> plan.Plan:
     """Return the points to choose from, followed by those that the user asks for."""
-    both = filter(None, (plan.Options([str(SCENARIOS)]), own))
-    return functools.reduce(plan.merged, (plan.plan(o, "check", parallelism, False) for o in both))
+    built_in = plan.plan(plan.Options([str(SCENARIOS)]), "check", parallelism, False)
+    if not own:
+        return built_in
+    users = plan.plan(own, "check", parallelism, False)
+    taken = {point.scenario.name for point in built_in.points}
+    points = [
+        replace(point, scenario=replace(point.scenario, name=f"your {point.scenario.name}"))
+        if point.scenario.name in taken
+        else point
+        for point in users.points
+    ]
+    return plan.merged(built_in, replace(users, points=points))
 
 
 def within_config(whole: plan.Plan, spec: Spec) -> plan.Plan:
@@ -77,17 +86,17 @@ def within_config(whole: plan.Plan, spec: Spec) -> plan.Plan:
 
 
 def needs_config(whole: plan.Plan, asked: plan.Plan, manifest: Manifest) -> bool:
-    """Return whether the changed code is best reached by a point that `asked` leaves out."""
+    """Return whether some changed code is reached only by points that `asked` leaves out."""
     absent = {name(point.point_key) for point in set(whole.points) - set(asked.points)}
+    offered_options = {f"{name}=y" for name in whole.config}
     for change in manifest.code:
-        files = (coverage().files.get(place, {}) for place in change.unbuilt)
-        reaching = [points for functions in files for points in functions.values()]
-        # Lines under an #if, whose file is built.
+        reaching = [points for file in change.unbuilt for points in coverage().of_file(file)]
+        # Lines that are compiled out, whose file is built.
         lines = (set(options) for place, options in change.unbuilt.items() if ":" in place)
-        if any(options <= {f"{name}=y" for name in whole.config} for options in lines):
+        if any(options and options <= offered_options for options in lines):
             return True
-        reaching += [_by_function()[f] for f, _ in _wanted(change) if f in _by_function()]
-        if any(points[0] in absent for points in reaching):
+        reaching += [coverage().of_function(function) for function, _ in _changed(change)]
+        if any(points and points <= absent for points in reaching):
             return True
     return False
 
@@ -101,38 +110,36 @@ def _checked(point: Point, changes: list[CodeChange]) -> Point:
     return replace(point, extra_lookups=0)
 
 
-def _wanted(change: CodeChange) -> Iterator[tuple[str, str]]:
-    """Yield each changed place, after the function that holds it."""
+def _changed(change: CodeChange) -> Iterator[tuple[str, str]]:
+    """Yield each changed function, with a changed place in it."""
     yield from ((f, place) for f, places in change.functions.items() for place in places)
-    yield from ((function_of(user), user) for users in change.data.values() for user in users)
+    yield from ((function_of(symbol), symbol) for symbol in change.symbols)
 
 
-def _reaching(function: str, place: str, change: CodeChange, release: str) -> list[str]:
+def _entering(function: str, place: str, change: CodeChange, release: str) -> set[str]:
     """Return the points to try. Another series may have renamed the function, so try its file's."""
-    if function in _by_function():
-        return _by_function()[function]
+    if points := coverage().of_function(function):
+        return points
     if version_order(release)[0][:2] == version_order(coverage().release)[0][:2]:
-        return []
+        return set()
     file, colon, _ = place.removeprefix(REMOVED).partition(":")
     files = [file] if colon else [str(Path(name).with_suffix(".c")) for name in change.objects]
-    return [p for own in files for points in coverage().files.get(own, {}).values() for p in points]
+    return {point for own in files for points in coverage().of_file(own) for point in points}
 
 
-def stages(points: list[Point], manifest: Manifest, stored: list[Record]) -> Iterator[list[Point]]:
-    """Yield the points that should reach the changed code, and then others for what they missed.
+def reaching(points: list[Point], manifest: Manifest) -> list[Point]:
+    """Return every point that enters a changed function, with those that are always measured.
 
-    `stored` must have the boots of the first stage by the time that the second is asked for.
+    A line that costs nothing in one point can be dear in another, so no point stands for others.
     """
-    points = [_checked(point, manifest.code) for point in points]
-    functions = {function for change in manifest.code for function, _ in _wanted(change)}
-    best = {_by_function()[function][0] for function in functions & _by_function().keys()}
-    first = [point for point in points if _is_fixed(point) or name(point.point_key) in best]
-    yield first
-    further = set()
-    for change in manifest.code:
-        own = (record for record in stored if record.kernel in (change.base, change.kernel))
-        ran = {p for record in own for p, share in (record.ran or {}).items() if share == 1}
-        for function, place in _wanted(change):
-            if place not in ran:
-                further.update(_reaching(function, place, change, manifest.kernels[0].release))
-    yield [point for point in points if point not in first and name(point.point_key) in further]
+    if not any(change.changes_code for change in manifest.code):
+        return []
+    release = manifest.kernels[0].release
+    wanted = {
+        point
+        for change in manifest.code
+        for function, place in _changed(change)
+        for point in _entering(function, place, change, release)
+    }
+    chosen = (point for point in points if _is_fixed(point) or name(point.point_key) in wanted)
+    return [_checked(point, manifest.code) for point in chosen]

@@ -16,11 +16,13 @@ from kbench.instruments.base import Instrument, Pictures, Taken
 from kbench.kernel.image import Kernel
 from kbench.protocol import ERROR, OUTPUT, READINGS, Error, Readings
 from kbench.results import metrics
-from kbench.results.records import WRONG, Load, Record, Value
-from kbench.run import machine
-from kbench.run.deadline import Deadline, Overdue
+from kbench.results.records import WRONG, FaultKind, Load, Record, Value
+from kbench.run import console, machine
+from kbench.run.console import KernelFault
+from kbench.run.deadline import Deadline, Overdue, Paused
 from kbench.run.interleave import Slot
 from kbench.run.job import Job
+from kbench.run.watchdog import Watchdog
 from kbench.workloads.lookups import OTHER_WAY_IN
 from kbench.workloads.registry import OPERATIONS
 
@@ -30,12 +32,12 @@ class _Unavailable(Exception):
 
 
 def _readings(job: Job, out: Path, status: int) -> Readings:
-    console = process.tail(out / "console.log")
+    last_lines = process.tail(out / "console.log")
     if status:
         raise LabError(
             f"the lab's program ended with status {status}",
             "The end of its console is above.",
-            console,
+            last_lines,
         )
     if not (out / ERROR).exists():
         return msgspec.json.decode((out / READINGS).read_bytes(), type=Readings)
@@ -43,6 +45,8 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
     cause = error["cause"]
     if error["unavailable"]:
         raise _Unavailable(cause)
+    if error["alarm"]:
+        raise KernelFault(FaultKind.WARNING, cause, console.read(out))
     if error["wrong"] and job.point.router:  # only the router itself knows the right answers
         entrance = job.point.router.entrance.name
         raise LabError(f"for packets from {entrance}, {cause.partition(': ')[2]}", OTHER_WAY_IN)
@@ -50,7 +54,7 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
         raise WrongAnswer(cause)
     if error["route"] is not None:
         cause = f"the kernel refused {job.inputs.routes.prefix(error['route'])}: {cause}"
-    raise LabError(cause, error["remedy"], "" if error["remedy"] else console)
+    raise LabError(cause, error["remedy"], "" if error["remedy"] else last_lines)
 
 
 @contextmanager
@@ -65,10 +69,24 @@ def _with_script_output(out: Path) -> Iterator[None]:
 
 
 @contextmanager
+def _blaming_the_kernel(out: Path) -> Iterator[None]:
+    """Turn a lab's failure into its kernel's fault, if the console shows one."""
+    try:
+        yield
+    except Paused:
+        raise
+    except LabError as error:
+        if alarm := console.of_the_lab(text := console.read(out)):
+            raise KernelFault(alarm.kind, alarm.error, text) from error
+        raise
+
+
+@contextmanager
 def _watching(
-    instruments: list[Instrument], slot: Slot | None, out: Path, pid: int
+    instruments: list[Instrument], slot: Slot | None, watchdog: Watchdog, out: Path, pid: int
 ) -> Iterator[None]:
     with ExitStack() as stack:
+        stack.enter_context(watchdog.watching(pid))
         if slot:
             stack.enter_context(slot.taken(out, pid))
         for instrument in instruments:
@@ -84,14 +102,23 @@ def _unavailable(job: Job, reason: str) -> list[Value]:
 
 
 def measure(
-    job: Job, kernel: Kernel, cpu: int, boot: int = 0, session: str = "", slot: Slot | None = None
+    job: Job,
+    kernel: Kernel,
+    cpu: int,
+    boot: int = 0,
+    session: str = "",
+    slot: Slot | None = None,
+    base_cpu_s: float = 0,
 ) -> tuple[Record, str]:
-    """Boot the lab, and return its record with the command line that the kernel had."""
+    """Boot the lab, and return its record with the command line that the kernel had.
+
+    `base_cpu_s` is what the same job took on the kernel's base, by which a hang is found sooner.
+    """
     facts: dict[str, Any] = {"kernel": kernel.label, "boot": boot, "session": session}
     found: dict[str, Any]
     found, cmdline = {"answers_checked": 0, "load": Load(0, 0)}, ""
     try:
-        found, cmdline = _measure(job, kernel, cpu, slot)
+        found, cmdline = _measure(job, kernel, cpu, slot, base_cpu_s)
     except _Unavailable as unavailable:
         found["values"] = _unavailable(job, str(unavailable))
     except WrongAnswer as wrong:
@@ -100,10 +127,13 @@ def measure(
     return Record(**job.point.point_key.key_fields, **facts, time=now, **found), cmdline
 
 
-def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dict[str, Any], str]:
+def _measure(
+    job: Job, kernel: Kernel, cpu: int, slot: Slot | None, base_cpu_s: float
+) -> tuple[dict[str, Any], str]:
     """Return the fields of the record that come from the boot, and the command line."""
     harness, point = job.harness, job.point
-    with paths.scratch() as out, _with_script_output(out):
+    with paths.scratch() as out, _with_script_output(out), _blaming_the_kernel(out):
+        watchdog = Watchdog(out, base_cpu_s)
         own = cpus.for_lab(slot.home if slot else cpu)[: point.cpus]
         request = Boot(
             kernel,
@@ -114,7 +144,7 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
             cpus=point.cpus,
             plugins=[plugin for tool in harness.instruments if (plugin := tool.plugin(out))],
             heartbeat=True,
-            observer=functools.partial(_watching, harness.instruments, slot, out),
+            observer=functools.partial(_watching, harness.instruments, slot, watchdog, out),
         )
         load = slot.load if slot else machine.Load(own)
         deadline, status = Deadline(job, out, load), 0
@@ -122,8 +152,13 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
             slot.announce(out)
         else:
             load.start()
+
+        def poll() -> None:
+            deadline.poll()
+            watchdog.poll()
+
         with suppress(Overdue):
-            status = harness.engine.run(request, deadline.poll)
+            status = harness.engine.run(request, poll)
         if not slot:
             load.stop()
         deadline.require_unbroken()
@@ -131,7 +166,7 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
         try:
             answers, of_answers = job.check_answers(out, readings)
         except WrongAnswer as error:
-            drops = f". The kernel counted {readings['drops']}" * bool(readings["drops"])
+            drops = f". The kernel counted {readings['drops']}" if readings["drops"] else ""
             raise WrongAnswer(error.cause + drops) from error
         lookups = list(zip(job.lookups, readings["lookups"], strict=True))
         taken = Taken(point, lookups, readings, out)
@@ -140,12 +175,16 @@ def _measure(job: Job, kernel: Kernel, cpu: int, slot: Slot | None) -> tuple[dic
         except (LookupError, ValueError) as error:  # it must not end the run of other kernels
             cause = f"kbench cannot read what this kernel reported ({error!r})"
             raise LabError(cause, "Please report it, with the kernel's version.") from error
+        at_boot = console.while_booting(console.read(out))
     pictures = Pictures()
     for reading in found:
         pictures |= reading.pictures
     fields = {
         "answers_checked": answers,
         "load": load.shares(),
+        "left_over": readings["left_over"],
+        "boot_warning": at_boot.text if at_boot else "",
+        "cpu_s": 0 if harness.engine.timed else watchdog.cpu_s,
         "tsc_khz": int(readings["clock"]["tsc_khz"]),
         "values": [
             *(value for reading in found for value in reading.values),

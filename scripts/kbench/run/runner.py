@@ -4,9 +4,9 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from kbench import ui
-from kbench.errors import DiskFull, InputError, KbenchError, KernelError, LabError
+from kbench.errors import BuildError, DiskFull, InputError, KbenchError, KernelError, LabError
 from kbench.host import cpus, paths, process
 from kbench.host.paths import digest
 from kbench.instruments.tracing import ChangeTracer, Tracer
@@ -25,15 +25,20 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
 from kbench.results import store
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import CodeChange, EngineFacts, Manifest, Mode, Record, TableFacts
+from kbench.results.records import (
+    CodeChange,
+    EngineFacts,
+    Fault,
+    FaultKind,
+    Manifest,
+    Mode,
+    Record,
+    TableFacts,
+)
 from kbench.run import fingerprint, machine
 from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
-from kbench.scenarios.point import Point
 from kbench.workloads.scripts import RUN
-
-# Given a plan's points, its manifest and the boots that are stored, the points of each stage.
-Stages = Callable[[list[Point], Manifest, list[Record]], Iterable[list[Point]]]
 
 # A bisection asks only whether a figure has changed, and a history compares whole releases.
 _OF_PATCHES = (Mode.RUN, Mode.SERIES, Mode.CHECK)
@@ -46,10 +51,11 @@ class Outcome:
     failed_points: Counter[str]  # by kernel
     kernels: list[str]  # labels, in order
     points: list[Record]
+    has_faults: bool
 
     def require_pair(self) -> None:
-        """Raise unless two kernels were measured, which a verdict needs."""
-        if len({point.kernel for point in self.points}) < 2:
+        """Raise unless two kernels were measured or one has a fault, which a verdict needs."""
+        if len({point.kernel for point in self.points}) < 2 and not self.has_faults:
             self.require_whole()
 
     def require_whole(self) -> None:
@@ -77,7 +83,8 @@ def or_left_out(request: Request, spec: Spec, left_out: dict[str, KbenchError]) 
     try:
         yield
     except (InputError, LabError, OSError, subprocess.CalledProcessError) as error:
-        if not request.keep_going:
+        is_broken_patch = isinstance(error, BuildError) and spec is not request.specs[0]
+        if not (request.keep_going or (is_broken_patch and request.mode.of_commits)):
             raise
         left_out[spec.name] = process.explained(error)
         ui.report(left_out[spec.name])
@@ -172,6 +179,7 @@ def _manifest(request: Request) -> Manifest:
             for key, script in point.scripts.items()
         },
         variant=request.variant or msgspec.UNSET,
+        labels=[spec.name for spec in request.specs] if request.mode.of_commits else [],
     )
     asked = [
         [(spec.name, spec.changes, spec.needs) for spec in request.specs],
@@ -225,11 +233,18 @@ def finished(
     left_out: dict[str, KbenchError],
     failed_points: Counter[str],
     code_sizes: dict[str, dict[str, int]],
+    is_whole: bool = True,
 ) -> Outcome:
+    for label, error in left_out.items():
+        if isinstance(error, BuildError):
+            fault = Fault(kernel=label, kind=FaultKind.BUILD, error=error.first_error)
+            run.add_fault(fault, f"{error.detail}\n")
     causes = {label: error.cause for label, error in left_out.items()}
-    run.finish(causes, not (failed_points or left_out), code_sizes)
+    run.finish(causes, is_whole and not (failed_points or left_out), code_sizes)
     labels = [kernel.label for kernel in run.manifest.kernels]
-    return Outcome(run.folder, left_out, failed_points, labels, run.points)
+    return Outcome(
+        run.folder, left_out, failed_points, labels, run.points, bool(run.manifest.faults)
+    )
 
 
 @dataclass(frozen=True)
@@ -254,21 +269,15 @@ def prepare(request: Request) -> Prepared:
     return Prepared(manifest, kernels, builds, left_out, ChangeTracer(code))
 
 
-def boot(
-    request: Request, prepared: Prepared, stages: Stages = lambda points, *_: [points]
-) -> Outcome:
-    kernels, left_out, failed_points = prepared.kernels, prepared.left_out, Counter[str]()
+def boot(request: Request, prepared: Prepared) -> Outcome:
+    kernels = prepared.kernels
     with opened(request, prepared.manifest) as run:
-        for points in filter(None, stages(request.plan.points, prepared.manifest, run.points)):
-            plan = replace(request.plan, points=points)
-            boots = Scheduler(plan, request.harness, kernels, run, prepared.tracer)
+        boots = Scheduler(request.plan, request.harness, kernels, run, prepared.tracer)
+        if request.plan.points:
             boots.run(request.rounds)
-            left_out, failed_points = (
-                left_out | boots.unbootable,
-                failed_points + boots.failed_points,
-            )
+        left_out = prepared.left_out | boots.unbootable
         sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
-        return finished(run, left_out, failed_points, sizes)
+        return finished(run, left_out, boots.failed_points, sizes, not boots.stopped_early)
 
 
 def measure(request: Request) -> Outcome:

@@ -19,8 +19,9 @@ from kbench.instruments.tracing import Tracer
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
 from kbench.results import store
-from kbench.results.records import Record
+from kbench.results.records import Fault, Record
 from kbench.run import count_cache, lab, machine
+from kbench.run.console import KernelFault
 from kbench.run.deadline import Paused
 from kbench.run.groups import Groups
 from kbench.run.harness import Harness
@@ -88,6 +89,7 @@ class Scheduler:
         self._paused = False  # in the group that is being timed
         self.unbootable: dict[str, KernelError] = {}
         self.failed_points: Counter[str] = Counter()
+        self._broken: set[str] = set()  # the kernels that get no further point
 
     def _groups(self) -> Iterator[list[_Lab]]:
         points, kernels = self._plan.points, self._kernels
@@ -115,7 +117,9 @@ class Scheduler:
         for boot, (number, group) in itertools.product(range(repeat), enumerate(self._groups())):
             if missing := self._missing(boot, group):
                 labs = group if paired else missing
-                pending.append((boot, number, order.sample(labs, len(labs)), missing))
+                if self._harness.engine.timed:
+                    labs = order.sample(labs, len(labs))
+                pending.append((boot, number, labs, missing))
         return pending
 
     def _finished(self, point: Point, what: str, record: Record | None) -> None:
@@ -145,6 +149,22 @@ class Scheduler:
         twins = any((other.key, other.append) == (first.key, first.append) for other in others)
         return kernel is first and bool(others) and not twins
 
+    def _of_base(self, kernel: Kernel, point: Point) -> Record | None:
+        """Return the point's boot on a patched kernel's base, or else on the nearest before it."""
+        mode = self._run.manifest.mode
+        if not mode.of_commits:
+            return None
+        with self._lock:
+            boots = {r.kernel: r for r in self._run.points if r.point_key == point.point_key}
+        bases = mode.bases(self._kernels[: self._kernels.index(kernel)])
+        return next((boots[base.label] for base in bases if base.label in boots), None)
+
+    def _is_given_up(self, kernel: Kernel) -> bool:
+        """Return whether a kernel is broken or unbootable, or is the base of only broken ones."""
+        if kernel.label in self._broken or kernel.label in self.unbootable:
+            return True
+        return bool(self._broken) and all(k.label in self._broken for k in self._kernels[1:])
+
     def _measure(
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None
     ) -> tuple[Record, str]:
@@ -155,10 +175,30 @@ class Scheduler:
             record, cmdline = kept
             return replace(record, kernel=kernel.label, session=session, reused=True), cmdline
         cpu = self._run.manifest.machine.pinned_to
-        record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot)
+        of_base = self._of_base(kernel, job.point)
+        base_cpu_s = of_base.cpu_s if of_base and self._harness.has_plugin else 0
+        record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot, base_cpu_s)
+        if of_base and record.boot_warning and not of_base.boot_warning:
+            self._broken.add(kernel.label)
         if repeatable:
             count_cache.keep(job, kernel, record, cmdline)
         return record, cmdline
+
+    def _failed(self, kernel: Kernel, point: Point, error: LabError) -> None:
+        base_is_sound = bool(self._of_base(kernel, point))
+        with self._lock:
+            self.failed_points[kernel.label] += 1
+            if isinstance(error, KernelFault):
+                fault = Fault(
+                    kernel=kernel.label, kind=error.kind, error=error.error, point=point.point_key
+                )
+                self._run.add_fault(fault, error.console)
+                if base_is_sound:
+                    self._broken.add(kernel.label)
+                    return
+            for cause in (error, error.__cause__):
+                if isinstance(cause, KernelError):
+                    self._failed_boots[kernel.label] = cause
 
     def _boot(
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None = None
@@ -168,7 +208,7 @@ class Scheduler:
         what += f" on {kernel.label}" if len(self._kernels) > 1 else ""
         record, cmdline = None, ""
         try:
-            if kernel.label not in self.unbootable:
+            if not self._is_given_up(kernel):
                 record, cmdline = self._measure(boot, session, job, kernel, slot)
                 record = self._tracer.traced(kernel, record)
         except Paused as error:
@@ -177,10 +217,7 @@ class Scheduler:
             return
         except LabError as error:
             ui.report(LabError(f"{what}: {error.cause}", error.remedy, error.detail))
-            with self._lock:
-                self.failed_points[kernel.label] += 1
-                if isinstance(error, KernelError):
-                    self._failed_boots[kernel.label] = error
+            self._failed(kernel, point, error)
         finally:
             if slot:
                 slot.leave()
@@ -196,6 +233,10 @@ class Scheduler:
                 if not self._run.has_any(label):
                     self.unbootable[label] = error
                     del self.failed_points[label]
+
+    @property
+    def stopped_early(self) -> bool:
+        return bool(self._broken)
 
     def _slots(self, points: list[Point], seed: object) -> list[Slot]:
         """Return the CPU slots of a group's labs. A lab of several CPUs stays on them."""
@@ -221,7 +262,7 @@ class Scheduler:
     def _group(
         self, jobs: JobCache, boot: int, number: int, labs: list[_Lab], missing: list[_Lab]
     ) -> None:
-        if all(kernel.label in self.unbootable for _, kernel in missing):
+        if all(self._is_given_up(kernel) for _, kernel in missing):
             return
         for attempt in range(_MOST_TRIES):
             self._paused = False

@@ -13,6 +13,8 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "marks.h"
 #include "qemu.h"
@@ -23,6 +25,7 @@
 #define MAX_INSN_BYTES	16
 #define PAGE_BYTES	4096
 #define PROGRESS_STEP	10000000
+#define SYSRET		"\x48\x0f\x07"
 
 /* A mark may lie anywhere in its block, so it knows how much of that is left. */
 struct mark {
@@ -43,7 +46,7 @@ int qemu_plugin_version;
 
 static uint64_t plugin;
 static const char *folder;
-static FILE *out, *progress;
+static FILE *out, *progress, *pulse;
 static bool armed, in_run, in_operation, seeks_rtnl;
 static uint64_t rtnl;	/* the mutex's address */
 static uint64_t executed, reported;	/* instructions, in this operation */
@@ -112,6 +115,22 @@ static void leave(struct cpu *cpu, const struct block *next)
 	}
 }
 
+/* Shows kbench that the kernel does not hang, at most once a second. */
+static void beat(void)
+{
+	static time_t last;
+	time_t now = time(NULL);
+
+	if (now != last)
+		futimens(fileno(pulse), NULL);
+	last = now;
+}
+
+static void on_sysret(unsigned int number, void *unused)
+{
+	beat();
+}
+
 static void report_progress(void)
 {
 	rewind(progress);
@@ -171,8 +190,10 @@ static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void 
 {
 	if (seeks_rtnl && address >= KERNEL_CODE)
 		learn_rtnl(address);
-	if (atomic && address == rtnl && in_operation)
+	if (atomic && address == rtnl && in_operation) {
 		rtnl_touch(cpus[cpu].thread, atomic);
+		beat();
+	}
 	if (cpus[cpu].node)
 		caches_access(cpu, address, 1 << qemu_plugin_mem_size_shift(access),
 			      atomic || qemu_plugin_mem_is_store(access),
@@ -240,6 +261,7 @@ static void on_mark(unsigned int number, void *data)
 	struct cpu *cpu = &cpus[number];
 	const struct mark *mark = data;
 
+	beat();
 	if (mark->which == KB_MARK_BEGIN || mark->which == KB_MARK_OPEN) {
 		begin(mark->which == KB_MARK_OPEN);
 	} else if (mark->which == KB_MARK_CLOSE) {
@@ -298,6 +320,8 @@ static void on_translation(QEMU_TRANSLATION_PARAMS)
 		read_insn(insn, bytes);
 		atomic = armed &&
 			 blocks_append(block, bytes, qemu_plugin_insn_size(insn)) == ATOMICS;
+		if (!memcmp(bytes, SYSRET, strlen(SYSRET)))
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_sysret, QEMU_NO_REGS, NULL);
 		which = mark_in(bytes);
 		if (armed ? which != KB_MARKS : which == KB_MARK_BEGIN || which == KB_MARK_OPEN) {
 			struct mark *mark = kept(sizeof(*mark));
@@ -326,7 +350,8 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 	folder = strdup(argv[0] + 4);
 	out = open_in_folder("counts", "w");
 	progress = open_in_folder("progress", "w");
+	pulse = open_in_folder("pulse", "w");
 	plugin = id;
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation, NULL);
-	return out && progress ? 0 : -1;
+	return out && progress && pulse ? 0 : -1;
 }

@@ -168,6 +168,8 @@ class _Run:
             for record in report.records:
                 if not run.has(label, record.point_key, record.boot):
                     run.append(record, report.route_sets[record.point_name], "")
+        for fault, console in report.faults:
+            run.add_fault(fault, console)
         if report.failed_points:
             self.failed_points[label] = report.failed_points
         if error := report.error:

@@ -16,7 +16,7 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.sources import Source
 from kbench.kernel.spec import Spec
 from kbench.results import store
-from kbench.results.records import CodeChange, KernelFacts, PointKey, Record
+from kbench.results.records import CodeChange, Fault, KernelFacts, PointKey, Record
 from kbench.run import runner
 from kbench.run.cluster import bundle
 from kbench.run.harness import Harness
@@ -58,6 +58,7 @@ class Report:
     records: list[Record] = field(default_factory=list)
     route_sets: dict[str, str] = field(default_factory=dict)
     failed_points: int = 0
+    faults: list[tuple[Fault, str]] = field(default_factory=list)  # each with its console
     error: KbenchError | None = None  # that leaves the kernel out
     log: str = ""
 
@@ -104,6 +105,7 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
         records=store.read(folder).points if run.has_any(kernel.label) else [],
         route_sets=run.manifest.route_sets,
         failed_points=boots.failed_points[kernel.label],
+        faults=[(fault, (folder / fault.log).read_text()) for fault in run.manifest.faults],
         error=boots.unbootable.get(kernel.label),
     )
 

@@ -1,18 +1,21 @@
-"""Which figures set the exit status, and what that status is."""
+"""The one place that turns a comparison into an outcome, and so into an exit status."""
 
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 
 from kbench.errors import InputError, unknown
+from kbench.judge import faults
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.results import metrics
 from kbench.results.metrics import Metric
+from kbench.results.records import Fault
 from kbench.results.rows import Row, grouped, lookup_key
 from kbench.workloads.registry import OPERATIONS
 
-NO_WORSE, WORSE, NOT_JUDGED = 0, 1, 3
+PASSED, FAILED, NOT_JUDGED = 0, 1, 3  # exit statuses
 
 _ALL = "all"
 _INSTRUCTIONS = (metrics.LOOKUP, "lookup_mean")
@@ -39,16 +42,39 @@ def trade_offs(pair: Pair) -> Iterator[tuple[list[Change], Change]]:
             yield moved, named[metrics.ESTIMATE]
 
 
+class Outcome(Enum):
+    """The words that a verdict opens with."""
+
+    BROKEN = "Broken"
+    WRONG = "Wrong"
+    WORSE = "Worse"
+    NOT_JUDGED = "Not judged"
+    PARTLY_JUDGED = "Partly judged"
+    NO_WORSE = "No worse"
+    NO_CHANGE = "No change"
+
+    @property
+    def status(self) -> int:
+        if self in (Outcome.BROKEN, Outcome.WRONG, Outcome.WORSE):
+            return FAILED
+        return NOT_JUDGED if self in (Outcome.NOT_JUDGED, Outcome.PARTLY_JUDGED) else PASSED
+
+
 @dataclass(frozen=True)
 class Ruling:
-    """The figures that set the exit status, and what is missing from them."""
+    """What broke, the figures that set the exit status, and what is missing from them."""
 
     deciding: list[Change] = field(default_factory=list)
     one_sided: list[Row] = field(default_factory=list)  # that would decide, if both sides had them
     unmeasured: list[str] = field(default_factory=list)  # metrics or operations that were asked for
+    faults: list[Fault] = field(default_factory=list)  # that a kernel has, and its base has not
     is_wrong: bool = False
     is_whole: bool = True  # no boot is missing, and the base gave no wrong answer
-    idle: list[Pair] = field(default_factory=list)  # of whose changed code nothing ran
+    changes_no_code: bool = False  # so that nothing was booted
+    never_ran: list[Pair] = field(default_factory=list)  # of whose changed code nothing ran
+    # These two count only where kbench chose the points, and so had all the code to run.
+    partly_ran: list[Pair] = field(default_factory=list)
+    unfollowed: list[Pair] = field(default_factory=list)  # of which it is unknown what ran
 
     @property
     def worse(self) -> list[Change]:
@@ -59,11 +85,23 @@ class Ruling:
         return [change for change in self.deciding if change.verdict == UNJUDGED]
 
     @property
+    def outcome(self) -> Outcome:
+        if self.faults:
+            return Outcome.BROKEN
+        if self.is_wrong:
+            return Outcome.WRONG
+        if self.worse:
+            return Outcome.WORSE
+        lacks_figures = self.unjudged or self.one_sided or self.unmeasured or not self.is_whole
+        if lacks_figures or self.never_ran or self.unfollowed:
+            return Outcome.NOT_JUDGED
+        if self.partly_ran:
+            return Outcome.PARTLY_JUDGED
+        return Outcome.NO_CHANGE if self.changes_no_code else Outcome.NO_WORSE
+
+    @property
     def status(self) -> int:
-        if self.is_wrong or self.worse:
-            return WORSE
-        gaps = self.unjudged or self.one_sided or self.unmeasured or self.idle
-        return NOT_JUDGED if gaps or not self.is_whole else NO_WORSE
+        return self.outcome.status
 
 
 @dataclass(frozen=True)
@@ -114,15 +152,28 @@ class Gate:
         alone = [
             r for pair in comparison.pairs for r in pair.one_sided if self.covers(r, comparison)
         ]
-        unmeasured = self._unmeasured(comparison, [c.row for c in deciding] + alone)
-        idle = [pair for pair in comparison.pairs if pair.coverage and pair.coverage.is_idle]
-        return Ruling(deciding, alone, unmeasured, bool(comparison.wrong), is_whole, idle)
+        booted = any(run.points for run in comparison.runs)
+        rows = [change.row for change in deciding] + alone
+        traced = [(pair, pair.coverage) for pair in comparison.pairs if pair.coverage]
+        chosen = traced if comparison.manifest.chose_points else []
+        return Ruling(
+            deciding=deciding,
+            one_sided=alone,
+            unmeasured=self._unmeasured(comparison, rows) if booted else [],
+            faults=[] if comparison.runs[1:] else faults.only_patched(comparison.runs[0]),
+            is_wrong=bool(comparison.wrong),
+            is_whole=is_whole,
+            changes_no_code=not booted,
+            never_ran=[pair for pair, coverage in traced if coverage.nothing_changed_ran],
+            partly_ran=[pair for pair, coverage in chosen if coverage.has_gaps],
+            unfollowed=[pair for pair, coverage in chosen if coverage.is_unknown],
+        )
 
     def _of_cases(self, changes: list[Change], is_whole: bool) -> Ruling:
         """Rule on cases, which are meant to differ: only a metric that was named can regress."""
         judged = [change for change in changes if self.names and change.verdict != UNJUDGED]
         ruling = Ruling(judged, is_whole=is_whole)
-        for name in self.names if ruling.status == NO_WORSE else ():
+        for name in self.names if ruling.status == PASSED else ():
             if not any(change.metric in _named(name) for change in judged):
                 cause = f"--metric {name}: no such figure could be judged in this run"
                 raise InputError(cause, "Name another metric, or measure again.")

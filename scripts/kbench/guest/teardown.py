@@ -1,0 +1,51 @@
+"""Removing a counted lab's namespace, and finding what the kernel then still holds."""
+
+import gc
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kbench.guest.lab import Lab
+from kbench.guest.listeners import Listeners
+from kbench.linux import namespaces, procfs
+
+
+def _end_other_processes() -> None:
+    """End what a script has left running, which would keep the namespace alive."""
+    with suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+
+
+def _allocations(lab: Lab) -> dict[str, int]:
+    for _ in range(2):  # a folder is let go only after its files
+        Path("/proc/sys/vm/drop_caches").write_text("3")
+        lab.settle()
+    lab.outwait_frees(always=True)
+    lab.settle()
+    return procfs.allocations()
+
+
+@contextmanager
+def afterwards(lab: Lab) -> Iterator[None]:
+    """Leave the namespace that the block makes, so that its routes and links go with it."""
+    if lab.job["timed"] or lab.missing.keys() & {"namespaces", "memory"}:
+        yield
+        return
+    first_namespace, before = namespaces.open_own(), _allocations(lab)
+    yield
+    lab.write_outputs()
+    lab.beat()
+    _end_other_processes()
+    lab.module.reset()
+    lab.sock.close()
+    lab.listeners = Listeners(0, False)
+    gc.collect()
+    namespaces.enter(first_namespace)
+    lab.module.namespaces()  # which returns once the lab's is torn down
+    grown = {name: count - before.get(name, 0) for name, count in _allocations(lab).items()}
+    lab.readings["left_over"] = {name: count for name, count in grown.items() if count}

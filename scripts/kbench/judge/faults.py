@@ -1,0 +1,67 @@
+"""What a kernel does wrong that its base does not: it fails to build, warns, crashes or leaks."""
+
+from collections.abc import Iterator
+
+from kbench.results.records import AREAS, Fault, FaultKind, Record
+from kbench.results.store import Run
+
+# The per-CPU allocator takes pages ahead of need, and may keep them.
+_AREA_STEP_KIB = 256
+
+
+def _leaked(base: dict[str, int], new: dict[str, int]) -> dict[str, int]:
+    """Return what only the new kernel holds. An object that changed its size is no more."""
+    more = {name: new.get(name, 0) - base.get(name, 0) for name in sorted({*base, *new})}
+    areas = {name: kib for name in AREAS if (kib := more.pop(name, 0)) > _AREA_STEP_KIB}
+    if sum(count for name, count in more.items() if name.startswith("kmalloc")) <= 0:
+        more = {name: count for name, count in more.items() if not name.startswith("kmalloc")}
+    return {name: count for name, count in more.items() if count > 0} | areas
+
+
+def _described(name: str, amount: int) -> str:
+    if name in AREAS:
+        return f"{amount:,} KiB of {AREAS[name]}"
+    return f"{amount:,} {'object' if amount == 1 else 'objects'} of the slab cache {name}"
+
+
+def _of_boots(base: Record, new: Record) -> Iterator[tuple[int, Fault]]:
+    """Yield the faults that two finished boots show, each after how large it is."""
+    if new.boot_warning and not base.boot_warning:
+        error = new.boot_warning.partition("\n")[0]
+        yield 0, Fault(kernel=new.kernel, kind=FaultKind.WARNING, error=error)
+    if base.left_over is None or new.left_over is None:
+        return
+    if leaked := _leaked(base.left_over, new.left_over):
+        largest = sorted(leaked, key=lambda name: -leaked[name])[:2]
+        error = " and ".join(_described(name, leaked[name]) for name in largest)
+        fault = Fault(kernel=new.kernel, kind=FaultKind.LEAK, error=error, point=new.point_key)
+        yield leaked[largest[0]], fault
+
+
+def _has_sound_base(run: Run, fault: Fault) -> bool:
+    manifest = run.manifest
+    built = [kernel.label for kernel in manifest.kernels]
+    labels = manifest.labels if fault.kind is FaultKind.BUILD else built
+    base = {new: base for base, new in manifest.mode.pairs(labels)}.get(fault.kernel)
+    if fault.kind is FaultKind.BUILD:
+        return base in built
+    return any((point.kernel, point.point_key) == (base, fault.point) for point in run.points)
+
+
+def only_patched(run: Run) -> list[Fault]:
+    """Return the faults that a kernel has and its base has not, in the order of the kernels.
+
+    Among one kernel's, those that ended a lab come first, and then the largest leak.
+    """
+    found = [fault for fault in run.manifest.faults if _has_sound_base(run, fault)]
+    boots = {(point.kernel, point.point_key): point for point in run.points}
+    for base, new in run.manifest.mode.pairs(run.kernels):
+        both = (
+            (boots.get((base.label, key)), boot)
+            for (label, key), boot in boots.items()
+            if label == new.label
+        )
+        sized = [pair for before, after in both if before for pair in _of_boots(before, after)]
+        found += dict.fromkeys(fault for _, fault in sorted(sized, key=lambda pair: -pair[0]))
+    order = run.manifest.labels or [kernel.label for kernel in run.manifest.kernels]
+    return sorted(found, key=lambda f: order.index(f.kernel) if f.kernel in order else len(order))
