@@ -19,6 +19,7 @@ IP_FORWARD = ("net/ipv4/ip_forward.c", "\tif (skb->pkt_type != PACKET_HOST)\n")
 FIB_ALIAS = ("net/ipv4/fib_lookup.h", "\tstruct rcu_head\t\trcu;\n")
 KEY_VECTOR = ("net/ipv4/fib_trie.c", "\tunsigned char pos;\t\t/* 2log(KEYLENGTH) bits needed */\n")
 NEW_NEIGHBOUR = ("net/core/neighbour.c", "\tn = neigh_alloc(tbl, dev, flags, exempt_from_gc);\n")
+SEND_REDIRECT = ("net/ipv4/route.c", "\tlog_martians = IN_DEV_LOG_MARTIANS(in_dev);\n")
 NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")
 
 
@@ -41,9 +42,9 @@ def patch(path, *additions):
     return edited(path, *((file, anchor, text + anchor) for (file, anchor), text in additions))
 
 
-def edited(path, *edits):
+def edited(path, *edits, source=""):
     """Each edit is a file, a text that it has once, and what takes its place."""
-    source = sources.resolve("")
+    source = sources.resolve(source)
     with source.workspace.locked():
         source.lay_out([])
         old = {name: (source.workspace.source / name).read_text() for name, _, _ in edits}

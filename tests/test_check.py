@@ -18,7 +18,6 @@ from support import KBENCH, command, git, kbench, svg_texts
 pytestmark = [pytest.mark.build_tree, pytest.mark.usefixtures("x86")]
 
 RULE_MATCH = ("net/core/fib_rules.c", "\tiifindex = READ_ONCE(rule->iifindex);\n\tif (iifindex &&")
-REDIRECT = ("net/ipv4/route.c", "\tlog_martians = IN_DEV_LOG_MARTIANS(in_dev);\n")
 NFTABLES = (
     "net/netfilter/nft_fib.c",
     "\tswitch (priv->result) {\n\tcase NFT_FIB_RESULT_OIF:\n\t\tindex",
@@ -85,7 +84,7 @@ def planted_line(patch):
 
 
 def test_a_cost_in_rule_matching_is_found_and_what_did_not_run_is_named(tmp_path):
-    places = (RULE_MATCH, REDIRECT, NFTABLES)
+    places = (RULE_MATCH, planted.SEND_REDIRECT, NFTABLES)
     planted.patch(patch := tmp_path / "rules.patch", *((place, loop(20)) for place in places))
     said = check(patch, status=1)
     text = " ".join(said.split())
@@ -95,7 +94,10 @@ def test_a_cost_in_rule_matching_is_found_and_what_did_not_run_is_named(tmp_path
     assert "net/netfilter/nft_fib.c (needs CONFIG_NETFILTER=y and CONFIG_NFT_FIB=y)" in text
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
     assert found["code"][0]["never_ran"] == ["ip_rt_send_redirect"]
-    assert len({(change["scenario"], change["family"]) for change in found["changes"]}) <= 5
+    measured = {f"{change['family']} with {change['scenario']}" for change in found["changes"]}
+    entering = choice.coverage().of_function("fib_rule_match")
+    assert {"ipv4 with 10 rules", "ipv6 with a VRF"} <= entering & measured
+    assert "ipv4 with 4 paths" not in measured
     assert "ip_rt_send_redirect()" in kbench("compare", tmp_path / "run", status=1).stdout
 
 
@@ -103,7 +105,8 @@ def test_comments_need_no_boot_though_they_move_a_line_that_a_warning_quotes(tmp
     place = ("net/ipv4/fib_frontend.c", "static void ip_fib_net_exit(")
     planted.patch(patch := tmp_path / "comment.patch", (place, "/* Two lines\n * of it. */\n"))
     assert check(patch, status=0).startswith("No change: the patch changes no machine code")
-    assert not (tmp_path / "run").exists()
+    assert (tmp_path / "run/points.jsonl").read_text() == ""
+    assert kbench("compare", tmp_path / "run").stdout.startswith("No change: ")
 
 
 @pytest.mark.slow
@@ -117,7 +120,7 @@ def test_a_planted_cost_is_found_on_its_line(tmp_path, name):
 
 @pytest.mark.slow
 def test_code_that_nothing_runs_is_not_judged_and_moves_no_figure(tmp_path):
-    planted.patch(patch := tmp_path / "moved.patch", (REDIRECT, nops(5003)))
+    planted.patch(patch := tmp_path / "moved.patch", (planted.SEND_REDIRECT, nops(5003)))
     said = check(patch, status=3)
     assert said.startswith("Not judged: none of the changed code ran.\n\nNever ran: ip_rt_send_r")
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=3).stdout)
@@ -126,7 +129,7 @@ def test_code_that_nothing_runs_is_not_judged_and_moves_no_figure(tmp_path):
 
 @pytest.mark.slow
 def test_work_that_the_plugin_cannot_follow_gives_no_all_clear(tmp_path):
-    planted.patch(patch := tmp_path / "moved.patch", (REDIRECT, nops(5003)))
+    planted.patch(patch := tmp_path / "moved.patch", (planted.SEND_REDIRECT, nops(5003)))
     (mine := tmp_path / "mine.toml").write_text('family = "ipv4"\nsizes = 100\nfunction = "bpf"')
     said = check(patch, "--scenario", mine, status=3)
     assert said.startswith("Not judged: it is unknown whether the changed code ran.")
@@ -142,7 +145,8 @@ def test_code_that_the_config_leaves_out_is_not_judged(tmp_path):
 @pytest.mark.slow
 def test_one_more_argument_shows_its_exact_cost(tmp_path):
     planted.edited(patch := tmp_path / "argument.patch", *real_patches.ONE_MORE_ARGUMENT)
-    said = check(patch, "--threshold", "5", status=0)
+    said = check(patch, "--threshold", "5", status=3)
+    assert said.startswith("Partly judged: ")
     assert re.search(r"^ipv4 (\w+ )?lookup.* insns +\+\d\.\d%$", said, re.M)
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
     assert "fib_table_lookup" in found["code"][0]["missed"]
@@ -173,10 +177,11 @@ def test_two_kernels_get_a_differential_flame_graph(tmp_path):
 
 @pytest.mark.slow
 def test_the_map_of_coverage_is_what_the_points_reach_today():
-    def best(found):
-        return {(file, f, own[0]) for file in found.files for f, own in found.files[file].items()}
+    def pairs(found):
+        functions = (item for own in found.files.values() for item in own.items())
+        return {(name, point) for name, bits in functions for point in found.entering(bits)}
 
-    stored, measured = best(choice.coverage()), best(coverage.measure())
+    stored, measured = pairs(choice.coverage()), pairs(coverage.measure())
     # Timers and the allocators take some paths by chance.
     assert len(stored & measured) > 0.9 * len(stored | measured)
 

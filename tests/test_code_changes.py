@@ -5,14 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from kbench.cli import coverage
 from kbench.engines.base import ONE_CPU
 from kbench.instruments import tracing
 from kbench.judge import coverage as judged_coverage
-from kbench.kernel import machine_code, objects, source_diff, unbuilt
+from kbench.kernel import machine_code, macros, objects, source_diff, unbuilt
 from kbench.report import code as report_code
 from kbench.results.records import CodeChange, Hunk
-from kbench.run import choice
+from kbench.run import choice, plan
 from support import command
 
 SOURCE = """\
@@ -55,6 +54,9 @@ def compiled(folder, text):
         ("n + first++", "n + second++", ["helper"]),
         ("careful", "careless", ["warns"]),
         ("limit = 5", "limit = 6", ["limit"]),
+        ("int limit = 5", 'int limit __attribute__((section(".data.x"))) = 5', ["limit"]),
+        ("int limit = 5", "int limit __attribute__((aligned(64))) = 5", ["limit"]),
+        ("int unrelated", "__attribute__((cold)) int unrelated", ["unrelated"]),
         ("= caller", "= bounded", ["hook"]),
         ("text, __LINE__", "text, __LINE__ + 1", ["warns"]),
     ],
@@ -62,7 +64,8 @@ def compiled(folder, text):
 def test_only_what_changed_is_named_wherever_the_rest_has_moved(tmp_path, old, new, expected):
     edited = SOURCE.replace(old, new)
     codes = compiled(tmp_path / "base", SOURCE), compiled(tmp_path / "new", edited)
-    names = machine_code.changed(*codes, set(diff(SOURCE, edited).moved()))
+    found = diff(SOURCE, edited)
+    names = machine_code.changed(*codes, set(found.moved()), found.edited_names)
     assert [name for name in names if name not in ("first", "second")] == expected
     assert expected or codes[0].rest == codes[1].rest
 
@@ -87,10 +90,10 @@ def test_a_line_of_which_one_instruction_ran_does_not_count_as_run(tmp_path):
         return judged_coverage.of(SimpleNamespace(points=[boot]), code)
 
     assert judged([]).never_ran == ["f"]
-    assert judged(on_line[:1]).is_idle
+    assert judged(on_line[:1]).nothing_changed_ran
     assert list(report_code.gaps(judged(on_line[:1]))) == ["Hardly ran: line 2 in f()."]
     assert tracing.shares(on_line, code.places) == {"a.c:2": 1}
-    assert not judged(on_line).is_idle
+    assert not judged(on_line).nothing_changed_ran
 
 
 def test_hunks_of_comments_are_no_code_and_lines_are_renumbered():
@@ -103,21 +106,16 @@ def test_hunks_of_comments_are_no_code_and_lines_are_renumbered():
     ("opening", "needs"),
     [
         ("#ifdef CONFIG_OFF", ["CONFIG_OFF=y"]),
-        ("#ifdef CONFIG_ON", None),
-        ("#ifndef CONFIG_ON", ["CONFIG_ON=n"]),
-        ("#ifdef CONFIG_ON\n#else", ["CONFIG_ON=n"]),
-        ("#ifdef CONFIG_OFF\n#else", None),
-        ("#if IS_ENABLED(CONFIG_MODULE)", None),
-        ("#if defined(CONFIG_MODULE)", ["CONFIG_MODULE=y"]),
+        ("#ifdef CONFIG_ON", []),
+        ("#ifdef CONFIG_OFF\n#endif\n", []),
         ("#if defined(CONFIG_ON) && IS_ENABLED(CONFIG_OFF)", ["CONFIG_OFF=y"]),
-        ("#if defined(CONFIG_ON) || defined(CONFIG_OFF)", None),
-        ("#ifdef CONFIG_OFF\n#ifdef CONFIG_ON\n#endif", ["CONFIG_OFF=y"]),
+        ("#ifdef CONFIG_OFF\n#ifdef CONFIG_ON\n#endif\n", ["CONFIG_OFF=y"]),
+        ("if (IS_ENABLED(CONFIG_OFF))", ["CONFIG_OFF=y"]),
     ],
 )
-def test_a_line_that_the_preprocessor_leaves_out_names_its_option(opening, needs):
-    changed = diff(*(f"{opening}\n{line}\n#endif\n" for line in ("a;", "b;")))
-    found = unbuilt.in_conditions("a.c", changed, {"CONFIG_ON": "y", "CONFIG_MODULE": "m"})
-    assert next(iter(found.values()), None) == needs
+def test_a_line_that_is_compiled_out_names_the_options_around_it(opening, needs):
+    changed = diff(*(f"{opening}\n{line}\n" for line in ("a;", "b;")))
+    assert unbuilt.options_near(changed, *changed.hunks, {"CONFIG_ON": "y"}) == needs
 
 
 def test_the_makefiles_give_each_option_on_the_way_to_a_file(tmp_path):
@@ -131,24 +129,42 @@ def test_the_makefiles_give_each_option_on_the_way_to_a_file(tmp_path):
     assert found == ["CONFIG_GRE_X", "CONFIG_GRE", "CONFIG_TUNNELS", "CONFIG_NET"]
 
 
-def test_the_point_whose_lookups_run_a_function_comes_first_and_the_rest_add_lines():
-    lines = {
-        "plain": {(False, 1)},
-        "rules": {(True, 1), (True, 2)},
-        "same": {(True, 1), (False, 2)},
-        "teardown": {(False, 3)},
-    }
-    assert coverage.cover(lines, ["plain"]) == ["rules", "teardown"]
+def test_a_call_that_never_ran_leaves_its_line_unjudged(tmp_path):
+    text = (
+        'void slow(void);\nvoid f(int n) {\nasm("cld; std; cld"); if (n) slow(); asm("std");\n}\n'
+    )
+    item = compiled(tmp_path / "new", text).items["f"]
+    frames = objects.frames((item.definition, at) for at in item.offsets)
+    every = [tracing.Instruction("f", *key, own, 1) for key, own in frames.items()]
+    but_the_call = [one for one in every if one.offset not in item.unbounded()]
+    assert len(but_the_call) == len(every) - 1
+    assert [tracing.shares(ran, {"a.c:3"}) for ran in (every, but_the_call)] == [
+        {"a.c:3": 1},
+        {"a.c:3": 0},
+    ]
 
 
-def test_the_map_names_only_points_that_exist_and_leads_to_rules():
+def test_a_macro_leads_to_the_lines_that_use_it_by_way_of_others(tmp_path):
+    header = "#define INNER(n) \\\n\t(n + %d)\n"
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/inner.h").write_text(header % 2)
+    (tmp_path / "include/outer.h").write_text("#define OUTER(n) INNER(n)\n")
+    (tmp_path / "a.c").write_text("a = OUTER(1);\nb = 2;\n")
+    frames = {objects.Frame("f", "a.c", line) for line in (1, 2)}
+    assert macros.uses(tmp_path, [diff(header % 1, header % 2)], frames) == {("a.c", 1)}
+
+
+def test_every_point_that_enters_a_changed_function_is_chosen():
     points = choice.offered(ONE_CPU).points
-    files = choice.coverage().files.values()
-    named = {point for own in files for listed in own.values() for point in listed}
-    assert named <= {choice.name(point.point_key) for point in points}
+    assert set(choice.coverage().points) == {choice.name(point.point_key) for point in points}
+    function = "remove_nexthop_from_groups"
+    change = CodeChange(base="a", kernel="b", functions={function: ["f:1"]}, symbols=[function])
+    manifest = SimpleNamespace(code=[change], kernels=[SimpleNamespace(release="6.12.1")])
+    chosen = {point.scenario.name for point in choice.reaching(points, manifest)}
+    assert {"10k routes", "5k routes", "500 next hops", "a shrinking group"} <= chosen
+    assert "10 rules" not in chosen
 
-    class Manifest:
-        code = (CodeChange(base="a", kernel="b", functions={"fib4_rule_match": ["f:1"]}),)
 
-    first = next(choice.stages(points, Manifest, []))
-    assert [p.scenario.name for p in first] == ["10k routes", "5k routes", "10 rules"]
+def test_a_scenario_of_the_users_may_have_the_name_of_one_that_check_offers():
+    points = choice.offered(ONE_CPU, plan.Options(["forwarding"])).points
+    assert {"forwarding", "your forwarding"} <= {point.scenario.name for point in points}

@@ -133,7 +133,7 @@ def test_a_series_names_the_commit(history):
         "compare", "--series", f"{commits[0]}..HEAD", "ipv4-32", cwd=tree, status=1, timeout=3000
     )
     assert re.findall(r"(?:Worse|Better) from (\w+)", done.stdout) == [commits[6][:12]]
-    assert f"{commits[4][:12]} does not build" in " ".join(done.stdout.split())
+    assert done.stdout.startswith(f"Broken: {commits[4][:12]} does not build: net/ipv4/fib_trie.c:")
     assert max(map(len, done.stdout.splitlines())) <= 72
     assert git(tree, "status", "--porcelain", "--ignored") == ""
 

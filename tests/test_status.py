@@ -186,3 +186,64 @@ def test_the_conclusion_does_not_count_an_estimate_beside_what_it_sums_up():
     sides = (200, 220)
     _, said = concluded(counted(lookup=sides, lookup_mean=sides, lookup_estimate=sides))
     assert "to 220.0 insns, and 1 other figure got worse. " in said
+
+
+POINT = {"scenario": "ipv4-32", "family": "ipv4", "table": "synthetic", "routes": 1, "params": ""}
+
+
+@pytest.mark.parametrize(
+    ("faulty", "status", "start"),
+    [("b", 1, "Broken: b crashes with ipv4-32 (IPv4): Oops."), ("ab", 3, "Not judged: a crashes")],
+)
+def test_a_crash_is_the_patchs_only_if_the_base_has_none(faulty, status, start):
+    manifest, points = invented.documents({label: [[200], [200]] for label in "ab"}, "icount")
+    crashes = [{"kernel": k, "kind": "crash", "error": "Oops", "point": POINT} for k in faulty]
+    left = [point for point in points if point["routes"] > 1 or point["kernel"] not in faulty]
+    found, said = concluded(invented.typed(manifest | {"faults": crashes, "complete": False}, left))
+    assert (found, said[: len(start)]) == (status, start)
+
+
+@pytest.mark.parametrize(
+    ("after", "leak"),
+    [
+        ({"kmalloc-64": 2}, ""),
+        ({"kmalloc-64": 3}, "1 object of the slab cache kmalloc-64"),
+        ({"kmalloc-96": 2}, ""),
+        ({"kmalloc-64": 3, "task_struct": 1, "kworkers": 1}, ""),
+        ({"kmalloc-64": 2, "task_struct": 1}, "1 object of the slab cache task_struct"),
+        ({"ip6_dst_cache": 5000}, "5,000 objects of the slab cache ip6_dst_cache"),
+        ({"VmallocUsed": 1024}, "1,024 KiB of vmalloc areas"),
+    ],
+)
+def test_what_only_the_new_kernel_keeps_is_a_leak(after, leak):
+    def edit(point):
+        point["left_over"] = after if point["kernel"] == "b" else {"kmalloc-64": 2}
+
+    status, said = concluded(invented.run({"a": [[200]], "b": [[100]]}, "icount", edit=edit))
+    assert status == bool(leak)
+    assert said.startswith(f"Broken: b leaks with ipv4-32 (IPv4): {leak}." if leak else "No worse")
+
+
+@pytest.mark.parametrize(("chose_points", "status"), [(True, 3), (False, 0)])
+def test_code_that_ran_in_part_sets_the_status_where_kbench_chose_the_points(chose_points, status):
+    code = {"base": "a", "kernel": "b", "functions": {"f": ["f.c:1", "f.c:2"]}, "symbols": ["f"]}
+    facts = {"code": [code], "chose_points": chose_points}
+    lookups = {"a": [[200]], "b": [[200]]}
+    run = invented.run(lookups, "icount", edit=lambda p: p.update(ran={"f.c:1": 1}), **facts)
+    found, said = concluded(run)
+    assert found == status
+    assert said.startswith("Partly judged: 1 of the 2 changed lines ran") == chose_points
+    assert "Never ran: line 2 in f()." in said
+
+
+@pytest.mark.parametrize("command", ["check", "compare"])
+def test_a_failure_is_a_verdict_in_every_format(tmp_path, command):
+    def printed(form):
+        return kbench(command, "absent/a.patch", "--format", form, cwd=tmp_path, status=2)
+
+    assert json.loads(printed("json").stdout)["status"] == 2
+    for form in ("text", "markdown"):
+        assert printed(form).stdout.startswith("Not judged: ")
+    if command == "check":
+        done = printed("b4")
+        assert (done.stdout[:21], done.stderr) == ("WARNING: Not judged: ", "")

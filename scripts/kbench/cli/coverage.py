@@ -69,8 +69,9 @@ def measure() -> choice.Coverage:
 
 
 def main() -> None:
+    text = msgspec.json.format(msgspec.json.encode(measure()), indent=1)
     with paths.staged(choice.COVERAGE) as partial:
-        partial.write_bytes(msgspec.json.format(msgspec.json.encode(measure()), indent=1) + b"\n")
+        partial.write_bytes(text + b"\n")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kbench.results.records import AREAS, Fault, FaultKind, Record
+from kbench.results.records import AREAS, WORKERS, Fault, FaultKind, Record
 from kbench.results.store import Run
 
 # The per-CPU allocator takes pages ahead of need, and may keep them.
@@ -12,10 +12,12 @@ _AREA_STEP_KIB = 256
 def _leaked(base: dict[str, int], new: dict[str, int]) -> dict[str, int]:
     """Return what only the new kernel holds. An object that changed its size is no more."""
     more = {name: new.get(name, 0) - base.get(name, 0) for name in sorted({*base, *new})}
+    # A workqueue starts a thread whenever it is short of one, which takes an object of some caches.
+    threads = max(more.pop(WORKERS, 0), 0)
     areas = {name: kib for name in AREAS if (kib := more.pop(name, 0)) > _AREA_STEP_KIB}
     if sum(count for name, count in more.items() if name.startswith("kmalloc")) <= 0:
         more = {name: count for name, count in more.items() if not name.startswith("kmalloc")}
-    return {name: count for name, count in more.items() if count > 0} | areas
+    return {name: count for name, count in more.items() if count > threads} | areas
 
 
 def _described(name: str, amount: int) -> str:

@@ -21,6 +21,7 @@ LIVE = "live"  # the scenario of `kbench live`
 SYNTHETIC = "synthetic"  # the table of a point whose routes were generated
 NO_TABLE = ""  # in a point of a script alone, whose `routes` is the script's size
 AREAS = {"Percpu": "per-CPU areas", "VmallocUsed": "vmalloc areas"}  # by their names in meminfo
+WORKERS = "kworkers"
 REMOVED = "-"  # in front of a line that only the base has
 
 Setting = bool | int | float | str
@@ -167,7 +168,7 @@ class Record(PointKey, frozen=True, kw_only=True, omit_defaults=True):
     # For each place of changed code that the measured work reached, the share of it that ran.
     ran: dict[str, float] | None = None
     # What a counted lab's kernel still held once the lab's namespace was gone: the objects of each
-    # slab cache, and the KiB of AREAS.
+    # slab cache, the KiB of AREAS, and the threads of workqueues as WORKERS.
     left_over: dict[str, int] | None = None
     boot_warning: str = ""  # the console's lines, if the kernel warned before the lab began
     cpu_s: float = 0  # that a counted lab took on this machine

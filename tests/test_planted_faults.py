@@ -1,0 +1,144 @@
+"""`kbench check` on patches that break the kernel, or whose code it cannot run."""
+
+import json
+import re
+import time
+
+import pytest
+
+import planted
+import planted_faults as faults
+import real_patches
+from support import kbench
+
+pytestmark = [pytest.mark.build_tree, pytest.mark.usefixtures("x86")]
+slow = pytest.mark.slow
+
+
+def first_sentence(text):
+    return " ".join(text.split("\n\n")[0].split())
+
+
+def check(folder, edits, status, kernel="debian:6.12"):
+    """Return the verdict's first sentence, and the JSON of `compare`, which must agree with it."""
+    planted.edited(patch := folder / "fault.patch", *edits, source=kernel)
+    started, run = time.monotonic(), folder / "run"
+    said = kbench("check", patch, "--kernel", kernel, "-o", run, status=status, timeout=3600).stdout
+    print(said, f"{time.monotonic() - started:.0f} s")
+    assert "/" + "kbench/trees" not in said
+    assert first_sentence(kbench("compare", run, status=status).stdout) == first_sentence(said)
+    found = json.loads(kbench("compare", run, "--format", "json", status=status).stdout)
+    return first_sentence(said), found
+
+
+@pytest.mark.parametrize("kernel", ["debian:6.12", pytest.param("debian:7.3", marks=slow)])
+def test_a_warning_is_broken_and_ends_the_run(tmp_path, kernel):
+    said, found = check(tmp_path, faults.WARNING, 1, kernel)
+    assert re.match(
+        r"Broken: the patched kernel warns with .*: WARNING: net/ipv4/ip_forward.c:\d+", said
+    )
+    assert "ip_forward+0x" in (tmp_path / "run" / found["faults"][0]["log"]).read_text()
+    assert len(found["faults"]) <= 2  # as many as boot at once
+
+
+def test_a_syntax_error_is_broken_in_every_format(tmp_path):
+    said, found = check(tmp_path, faults.SYNTAX_ERROR, 1)
+    assert re.match(r"Broken: .* does not build: net/ipv4/ip_forward.c:\d+:\d+: error: ", said)
+    assert (tmp_path / "run/points.jsonl").read_text() == ""
+    words = ("check", tmp_path / "fault.patch", "--kernel", "debian:6.12", "-o", tmp_path / "run")
+    assert json.loads(kbench(*words, "--format", "json", status=1).stdout)["conclusion"] == said
+    done = kbench(*words, "--format", "b4", status=1)
+    assert (done.stdout.splitlines()[0], done.stderr) == (f"ERROR: {found['conclusion']}", "")
+
+
+@slow
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        ("CRASH", r"crashes .*: BUG: kernel NULL pointer dereference.*, in ip6_pol_route\(\)"),
+        ("CRASH_AT_BOOT", r"crashes .*: BUG: kernel NULL pointer dereference.*, in fib_trie_init"),
+        ("WARNING_AT_BOOT", r"warns as it boots: WARNING: net/ipv4/fib_trie.c:\d+"),
+        ("ENDLESS_LOOKUP", r"hangs with 10k routes \(IPv4\): no progress in [12]?\d s"),
+        ("DEADLOCK", r"hangs with 10k routes \(IPv4\)"),
+        ("LEAKED_LINK", r"leaks .*: unregister_netdevice: waiting for \w+ to become free"),
+    ],
+)
+def test_a_fault_of_the_patched_kernel_leads_the_verdict(tmp_path, name, error):
+    said, _ = check(tmp_path, getattr(faults, name), 1)
+    assert re.match(f"Broken: the patched kernel {error}", said)
+
+
+@slow
+@pytest.mark.parametrize("kernel", ["debian:6.12", "debian:7.3"])
+def test_a_leak_is_broken_and_names_its_cache(tmp_path, kernel):
+    said, _ = check(tmp_path, faults.LEAKED_DSTS, 1, kernel)
+    assert re.match(r"Broken: .* leaks .*: [\d,]{5} objects of the slab cache ip6_dst_cache", said)
+
+
+@slow
+@pytest.mark.parametrize("name", ["LARGE_PACKETS", "LARGE_PACKETS_ON_ONE_LINE"])
+def test_a_cost_on_a_line_that_no_point_runs_is_not_passed(tmp_path, name):
+    said, _ = check(tmp_path, getattr(faults, name), 3)
+    assert re.match(r"Partly judged: 1 of the 2 changed lines ran|Not judged: too little", said)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "OPTION_OFF",
+        *(
+            pytest.param(n, marks=slow)
+            for n in ("EITHER_OPTION", "OPTION_ON", "OPTION_IN_AN_EXPRESSION")
+        ),
+    ],
+)
+def test_code_that_is_compiled_out_is_not_judged(tmp_path, name):
+    said, found = check(tmp_path, getattr(faults, name), 3)
+    assert said == "Not judged: this config builds none of the changed code."
+    ((place, options),) = found["code"][0]["unbuilt"].items()
+    assert place.startswith("net/ipv4/ip_forward.c:")
+    assert ("CONFIG_IP_MROUTE=y" in options) == (name != "OPTION_ON")
+
+
+@slow
+def test_a_new_name_for_a_variable_is_no_change(tmp_path):
+    edits = [
+        (
+            "net/ipv4/ip_forward.c",
+            "\tu32 mtu;\n\tstruct iphdr *iph;",
+            "\tstruct iphdr *iph;\n\tu32 mtu;",
+        ),
+        (
+            "net/ipv4/ip_forward.c",
+            "\treturn dst_output(net, sk, skb);",
+            "\treturn (dst_output(net, sk, skb));",
+        ),
+    ]
+    assert check(tmp_path, edits, 0)[0].startswith("No change: ")
+
+
+@slow
+def test_a_macro_that_only_error_paths_use_is_not_judged(tmp_path):
+    assert check(tmp_path, faults.MACRO_FOR_ERRORS, 3)[0].startswith("Not judged: ")
+
+
+@slow
+def test_a_variable_in_another_section_is_measured(tmp_path):
+    said, found = check(tmp_path, faults.NOT_READ_MOSTLY, 0)
+    assert said.startswith("No worse")
+    assert found["code"][0]["data"] == ["ptype_base"]
+    assert any(change["metric"] == "packet" for change in found["changes"])
+
+
+@slow
+def test_a_line_that_is_free_in_one_point_is_found_where_it_is_dear(tmp_path):
+    said, _ = check(tmp_path, real_patches.ALWAYS_WAIT, 1)
+    assert re.match(r"Worse: with 500 next hops", said)
+
+
+@slow
+@pytest.mark.parametrize("size", [1, 3, 16, 33, 64, 100, 250, 1000, 4096, 5003])
+def test_moving_code_is_no_leak_and_no_cost(tmp_path, size):
+    file, anchor = planted.SEND_REDIRECT
+    said, found = check(tmp_path, [(file, anchor, planted.nops(size) + anchor)], 3)
+    assert (said, found["faults"]) == ("Not judged: none of the changed code ran.", [])
