@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from kbench.engines import containment
+from kbench.engines.sandbox import View
 from kbench.host import paths, process
 from kbench.kernel import sources, spec
 from kbench.kernel.build import Build
@@ -25,6 +26,8 @@ WITHOUT_NAMESPACES = [
     "import threading, time\n"
     "for _ in range(500): threading.Thread(target=time.sleep, args=[999], daemon=True).start()\n"
     "from kbench.engines import containment; containment._OWN_PIDS = ('false',)\n"
+    "from kbench.engines import sandbox; sandbox.variants = list\n"
+    "from kbench.engines.uml import Uml; Uml.require_sandbox = lambda *_: None\n"
     "from kbench.cli.main import main; main()",
 ]
 
@@ -128,12 +131,14 @@ def test_no_process_of_a_killed_uml_goes_on_outside_it(request, tmp_path, kbench
         assert list(tmp_path.iterdir()) == []
 
 
-def test_a_lab_has_its_own_process_ids_and_no_right_to_reboot(tmp_path):
+@pytest.mark.parametrize("view", [None, View()], ids=["host", "booted"])
+def test_a_lab_has_its_own_process_ids_and_no_right_to_reboot(tmp_path, view):
     if not containment.has_own_pids():
         pytest.skip("this machine allows no PID namespace")
     ask = ["sh", "-c", "echo $$; grep CapEff /proc/self/status"]
-    pid, _, capabilities = command(*containment.contained(ask, tmp_path)).stdout.split()
-    assert int(pid) < 5 < int((tmp_path / "pid").read_text())
+    with containment.started(ask, tmp_path, view, stdout=subprocess.PIPE) as (child, outer_pid):
+        pid, _, capabilities = child.communicate()[0].split()
+    assert int(pid) < 5 < outer_pid
     assert not int(capabilities, 16) & 1 << 22  # CAP_SYS_BOOT
 
 

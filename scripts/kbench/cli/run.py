@@ -141,4 +141,5 @@ def shell(
     parsed = spec.parse(kernel)
     chosen = choose(engine)
     chosen.check_settings()
+    chosen.require_sandbox("a shell")
     raise Exit(shell.run(chosen, chosen.locate(parsed).kernel(), command or [], memory))

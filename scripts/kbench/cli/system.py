@@ -38,7 +38,7 @@ def _tuning() -> Iterator[str]:
         yield checks.VARIABLE_TSC
     if facts.emulated:
         yield "this CPU is emulated, so only icount gives figures for lookups"
-    if not containment.has_own_pids():
+    if not (containment.walls().sandbox_options or containment.has_own_pids()):
         yield "this machine allows no PID namespace, so a lab can see its other processes"
     cache = next(folder for folder in [paths.cache(), *paths.cache().parents] if folder.exists())
     places = [(cache, 3, "a kernel's build. Set KBENCH_CACHE, or run `kbench cache prune`")]
@@ -112,6 +112,10 @@ def doctor(
     usable = [name for name, engine in ENGINES.items() if _verdict(f"engine {name}", engine.check)]
     if "icount" in usable:
         _verdict("icount's counts of cache misses and operations", _check_plugin)
+    for name in usable:
+        if not ENGINES[name].shared:
+            check = functools.partial(ENGINES[name].require_sandbox, "a script")
+            _verdict(f"scripts and shells on {name}", check)
     auto = "kvm" if "kvm" in usable else "uml"
     print(f"--engine auto means {auto}.\n")
     release = platform.release()

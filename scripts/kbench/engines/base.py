@@ -5,11 +5,12 @@ import subprocess
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from kbench.engines import containment
+from kbench.engines import containment, lab_folder
+from kbench.engines.sandbox import View
 from kbench.errors import InputError, KernelError, LabError
 from kbench.host import cpus, packages, process
 from kbench.kernel import sources
@@ -61,6 +62,14 @@ class Boot:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """The command that starts a lab, and its view of this machine if it boots a kernel."""
+
+    command: list[str]
+    view: View | None
+
+
+@dataclass(frozen=True)
 class Parallelism:
     """How many of a lab's CPUs can really run at once, why no more, and how to get more."""
 
@@ -91,6 +100,10 @@ class Engine(ABC):
     def check_settings(self) -> None:
         """Raise for anything in the environment that every boot would fail on."""
         silence_limit_s()
+
+    def require_sandbox(self, what: str) -> None:
+        """Raise if a lab that runs `what`, a user's own input, could reach this machine's files."""
+        return
 
     def default_source(self) -> str:
         return sources.default()
@@ -123,8 +136,8 @@ class Engine(ABC):
         return True
 
     @abstractmethod
-    def launcher(self, boot: Boot) -> AbstractContextManager[list[str]]:
-        """Yield the command that starts the lab, and keep what it needs until it ends."""
+    def launcher(self, boot: Boot) -> AbstractContextManager[Launch]:
+        """Yield what starts the lab, and keep what it needs until it ends."""
 
     def run(self, boot: Boot, poll: Callable[[], None] = lambda: None) -> int:
         """Boot the lab and return its command's exit status. Call `poll` while it runs."""
@@ -132,10 +145,12 @@ class Engine(ABC):
         limit_s = silence_limit_s()
         heartbeat, (heard_s, _) = boot.folder / HEARTBEAT, process.stopwatch().read()
         settled, pid, last_beat = False, 0, 0
+        quota = lab_folder.Quota(boot.folder, boot.memory_mib)
 
         def alive() -> bool:
             nonlocal settled, last_beat, heard_s
             settled = settled or self.settle(boot, pid)
+            quota.poll()
             poll()
             if not boot.heartbeat and (boot.folder / BOOTED).exists():
                 return True
@@ -147,21 +162,18 @@ class Engine(ABC):
         pin = (
             ["taskset", "--cpu-list", ",".join(map(str, boot.pinned_to))] if boot.pinned_to else []
         )
-        with self.launcher(boot) as command, console.open("ab") as log:
+        with self.launcher(boot) as launch, console.open("ab") as log:
             streams = {"stdin": None} if boot.interactive else {"stdout": log}
             errors = None if boot.interactive else subprocess.STDOUT
-            command = containment.contained(pin + command, boot.folder, self.orphan_signal)
-            with ExitStack() as stack:
-                stack.callback(lambda: containment.await_end(pid))
-                lab = stack.enter_context(
-                    process.group(command, grace_s=0, stderr=errors, **streams)
-                )
-                pid = containment.lab_pid(lab, boot.folder)
-                stack.enter_context(boot.observer(pid))
+            command = pin + launch.command
+            starting = containment.started(
+                command, boot.folder, launch.view, self.orphan_signal, stderr=errors, **streams
+            )
+            with starting as (lab, pid), boot.observer(pid):
                 hung = process.wait(lab, alive) is None
-        status = boot.folder / STATUS
-        if status.exists() and status.read_text().strip():
-            return int(status.read_text())
+        quota.require_kept()
+        if (status := lab_folder.word(boot.folder / STATUS)).isdecimal():
+            return int(status)
         booted = (boot.folder / BOOTED).exists()
         what = f"hung for {limit_s} s" if hung else "stopped"
         when = "before its command ended" if booted else "before the module was loaded"

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kbench.engines.base import BOOTED, STATUS, Boot, Engine
+from kbench.engines.base import BOOTED, STATUS, Boot, Engine, Launch
 from kbench.errors import InputError, KernelError, LabError
 from kbench.host import packages, process, reaper
 from kbench.kernel import ready
@@ -58,7 +58,7 @@ def _load_dummy() -> None:
         _kmod("modprobe", "dummy", "numdummies=0")
 
 
-def _command(boot: Boot, prologue: str = "") -> list[str]:
+def _launch(boot: Boot, prologue: str = "") -> Launch:
     script = _SCRIPT.format(
         prologue=prologue,
         folder=shlex.quote(str(boot.folder)),
@@ -66,7 +66,7 @@ def _command(boot: Boot, prologue: str = "") -> list[str]:
         booted=BOOTED,
         status=STATUS,
     )
-    return ["unshare", "--net", "--mount", "sh", "-c", script]
+    return Launch(["unshare", "--net", "--mount", "sh", "-c", script], view=None)
 
 
 def check_kernel_accepts_modules(root: Path) -> None:
@@ -109,7 +109,7 @@ class Host(Engine):
         return Prebuilt(spec, parts, booted=False)
 
     @contextmanager
-    def launcher(self, boot: Boot) -> Iterator[list[str]]:
+    def launcher(self, boot: Boot) -> Iterator[Launch]:
         _load_dummy()
         try:
             _kmod("insmod", boot.kernel.module)
@@ -118,7 +118,7 @@ class Host(Engine):
             raise KernelError("the module does not load", remedy, error.stderr) from error
         with reaper.undoing("sh", "-c", _UNLOAD_SOON, packages.which("rmmod") or "rmmod"):
             try:
-                yield _command(boot, _MOUNT)
+                yield _launch(boot, _MOUNT)
             finally:
                 _unload()
 
@@ -146,5 +146,5 @@ class HostWithoutModule(Host):
         return Running.here(spec.label)
 
     @contextmanager
-    def launcher(self, boot: Boot) -> Iterator[list[str]]:
-        yield _command(boot)
+    def launcher(self, boot: Boot) -> Iterator[Launch]:
+        yield _launch(boot)

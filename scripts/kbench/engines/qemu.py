@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kbench.engines import vm
-from kbench.engines.base import Boot, Parallelism
+from kbench.engines.base import Boot, Launch, Parallelism
+from kbench.engines.sandbox import View
 from kbench.errors import LabError
 from kbench.host import cpus, packages, paths, process
 from kbench.host.packages import QEMU
@@ -52,6 +53,7 @@ class _Qemu(vm.VirtualMachine):
     halt, default_cpus, most_cpus = "reboot", 64, 255  # more would need an IOMMU
     qemu_args: tuple[str, ...]
     kernel_args: tuple[str, ...] = ()
+    devices: tuple[Path, ...] = ()
 
     def check(self) -> None:
         super().check()
@@ -63,12 +65,12 @@ class _Qemu(vm.VirtualMachine):
         return _version()
 
     @contextmanager
-    def launcher(self, boot: Boot) -> Iterator[list[str]]:
+    def launcher(self, boot: Boot) -> Iterator[Launch]:
         # Only a user at a terminal changes files while a lab runs.
         cache = "none" if boot.interactive else "loose"
         initramfs = self.initramfs(boot, f"{_9P},ro,access=any,cache={cache} root", f"{_9P} lab")
         args = [*_KERNEL_ARGS, *vm.KERNEL_ARGS, *self.kernel_args, boot.kernel.append]
-        yield [
+        command = [
             *_MACHINE,
             *("-name", "kbench,debug-threads=on", "-m", f"{boot.memory_mib}M"),
             # A kernel without ACPI reads the firmware's MP table, which lists one CPU a socket.
@@ -80,6 +82,7 @@ class _Qemu(vm.VirtualMachine):
             *("-append", " ".join(args), *self.qemu_args),
             *(word for plugin in boot.plugins for word in ("-plugin", plugin)),
         ]
+        yield Launch(command, View(devices=self.devices))
 
     def settle(self, boot: Boot, pid: int) -> bool:
         """Pin each virtual CPU's thread to a CPU of its own. Return whether all are pinned."""
@@ -155,6 +158,7 @@ class Kvm(_Qemu):
     # Memory that the host has yet to give would cost a fault in the middle of a measurement.
     qemu_args = ("-accel", "kvm", "-cpu", "host", "-mem-prealloc")
     preallocates = True
+    devices = (_KVM_DEVICE,)
     # A lab is stopped while others take their turns, which these watchdogs would take for a hang.
     kernel_args = ("nowatchdog", "tsc=nowatchdog", "rcupdate.rcu_cpu_stall_suppress=1")
 

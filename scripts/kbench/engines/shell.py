@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 import termios
 from collections.abc import Iterator
@@ -70,7 +71,7 @@ def run(engine: Engine, kernel: Kernel, command: list[str], memory_mib: int) -> 
 
             def relay() -> None:
                 for source, sink in ((out, sys.stdout), (err, sys.stderr)):
-                    sink.buffer.write(source.read())
+                    shutil.copyfileobj(source, sink.buffer)
                     sink.flush()
 
             try:

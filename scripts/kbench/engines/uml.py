@@ -11,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from kbench import ui
-from kbench.engines import vm
-from kbench.engines.base import LEAST_MEMORY_MIB, Boot
+from kbench.engines import containment, vm
+from kbench.engines.base import LEAST_MEMORY_MIB, Boot, Launch
+from kbench.engines.sandbox import View
 from kbench.errors import InputError, LabError
 from kbench.host import cpus, paths
 from kbench.kernel import sources
@@ -64,6 +65,16 @@ class Uml(vm.VirtualMachine):
     # threads may cause one as it dies. So the kernel waits for the reaper, which ends all at once.
     orphan_signal = "STOP"
 
+    def require_sandbox(self, what: str) -> None:
+        """The guest's kernel is a process of this machine, which only the sandbox holds back."""
+        if not (walls := containment.walls()).sandbox_options:
+            raise LabError(
+                f"on uml, {what} could write to this machine's files, "
+                f"since this machine allows no sandbox ({walls.obstacle})",
+                "Use --engine icount or kvm. Or let bwrap make user namespaces: by the sysctl "
+                "user.max_user_namespaces, an AppArmor profile on Ubuntu, or a container's options.",
+            )
+
     def default_source(self) -> str:
         return _default_for_amx() if "amx_tile" in cpus.flags() else super().default_source()
 
@@ -86,11 +97,10 @@ class Uml(vm.VirtualMachine):
         return f"Use --engine kvm or host, or a recent kernel: --kernel {recent},{options}."
 
     @contextmanager
-    def launcher(self, boot: Boot) -> Iterator[list[str]]:
+    def launcher(self, boot: Boot) -> Iterator[Launch]:
         # hostfs takes the folder as its mount data until 6.10, and as hostfs= since.
         initramfs = self.initramfs(boot, "-t hostfs -o ro none", f"-t hostfs -o {boot.folder} none")
-        yield [
-            *("env", f"TMPDIR={memory_folder(boot.memory_mib)}"),
+        command = [
             str(boot.kernel.image),
             f"mem={boot.memory_mib}M",
             f"initrd={initramfs}",
@@ -102,3 +112,5 @@ class Uml(vm.VirtualMachine):
             *vm.KERNEL_ARGS,
             *re.findall(r'(?:"[^"]*"|\S)+', boot.kernel.append),
         ]
+        with paths.scratch(memory_folder(boot.memory_mib)) as memory:
+            yield Launch(["env", f"TMPDIR={memory}", *command], View(folders=[memory]))

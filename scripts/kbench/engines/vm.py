@@ -10,8 +10,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from kbench.engines import containment
 from kbench.engines.base import BOOTED, STATUS, Boot, Engine, Parallelism
-from kbench.errors import InputError
+from kbench.errors import InputError, LabError
 from kbench.host import packages, process
 from kbench.kernel import kconfig, ready
 from kbench.kernel.build import Build
@@ -73,6 +74,15 @@ class VirtualMachine(Engine):
         if not re.fullmatch(r"[\w/.+-]+", scratch := tempfile.gettempdir(), re.ASCII):
             cause = f"the kernel's command line cannot carry the path {scratch}"
             raise InputError(cause, "Set TMPDIR to a folder with a plain name.")
+
+    def require_sandbox(self, what: str) -> None:
+        """QEMU keeps this machine's files read-only, but would make any link in a lab's folder."""
+        if not (walls := containment.walls()).filtered:
+            raise LabError(
+                f"{what} could write to this machine's files, "
+                f"since this machine allows no seccomp filter ({walls.obstacle})",
+                "Run kbench on Linux 4.17 or later, with CONFIG_SECCOMP_FILTER.",
+            )
 
     def locate(self, spec: Spec) -> Build | Prebuilt:
         named = ready.kind_of(spec)

@@ -45,6 +45,7 @@ _KERNEL = [
     Need("xz", "xz-utils", "xz", "xz"),
     Need("/usr/include/stdio.h", "libc6-dev", "glibc-devel", "glibc"),
     _same("busybox"),
+    _same("bwrap", "bubblewrap"),
 ]
 _QEMU = [
     Need(QEMU, "qemu-system-x86", "qemu-system-x86-core", "qemu-system-x86"),

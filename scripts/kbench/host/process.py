@@ -18,6 +18,7 @@ from kbench.host import reaper
 Command = Sequence[str | Path]
 
 _LONGEST_GAP_S = 3  # between two looks at the clock, on a machine that is only busy
+_TAIL_BYTES = 16 << 10
 
 # Ctrl-C reaches only the main thread, which sets this for the others.
 interrupted = threading.Event()
@@ -122,4 +123,8 @@ def explained(error: Exception) -> KbenchError:
 
 
 def tail(log: Path, lines: int = 25) -> str:
-    return "\n".join(log.read_text(errors="replace").strip().splitlines()[-lines:])
+    """Return the last lines of a log, which may be too large to read whole."""
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - _TAIL_BYTES, 0))
+        end = file.read(_TAIL_BYTES).decode(errors="replace")
+    return "\n".join(end.strip().splitlines()[-lines:])

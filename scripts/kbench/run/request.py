@@ -45,6 +45,9 @@ def of_plan(
     if harness.engine.shared and any(point.scripts or point.router for point in made.points):
         cause = f"the {harness.engine.name} engine runs no script and rebuilds no snapshot"
         raise InputError(cause, "Use an engine that boots a kernel: kvm, uml or icount.")
+    for point in made.points:
+        if point.foreign_input:
+            harness.engine.require_sandbox(point.foreign_input)
     return Request(made, harness, [spec.needing(made.config) for spec in specs], mode, **how)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from kbench.host import paths
 from kbench.results.records import NO_TABLE, SYNTHETIC, Params, PointKey
 from kbench.routes.readers.collector import Table
 from kbench.routes.routeset import RouteSet
@@ -38,6 +39,16 @@ class Point(Parameters):
     def memory_bytes(self) -> int:
         """Return the memory that the point's workloads may take in the lab."""
         return sum(workload.memory_bytes for workload in registry.of(self))
+
+    @property
+    def foreign_input(self) -> str:
+        """Return the name of what the lab runs that kbench did not write, or "" for nothing."""
+        for key, script in self.scripts.items():
+            if self.scenario.file or not script.path.is_relative_to(paths.ROUTES):
+                return f"the script {self.case[key]}"
+        if self.router and self.router.ruleset:
+            return f"the ruleset of {self.router.snapshot.name}"
+        return ""
 
     def routes(self, seed: int) -> RouteSet:
         if self.table:
