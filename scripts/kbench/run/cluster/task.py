@@ -89,6 +89,9 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
     wanted = [p for p in plan.points if any((p.point_key, n) not in task.done for n in rounds)]
     if not wanted:
         return Report()
+    for point in wanted:
+        if point.foreign_input:
+            harness.engine.require_sandbox(point.foreign_input)
     if isinstance(located, Build):
         located.check()
     kernel = located.kernel() if isinstance(located, Build) else located
