@@ -145,7 +145,6 @@ class Engine(ABC):
         limit_s = silence_limit_s()
         heartbeat, (heard_s, _) = boot.folder / HEARTBEAT, process.stopwatch().read()
         settled, pid, last_beat = False, 0, 0
-        quota = lab_folder.Quota(boot.folder, boot.memory_mib)
 
         def alive() -> bool:
             nonlocal settled, last_beat, heard_s
@@ -165,7 +164,8 @@ class Engine(ABC):
         with self.launcher(boot) as launch, console.open("ab") as log:
             streams = {"stdin": None} if boot.interactive else {"stdout": log}
             errors = None if boot.interactive else subprocess.STDOUT
-            command = pin + launch.command
+            own = [boot.folder, *(launch.view.folders if launch.view else ())]
+            quota, command = lab_folder.Quota(own, boot.memory_mib), pin + launch.command
             starting = containment.started(
                 command, boot.folder, launch.view, self.orphan_signal, stderr=errors, **streams
             )

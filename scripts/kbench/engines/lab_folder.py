@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,9 +22,9 @@ def word(file: Path) -> str:
         return ""
 
 
-def _holds_over(folder: Path, limit_bytes: int) -> bool:
+def _hold_over(own: Sequence[Path], limit_bytes: int) -> bool:
     """A file counts by its length, holes and all, since kbench may have to read it."""
-    total, folders = 0, [str(folder)]
+    total, folders = 0, list(map(str, own))
     while folders:
         with suppress(FileNotFoundError), os.scandir(folders.pop()) as entries:
             for entry in entries:
@@ -39,13 +40,13 @@ def _holds_over(folder: Path, limit_bytes: int) -> bool:
 class Quota:
     """A lab may write as much as it has memory, which grows with its routes as its answers do."""
 
-    def __init__(self, folder: Path, memory_mib: int) -> None:
-        self._folder, self._limit_mib = folder, memory_mib
+    def __init__(self, folders: Sequence[Path], memory_mib: int) -> None:
+        self._folders, self._limit_mib = folders, memory_mib
         self._looked = time.monotonic()
 
     def require_kept(self) -> None:
         self._looked = time.monotonic()
-        if _holds_over(self._folder, self._limit_mib << 20):
+        if _hold_over(self._folders, self._limit_mib << 20):
             raise LabError(
                 f"the lab wrote over {self._limit_mib:,} MiB to its console and its folder, "
                 "which is the limit",

@@ -72,7 +72,7 @@ class Uml(vm.VirtualMachine):
                 f"on uml, {what} could write to this machine's files, "
                 f"since this machine allows no sandbox ({walls.obstacle})",
                 "Use --engine icount or kvm. Or let bwrap make user namespaces: by the sysctl "
-                "user.max_user_namespaces, an AppArmor profile on Ubuntu, or a container's options.",
+                "user.max_user_namespaces, an AppArmor profile, or the container's options.",
             )
 
     def default_source(self) -> str:
