@@ -19,9 +19,11 @@ from kbench.routes.routeset import RouteSet
 from kbench.scenarios import definitions
 from kbench.scenarios.definitions import Definition
 from kbench.scenarios.sizes import ALL, SUITE
+from kbench.snapshots import bounds
 from kbench.snapshots.files import SCENARIO
 from kbench.workloads.base import SCRIPT, SETUP
 from kbench.workloads.functions import LOOKUP
+from kbench.workloads.keys import is_variable
 from kbench.workloads.packets import SINGLY
 from kbench.workloads.registry import CALLS, KEYS, OPERATIONS
 from kbench.workloads.router import WHAT_IF, what_if
@@ -43,6 +45,7 @@ class Scenario:
     family: Family
     cases: list[Params]
     file: Path | None = None  # a user's
+    home: Path | None = None  # the folder of the snapshot that brought that file
     routes: list[str] = field(default_factory=list)
     snapshot: str = ""
     generator: str = ""
@@ -69,7 +72,14 @@ class Scenario:
 
     def beside(self, name: str) -> Path:
         """Resolve a path in a scenario's file, which is relative to that file's folder."""
-        return (self.file.parent if self.file else paths.ROUTES) / paths.typed(name)
+        path = (self.file.parent if self.file else paths.ROUTES) / paths.typed(name)
+        return bounds.inside(self.home, path) if self.home else path
+
+    def script_path(self, name: str) -> Path:
+        """Resolve a script's path. A snapshot's come from the command line, so may lie anywhere."""
+        if self.home and not bounds.passes_through(self.home, Path(name)):
+            return Path(name)
+        return self.beside(name)
 
 
 @dataclass(frozen=True)
@@ -191,15 +201,42 @@ def _with_what_ifs(fields: Definition, given: Given) -> Definition:
     return fields | {"cases": list(dict.fromkeys(plain + (typed or cases)))}
 
 
+def _require_no_code(definition: Definition, given: Given) -> None:
+    """Refuse a snapshot's scenario that would choose what runs. BASH_ENV, for one, would."""
+    cases = [*definition["cases"], *definition.get("brief", definition)["cases"]]
+    for key, value in (pair for case in cases for pair in case.items()):
+        if key in (SETUP, SCRIPT) and key not in given.scripts:
+            raise InputError(
+                f"a snapshot runs no script unless the command line names it, and its {key} is "
+                f"{value!r}",
+                f"Read that script. If you trust it, give its path to --{key}; or drop the key.",
+            )
+        if is_variable(key):
+            raise InputError(
+                f"a snapshot may set no variable for a script, and this one sets {key}",
+                "Drop env, or set it in a scenario of your own, outside the snapshot's folder.",
+            )
+
+
 def _halves(
-    name: str, definition: Definition, brief: bool, file: Path | None, given: Given
+    name: str,
+    definition: Definition,
+    brief: bool,
+    file: Path | None,
+    given: Given,
+    home: Path | None = None,
 ) -> list[Scenario]:
+    if home:
+        with definitions.located(str(file)):
+            _require_no_code(definition, given)
     fields = _with_scripts(definition.get("brief", definition) if brief else definition, given)
     fields = _with_what_ifs(fields, given)
     fields.pop("brief", None)
     maker = GENERATORS.get(fields.get("generator", ""))
     families = fields.pop("family", [maker.family.name] if maker else FAMILIES)
-    halves = [Scenario(name, FAMILIES[family], file=file, **fields) for family in families]
+    halves = [
+        Scenario(name, FAMILIES[family], file=file, home=home, **fields) for family in families
+    ]
     with definitions.located(str(file or name)):
         for half in halves:
             _require_sound(half)
@@ -211,9 +248,14 @@ def named(word: str, brief: bool = False, given: Given = _NOTHING) -> list[Scena
     is_folder = word.lower() not in built_in() and Path(word).is_dir()
     if is_folder or word.lower().endswith(".toml"):
         file = Path(word, SCENARIO) if is_folder else Path(word)
-        stem = file.resolve().parent.name if file.name == SCENARIO else file.stem
-        found = definitions.read(file, stem).items()
-        return [half for name, keys in found for half in _halves(name, keys, brief, file, given)]
+        if home := Path(word) if is_folder else bounds.folder_around(file):
+            bounds.inside(home, file)
+        stem = file.parent.resolve().name if file.name == SCENARIO else file.stem
+        return [
+            half
+            for name, keys in definitions.read(file, stem).items()
+            for half in _halves(name, keys, brief, file, given, home)
+        ]
     if word.lower() not in built_in():
         raise unknown("scenario", word, built_in())
     return _halves(word.lower(), built_in()[word.lower()], brief, None, given)

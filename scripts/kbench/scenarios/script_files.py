@@ -38,7 +38,7 @@ class ScriptFiles:
     def __init__(self, of: Scenario) -> None:
         self._read: dict[str, Script] = {}
         for file in {str(case[k]): 0 for case in of.cases for k in (SETUP, SCRIPT) if k in case}:
-            script = _read(of.beside(file))
+            script = _read(of.script_path(file))
             if self._read.setdefault(_label(file), script) != script:
                 cause = f"two scripts would be called {_label(file)} in the results"
                 raise InputError(cause, "Rename one.")

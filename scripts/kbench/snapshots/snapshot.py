@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from kbench.errors import InputError
 from kbench.routes.addresses import FAMILIES, Family
-from kbench.snapshots import files, links, next_hops, paths, routes, rules, shapes
+from kbench.snapshots import bounds, files, links, next_hops, paths, routes, rules, shapes
 from kbench.snapshots.files import LeftOut
 from kbench.snapshots.links import Address, Links, Neighbour
 from kbench.snapshots.next_hops import NextHop, NextHops
@@ -126,7 +126,7 @@ class _Reader:
         self._folder, self.left_out = folder, Counter[str]()
 
     def file(self, name: str) -> Path:
-        return self._folder / f"{name}.txt"
+        return bounds.inside(self._folder, self._folder / f"{name}.txt")
 
     def each(self, name: str, parse: Callable[[str], _Item]) -> list[_Item]:
         return list(files.parsed(self.file(name), parse, lambda kind: self.left_out.update([kind])))
@@ -166,8 +166,11 @@ class _Reader:
         said = [line for _, line in files.lines(self.file("ruleset"))]
         if of_iptables := sum(bool(re.search(r"\bxt (match|target)|# xt_", x)) for x in said):
             self.left_out["rules of iptables, and with them the whole ruleset"] += of_iptables
-        is_usable = said and not of_iptables
-        return self.file("ruleset").read_text("utf-8-sig", "replace") if is_usable else ""
+        if of_iptables or not said:
+            return ""
+        text = self.file("ruleset").read_text("utf-8-sig", "replace")
+        bounds.require_no_include(self.file("ruleset"), text)
+        return text if text.endswith("\n") else f"{text}\n"  # nft knows a comment by its end
 
 
 def _sysctls_in_order(found: dict[str, int]) -> dict[str, int]:
@@ -200,8 +203,9 @@ def read(folder: Path) -> Snapshot:
         answers[name] = reader.each(f"{name}-answers", _answer)
     digest = hashlib.sha256()
     for file in sorted(folder.glob("*.txt")):
-        with file.open("rb") as content:
-            digest.update(hashlib.file_digest(content, "sha256").digest())
+        if bounds.inside(folder, file).is_file():
+            with file.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
     return Snapshot(
         name=folder.resolve().name,
         digest=digest.hexdigest()[:16],
