@@ -24,10 +24,11 @@ from kbench.protocol import TMP_NAMES
 KERNEL_ARGS = ["slab_nomerge", "loglevel=5"]
 
 # 5.10 cannot take hostfs as its root without CONFIG_BLOCK, and a distribution has 9p in modules.
+# In a user namespace root's files belong to nobody, as whom a setuid `mount` would then run.
 _EARLY_INIT = """\
 #!/busybox sh
 {loads}
-/busybox mount {mount} /host
+/busybox mount -o nosuid {mount} /host
 exec /busybox switch_root /host {init}
 """
 # Until /proc is the guest's own, busybox cannot find itself, so it is named in full.
