@@ -18,7 +18,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 
-def _python_for_anyone():
+def python_for_anyone():
     same = f"import sys; sys.exit(sys.version_info[:2] != {tuple(sys.version_info[:2])})"
     for python in (Path(sys.executable).resolve(), "/usr/bin/python3"):
         try:
@@ -58,7 +58,7 @@ def test_it_measures_and_draws(home, tmp_path, origin):
     command(*PIP, "install", *OFFLINE, "--target", target, requirement)
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "PYTHONPATH": f"{target}:{home}/libraries"}
     run = ["run", "ipv4-full", "--engine", "uml", "--sizes", "100", "--plot", "-o", f"{origin}-run"]
-    done = command(_python_for_anyone(), "-m", "kbench", *run, cwd=home, env=env, **NOBODY)
+    done = command(python_for_anyone(), "-m", "kbench", *run, cwd=home, env=env, **NOBODY)
     assert "Building" not in done.stderr  # so the package holds the very same module source
     assert (home / f"{origin}-run/plots/ipv4-lookup.png").stat().st_uid != 0
     assert (
