@@ -106,3 +106,12 @@ class Error(TypedDict):
     unavailable: bool  # the cause is why this kernel cannot have the point
     wrong: bool  # the cause is a wrong answer
     alarm: bool  # the cause is a line of the kernel's log
+
+
+# Holds a set-up's time limit in seconds while it runs, so that the lab can be ended from outside.
+SETTING_UP = "setting-up"
+MOST_OUTPUT_BYTES = 16 << 20
+TOO_MUCH_OUTPUT = (  # the cause, and its remedy
+    f"a script printed over {MOST_OUTPUT_BYTES >> 20} MiB, which is the limit",
+    "Send its output to /dev/null.",
+)

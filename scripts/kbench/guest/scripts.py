@@ -6,10 +6,10 @@ import shlex
 import signal
 import time
 
-from kbench.guest import work
+from kbench.guest import processes, work
 from kbench.guest.lab import Lab
 from kbench.linux import Failure
-from kbench.protocol import OUTPUT, SCRATCH_MOUNTS
+from kbench.protocol import MOST_OUTPUT_BYTES, OUTPUT, SCRATCH_MOUNTS, SETTING_UP, TOO_MUCH_OUTPUT
 
 # A new sysfs shows the links of the lab's own namespace.
 _OWN_SYSFS = "mount -t sysfs sysfs /sys\nmount -t debugfs debugfs /sys/kernel/debug\n"
@@ -22,7 +22,12 @@ _NO_FEATURE = re.compile(
     r"CONFIG_\w+ is not enabled|Cannot open netlink socket|cache initialization failed).*$",
     re.MULTILINE | re.IGNORECASE,
 )
+# Scripts that are at their limit may die of it before they are next counted.
+_NO_FORK = re.compile(
+    r": Cannot fork$|fork: (retry: )?Resource temporarily unavailable", re.MULTILINE
+)
 _PROGRAM_S = 600
+_LOOK_EVERY_S = 0.25
 _CONFIG_REMEDY = (
     'Name the kernel\'s option in the scenario, as in config = ["CONFIG_VETH"], '
     "or add it to the kernel's SPEC, as in --kernel CONFIG_VETH=y."
@@ -35,43 +40,118 @@ class Failed(Failure):
         self.remedy = remedy
 
 
-def _run(lab: Lab, command: str, environment: dict[str, str], limit_s: float) -> int | None:
-    """Return the status of a shell command, or None if it passed the limit and was ended."""
-    output = (os.POSIX_SPAWN_OPEN, 1, str(lab.out / OUTPUT), os.O_WRONLY | os.O_CREAT, 0o644)
-    actions = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), output]
-    (lab.out / OUTPUT).write_bytes(b"")
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-    pid = os.posix_spawn(
-        "/bin/sh",
-        ["sh", "-c", command],
-        {"PATH": os.environ["PATH"], "HOME": "/tmp", "SHELL": "/bin/sh", **environment},
-        file_actions=[*actions, (os.POSIX_SPAWN_DUP2, 1, 2)],
-        setsid=True,
-        setsigmask=(),
-        setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
-    )
-    end = time.monotonic() + limit_s
-    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-        if not signal.sigtimedwait([signal.SIGCHLD], max(end - time.monotonic(), 0)):
-            os.killpg(pid, signal.SIGKILL)
-            return None
-    return os.waitstatus_to_exitcode(ended[1])
+class _Command:
+    """A shell command in a session of its own. It is watched until all of its work has ended."""
 
+    def __init__(self, lab: Lab, name: str, limit_s: int) -> None:
+        self._lab, self._name, self._limit_s = lab, name, limit_s
+        self._output = lab.out / OUTPUT
+        self._most_processes = processes.limit()
+        self._pid = 0
+        self._status: int | None = None  # of the shell itself
 
-def _require_success(lab: Lab, name: str, status: int | None, limit_s: int) -> None:
-    """A script that goes on after a failed command may end with status 0, so read its output."""
-    output = (lab.out / OUTPUT).read_text(errors="replace")
-    if found := _NO_PROGRAM.search(output):
-        remedy = "Install it on this machine, whose files the lab sees."
-        raise Failed(f"{name} needs the program {found[1]}, which was not found", remedy)
-    if found := _NO_FEATURE.search(output):
-        raise Failed(f"{name} needs a feature that the kernel lacks: {found[0]}", _CONFIG_REMEDY)
-    if status is None:
-        remedy = "If it was only slow, raise the scenario's time_limit."
-        raise Failed(f"{name} did not end within {limit_s} s", remedy)
-    if status:
-        raise Failed(f"{name} failed with status {status}", "The end of its output is above.")
-    lab.alarms.check()
+    def _start(
+        self, line: str, environment: dict[str, str], scheduler: tuple[int, os.sched_param]
+    ) -> None:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        self._pid = os.posix_spawn(
+            "/bin/sh",
+            ["sh", "-c", line],
+            {"PATH": os.environ["PATH"], "HOME": "/tmp", "SHELL": "/bin/sh", **environment},
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_OPEN, 1, str(self._output), flags, 0o644),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+            ],
+            setsid=True,
+            setsigmask=(),
+            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
+            scheduler=scheduler,
+        )
+
+    def _reap(self) -> bool:
+        """Collect the children that have ended, and return whether any is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._pid and self._status is None:
+                    self._status = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    def _background(self) -> list[str]:
+        """Name the processes that are still in its session, and those that this one adopted."""
+        own = (p for p in processes.living() if p.session == self._pid or p.parent == os.getpid())
+        return sorted({process.name for process in own})
+
+    def _is_over(self, waits_for_session: bool) -> bool:
+        has_children = self._reap()
+        if self._status:
+            return True
+        return not has_children and not (waits_for_session and self._background())
+
+    def _too_many_processes(self) -> Failed:
+        cause = f"{self._name} had over {processes.MOST} processes at once, which is the limit"
+        return Failed(cause, "Start fewer, or wait for some before starting more.")
+
+    def _require_modest(self) -> None:
+        if processes.count() > self._most_processes:
+            raise self._too_many_processes()
+
+    def _require_nothing_amiss(self) -> None:
+        """Read the output, since a script that goes on after a failure may end with status 0."""
+        if self._output.stat().st_size > MOST_OUTPUT_BYTES:
+            raise Failed(*TOO_MUCH_OUTPUT)
+        with self._output.open(errors="replace") as file:
+            output = file.read(MOST_OUTPUT_BYTES)
+        if _NO_FORK.search(output):
+            raise self._too_many_processes()
+        if found := _NO_PROGRAM.search(output):
+            remedy = "Install it on this machine, whose files the lab sees."
+            raise Failed(f"{self._name} needs the program {found[1]}, which was not found", remedy)
+        if found := _NO_FEATURE.search(output):
+            cause = f"{self._name} needs a feature that the kernel lacks: {found[0]}"
+            raise Failed(cause, _CONFIG_REMEDY)
+
+    def _overdue(self) -> Failed:
+        slow = "If it was only slow, raise the scenario's time_limit."
+        if self._status is None:
+            return Failed(f"{self._name} did not end within {self._limit_s} s", slow)
+        return Failed(
+            f"the background work of {self._name} did not end within {self._limit_s} s: "
+            f"{', '.join(self._background())}",
+            f"Start a daemon in the set-up, as `setsid -f COMMAND`. {slow}",
+        )
+
+    def _wait(self, waits_for_session: bool) -> None:
+        end = time.monotonic() + self._limit_s
+        while not self._is_over(waits_for_session):
+            self._require_modest()
+            if (left_s := end - time.monotonic()) <= 0:
+                self._require_nothing_amiss()
+                raise self._overdue()
+            signal.sigtimedwait([signal.SIGCHLD], min(left_s, _LOOK_EVERY_S))
+
+    def run(
+        self,
+        line: str,
+        environment: dict[str, str],
+        waits_for_session: bool = False,
+        good_statuses: tuple[int, ...] = (0,),
+    ) -> None:
+        with processes.ahead_of_children() as scheduler:
+            try:
+                self._start(line, environment, scheduler)
+                self._wait(waits_for_session)
+                self._require_nothing_amiss()
+                if self._status not in good_statuses:
+                    cause = f"{self._name} failed with status {self._status}"
+                    raise Failed(cause, "The end of its output is above.")
+            except Failed:
+                processes.stop_all(self._lab)
+                raise
+        self._lab.alarms.check()
 
 
 def prepare(lab: Lab, places: dict[str, str]) -> None:
@@ -81,18 +161,35 @@ def prepare(lab: Lab, places: dict[str, str]) -> None:
         for copy, place in places.items()
     )
     command = "\n".join(["set -e", SCRATCH_MOUNTS.format(folder=lab.out), _OWN_SYSFS, *binds])
-    _require_success(
-        lab, "preparing the lab for scripts", _run(lab, command, {}, _PROGRAM_S), _PROGRAM_S
-    )
+    processes.bound()
+    _Command(lab, "preparing the lab for scripts", _PROGRAM_S).run(command, {})
+
+
+def _in_folder(folder: str, command: list[str]) -> str:
+    return f"cd {shlex.quote(folder)} && exec {shlex.join(command)}"
+
+
+def set_up(
+    lab: Lab, name: str, command: list[str], folder: str, environment: dict[str, str], limit_s: int
+) -> None:
+    """Run a script and its background jobs. A daemon leaves the session, and so goes on."""
+    lab.beat()
+    (lab.out / SETTING_UP).write_text(str(limit_s))
+    line = _in_folder(folder, command)
+    _Command(lab, name, limit_s).run(line, environment, waits_for_session=True)
+    (lab.out / SETTING_UP).write_text("")
 
 
 def script(
     lab: Lab, name: str, command: list[str], folder: str, environment: dict[str, str], limit_s: int
 ) -> work.Work:
+    """Return the work of a script, which lasts until the last process that it started ends."""
+    measured = _Command(lab, name, limit_s)
+
     def do() -> None:
         lab.beat()
-        line = f"cd {shlex.quote(folder)} && exec {shlex.join(command)}"
-        _require_success(lab, name, _run(lab, line, environment, limit_s), limit_s)
+        with processes.adopting_orphans():
+            measured.run(_in_folder(folder, command), environment)
 
     return work.timed(lab, do)
 
@@ -100,6 +197,7 @@ def script(
 def program(lab: Lab, name: str, command: list[str], file: str, may_fail: bool) -> None:
     out, errors = (shlex.quote(str(lab.out / f"{name}.{end}")) for end in ("out", "err"))
     line = f"{shlex.join(command)} <{shlex.quote(str(lab.inputs / file) if file else os.devnull)}"
+    line += f" >{out} 2>{errors}" if may_fail else f" >{out}"
     lab.beat()
-    status = _run(lab, f"{line} >{out}" + f" 2>{errors}" * may_fail, {"LC_ALL": "C"}, _PROGRAM_S)
-    _require_success(lab, name, 0 if may_fail and status == 1 else status, _PROGRAM_S)
+    good_statuses = (0, 1) if may_fail else (0,)
+    _Command(lab, name, _PROGRAM_S).run(line, {"LC_ALL": "C"}, good_statuses=good_statuses)

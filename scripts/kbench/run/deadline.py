@@ -1,10 +1,21 @@
 """Ending a lab whose operation has passed its limit. One system call can last for hours."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from kbench.engines import lab_folder
 from kbench.errors import LabError
 from kbench.host import process
-from kbench.protocol import HEARTBEAT, PROGRESS, RUNNING, Readings
+from kbench.protocol import (
+    HEARTBEAT,
+    MOST_OUTPUT_BYTES,
+    OUTPUT,
+    PROGRESS,
+    RUNNING,
+    SETTING_UP,
+    TOO_MUCH_OUTPUT,
+    Readings,
+)
 from kbench.results import metrics
 from kbench.results.records import Value
 from kbench.run.job import Job
@@ -15,6 +26,8 @@ from kbench.workloads.registry import OPERATIONS
 INSTRUCTIONS_A_SECOND = 50_000_000
 # The plugin does not count a program's own instructions, so a script also gets a limit in time.
 _EMULATED_SLOWDOWN = 5
+_GRACE_S = 2  # for a lab to end a script by itself, which can say more of the cause
+_SLOW = "If it was only slow, raise the scenario's time_limit."
 
 
 class Overdue(Exception):
@@ -29,11 +42,28 @@ class Deadline:
     def __init__(self, job: Job, out: Path, load: Load) -> None:
         self._job, self._out, self._load = job, out, load
         self._name, (self._since, _) = "", process.stopwatch().read()
+        self._set_up_since: float | None = None
         self._timed = job.harness.engine.timed
         self._limit = job.point.scenario.time_limit * (1 if self._timed else INSTRUCTIONS_A_SECOND)
 
     def _text(self, name: str) -> str:
-        return path.read_text() if (path := self._out / name).exists() else ""
+        return lab_folder.word(self._out / name)
+
+    def _number(self, name: str) -> int:
+        return int(text) if (text := self._text(name)).isdecimal() else 0
+
+    def _watch_scripts(self, now: float) -> None:
+        """End a lab whose script prints too much, or keeps the lab itself from ending a set-up."""
+        with suppress(FileNotFoundError):
+            if (self._out / OUTPUT).stat().st_size > MOST_OUTPUT_BYTES:
+                raise LabError(*TOO_MUCH_OUTPUT)
+        if not (limit_s := self._number(SETTING_UP)):
+            return
+        if self._set_up_since is None:
+            self._set_up_since = now
+        allowed_s = limit_s + _GRACE_S if self._timed else _EMULATED_SLOWDOWN * limit_s
+        if now - self._set_up_since > allowed_s:
+            raise LabError(f"the set-up did not end within its limit of {limit_s} s", _SLOW)
 
     def require_unbroken(self) -> float:
         """Return the stopwatch's time, or raise Paused if the machine stood still in a timed stage.
@@ -49,17 +79,19 @@ class Deadline:
     def poll(self) -> None:
         """Check the operation's limit, except on the host or in an emulator with no plugin."""
         harness, name, now = self._job.harness, self._text(RUNNING), self.require_unbroken()
+        if self._job.point.scripts:
+            self._watch_scripts(now)
         if name != self._name:
             self._name, self._since = name, now
         if not name or harness.engine.shared or (not self._timed and not harness.has_plugin):
             return
         (self._out / HEARTBEAT).touch()
-        spent = now - self._since if self._timed else int(self._text(PROGRESS) or 0)
+        spent = now - self._since if self._timed else self._number(PROGRESS)
         seconds = self._job.point.scenario.time_limit
         if name in OPERATIONS and OPERATIONS[name].runs_programs:
-            if spent > self._limit or now - self._since > _EMULATED_SLOWDOWN * seconds:
-                remedy = "If it was only slow, raise the scenario's time_limit."
-                raise LabError(f"the {name} did not end within its limit of {seconds} s", remedy)
+            allowed = self._limit + _GRACE_S if self._timed else self._limit
+            if spent > allowed or now - self._since > _EMULATED_SLOWDOWN * seconds:
+                raise LabError(f"the {name} did not end within its limit of {seconds} s", _SLOW)
         elif spent > self._limit and self._text(RUNNING) == name:
             raise Overdue
 

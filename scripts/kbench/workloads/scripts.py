@@ -48,7 +48,7 @@ def _environment(point: Parameters) -> dict[str, str]:
 def _running(point: Parameters, key: str) -> Step:
     script = point.scripts[key]
     return steps.step(
-        "script",
+        "set_up" if key == SETUP else "script",
         name=str(point.case[key]),
         command=_command(script),
         folder=str(script.path.parent),
