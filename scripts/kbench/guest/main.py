@@ -99,6 +99,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "lookups": lookups.lookups,
     "program": scripts.program,
     "prepare_scripts": scripts.prepare,
+    "set_up": scripts.set_up,
     "read_script_memory": table.read_script_memory,
 }
 
