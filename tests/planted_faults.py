@@ -49,7 +49,8 @@ OPTION_IN_AN_EXPRESSION = [
     (
         IP_FORWARD[0],
         IP_FORWARD[1],
-        "\tif (skb->pkt_type != PACKET_HOST || (IS_ENABLED(CONFIG_IP_MROUTE) && net_ratelimit()))\n",
+        "\tif (skb->pkt_type != PACKET_HOST || "
+        "(IS_ENABLED(CONFIG_IP_MROUTE) && net_ratelimit()))\n",
     )
 ]
 # Only the handling of martians and of redirects uses this macro.

@@ -12,6 +12,8 @@ from support import kbench, rows, value
 pytestmark = [pytest.mark.build_tree, pytest.mark.usefixtures("x86")]
 
 SAME = "no significant change"
+# What an improvement pays for its gain, by the patches before and after it.
+COSTS_ELSEWHERE = {}
 
 
 def run(folder, scenario, before, after, *options):
@@ -79,10 +81,12 @@ def test_a_real_patch_gets_its_verdict(tmp_path, scenario, before, after, metric
     started = time.monotonic()
     folder = run(tmp_path, scenario, *specs)
     print(f"{time.monotonic() - started:.0f} s")
-    # A patch may pay for its gain elsewhere, but not in the operations of its own scenario.
-    own = json.loads((folder / "manifest.json").read_text())["operations"][scenario]
-    names = [name + end for name in own for end in ("", "_rcu_waits", "_full_rcu_waits")]
-    assert verdicts(folder, 0, "--metric", ",".join(names))[metric] == {verdict}
+    costs = COSTS_ELSEWHERE.get((before, after), set())
+    assert verdicts(folder, 1 if costs else 0)[metric] == {verdict}
+    found = json.loads(kbench("compare", folder, "--format", "json", status=bool(costs)).stdout)
+    assert found["faults"] == []
+    dearer = (c for c in found["changes"] if c["decides"] and c["verdict"] in ("more", "larger"))
+    assert {change["metric"] for change in dearer} == costs
 
 
 @pytest.mark.slow

@@ -106,6 +106,10 @@ def test_a_script_gets_its_size_its_folder_and_the_lab_and_an_edited_one_is_not_
     assert "Size, log scale" in svg_texts(run / "plots/ipv4-script.svg")
     stored = json.loads((run / "manifest.json").read_text())["scripts"]
     assert stored["script/mine.sh"] == text[1:].replace("\r", "")
+    script(folder, "ip link add lan up type dummy; ip link set lan name other", "beside.sh")
+    assert "failed with status" in kbench(*words, "-o", run, status=3).stderr
+    assert len((run / "superseded.jsonl").read_text().splitlines()) == 2
+    assert (run / "points.jsonl").read_text() == ""
     mine.write_text("true")
     assert "mine.sh was edited" in kbench(*words, "-o", run, status=2).stderr
 

@@ -28,6 +28,17 @@ STATUS = "status"
 LEAST_MEMORY_MIB = 384  # that a lab is given
 
 
+class Unfinished(LabError):
+    """A lab hung, or ended before its command did."""
+
+    hung = False
+    exited = False  # of its own accord, and not by a signal from this machine
+
+
+class Unbootable(Unfinished, KernelError):
+    """That happened before the module was loaded."""
+
+
 def silence_limit_s() -> float:
     text = os.environ.get("KBENCH_TIMEOUT", "300")
     if not text.isdecimal() or len(text) > 9:
@@ -170,17 +181,19 @@ class Engine(ABC):
                 command, boot.folder, launch.view, self.orphan_signal, stderr=errors, **streams
             )
             with starting as (lab, pid), boot.observer(pid):
-                hung = process.wait(lab, alive) is None
+                exit_status = process.wait(lab, alive)
         quota.require_kept()
         if (status := lab_folder.word(boot.folder / STATUS)).isdecimal():
             return int(status)
-        booted = (boot.folder / BOOTED).exists()
+        booted, hung = (boot.folder / BOOTED).exists(), exit_status is None
         what = f"hung for {limit_s} s" if hung else "stopped"
         when = "before its command ended" if booted else "before the module was loaded"
-        raise (LabError if booted else KernelError)(
+        error = (Unfinished if booted else Unbootable)(
             f"the {self.name} lab of {boot.kernel.label} {what} {when}",
             "If it was only slow, raise KBENCH_TIMEOUT (seconds)."
             if hung
             else "The end of its console is above; `kbench doctor` checks this machine.",
             process.tail(console),
         )
+        error.hung, error.exited = hung, exit_status == 0
+        raise error

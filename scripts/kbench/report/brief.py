@@ -231,4 +231,4 @@ def _of_fault(fault: Fault, title: str) -> Step:
 def _title(pair: Pair) -> str:
     commit = pair.new.commit
     title = commit if commit.startswith(pair.new.label) else pair.new.label
-    return captions.printable(title if len(title) <= WIDTH else title[: WIDTH - 5] + '...")')
+    return captions.printable(title if len(title) <= WIDTH else f"{title[: WIDTH - 3]}...")

@@ -43,9 +43,9 @@ class Alarm(NamedTuple):
 class KernelFault(LabError):
     """A lab ended because of its kernel. `console` is all that the kernel printed."""
 
-    def __init__(self, kind: FaultKind, error: str, console: str) -> None:
+    def __init__(self, kind: FaultKind, error: str, console: str, remedy: str = "") -> None:
         last_lines = "\n".join(console.strip().splitlines()[-25:])
-        super().__init__(f"the kernel {_DID[kind]}: {error}", "", last_lines)
+        super().__init__(f"the kernel {_DID[kind]}: {error}", remedy, last_lines)
         self.kind, self.error, self.console = kind, error, console
 
 
@@ -78,6 +78,11 @@ def held_link(console: str) -> str:
     """Return the kernel's complaint about a link that something still holds, or ""."""
     found = _HELD_LINK.search(_TIME.sub("", console))
     return found[0].strip() if found else ""
+
+
+def has_halted(console: str) -> bool:
+    """Return whether the kernel was asked to stop, as a lab that cannot go on asks it to."""
+    return "reboot: " in console
 
 
 def read(folder: Path) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from kbench.engines.base import Boot
+from kbench.engines.base import Boot, Unfinished
 from kbench.errors import LabError, WrongAnswer
 from kbench.host import cpus, paths, process
 from kbench.instruments.base import Instrument, Pictures, Taken
@@ -39,9 +39,13 @@ def _readings(job: Job, out: Path, status: int) -> Readings:
             "The end of its console is above.",
             last_lines,
         )
-    if not (out / ERROR).exists():
-        return msgspec.json.decode((out / READINGS).read_bytes(), type=Readings)
-    error = msgspec.json.decode((out / ERROR).read_bytes(), type=Error)
+    try:
+        if not (out / ERROR).exists():
+            return msgspec.json.decode((out / READINGS).read_bytes(), type=Readings)
+        error = msgspec.json.decode((out / ERROR).read_bytes(), type=Error)
+    except msgspec.DecodeError as damage:
+        remedy = "A script must leave the files of the lab's own folder alone."
+        raise LabError(f"the lab's answer is damaged: {damage}", remedy) from damage
     cause = error["cause"]
     if error["unavailable"]:
         raise _Unavailable(cause)
@@ -78,6 +82,10 @@ def _blaming_the_kernel(out: Path) -> Iterator[None]:
     except LabError as error:
         if alarm := console.of_the_lab(text := console.read(out)):
             raise KernelFault(alarm.kind, alarm.error, text) from error
+        if isinstance(error, Unfinished) and error.hung:
+            raise KernelFault(FaultKind.HANG, error.cause, text, error.remedy) from error
+        if isinstance(error, Unfinished) and error.exited and not console.has_halted(text):
+            raise KernelFault(FaultKind.CRASH, "it reset with no message", text) from error
         raise
 
 
