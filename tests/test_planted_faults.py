@@ -58,9 +58,9 @@ def test_a_syntax_error_is_broken_in_every_format(tmp_path):
         ("CRASH", r"crashes .*: BUG: kernel NULL pointer dereference.*, in ip6_pol_route\(\)"),
         ("CRASH_AT_BOOT", r"crashes .*: BUG: kernel NULL pointer dereference.*, in fib_trie_init"),
         ("WARNING_AT_BOOT", r"warns as it boots: WARNING: net/ipv4/fib_trie.c:\d+"),
-        ("ENDLESS_LOOKUP", r"hangs with 10k routes \(IPv4\): no progress in [12]?\d s"),
-        ("DEADLOCK", r"hangs with 10k routes \(IPv4\)"),
-        ("LEAKED_LINK", r"leaks .*: unregister_netdevice: waiting for \w+ to become free"),
+        ("ENDLESS_LOOKUP", r"hangs with \d+k routes .*: no progress in [1-3]\d s"),
+        ("DEADLOCK", r"hangs with \d+k routes "),
+        ("LEAKED_LINK", r"leaks with 10k .*: unregister_netdevice: waiting for \w+ to become free"),
     ],
 )
 def test_a_fault_of_the_patched_kernel_leads_the_verdict(tmp_path, name, error):

@@ -25,6 +25,7 @@ def _allocations(lab: Lab) -> dict[str, int]:
     for _ in range(2):  # a folder is let go only after its files
         Path("/proc/sys/vm/drop_caches").write_text("3")
         lab.settle()
+    lab.module.namespaces()  # which returns once the dead ones are torn down
     lab.outwait_frees(always=True)
     lab.settle()
     return procfs.allocations()
@@ -46,6 +47,5 @@ def afterwards(lab: Lab) -> Iterator[None]:
     lab.listeners = Listeners(0, False)
     gc.collect()
     namespaces.enter(first_namespace)
-    lab.module.namespaces()  # which returns once the lab's is torn down
     grown = {name: count - before.get(name, 0) for name, count in _allocations(lab).items()}
     lab.readings["left_over"] = {name: count for name, count in grown.items() if count}

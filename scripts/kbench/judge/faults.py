@@ -2,22 +2,9 @@
 
 from collections.abc import Iterator
 
-from kbench.results.records import AREAS, WORKERS, Fault, FaultKind, Record
+from kbench.results import leaks
+from kbench.results.records import AREAS, Fault, FaultKind, Record
 from kbench.results.store import Run
-
-# The per-CPU allocator takes pages ahead of need, and may keep them.
-_AREA_STEP_KIB = 256
-
-
-def _leaked(base: dict[str, int], new: dict[str, int]) -> dict[str, int]:
-    """Return what only the new kernel holds. An object that changed its size is no more."""
-    more = {name: new.get(name, 0) - base.get(name, 0) for name in sorted({*base, *new})}
-    # A workqueue starts a thread whenever it is short of one, which takes an object of some caches.
-    threads = max(more.pop(WORKERS, 0), 0)
-    areas = {name: kib for name in AREAS if (kib := more.pop(name, 0)) > _AREA_STEP_KIB}
-    if sum(count for name, count in more.items() if name.startswith("kmalloc")) <= 0:
-        more = {name: count for name, count in more.items() if not name.startswith("kmalloc")}
-    return {name: count for name, count in more.items() if count > threads} | areas
 
 
 def _described(name: str, amount: int) -> str:
@@ -31,9 +18,7 @@ def _of_boots(base: Record, new: Record) -> Iterator[tuple[int, Fault]]:
     if new.boot_warning and not base.boot_warning:
         error = new.boot_warning.partition("\n")[0]
         yield 0, Fault(kernel=new.kernel, kind=FaultKind.WARNING, error=error)
-    if base.left_over is None or new.left_over is None:
-        return
-    if leaked := _leaked(base.left_over, new.left_over):
+    if leaked := leaks.leaked(base, new):
         largest = sorted(leaked, key=lambda name: -leaked[name])[:2]
         error = " and ".join(_described(name, leaked[name]) for name in largest)
         fault = Fault(kernel=new.kernel, kind=FaultKind.LEAK, error=error, point=new.point_key)

@@ -14,13 +14,16 @@ from kbench.engines.base import Engine
 from kbench.host import paths
 from kbench.kernel import kbuild
 
+_ONLY_READ_RUNS = ("cli", "judge", "report")  # so no figure depends on them
+
 
 @functools.cache
 def _kbench() -> str:
     """Return its version, with a digest that also tells two checkouts of one version apart."""
     source = (path for path in paths.PACKAGE.rglob("*") if path.suffix in (".py", ".c", ".h"))
     files = [*sorted(source), *sorted(paths.ROUTES.glob("*.*"))]
-    own = (file for file in files if not file.is_relative_to(paths.MODULE_SOURCE))
+    others = [paths.MODULE_SOURCE, *(paths.PACKAGE / name for name in _ONLY_READ_RUNS)]
+    own = (file for file in files if not any(map(file.is_relative_to, others)))
     digest = paths.digest(kbuild.module_digest(), *(file.read_bytes() for file in own))
     return f"{metadata.version('kbench')}+{digest}"
 

@@ -18,7 +18,7 @@ from kbench.host import cpus, process
 from kbench.instruments.tracing import Tracer
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.results import store
+from kbench.results import leaks, store
 from kbench.results.records import Fault, Record
 from kbench.run import count_cache, lab, machine
 from kbench.run.console import KernelFault
@@ -178,7 +178,8 @@ class Scheduler:
         of_base = self._of_base(kernel, job.point)
         base_cpu_s = of_base.cpu_s if of_base and self._harness.has_plugin else 0
         record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot, base_cpu_s)
-        if of_base and record.boot_warning and not of_base.boot_warning:
+        warns = of_base and record.boot_warning and not of_base.boot_warning
+        if warns or (of_base and leaks.leaked(of_base, record)):
             self._broken.add(kernel.label)
         if repeatable:
             count_cache.keep(job, kernel, record, cmdline)
