@@ -61,6 +61,8 @@ MACRO_FOR_ERRORS = [
         f"({{ {_SLOW.strip()} IN_DEV_ORCONF((in_dev), LOG_MARTIANS); }})",
     )
 ]
+# The declaration alone would keep the variable in its section.
 NOT_READ_MOSTLY = [
-    ("net/core/dev.c", "ptype_base[PTYPE_HASH_SIZE] __read_mostly;", "ptype_base[PTYPE_HASH_SIZE];")
+    (file, "ptype_base[PTYPE_HASH_SIZE] __read_mostly;", "ptype_base[PTYPE_HASH_SIZE];")
+    for file in ("net/core/dev.c", "include/linux/netdevice.h")
 ]

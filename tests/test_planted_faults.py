@@ -60,7 +60,10 @@ def test_a_syntax_error_is_broken_in_every_format(tmp_path):
         ("WARNING_AT_BOOT", r"warns as it boots: WARNING: net/ipv4/fib_trie.c:\d+"),
         ("ENDLESS_LOOKUP", r"hangs with \d+k routes .*: no progress in [1-3]\d s"),
         ("DEADLOCK", r"hangs with \d+k routes "),
-        ("LEAKED_LINK", r"leaks with \d+k routes .*: unregister_netdevice: waiting for \w+ to become free"),
+        (
+            "LEAKED_LINK",
+            r"leaks with \d+k routes .*: unregister_netdevice: waiting for \w+ to become free",
+        ),
     ],
 )
 def test_a_fault_of_the_patched_kernel_leads_the_verdict(tmp_path, name, error):

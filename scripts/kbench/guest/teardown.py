@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from kbench.guest import processes
 from kbench.guest.lab import Lab
 from kbench.guest.listeners import Listeners
 from kbench.linux import namespaces, procfs
+
+_MOST_PASSES = 20
 
 
 def _end_other_processes() -> None:
@@ -21,14 +24,23 @@ def _end_other_processes() -> None:
             os.wait()
 
 
-def _allocations(lab: Lab) -> dict[str, int]:
-    for _ in range(2):  # a folder is let go only after its files
+def _forget_files(lab: Lab) -> None:
+    """Empty the caches of files. A pass spares what was just used, and a folder that has files."""
+    unused = [-2, -1]
+    while len(set(unused[-3:])) > 1 and len(unused) < _MOST_PASSES:
         Path("/proc/sys/vm/drop_caches").write_text("3")
-        lab.settle()
+        unused.append(int(Path("/proc/sys/fs/dentry-state").read_text().split()[1]))
+    lab.settle()
+
+
+def _allocations(lab: Lab) -> dict[str, int]:
+    lab.settle()
     lab.module.namespaces()  # which returns once the dead ones are torn down
+    others = sum(not process.name.startswith("kworker/") for process in processes.living())
+    _forget_files(lab)
     lab.outwait_frees(always=True)
     lab.settle()
-    return procfs.allocations()
+    return procfs.allocations() | {"kworkers": processes.count() - others}
 
 
 @contextmanager

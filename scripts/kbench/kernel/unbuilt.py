@@ -107,14 +107,19 @@ def _samples(source: Path, diff: FileDiff, includers: list[str]) -> list[str]:
 
 
 def _instructions(changed: ObjectDiff, file: str, diff: FileDiff, hunk: Hunk) -> list[int]:
-    """Count each line's instructions in the changed functions. Braces alone are no line."""
+    """Count each line's instructions in the changed functions. Only a body's lines count."""
     sides = (changed.base, diff.before, hunk.removed), (changed.new, diff.after, hunk.added)
     return [
         side.instructions[file, number]
         for side, lines, numbers in sides
         for number in numbers
-        if not _NO_CODE.fullmatch(lines[number - 1])
+        if lines[number - 1][:1].isspace() and not _NO_CODE.fullmatch(lines[number - 1])
     ]
+
+
+def _made_code(here: ObjectDiff, file: str, diff: FileDiff, hunk: Hunk) -> bool:
+    """Return whether every line of a hunk has instructions in a function that changed."""
+    return min(_instructions(here, file, diff, hunk), default=0) > 0
 
 
 def _with_most_options(
@@ -126,23 +131,15 @@ def _with_most_options(
     return object_diff.between(*folders, diffs)
 
 
-def _is_dead(file: str, diff: FileDiff, hunk: Hunk, here: ObjectDiff, whole: ObjectDiff) -> bool:
-    """Return whether a hunk's statements make no code, in a function that did not change."""
-    sides = (diff.before, hunk.removed), (diff.after, hunk.added)
-    if not any(_STATEMENT.match(lines[n - 1]) for lines, numbers in sides for n in numbers):
-        return False
+def _function_changed(file: str, diff: FileDiff, hunk: Hunk, here: ObjectDiff) -> bool:
     _, body = _definition_around(diff.after, hunk.new_start)
-    if any(here.new.instructions[file, number] for number in body):
-        return False
-    return not any(_instructions(whole, file, diff, hunk))
+    return any(here.new.instructions[file, number] for number in body)
 
 
-def _is_left_out(here: list[int], there: list[int]) -> bool:
-    """Return whether a hunk's lines, by their instructions, make code only in the other config."""
-    if not any(here):
-        return any(there)
+def _has_statement(diff: FileDiff, hunk: Hunk) -> bool:
+    sides = (diff.before, hunk.removed), (diff.after, hunk.added)
     return any(
-        more >= _LEAST_INSTRUCTIONS and not own for own, more in zip(here, there, strict=True)
+        _STATEMENT.match(lines[number - 1]) for lines, numbers in sides for number in numbers
     )
 
 
@@ -167,13 +164,17 @@ def _compiled_out(
         for file, diff in diffs.items():
             for hunk in diff.code_hunks:
                 own, more = (_instructions(side, file, diff, hunk) for side in (here, there))
-                has_no_code = not any(_instructions(whole, file, diff, hunk))
-                if (
-                    _is_left_out(own, more)
-                    or (shows_only_there and has_no_code)
-                    or (used_there and not used_here and macros.has(diff, hunk))
-                    or _is_dead(file, diff, hunk, here, whole)
-                ):
+                has_code = any(_instructions(whole, file, diff, hunk))
+                if macros.has(diff, hunk):
+                    is_left_out = shows_only_there or bool(used_there and not used_here)
+                elif _function_changed(file, diff, hunk, here):
+                    lines = zip(own, more, strict=True)
+                    is_left_out = any(not ours and n >= _LEAST_INSTRUCTIONS for ours, n in lines)
+                elif has_code:
+                    is_left_out = any(more)
+                else:
+                    is_left_out = any(more) or shows_only_there or _has_statement(diff, hunk)
+                if is_left_out:
                     yield file, hunk
 
 
@@ -195,9 +196,7 @@ def find(
         if file not in own and file not in included:
             asked = dict.fromkeys(of_makefiles(source, file))
             found[file] = [f"{name}=y" for name in reversed(asked) if options.get(name) != "y"]
-        elif not all(
-            all(_instructions(here, file, diffs[file], h)) for h in diffs[file].code_hunks
-        ):
+        elif not all(_made_code(here, file, diffs[file], h) for h in diffs[file].code_hunks):
             doubtful[file] = diffs[file]
     names = {
         name

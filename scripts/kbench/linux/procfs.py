@@ -165,13 +165,11 @@ def _slabinfo() -> str:
 
 
 def allocations() -> dict[str, int]:
-    """Return each slab cache's objects, the KiB of per-CPU and vmalloc areas, and the kworkers."""
+    """Return each slab cache's objects, and the KiB of the per-CPU and the vmalloc areas."""
     found = {fields[0]: int(fields[1]) for fields in map(str.split, _slabinfo().splitlines()[2:])}
     meminfo = Path("/proc/meminfo").read_text()
     areas = re.findall(r"^(Percpu|VmallocUsed): +(\d+) kB", meminfo, re.MULTILINE)
-    threads = (comm.read_text() for comm in Path("/proc").glob("[0-9]*/comm"))
-    workers = sum(name.startswith("kworker/") for name in threads)
-    return found | {name: int(kib) for name, kib in areas} | {"kworkers": workers}
+    return found | {name: int(kib) for name, kib in areas}
 
 
 def missing() -> dict[str, str]:
