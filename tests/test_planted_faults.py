@@ -135,8 +135,12 @@ def test_a_variable_in_another_section_is_measured(tmp_path):
 
 @slow
 def test_a_line_that_is_free_in_one_point_is_found_where_it_is_dear(tmp_path):
-    said, _ = check(tmp_path, real_patches.ALWAYS_WAIT, 1)
-    assert re.match(r"Worse: with 500 next hops", said)
+    said, found = check(tmp_path, real_patches.ALWAYS_WAIT, 1)
+    assert re.match(r"Worse: .* more RCU wait", said)
+    flushes = [c for c in found["changes"] if c["metric"] == "nexthop_flush_rcu_waits"]
+    assert [(change["scenario"], change["difference"]) for change in flushes] == [
+        ("500 next hops", 500)
+    ] * 2
 
 
 @slow
