@@ -18,7 +18,7 @@ from kbench.host.paths import digest
 from kbench.kernel import kbuild, kconfig, objects, sources
 from kbench.kernel.image import OBJECTS, Kernel, store_sizes
 from kbench.kernel.progress import Pace
-from kbench.kernel.spec import Spec
+from kbench.kernel.spec import PRODUCTION, Spec
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class Build:
             cause = f"kbuild cannot work in {paths.cache()}, which has a space or a colon"
             raise InputError(cause, "Set KBENCH_CACHE to another folder.")
         self._spec = spec
-        self._named = [*spec.options, *spec.needs]
+        self._added = kconfig.added(spec, arch)
+        self._named = [*spec.options, *self._added]
         self._arch = arch
         self._compiler = sources.compiler_version(spec.cc)
         self._wishes = kconfig.wanted(spec, arch)
@@ -120,7 +121,7 @@ class Build:
         kconfig.require_defined(self._named, self.workspace.source)
 
     def _configure(self) -> None:
-        base = self._folder_for(replace(self._spec, options={}, needs=()))
+        base = self._folder_for(replace(self._spec, options={}, needs=(), is_router=False))
         if not self.folder.exists() and base.exists():
             with paths.staged(self.folder) as partial:
                 process.output(["cp", "--archive", "--reflink=auto", base, partial])
@@ -134,7 +135,7 @@ class Build:
 
     def _make_config(self, config: Path) -> None:
         config.unlink(missing_ok=True)
-        if not self._spec.config:
+        if not isinstance(self._spec.config, Path):
             kbuild.make(self.label, *self._make_args, "tinyconfig")
         with config.open("a") as file:
             file.write(kconfig.text(self._wishes))
@@ -149,9 +150,12 @@ class Build:
     def _compile(self) -> None:
         arch = _ARCHES[self._arch]
         first = not (self.folder / arch.image).exists()
-        slow = " with the options that the scenarios need" * bool(self._spec.needs)
-        slow += ". The first build takes minutes" * first
-        ui.say(f"Building the kernel {self.label} for {self._arch}{slow}")
+        what = f"Building the kernel {self.label} for {self._arch}"
+        if self._spec.chosen_config == PRODUCTION:
+            what += " in the production config"
+        if self._added:
+            what += ", with the options that the scenarios need"
+        ui.say(f"{what}. The first build takes minutes" if first else what)
         self._lay_out()
         if self._current_key() != self.key:
             raise InputError(f"a patch of {self.label} changed meanwhile", "Run it again.")
@@ -246,8 +250,8 @@ class Build:
             compiler=self._compiler,
             changes=self._spec.changes,
             append=self._spec.append,
-            needs=self._spec.needs,
-            config_name=self._spec.config.name if self._spec.config else "minimal",
+            needs=self._added,
+            config_name=self._spec.config_name,
             config=self._entry / "config",
             image=self._entry / "image",
             module=self._module,

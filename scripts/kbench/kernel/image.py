@@ -28,7 +28,7 @@ class Kernel:
     compiler: str
     changes: list[str]
     append: str
-    config_name: str  # "minimal", "its own" or the user's file
+    config_name: str  # "minimal", "production", "its own" or the user's file
     config: Path
     image: Path
     module: Path

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kbench import ui
 from kbench.errors import InputError
-from kbench.kernel.spec import Spec
+from kbench.kernel.spec import PRODUCTION, Spec
 
 _FRAGMENTS = Path(__file__).with_name("configs")
 _STAMP = "kbench-configured"
@@ -60,13 +60,35 @@ def _users_config(config: Path) -> dict[str, Wish]:
     return wishes
 
 
-def wanted(spec: Spec, arch: str) -> dict[str, Wish]:
-    """Return every option that is asked for, in order: in a Kconfig choice the last one wins."""
+def _base(spec: Spec, arch: str) -> list[dict[str, Wish]]:
+    """Return the layers of the SPEC's config, before its own options and the scenarios'."""
     # An option that the user turns off takes those that depend on it along.
     casualty = IfDropped.WARN if spec.options else IfDropped.FAIL
-    base = [_fragment("minimal", arch, casualty)]
-    if spec.config:
-        base = [_users_config(spec.config), _fragment("foreign", arch, casualty)]
+    if isinstance(config := spec.chosen_config, Path):
+        layers = [_users_config(config), _fragment("foreign", arch, casualty)]
+    else:
+        layers = [_fragment("minimal", arch, casualty)]
+    if config == PRODUCTION:
+        layers.append(_fragment("production", arch, casualty))
+    if config == PRODUCTION or spec.is_router:
+        layers.append(_fragment("router", arch, casualty))
+    return layers
+
+
+def router_options() -> list[str]:
+    """Return the options that a router's snapshot may need."""
+    return list(_fragment("router", "", IfDropped.IGNORE))
+
+
+def added(spec: Spec, arch: str) -> tuple[str, ...]:
+    """Return the options that the scenarios need, and that the config does not ask for anyway."""
+    has = {name for layer in _base(spec, arch) for name, wish in layer.items() if wish.value == "y"}
+    return tuple(name for name in spec.needs if name not in has)
+
+
+def wanted(spec: Spec, arch: str) -> dict[str, Wish]:
+    """Return every option that is asked for, in order: in a Kconfig choice the last one wins."""
+    base = _base(spec, arch)
     overrides = {name: Wish(value) for name, value in spec.options.items()}
     needs = dict.fromkeys(spec.needs, Wish("y"))
     merged: dict[str, Wish] = {}

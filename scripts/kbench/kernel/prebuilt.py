@@ -125,7 +125,8 @@ class Prebuilt:
 
     @functools.cached_property
     def _loaded(self) -> list[Path]:
-        modular = (o for o in (*_LOADED, *self._spec.needs) if self._options.get(o) == "m")
+        wanted = [*_LOADED, *self._spec.needs]
+        modular = (option for option in wanted if self._options.get(option) == "m")
         return modules(self._parts, [name for option in modular for name in _modules_of(option)])
 
     def _store(self, entry: Path) -> None:

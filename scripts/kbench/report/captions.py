@@ -109,12 +109,13 @@ def _distinct(words: Iterable[str]) -> str:
     return " or ".join(dict.fromkeys(words))
 
 
-def config_suffix(facts: KernelFacts) -> str:
-    return " config" + " with the scenario's options" * bool(facts.needs)
+def config(facts: KernelFacts) -> str:
+    name = f"kbench's {facts.config}" if facts.config in ("minimal", "production") else facts.config
+    return f"{name} config with the scenario's options" if facts.needs else f"{name} config"
 
 
 def _build(kernels: list[KernelFacts]) -> str:
-    configs = (k.config.replace("minimal", "kbench's minimal") + config_suffix(k) for k in kernels)
+    configs = map(config, kernels)
     smp = ("SMP" if k.smp else "not SMP" for k in kernels)
     return ", ".join(map(_distinct, (configs, smp, (_compiler(k.compiler) for k in kernels))))
 

@@ -40,9 +40,7 @@ class Verdict:
 
 def _kernel(kernel: KernelFacts) -> str:
     changes = [change for change in kernel.changes if change not in kernel.label]
-    config = (
-        f"{kernel.config}{captions.config_suffix(kernel)}, {'SMP' if kernel.smp else 'not SMP'}"
-    )
+    config = f"{captions.config(kernel)}, {'SMP' if kernel.smp else 'not SMP'}"
     label = f"{kernel.label}: " * (not kernel.commit.startswith(f"{kernel.label} "))
     return ", ".join([label + kernel.commit, *changes, kernel.release, config])
 

@@ -48,7 +48,13 @@ def of_plan(
     for point in made.points:
         if point.foreign_input:
             harness.engine.require_sandbox(point.foreign_input)
-    return Request(made, harness, [spec.needing(made.config) for spec in specs], mode, **how)
+    return Request(
+        made,
+        harness,
+        [spec.needing(made.config, bool(made.routers)) for spec in specs],
+        mode,
+        **how,
+    )
 
 
 def make(
