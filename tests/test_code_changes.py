@@ -9,7 +9,7 @@ from kbench.engines.base import ONE_CPU
 from kbench.instruments import tracing
 from kbench.judge import coverage as judged_coverage
 from kbench.kernel import machine_code, macros, objects, source_diff, unbuilt
-from kbench.report import code as report_code
+from kbench.report.verdict import code as report_code
 from kbench.results.records import CodeChange, Hunk
 from kbench.run import choice, plan
 from support import command
@@ -91,7 +91,7 @@ def test_a_line_of_which_one_instruction_ran_does_not_count_as_run(tmp_path):
 
     assert judged([]).never_ran == ["f"]
     assert judged(on_line[:1]).nothing_changed_ran
-    assert list(report_code.gaps(judged(on_line[:1]))) == ["Hardly ran: line 2 in f()."]
+    assert list(report_code.gaps(judged(on_line[:1]))) == [("Hardly ran", ["line 2 in f()"])]
     assert tracing.shares(on_line, code.places) == {"a.c:2": 1}
     assert not judged(on_line).nothing_changed_ran
 
@@ -159,8 +159,7 @@ def test_every_point_that_enters_a_changed_function_is_chosen():
     assert set(choice.coverage().points) == {choice.name(point.point_key) for point in points}
     function = "remove_nexthop_from_groups"
     change = CodeChange(base="a", kernel="b", functions={function: ["f:1"]}, symbols=[function])
-    manifest = SimpleNamespace(code=[change], kernels=[SimpleNamespace(release="6.12.1")])
-    chosen = {point.scenario.name for point in choice.reaching(points, manifest)}
+    chosen = {point.scenario.name for point in choice.reaching(points, [change], "6.12.1")}
     assert {"10k routes", "5k routes", "500 next hops", "a shrinking group"} <= chosen
     assert "10 rules" not in chosen
 

@@ -150,7 +150,7 @@ def test_json_has_each_difference_and_the_threshold_is_checked(tmp_path):
         (5, 0.25 / 200, "more", False),
         (1, 0.25 / 1000, "more", False),
     ]
-    assert found["conclusion"] == "No worse: no figure that decides got worse by 3% or more."
+    assert found["conclusion"].startswith("No worse by 3% or more: with ipv4-32, 1 route, an IPv4")
     assert "not a percentage" in kbench("compare", tmp_path, "--threshold", "nan", status=2).stderr
 
 

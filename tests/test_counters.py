@@ -122,7 +122,7 @@ def test_two_boots_agree_on_atomics_exactly_and_on_misses_within_a_percent(twins
 def test_a_kernel_against_itself_changes_no_metric_and_no_function(twins):
     found = json.loads(kbench("compare", twins, "--metric", "all", "--format", "json").stdout)
     assert {change["verdict"] for change in found["changes"]} == {"no significant change"}
-    assert found["functions"] == []
+    assert [cause for change in found["changes"] for cause in change["causes"]] == []
 
 
 def test_the_functions_add_up_to_the_whole(twins):

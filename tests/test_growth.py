@@ -3,10 +3,10 @@
 import pytest
 
 import invented
+import judged
 from kbench.errors import InputError
 from kbench.judge import compare
-from kbench.judge.ruling import Gate
-from kbench.report import findings, formats
+from kbench.report import findings
 from kbench.results import checks, summary
 from kbench.scenarios import catalogue
 from support import first_point
@@ -57,8 +57,10 @@ def test_a_side_past_its_limit_is_judged_only_against_one_well_within_it(before,
     run = made(lambda label, _: {"a": before, "b": after}[label], "failover", "s", "ab")
     comparison = compare.within(run, 0.01)
     assert {c.verdict for c in comparison.changes if c.row.metric == "failover"} == {verdict}
-    assert Gate(("failover",)).rule(comparison).status == {"faster": 0, "slower": 1}.get(verdict, 3)
-    assert "over 60.00" in formats.as_text(comparison, Gate(("failover",)))
+    assert judged.ruling(comparison, "failover").status == {"faster": 0, "slower": 1}.get(
+        verdict, 3
+    )
+    assert "over 60.00" in judged.text(comparison, "failover")
 
 
 @pytest.mark.parametrize(("used", "warned"), [(4096, False), (4097, True)])

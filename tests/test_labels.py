@@ -1,6 +1,5 @@
 """A figure is of what its label says: its destinations, its tools, and time that really passed."""
 
-import json
 import os
 import signal
 import subprocess
@@ -11,16 +10,16 @@ import numpy as np
 import pytest
 
 import invented
+import judged
 import planted
 from kbench.engines.uml import Uml
 from kbench.errors import InputError
 from kbench.host import process
 from kbench.judge import compare
-from kbench.judge.ruling import Gate
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from kbench.protocol import RUNNING
-from kbench.report import findings, formats
+from kbench.report import findings
 from kbench.results import store, summary
 from kbench.routes import lpm, patterns
 from kbench.routes.readers import read
@@ -58,8 +57,8 @@ def test_every_output_states_the_share_that_was_timed(uml, tmp_path):
     kbench("report", run)
     assert words in (run / "report.html").read_text()
     comparison = compare.between(store.read(run), store.read(run), 0.01)
-    assert words in " ".join(formats.as_text(comparison, Gate()).split())
-    assert json.loads(formats.as_json(comparison, Gate()))["changes"][0]["timed_share"] == 0.2
+    assert words in " ".join(judged.text(comparison).split())
+    assert judged.as_json(comparison)["changes"][0]["timed_share"] == 0.2
 
 
 def test_a_trace_of_an_earlier_release_has_its_share_too():

@@ -10,10 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 import invented
+import judged
 from kbench.errors import InputError
 from kbench.judge import compare
-from kbench.judge.ruling import Gate
-from kbench.report import formats, show
+from kbench.report import show
 from kbench.results import checks, store
 from support import ROOT, kbench
 
@@ -114,6 +114,6 @@ def test_whatever_is_missing_a_run_is_read_or_refused(tmp_path, capsys):
             run = store.read(invented.write(source, *one))
             list(checks.warnings(run))
             show.as_table(run, 32)
-            formats.as_text(compare.within(run, 0.01), Gate())
+            judged.short_text(compare.within(run, 0.01))
             read += 1
     assert 20 < read < len(damaged) - 100

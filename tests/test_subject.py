@@ -240,7 +240,7 @@ def test_a_patch_is_its_commit_and_applies_to_its_parent_whatever_the_settings(t
     own = commit(tree, "fib.c", with_line(TWINS, "first"))
     commit(tree, "later")
     found = find("-", feed=shown(tree, own))
-    assert found.words == [f"{own}~1..{own}"]
+    assert found.words == [f"{git(tree, 'rev-parse', f'{own}~1')[:12]}..{own}"]
     patched = find("-", feed=shown(tree, own), kernel=f"{tree}@{own}~1").specs[1]
     assert patched.patches
     assert files(patched) == files(found.specs[1])

@@ -9,11 +9,12 @@ import subprocess
 import pytest
 
 import invented
+import judged
 from invented import value
 from kbench.judge import compare
 from kbench.judge.change import SAME, UNJUDGED
-from kbench.judge.ruling import Gate
-from kbench.report import formats, show
+from kbench.report import show
+from kbench.report.verdict import formats, whole
 from kbench.results import metrics, store
 from kbench_plot import draw
 from support import KBENCH, ROOT, kbench
@@ -93,7 +94,7 @@ def test_memory_that_other_programs_share_is_not_judged():
 def test_metric_chooses_what_sets_the_exit_status(tmp_path):
     invented.stored(tmp_path, **having("memory", "bytes", memory(10**6), memory(2 * 10**6)))
     text = kbench("compare", tmp_path, status=1).stdout
-    assert re.search(r"ipv4-32 memory .*MiB +\+100.0% larger", text)
+    assert re.search(r"memory, ipv4-32 .*MiB +\+100.0%", text)
     kbench("compare", tmp_path, "--metric", "nodes,Lookup")
     for names in ("memory", "all", "nodes, MEMORY"):
         done = kbench("compare", tmp_path, "--metric", names, "--format", "json", status=1)
@@ -104,10 +105,10 @@ def test_metric_chooses_what_sets_the_exit_status(tmp_path):
 
 def test_the_history_reports_the_growth_of_ipv6_memory_and_json_keeps_its_order():
     run = REFERENCE / "history-icount"
-    step = kbench("compare", run, status=1).stdout.split("after:  ")[2]
-    assert step.startswith("debian:6.12")
-    assert re.search(r"ipv6-full memory +19.70 +29.47 MiB +\+49.6% larger", step)
-    assert "ipv4-full memory" not in step
+    step = kbench("compare", run, status=1).stdout.split("\n\n")[2]
+    assert step.startswith("debian:6.1 to debian:6.12")
+    assert re.search(r"memory, ipv6-full +19.70 +29.47 MiB +\+49.6%", step)
+    assert "memory, ipv4-full" not in step
     changes = json.loads(kbench("compare", run, "--format", "json", status=1).stdout)["changes"]
     assert {"lookup", "memory", "nodes"} <= {change["metric"] for change in changes}
     changes = [change for change in changes if change["metric"] == "lookup"]
@@ -128,16 +129,16 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     command = "kbench run --kernel '.@HEAD~1' --kernel 'my tree' --sizes 1,11 -o ~/mine --seed 2017"
     lookups = {"base": [[200], [1000]], label: [[205], [1001]]}
     invented.stored(tmp_path, lookups, "icount", command=command)
-    text = kbench("compare", tmp_path, "--threshold", "0.5", status=1).stdout
+    text = kbench("compare", tmp_path, "--threshold", "0.5", "--verbose", status=1).stdout
     assert max(map(len, text.splitlines())) <= 72
-    assert re.findall(r"^(ipv4-32.*?) +200.0 +205.0 insns +\+2.5% more$", text, re.M) == [
-        "ipv4-32, 1 route: lookup"
+    assert re.findall(r"^(\S.*?) +200.0 +205.0 insns +\+2.5%$", text, re.M) == [
+        "table lookup, ipv4-32, 1 route"
     ]
-    said, commands = " ".join(text.split("To repeat it:")[0].split()), text.split("it:\n")[1]
+    said, commands = " ".join(text.split()), text.rpartition(":\n")[2]
     order = [
-        *("icount", "synthetic", "commit of base", "not SMP", "more"),
-        *("+0.1% more", "None of the other 8 figures changed", "unreported if it was under"),
-        *("Not judged: insert, dump and delete", "blind to caches", "Compiler: gcc 12."),
+        *("+2.5%", "+0.1%", "No change in 8 other figures", "commit of base", "not SMP"),
+        *("unreported if it was under", "Not judged: insert, dump and delete", "blind to caches"),
+        *("Compiler: gcc 12.", "Counted by kbench 0 (icount) with synthetic routes"),
     ]
     assert sorted(order, key=said.index) == order
     assert "could see" not in said
@@ -147,14 +148,14 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     ]
     markdown = kbench("compare", tmp_path, "--format", "markdown", status=1).stdout
     assert r"label\|\<b\>?a-long" in markdown
-    assert "|ipv4-32, 1 route: lookup|200.0|205.0|insns|+2.5%|more|" in markdown
+    assert re.search(r"\n    table lookup, ipv4-32, 1 route +200.0 +205.0 insns +\+2.5%", markdown)
 
 
 @pytest.mark.parametrize("option", ["--cluster tcp://head:8786", "--cluster=tcp://head:8786"])
 def test_the_command_that_repeats_a_verdict_needs_no_cluster(tmp_path, option):
     command = f"kbench run {option} --engine icount"
     invented.stored(tmp_path, {"a": [[200]], "b": [[200]]}, "icount", command=command)
-    assert "kbench run --engine icount -o again" in kbench("compare", tmp_path).stdout
+    assert "kbench run --engine icount -o again" in kbench("compare", tmp_path, "--verbose").stdout
 
 
 def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):
@@ -174,16 +175,20 @@ def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):
     for kernel, size in zip(manifest["kernels"], (0, 64), strict=True):
         kernel["code_sizes"] = {"walk": size}
     invented.write(tmp_path, manifest, points)
-    said = " ".join(kbench("compare", tmp_path).stdout.split())
-    assert "+20.0 instructions against -1.00 L2 misses, which is -14.5% in lookup_estimate" in said
-    assert "function insns L2 misses code bytes walk +20.0 -1.00 +64 None" in said
+    said = " ".join(kbench("compare", tmp_path, "--verbose").stdout.split())
+    assert said.startswith(
+        "Better: with ipv4-32, an IPv4 table lookup takes 1 fewer L2 miss but 20 more"
+    )
+    assert "walk() -1 in all 250.0 270.0 insns +8.0% walk() +20.0" in said
     assert "not a time: instructions + 100 x L2 misses + 100 x transfers." in said
     assert " ns " not in said
 
 
 def test_a_count_that_was_zero_has_an_amount_as_its_limit(tmp_path):
     invented.stored(tmp_path, **having("lookup_transfers", "count", 0, 0.03))
-    assert "under 0.05 in lookup_transfers" in " ".join(kbench("compare", tmp_path).stdout.split())
+    assert "under 0.05 in lookup_transfers" in " ".join(
+        kbench("compare", tmp_path, "--verbose").stdout.split()
+    )
 
 
 def test_runs_that_share_only_their_memory_do_not_pass(tmp_path):
@@ -204,18 +209,20 @@ def test_a_run_of_one_kernel_sets_its_cases_against_each_other():
     assert ("gateways=64 objects=no paths=64", "gateways=64 objects=yes paths=64") in sides
     assert all(len(set(base.split()) - set(new.split())) == 1 for base, new in sides)
     text = kbench("compare", REFERENCE / "full", "--metric", "memory", status=1).stdout
-    (block,) = re.findall(r"before: objects=no\nafter:  objects=yes\n(.*?)\nbefore:", text, re.S)
-    assert re.search(r"nexthops, IPv6, gateways=64, paths=64: memory\s.* -9\d.\d% smaller", block)
+    (block,) = re.findall(r"\nobjects=no to objects=yes\n(.*?)\n\n", text, re.S)
+    assert re.search(r"ipv6 memory, nexthops, gateways=64, paths=64\s.* -9\d.\d%", block)
 
 
 @pytest.mark.parametrize("name", ["full", "parallel", "history-uml", "variants/ipv6-subtrees"])
 def test_no_row_repeats_anothers_name_and_the_text_fits_a_commit_message(name):
-    comparison, gate = compare.within(store.read(REFERENCE / name), 0), Gate(("all",))
+    comparison = compare.within(store.read(REFERENCE / name), 0)
+    ruling = judged.ruling(comparison, "all")
     for change in comparison.changes:
         change.verdict = UNJUDGED  # so that each has a row
-    for step in formats.verdict(comparison, gate).steps:
-        assert len({line[0] for line in step.lines}) == len(step.lines) > 0
-    assert max(map(len, formats.as_text(comparison, gate).splitlines())) <= 72
+    verdict = whole.verdict(comparison, ruling)
+    for step in verdict.steps:
+        assert len({(row.subject, row.counted) for row in step.rows}) == len(step.rows) > 0
+    assert max(map(len, formats.as_text(verdict).splitlines())) <= 72
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
@@ -243,7 +250,7 @@ def test_one_row_of_the_table_has_a_metric_shown_judged_and_drawn(monkeypatch, c
         run = invented.run(**arguments | {"lookups": {label: [[1], [1]] for label in "ab"}})
         show.as_table(run, 1)
         assert "leaves" in capsys.readouterr().out
-        assert Gate.parse("leaves").rule(compare.within(run, 0.01)).status == 1
+        assert judged.ruling(compare.within(run, 0.01), "leaves").status == 1
         captions = {one.name: one.caption for _, one in draw.drawings([invented.plottable(run)])}
         assert captions["ipv4-leaves-b"].startswith(row.meaning)
     finally:

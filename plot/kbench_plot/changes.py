@@ -41,7 +41,7 @@ def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
     labels = [", ".join(word for word in own if word not in shared) for own in names]
     name = f"{first.family}-{operation.name.replace('_', '-')}"
     title = f"{captions.family(first.family)}: {'time' if timed else 'instructions'} to "
-    title += operation.deed
+    title += operation.description
     note = f"Scenario: {', '.join(shared)}. {_COUNTED * (not timed)}"
     if not all(len([row for row in curve.rows if row.value]) > 1 for curve in found):
         groups = grouped(

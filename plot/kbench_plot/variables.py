@@ -16,7 +16,7 @@ _LEAST_VALUES = 3
 _COSTS = {
     metrics.PACKET: "forward a packet",
     metrics.LOOKUP: "look a route up",
-    **dict.fromkeys(RUN.costs, RUN.deed),
+    **dict.fromkeys(RUN.costs, RUN.description),
 }
 
 

@@ -20,8 +20,6 @@ from kbench.cli import (
 )
 from kbench.host import process
 
-_STOP_BISECTION = 128
-
 
 def _group(purpose: str) -> typer.Typer:
     return typer.Typer(
@@ -36,13 +34,13 @@ def _group(purpose: str) -> typer.Typer:
 
 def commands() -> typer.Typer:
     app = _group("The benchmark for route lookups in the Linux kernel.")
-    for command in (
-        check.check,
-        *(run.run, results.show, results.plot, results.report, verdict.compare, verdict.bisect),
-        *(surveys.history, surveys.variants, pictures.profile, pictures.tree),
-        *(live.live, live.snapshot, run.shell, system.doctor),
-    ):
-        app.command()(command)
+    every: list[Callable[..., None]] = [
+        *(check.check, run.run, results.show, results.plot, results.report),
+        *(verdict.compare, verdict.bisect, surveys.history, surveys.variants),
+        *(pictures.profile, pictures.tree, live.live, live.snapshot, run.shell, system.doctor),
+    ]
+    for command in every:
+        app.command(cls=verdict.BisectCommand if command is verdict.bisect else None)(command)
     tables = _group("Read, list, fetch or inject routes.")
     for verb in (routes.info, routes.list_, routes.export, routes.inject, routes.fetch):
         tables.command(verb.__name__.rstrip("_"))(verb)
@@ -63,7 +61,8 @@ def _run() -> int:
     return 0
 
 
-def _status(interrupted: Callable[[], bool]) -> int:
+def exit_status(interrupted: Callable[[], bool]) -> int:
+    streams.outlast_readers()
     try:
         return _run()
     except Exception as error:  # left to Python, a bug would exit 1, which means a regression
@@ -72,10 +71,3 @@ def _status(interrupted: Callable[[], bool]) -> int:
         raise KeyboardInterrupt
     ui.report(failure)
     return failure.status
-
-
-def exit_status(interrupted: Callable[[], bool]) -> int:
-    streams.outlast_readers()
-    status = _status(interrupted)
-    # git would take 2 or 3 for a bad commit, and go on to blame the wrong one.
-    return _STOP_BISECTION if sys.argv[1:2] == ["bisect"] and status in (2, 3) else status

@@ -8,11 +8,12 @@ from typer import Argument, Option
 
 from kbench.cli import options
 from kbench.cli.run import conclude
-from kbench.errors import InputError, LabError
+from kbench.errors import InputError, LabError, unknown
 from kbench.results.records import Mode, Params
 
 if TYPE_CHECKING:
     from kbench.kernel.build import Build
+    from kbench.scenarios.point import Point
 
 MAX_TREE_ROUTES = 100
 
@@ -21,29 +22,64 @@ _SCENARIO_TREE_ROUTES = 12
 _PROFILED = {"batch": 1024, "count": 20_000}
 
 
-def _print_counts(folder: Path, function: str, builds: dict[str, "Build"]) -> None:
+def _print_counts(folder: Path, function: str, operation: str, builds: dict[str, "Build"]) -> None:
     from kbench.report import profiles
     from kbench.results import store, summary
 
+    def source(kernel: str, file: str) -> list[str]:
+        return builds[kernel].source_lines(file)
+
     rows = summary.rows(store.read(folder))
-    listings = list(profiles.annotations(rows, lambda k, file: builds[k].source_lines(file)))
-    for text in listings if function and listings else profiles.function_tables(rows):
+    listings = list(profiles.annotations(rows, source, operation))
+    for text in listings or profiles.function_tables(rows, operation):
         print(f"\n{text}")
     if function and not listings:
-        remedy = "Name a function that they call or inline, and give -o a new folder."
-        raise InputError(f"none of these lookups ran {function}()", remedy)
+        who = f"the {operation} never" if operation else "none of these lookups"
+        remedy = "Name a function that is called or inlined there, and give -o a new folder."
+        raise InputError(f"{who} ran {function}()", remedy)
+
+
+def _with_and_without_a_rule(points: list["Point"], settings: dict[str, int]) -> list["Point"]:
+    return [
+        replace(point, case=case, settings=settings)
+        for point in points
+        for case in ([point.case] if point.case else [Params(rules=0), Params(rules=1)])
+    ]
+
+
+def _having(operation: str, points: list["Point"]) -> list["Point"]:
+    if not (found := [point for point in points if operation in point.operations]):
+        offered = dict.fromkeys(name for point in points for name in point.operations)
+        raise unknown("operation of these scenarios called", operation, offered)
+    return found
 
 
 def profile(
     scenarios: options.Scenarios = None,
     kernels: options.Kernels = None,
     engine: Annotated[
-        str, Option(metavar="NAME", help="How the kernel is run: uml or icount.")
-    ] = "uml",
+        str,
+        Option(
+            metavar="NAME",
+            help="How the kernel is run: uml or icount. The default is uml for lookups.",
+            show_default=False,
+        ),
+    ] = "",
     routes: options.Routes = None,
     sizes: options.Sizes = "1000",
     pattern: Annotated[str, Option(metavar="NAME", help="How destinations are chosen.")] = "random",
     functions: options.Functions = "all",
+    operation: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="On icount, profile this operation of the scenarios, such as insert, and not "
+            "their lookups.",
+            show_default=False,
+        ),
+    ] = "",
+    setup: options.Setup = "",
+    script: options.Script = "",
     annotate: Annotated[
         str,
         Option(
@@ -59,7 +95,8 @@ def profile(
 
     On uml, perf samples a kernel that is built with frame pointers. On icount, the graphs are
     exact counts of instructions and of cache misses, in any x86 kernel. A table then lists
-    each function with its calls, and a second kernel gets a graph of what differs.
+    each function with its calls, misses and mispredictions, and a second kernel gets a graph of
+    what differs. An operation or a script gets the table alone.
     """
     from kbench.engines.base import require_packages
     from kbench.engines.choose import choose
@@ -68,7 +105,12 @@ def profile(
     from kbench.kernel import ready, spec
     from kbench.run import plan, request, runner
     from kbench.run.harness import Harness
+    from kbench.workloads.base import SCRIPT
 
+    operation = operation.lower() or (SCRIPT if script else "")
+    engine = engine or ("icount" if operation else "uml")
+    if operation and engine.lower() != "icount":
+        raise InputError("only counts can profile an operation or a script", "Use --engine icount.")
     if engine.lower() not in ("uml", "icount"):
         raise InputError(f"there is no profile on {engine!r}", "Use --engine uml or icount.")
     specs = [spec.parse(text) for text in kernels or [""]]
@@ -80,28 +122,32 @@ def profile(
         require_packages("profile", "`kbench profile`")
         specs = [replace(s, options={"CONFIG_FRAME_POINTER": "y"} | s.options) for s in specs]
         harness, settings = replace(harness, extras=(Perf(),)), _PROFILED
-    named = scenarios or ["ipv4-full", "ipv6-full"]
-    asked = plan.Options(named, "", routes or (), sizes, "", pattern, functions, seed)
+    if script and not scenarios:
+        asked = plan.Options(sizes=sizes, seed=seed, setup=setup, script=script)
+    else:
+        named, lookups = scenarios or ["ipv4-full", "ipv6-full"], "" if operation else functions
+        asked = plan.Options(
+            named, "", routes or (), sizes, "", pattern, lookups, seed, setup, script
+        )
     made = request.make(asked, harness, specs, Mode.PROFILE, repeat=1, output=output)
     planned = made.plan
     if len(planned.patterns) > 1:
         raise InputError("a profile is of one pattern", "Name one.")
     if any(function.is_control for point in planned.points for function in point.functions):
         raise InputError("a control makes no calls to profile", "Name a lookup function.")
-    points = [
-        replace(point, case=case, settings=settings)
-        for point in planned.points
-        for case in ([point.case] if point.case else [Params(rules=0), Params(rules=1)])
-    ]
+    if operation:
+        points = _having(operation, planned.points)
+    else:
+        points = _with_and_without_a_rule(planned.points, settings)
     if not (harness.extras or harness.has_plugin):
         raise LabError("a counted profile needs the plugin", "Use another QEMU, or --engine uml.")
     made, function = replace(made, plan=replace(planned, points=points)), annotate.rstrip("()")
     prepared = runner.prepare(made)
-    tracer = FunctionTracer(function) if function else prepared.tracer
+    tracer = FunctionTracer(function, operation) if function else prepared.tracer
     outcome = runner.boot(made, replace(prepared, tracer=tracer))
-    conclude(outcome, plot=True)
+    conclude(outcome, plot=not operation)
     outcome.require_whole()
-    _print_counts(outcome.folder, function, prepared.builds)
+    _print_counts(outcome.folder, function, operation, prepared.builds)
 
 
 def tree(

@@ -2,25 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
+from typer.core import TyperCommand
 
 from kbench import ui
-from kbench.cli import options, results
-from kbench.cli.run import engine_for, measure
-from kbench.errors import InputError, KernelError
+from kbench.cli import commits, options, printing, results
+from kbench.cli.printing import Format
+from kbench.errors import InputError, LabError
 from kbench.host import process
-from kbench.results.records import Mode
+from kbench.results.records import FaultKind, Mode
 
-if TYPE_CHECKING:
-    from kbench.engines.base import Engine
-    from kbench.judge.compare import Comparison
-    from kbench.judge.ruling import Gate
-
-SKIP_COMMIT = 125  # to git bisect run
+_GOOD = "good"  # its kernel's label
+SKIP_COMMIT, STOP_BISECTION = 125, 128  # to git bisect run
 
 _Engine = Annotated[
     str,
@@ -42,49 +38,6 @@ _Changes = Annotated[
 ]
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    MARKDOWN = "markdown"
-    JSON = "json"
-
-
-def _engine(name: str) -> "Engine":
-    """Counts are exact and need one boot, which is what a walk over many commits wants."""
-    from kbench.engines import choose
-
-    if not name:
-        obstacle = choose.obstacle("icount")
-        name = "auto" if obstacle else "icount"
-        ui.say(f"Not counting instructions: {obstacle.cause}" if obstacle else "Engine: icount")
-    return choose.choose(name)
-
-
-@contextmanager
-def always_a_verdict(form: str) -> Iterator[None]:
-    """Print a verdict for a failure too, so that a program can always read the output."""
-    try:
-        yield
-    except Exception as error:
-        from kbench.report import formats
-
-        failure = process.explained(error)
-        print(formats.failure(failure, form))
-        if form == "b4":  # which takes any line on standard error for a failed patch
-            raise Exit(failure.status) from error
-        raise
-
-
-def _conclude(comparison: "Comparison", gate: "Gate", form: Format) -> int:
-    """Print the verdict, and return its exit status."""
-    from kbench.report import formats
-
-    for warning in comparison.warnings:
-        ui.warn(warning)
-    laid_out = {"text": formats.as_text, "markdown": formats.as_markdown, "json": formats.as_json}
-    print(laid_out[form](comparison, gate))
-    return gate.rule(comparison).status
-
-
 def compare(
     folders: Annotated[
         list[str] | None,
@@ -97,7 +50,8 @@ def compare(
     ] = None,
     threshold: options.Threshold = "1",
     metric: options.Metrics = "",
-    form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.TEXT,
+    form: printing.FormatOption = Format.TEXT,
+    verbose: printing.Verbose = False,
     series: Annotated[
         str,
         Option(
@@ -126,27 +80,28 @@ def compare(
     it is 3 if something could not be judged, and 0 only if everything was.
     """
     from kbench.judge import compare
-    from kbench.judge.ruling import Gate
+    from kbench.judge.gate import Gate
 
-    with always_a_verdict(form):
+    words = folders or []
+    with printing.always_a_verdict(form):
         least, gate = options.fraction(threshold), Gate.parse(metric)
-        words = folders or []
         if series:
-            from kbench.kernel import commits
-            from kbench.run import plan, request
-            from kbench.run.harness import Harness
+            from kbench.kernel.commits import only_changes, tree_at
+            from kbench.kernel.commits import series as specs_of
+            from kbench.run import plan
 
-            specs = commits.series(commits.tree_at(), series, commits.only_changes(changes))
-            asked = plan.Options(
-                words, suite, routes or (), sizes, "", patterns, "", seed, setup, script
+            asked = commits.Commits(
+                specs=specs_of(tree_at(), series, only_changes(changes)),
+                mode=Mode.SERIES,
+                work=plan.Options(
+                    words, suite, routes or (), sizes, "", patterns, "", seed, setup, script
+                ),
+                engine=engine,
+                repeat=repeat,
+                output=output,
+                cluster=cluster,
             )
-            harness = Harness(_engine(engine_for(engine, cluster)))
-            made = request.make(asked, harness, specs, Mode.SERIES, repeat=repeat, output=output)
-            gate.require_measured(harness.measures, harness.engine.name)
-            outcome = measure(made, cluster)
-            ui.say(f"Results: {outcome.folder}")
-            outcome.require_pair()
-            words = [str(outcome.folder)]
+            comparison = commits.compared(asked, gate, least)
         elif any(
             [
                 changes,
@@ -162,20 +117,40 @@ def compare(
                 cluster,
             ]
         ):
-            raise InputError(
-                "these options apply only with --series", "To measure kernels, use `kbench run`."
+            remedy = "To measure kernels, use `kbench run`."
+            raise InputError("these options apply only with --series", remedy)
+        elif len(words) not in (1, 2):
+            remedy = "To measure and compare commits, use --series BASE..HEAD."
+            raise InputError("compare takes the folder of one run, or those of two", remedy)
+        else:
+            first, *second = (results.load(Path(word), for_verdict=True) for word in words)
+            comparison = (
+                compare.between(first, second[0], least) if second else compare.within(first, least)
             )
-        if len(words) not in (1, 2):
-            raise InputError(
-                "compare takes the folder of one run, or those of two",
-                "To measure and compare commits, use --series BASE..HEAD.",
-            )
-        runs = [results.load(Path(word), for_verdict=True) for word in words]
-        comparison = (
-            compare.between(runs[0], runs[1], least) if runs[1:] else compare.within(runs[0], least)
-        )
-        status = _conclude(comparison, gate, form)
-    raise Exit(status)
+        ruling = printing.print_verdict(comparison, gate, form, verbose)
+    raise Exit(ruling.status)
+
+
+@contextmanager
+def _stopping_git() -> Iterator[None]:
+    """git would take a failure's status for that of a bad commit, and go on to blame another."""
+    try:
+        yield
+    except Exception as error:
+        ui.report(process.explained(error))
+        raise Exit(STOP_BISECTION) from error
+
+
+class BisectCommand(TyperCommand):
+    """Gives a mistake in the options the status that stops git, too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            if getattr(error, "exit_code", 0):
+                error.exit_code = STOP_BISECTION  # type: ignore[attr-defined]
+            raise
 
 
 def bisect(
@@ -199,41 +174,25 @@ def bisect(
     does not build or cannot be judged. A failure of GOOD or of this machine gives 128, which stops
     the bisection.
     """
-    from kbench.judge import compare
-    from kbench.judge.ruling import NOT_JUDGED, Gate
-    from kbench.kernel import commits
-    from kbench.results import summary
-    from kbench.run import plan, request, runner
-    from kbench.run.harness import Harness
+    from kbench.judge.gate import Gate
+    from kbench.judge.ruling import NOT_JUDGED
+    from kbench.kernel.commits import against, only_changes, tree_at
+    from kbench.run import plan
 
-    least, gate = options.fraction(threshold), Gate.parse(metric)
-    specs = commits.against(
-        commits.tree_at(), good, commits.only_changes(changes), ("good", "this")
-    )
-    chosen = _engine(engine)
-    asked = plan.Options(
-        scenarios or (), "", routes or (), sizes, "", patterns, "", seed, setup, script
-    )
-    made = request.make(asked, Harness(chosen), specs, Mode.BISECT, repeat=repeat)
-    if chosen.timed and made.rounds < summary.MIN_BOOTS:
-        raise InputError(
-            "a time needs more boots than that to be judged",
-            f"Use --repeat {summary.MIN_BOOTS} or more.",
+    with _stopping_git():
+        least, gate = options.fraction(threshold), Gate.parse(metric)
+        asked = commits.Commits(
+            specs=against(tree_at(), good, only_changes(changes), (_GOOD, "this")),
+            mode=Mode.BISECT,
+            work=plan.Options(
+                scenarios or (), "", routes or (), sizes, "", patterns, "", seed, setup, script
+            ),
+            engine=engine,
+            repeat=repeat,
         )
-    gate.require_measured(made.harness.measures, chosen.name)
-    runner.require_ready(made)
-    chosen.locate(made.specs[0]).kernel()
-    try:
-        chosen.locate(made.specs[1]).kernel()
-    except (KernelError, InputError) as error:
-        ui.report(error)
-        raise Exit(SKIP_COMMIT) from error
-    outcome = runner.measure(made)
-    good_label = outcome.kernels[0]
-    wrong = (point.kernel for point in outcome.points if point.wrong)
-    if good_label in {*outcome.left_out, *outcome.failed_points, *wrong}:
-        outcome.require_whole()
-    status = _conclude(
-        compare.within(results.load(outcome.folder, for_verdict=True), least), gate, Format.TEXT
-    )
-    raise Exit(SKIP_COMMIT if status == NOT_JUDGED else status)
+        comparison = commits.compared(asked, gate, least)
+        if _GOOD in comparison.runs[0].failed_kernels:
+            raise LabError(f"the good commit {good} fails too", "The reasons are above.")
+        ruling = printing.print_verdict(comparison, gate, Format.TEXT, verbose=False)
+    does_not_build = any(fault.kind is FaultKind.BUILD for fault in ruling.faults)
+    raise Exit(SKIP_COMMIT if does_not_build or ruling.status == NOT_JUDGED else ruling.status)

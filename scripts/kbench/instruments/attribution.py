@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kbench.errors import LabError
 from kbench.instruments.counts import Section, Stack
@@ -129,37 +130,56 @@ def _of_rtnl(operation: str, section: Section) -> Iterator[Value]:
     yield metrics.value(names[1], waiters.total(), functions=dict(sorted(waiters.items())) or None)
 
 
-def _of_work(operation: str, section: Section, is_work: _Rule) -> Iterator[Value]:
+def _by_function(counted: Mapping[Stack, NDArray[np.int64]], counter: str) -> Counter[str]:
+    column, found = list(metrics.COUNTERS).index(f"{metrics.LOOKUP}_{counter}"), Counter[str]()
+    for stack, counts in counted.items():
+        found[stack[-1]] += int(counts[column])
+    return found
+
+
+def _of_work(operation: str, section: Section, is_work: _Rule, is_profile: bool) -> Iterator[Value]:
     counted = {stack: both[1] for stack, both in section.counts.items() if is_work(stack)}
     if not counted:
         cause = f"the QEMU plugin saw none of the work of {operation}"
         raise LabError(cause, "Please report it, with the kernel's version.")
-    instructions, atomics, l1, l2, *_ = np.sum(list(counted.values()), axis=0).tolist()
-    own: Counter[str] = Counter()
-    for stack, counts in counted.items():
-        own[stack[-1]] += int(counts[0])
-    large = {name: n for name, n in sorted(own.items()) if n >= _LEAST_SHARE * instructions}
-    blocks = section.blocks(is_work)
-    yield metrics.value(f"{operation}_instructions", instructions, functions=large, blocks=blocks)
+    own, calls = _by_function(counted, "instructions"), Counter[str]()
+    for stack, number in section.calls.items() if is_profile else ():
+        if is_work(stack):
+            calls[stack[-1]] += number
+    least = 0 if is_profile else _LEAST_SHARE * own.total()
+    yield metrics.value(
+        f"{operation}_instructions",
+        own.total(),
+        functions={name: count for name, count in sorted(own.items()) if count >= least},
+        blocks=section.blocks(is_work),
+        calls=dict(calls) or None,
+    )
     waits = _waits(section.calls, is_work)
     full = sum(number for stack, number in waits.items() if stack[-1] in _FULL_WAITS)
-    others = sum(waits.values()), full, atomics, l1, l2
-    names = ("rcu_waits", "full_rcu_waits", "atomics", "l1_misses", "l2_misses")
-    for name, figure in zip(names, others, strict=True):
-        yield metrics.value(f"{operation}_{name}", figure)
+    yield metrics.value(f"{operation}_rcu_waits", sum(waits.values()))
+    yield metrics.value(f"{operation}_full_rcu_waits", full)
+    for counter in [
+        "atomics",
+        "l1_misses",
+        "l2_misses",
+        *(["mispredictions"] if is_profile else []),
+    ]:
+        parts = _by_function(counted, counter)
+        functions = dict(sorted((+parts).items())) if is_profile else None
+        yield metrics.value(f"{operation}_{counter}", parts.total(), functions=functions)
     yield from _of_rtnl(operation, section)
 
 
-def values(operation: Operation, section: Section) -> Iterator[Value]:
+def values(operation: Operation, section: Section, is_profile: bool = False) -> Iterator[Value]:
     name = operation.name
     if not operation.runs_programs:
-        yield from _of_work(name, section, _is_own_work)
+        yield from _of_work(name, section, _is_own_work, is_profile)
         return
     left_out = (int(both[1][0]) for s, both in section.counts.items() if not _is_networking(s))
     yield metrics.value(f"{name}_left_out", sum(left_out))
     roots = {root for root in map(_root, section.counts) if not _OF_ANY_PROGRAM.fullmatch(root)}
     if _SYSCTL in roots or any(map(_NETWORKING.fullmatch, roots)):
-        yield from _of_work(name, section, _is_networking)
+        yield from _of_work(name, section, _is_networking, is_profile)
     else:
         reason = "the script asked the kernel for no networking, so there is nothing to count"
         yield metrics.value(f"{name}_instructions", None, reason=reason)

@@ -140,5 +140,5 @@ class Model(Instrument):
         # A lab that was ended in an operation may have left that one's counts too.
         on_table = (section for section in sections if section.is_operation)
         for name in taken.readings["operations"]:
-            values += attribution.values(OPERATIONS[name], next(on_table))
+            values += attribution.values(OPERATIONS[name], next(on_table), self._whole_stacks)
         return Findings(values)

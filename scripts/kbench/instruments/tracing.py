@@ -154,10 +154,15 @@ class ChangeTracer(Tracer):
 
 
 class FunctionTracer(Tracer):
-    """Traces one function of the source, wherever it was inlined, in the lookups alone."""
+    """Traces one function of the source, also where inlined, in an operation or the lookups."""
 
-    def __init__(self, function: str) -> None:
-        self._function = function
+    def __init__(self, function: str, operation: str = "") -> None:
+        self._function, self._operation = function, operation
+
+    def _is_wanted(self, value: Value) -> bool:
+        if self._operation:
+            return value.metric == f"{self._operation}_instructions"
+        return bool(value.function)
 
     def _line(self, frames: list[Frame]) -> Frame | None:
         return next((frame for frame in frames if frame.function == self._function), None)
@@ -165,7 +170,9 @@ class FunctionTracer(Tracer):
     def traced(self, kernel: Kernel, record: Record) -> Record:
         homes = objects.homes(kernel.objects, objects.names(kernel.objects))
         values = [
-            replace(v, lines=_lines(instructions(v, homes), self._line)) if v.function else v
-            for v in record.values
+            replace(value, lines=_lines(instructions(value, homes), self._line))
+            if self._is_wanted(value)
+            else value
+            for value in record.values
         ]
         return super().traced(kernel, replace(record, values=values))

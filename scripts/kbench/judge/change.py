@@ -10,7 +10,7 @@ from kbench.results.rows import Row
 SAME, UNJUDGED = "no significant change", "no verdict"
 
 
-@dataclass
+@dataclass(eq=False)
 class Change:
     """One figure before and after. Bounds and `smallest` are fractions: 0.05 is 5% more."""
 
@@ -25,7 +25,7 @@ class Change:
     smallest: float | None = None  # that would have been detected
     verdict: str = UNJUDGED
     obstacle: str = ""  # to a verdict
-    is_slight: bool = False  # it is under the threshold, and so does not set the exit status
+    below_threshold: bool = False  # it is under the threshold, and so does not set the exit status
 
     @property
     def metric(self) -> Metric:
@@ -51,7 +51,7 @@ class Change:
 
     @property
     def changed(self) -> bool:
-        return self.differs and not self.is_slight
+        return self.differs and not self.below_threshold
 
     @property
     def is_dearer(self) -> bool:
@@ -65,9 +65,9 @@ class Change:
     def decide(self, beyond_noise: bool, threshold: float) -> None:
         """Give the verdict. Merely moving code moves a time, so a slight one is no change."""
         direction = self.metric.direction_in(self.row.unit)
-        self.is_slight = abs(self.change) < threshold
-        is_luck = self.is_slight and metrics.is_timed(self.row.unit)
-        if direction and beyond_noise and self.difference and not is_luck:
+        self.below_threshold = abs(self.change) < threshold
+        may_be_layout = self.below_threshold and metrics.is_timed(self.row.unit)
+        if direction and beyond_noise and self.difference and not may_be_layout:
             self.verdict = direction.rise if self.difference > 0 else direction.fall
         else:
             self.verdict = SAME

@@ -52,6 +52,12 @@ class Comparison:
         return [change for pair in self.pairs for change in pair.changes]
 
     @property
+    def kernels(self) -> list[KernelFacts]:
+        """Return each kernel that is compared once, or all that were built if none is."""
+        compared = (kernel for pair in self.pairs for kernel in (pair.base, pair.new))
+        return list({repr(kernel): kernel for kernel in compared}.values()) or self.manifest.kernels
+
+    @property
     def of_cases(self) -> bool:
         return bool(self.pairs and self.pairs[0].cases)
 
@@ -122,7 +128,8 @@ def _neighbours(cases: list[Params]) -> Iterator[tuple[Params, Params]]:
     firsts: dict[tuple[str, Params], int] = {}
     for number, case in enumerate(cases):
         near = {firsts.setdefault((key, case.without(key)), number) for key in keys} - {number}
-        yield from ((cases[base], case) for base in sorted(near) or [0] * bool(number))
+        if number:
+            yield from ((cases[base], case) for base in sorted(near) or [0])
 
 
 def _case_pairs(kernel: KernelFacts, rows: list[Row]) -> list[Pair]:

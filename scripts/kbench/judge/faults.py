@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kbench.results import leaks
-from kbench.results.records import AREAS, Fault, FaultKind, Record
+from kbench.results.records import AREAS, Fault, FaultKind, KernelFacts, Record
 from kbench.results.store import Run
 
 
@@ -35,6 +35,19 @@ def _has_sound_base(run: Run, fault: Fault) -> bool:
     return any((point.kernel, point.point_key) == (base, fault.point) for point in run.points)
 
 
+def _patched_pairs(run: Run) -> Iterator[tuple[KernelFacts, KernelFacts]]:
+    """Yield the pairs that differ only by a patch. Another config or release keeps other things."""
+    traced = {(change.base, change.kernel) for change in run.manifest.code}
+    for base, new in run.manifest.mode.pairs(run.kernels):
+        alike = (base.release, base.config_digest, base.append) == (
+            new.release,
+            new.config_digest,
+            new.append,
+        )
+        if alike or ((base.label, new.label) in traced and base.append == new.append):
+            yield base, new
+
+
 def only_patched(run: Run) -> list[Fault]:
     """Return the faults that a kernel has and its base has not, in the order of the kernels.
 
@@ -42,7 +55,7 @@ def only_patched(run: Run) -> list[Fault]:
     """
     found = [fault for fault in run.manifest.faults if _has_sound_base(run, fault)]
     boots = {(point.kernel, point.point_key): point for point in run.points}
-    for base, new in run.manifest.mode.pairs(run.kernels):
+    for base, new in _patched_pairs(run):
         both = (
             (boots.get((base.label, key)), boot)
             for (label, key), boot in boots.items()

@@ -56,7 +56,7 @@ def _bounded(change: Change, threshold: float) -> None:
     change.smallest = noise / abs(change.before) if change.before else None
 
 
-def _in_the_same_moments(base: Value, new: Value) -> tuple[float, float]:
+def _paired_means(base: Value, new: Value) -> tuple[float, float]:
     """Two labs' figures, from the half of their slices whose ratios lie in the middle.
 
     When the machine changes its speed between two slices of one turn, their ratio is an outlier.
@@ -74,7 +74,7 @@ def _pairs(base: Row, new: Row) -> list[tuple[float, float]]:
     """Return both figures of each pair of boots that share a session and a round."""
     earlier = {(point.session, point.boot): value for point, value in base.readings}
     both = ((earlier.get((point.session, point.boot)), value) for point, value in new.readings)
-    pairs = (_in_the_same_moments(a, b) for a, b in both if a)
+    pairs = (_paired_means(a, b) for a, b in both if a)
     return [pair for pair in pairs if min(pair) > 0]
 
 

@@ -15,7 +15,7 @@ _OUTSIDE = "Change to one, or give patch files and the --kernel that they apply 
 @dataclass(frozen=True)
 class Subject:
     specs: list[Spec]  # the base first
-    words: list[str]  # that name it to `kbench check`, with no path
+    words: list[str]  # that name it to `kbench check`, with no path and no branch
 
 
 def _of_commits(word: str, kernel: Spec, each: bool) -> Subject:
@@ -24,10 +24,14 @@ def _of_commits(word: str, kernel: Spec, each: bool) -> Subject:
     tree = commits.tree_at(kernel.source, _OUTSIDE)
     if not word and commits.has_edits(tree):
         ui.say("Judging the uncommitted changes")
-        return Subject(commits.against(tree, "HEAD", kernel, ("HEAD", "the patch")), [])
+        specs = commits.against(tree, "HEAD", kernel, ("HEAD", "the patch"))
+        return Subject(specs, [f"{sources.commit_of(tree, 'HEAD')[:12]}..HEAD"])
     span = word if ".." in word else ranges.of_commit(tree, word or ranges.last_change(tree))
     ui.say(f"Judging {span}")
-    return Subject(commits.series(tree, span, kernel, each), [span])
+    specs = commits.series(tree, span, kernel, each)
+    # A commit's own hash changes once the verdict is in its message, so the tip is called HEAD.
+    last, head = (sources.commit_of(tree, name or "HEAD") for name in (span.partition("..")[2], ""))
+    return Subject(specs, [f"{specs[0].label}..{'HEAD' if last == head else last[:12]}"])
 
 
 def _require_commit(word: str) -> None:

@@ -24,19 +24,21 @@ def used(lines: list[list[str]]) -> list[int]:
     return [n for n, cells in enumerate(zip(*lines, strict=True)) if any(cells)]
 
 
-def aligned(table: list[list[str]], sides: str) -> Iterator[list[str]]:
+def aligned(table: list[list[str]], sides: str, width: int = WIDTH) -> Iterator[list[str]]:
     """Yield the lines of each row, headings first. A name that is too long goes above it."""
     columns = [n for n in used(table[1:] or table) if n]
     widths = {n: max(len(line[n]) for line in table) for n in columns}
+    gaps = {n: "  " if sides[n] == ">" else " " for n in columns}
     cells = [
-        "".join(f"{' ' * (1 + (sides[n] == '>'))}{line[n]:{sides[n]}{widths[n]}}" for n in columns)
-        for line in table
+        "".join(f"{gaps[n]}{line[n]:{sides[n]}{widths[n]}}" for n in columns) for line in table
     ]
-    room = min(WIDTH - len(cells[0]), max(len(line[0]) for line in table))
+    room = max(min(width - len(cells[0]), max(len(line[0]) for line in table)), 0)
     for (name, *_), figures in zip(table, cells, strict=True):
         *above, last = wrap(name, rest="  ").splitlines() or [""]
-        line = f"{last if len(last) <= room else '':<{max(room, 0)}}{figures}".rstrip()
-        yield [*above, last, line] if len(last) > room else [*above, line]
+        # A name may reach into the blanks in front of its own first figure.
+        if figures.strip() and len(last) + 2 + len(figures.lstrip()) > room + len(figures):
+            above, last = [*above, last], ""
+        yield [*above, (last + figures.lstrip().rjust(room + len(figures) - len(last))).rstrip()]
 
 
 def escaped(text: str) -> str:

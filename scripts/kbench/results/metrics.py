@@ -29,6 +29,7 @@ COUNTERS = {
     "lookup_divisions": 15,
     "lookup_indirect_calls": 30,
 }
+LOOKUP_COSTS = (LOOKUP, "lookup_mean")
 MODEL_CACHES = {"L1": 32 << 10, "L2": 1 << 20}  # which the plugin is compiled with
 TABLE_MEMORY, SCRIPT_MEMORY = ("memory", "memory_after_lookups"), "script_memory"
 HOLD = "_rtnl_instructions"  # how the name of an operation's longest hold of RTNL ends
@@ -105,7 +106,7 @@ class Metric:
 
 
 def _on_the_table(operation: Operation) -> list[Metric]:
-    name, to = operation.name, f"to {operation.deed}"
+    name, to = operation.name, f"to {operation.description}"
 
     def count(suffix: str, meaning: str, noise: Noise, gates: bool = False) -> Metric:
         return Metric(f"{name}_{suffix}", COUNT, meaning, MORE, noise, name * gates, HIDDEN, gates)
@@ -126,6 +127,7 @@ def _on_the_table(operation: Operation) -> list[Metric]:
         count("atomics", f"The atomic operations {to}.", Noise(0.05, 200)),
         count("l1_misses", f"The misses in the model's L1 data cache {to}.", _TABLE_MISSES),
         count("l2_misses", f"The misses in the model's L2 cache {to}.", _TABLE_MISSES),
+        Metric(f"{name}_mispredictions", COUNT, f"In a profile, the branches mispredicted {to}."),
     ]
 
 

@@ -388,7 +388,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     records: int | None = None  # in points.jsonl, when the run ended
     left_out: dict[str, str] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # of the kernels, also those that do not build
+    failed_points: dict[str, int] = field(default_factory=dict)  # how many, by kernel
     faults: list[Fault] = field(default_factory=list)
+    # The words that repeat a check, with no path of this machine and no name of a branch.
+    public_command: list[str] = field(default_factory=list)
     chose_points: bool = False  # kbench did, to run the changed code
 
     def __post_init__(self) -> None:

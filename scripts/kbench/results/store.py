@@ -5,7 +5,7 @@ docs/results.md describes the format. Every released version of it must stay rea
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -46,6 +46,17 @@ class Run:
     def wrong(self) -> list[Record]:
         """Return the boots in which a kernel gave a wrong answer."""
         return [point for point in self.points if point.wrong]
+
+    @property
+    def failed_kernels(self) -> set[str]:
+        """Return the labels of those that are left out, or have a fault, or answered wrongly."""
+        faulty = (fault.kernel for fault in self.manifest.faults)
+        return {
+            *self.manifest.left_out,
+            *self.manifest.failed_points,
+            *faulty,
+            *(p.kernel for p in self.wrong),
+        }
 
     @property
     def kernels(self) -> list[KernelFacts]:
@@ -136,7 +147,9 @@ def _run(folder: Path) -> Run:
 def read(folder: Path, for_verdict: bool = False) -> Run:
     """Read a run. A patch that does not build, or changes no code, has a verdict and no point."""
     run = _run(folder)
-    needs_no_point = run.manifest.faults or (run.manifest.code and run.complete)
+    needs_no_point = (
+        run.manifest.faults or run.manifest.left_out or (run.manifest.code and run.complete)
+    )
     if not (run.points or (for_verdict and needs_no_point)):
         raise InputError(f"{folder} holds no finished point", "Run its command again.")
     return run
@@ -281,7 +294,11 @@ class Writer:
         self._done.add((record.kernel, record.point_key, record.boot))
 
     def finish(
-        self, left_out: dict[str, str], complete: bool, code_sizes: dict[str, dict[str, int]]
+        self,
+        left_out: dict[str, str],
+        complete: bool,
+        code_sizes: dict[str, dict[str, int]],
+        failed_points: Mapping[str, int] | None = None,
     ) -> None:
         """Write the final manifest. `code_sizes` has the size of each function, by kernel."""
         functions = sorted({name for point in self.points for name in point.functions})
@@ -291,7 +308,13 @@ class Writer:
             else kernel
             for kernel in self.manifest.kernels
         ]
-        self._save(kernels=kernels, left_out=left_out, complete=complete, records=len(self.points))
+        self._save(
+            kernels=kernels,
+            left_out=left_out,
+            failed_points=dict(failed_points or {}),
+            complete=complete,
+            records=len(self.points),
+        )
 
 
 @contextmanager

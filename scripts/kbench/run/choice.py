@@ -8,11 +8,14 @@ from pathlib import Path
 import msgspec
 
 from kbench.engines.base import Parallelism
+from kbench.errors import InputError
 from kbench.host import paths
+from kbench.kernel import kconfig
+from kbench.kernel.source_diff import MAX_FILES
 from kbench.kernel.spec import Spec
 from kbench.kernel.symbols import function_of
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import REMOVED, CodeChange, Manifest, PointKey
+from kbench.results.records import REMOVED, CodeChange, PointKey
 from kbench.routes.addresses import FAMILIES
 from kbench.run import plan
 from kbench.scenarios import definitions
@@ -80,25 +83,16 @@ def offered(parallelism: Parallelism, own: plan.Options | None = None) -> plan.P
 
 def within_config(whole: plan.Plan, spec: Spec) -> plan.Plan:
     """Leave out the offered points that would need a kernel with further options."""
-    has = {name for name, value in spec.options.items() if value == "y"}
+    has = {name for name, wish in kconfig.wanted(spec, "x86_64").items() if wish.value == "y"}
     has.update(*(point.scenario.config for point in whole.points if _is_fixed(point)))
     return replace(whole, points=[p for p in whole.points if has.issuperset(p.scenario.config)])
 
 
-def needs_config(whole: plan.Plan, asked: plan.Plan, manifest: Manifest) -> bool:
-    """Return whether some changed code is reached only by points that `asked` leaves out."""
-    absent = {name(point.point_key) for point in set(whole.points) - set(asked.points)}
-    offered_options = {f"{name}=y" for name in whole.config}
-    for change in manifest.code:
-        reaching = [points for file in change.unbuilt for points in coverage().of_file(file)]
-        # Lines that are compiled out, whose file is built.
-        lines = (set(options) for place, options in change.unbuilt.items() if ":" in place)
-        if any(options and options <= offered_options for options in lines):
-            return True
-        reaching += [coverage().of_function(function) for function, _ in _changed(change)]
-        if any(points and points <= absent for points in reaching):
-            return True
-    return False
+def require_patches(code: list[CodeChange], kernels: int) -> None:
+    """Raise if two kernels are too far apart for their code to have been compared."""
+    if len(code) < kernels - 1:
+        cause = f"that changes over {MAX_FILES:,} files, which is the limit"
+        raise InputError(cause, "Compare two versions with `kbench run --kernel A --kernel B`.")
 
 
 def _checked(point: Point, changes: list[CodeChange]) -> Point:
@@ -127,19 +121,18 @@ def _entering(function: str, place: str, change: CodeChange, release: str) -> se
     return {point for own in files for points in coverage().of_file(own) for point in points}
 
 
-def reaching(points: list[Point], manifest: Manifest) -> list[Point]:
+def reaching(points: list[Point], code: list[CodeChange], release: str) -> list[Point]:
     """Return every point that enters a changed function, with those that are always measured.
 
     A line that costs nothing in one point can be dear in another, so no point stands for others.
     """
-    if not any(change.changes_code for change in manifest.code):
+    if not any(change.changes_code for change in code):
         return []
-    release = manifest.kernels[0].release
     wanted = {
         point
-        for change in manifest.code
+        for change in code
         for function, place in _changed(change)
         for point in _entering(function, place, change, release)
     }
     chosen = (point for point in points if _is_fixed(point) or name(point.point_key) in wanted)
-    return [_checked(point, manifest.code) for point in chosen]
+    return [_checked(point, code) for point in chosen]

@@ -1,6 +1,6 @@
 """What a command asks to have measured. Every command makes its request in this one way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ class Request:
     cpu: int | None = None
     drop_trees: bool = False
     variant: Variant | None = None
+    # That which repeats a `check`. With one, only the points that reach the change are booted.
+    check_command: list[str] = field(default_factory=list)
 
     @property
     def keep_going(self) -> bool:

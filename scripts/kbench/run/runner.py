@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -35,7 +35,7 @@ from kbench.results.records import (
     Record,
     TableFacts,
 )
-from kbench.run import fingerprint, machine
+from kbench.run import choice, fingerprint, machine
 from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
 from kbench.workloads.scripts import RUN
@@ -54,8 +54,9 @@ class Outcome:
     has_faults: bool
 
     def require_pair(self) -> None:
-        """Raise unless two kernels were measured or one has a fault, which a verdict needs."""
-        if len({point.kernel for point in self.points}) < 2 and not self.has_faults:
+        """Raise if points failed, and left too little for a verdict that could say why."""
+        is_explained = self.has_faults or (self.left_out and self.kernels)
+        if len({point.kernel for point in self.points}) < 2 and not is_explained:
             self.require_whole()
 
     def require_whole(self) -> None:
@@ -78,13 +79,21 @@ class Outcome:
             raise LabError(f"no result for {', '.join(missing)}", remedy)
 
 
+def goes_on_without(request: Request, is_first: bool, error: Exception) -> bool:
+    """Return whether a run leaves a kernel out for this error, or else ends with it."""
+    if request.keep_going:
+        return True
+    # A bisection may also come to a commit that lacks an option which was asked for.
+    of_the_commit = (KernelError, InputError) if request.mode is Mode.BISECT else BuildError
+    return request.mode.of_commits and not is_first and isinstance(error, of_the_commit)
+
+
 @contextmanager
 def or_left_out(request: Request, spec: Spec, left_out: dict[str, KbenchError]) -> Iterator[None]:
     try:
         yield
     except (InputError, LabError, OSError, subprocess.CalledProcessError) as error:
-        is_broken_patch = isinstance(error, BuildError) and spec is not request.specs[0]
-        if not (request.keep_going or (is_broken_patch and request.mode.of_commits)):
+        if not goes_on_without(request, spec is request.specs[0], error):
             raise
         left_out[spec.name] = process.explained(error)
         ui.report(left_out[spec.name])
@@ -102,7 +111,8 @@ def _kernels(
     engine = request.harness.engine
     # A mistake in the last SPEC must show before the first is built. A run that goes on past
     # such a mistake has no need of that, nor the disk for all its sources at once.
-    located = [] if request.keep_going else [engine.locate(spec) for spec in request.specs]
+    is_lazy = request.keep_going or request.mode is Mode.BISECT
+    located = [] if is_lazy else [engine.locate(spec) for spec in request.specs]
     for build in located:
         build.check()
     kernels: list[Kernel] = []
@@ -170,7 +180,7 @@ def _manifest(request: Request) -> Manifest:
         patterns={name: pattern.digest for name, pattern in plan.patterns.items()},
         suite=plan.suite,
         levels={f.name: f.level for point in plan.points for f in point.functions},
-        own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.file}),
+        own_scenarios=sorted({p.scenario.name for p in plan.points if p.scenario.is_users}),
         operations={p.scenario.name: p.scenario.about for p in plan.points if p.scenario.about},
         routers=plan.routers,
         scripts={
@@ -179,6 +189,8 @@ def _manifest(request: Request) -> Manifest:
             for key, script in point.scripts.items()
         },
         variant=request.variant or msgspec.UNSET,
+        public_command=request.check_command,
+        chose_points=bool(request.check_command),
         labels=[spec.name for spec in request.specs] if request.mode.of_commits else [],
     )
     asked = [
@@ -240,7 +252,7 @@ def finished(
             fault = Fault(kernel=label, kind=FaultKind.BUILD, error=error.first_error)
             run.add_fault(fault, f"{error.detail}\n")
     causes = {label: error.cause for label, error in left_out.items()}
-    run.finish(causes, is_whole and not (failed_points or left_out), code_sizes)
+    run.finish(causes, is_whole and not (failed_points or left_out), code_sizes, failed_points)
     labels = [kernel.label for kernel in run.manifest.kernels]
     return Outcome(
         run.folder, left_out, failed_points, labels, run.points, bool(run.manifest.faults)
@@ -270,10 +282,13 @@ def prepare(request: Request) -> Prepared:
 
 
 def boot(request: Request, prepared: Prepared) -> Outcome:
-    kernels = prepared.kernels
+    kernels, plan, manifest = prepared.kernels, request.plan, prepared.manifest
+    if request.check_command:
+        choice.require_patches(manifest.code, len(kernels))
+        plan = replace(plan, points=choice.reaching(plan.points, manifest.code, kernels[0].release))
     with opened(request, prepared.manifest) as run:
-        boots = Scheduler(request.plan, request.harness, kernels, run, prepared.tracer)
-        if request.plan.points:
+        boots = Scheduler(plan, request.harness, kernels, run, prepared.tracer)
+        if plan.points:
             boots.run(request.rounds)
         left_out = prepared.left_out | boots.unbootable
         sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}

@@ -64,6 +64,10 @@ class Scenario:
         return _ARTICLE_SIZE[self.family.name]
 
     @property
+    def is_users(self) -> bool:
+        return self.file is not None and self.file.parent != paths.ROUTES
+
+    @property
     def about(self) -> list[str]:
         """Return the operations that the scenario was written for, besides the lookup."""
         keys = {key for case in self.cases for key, value in case.items() if value}

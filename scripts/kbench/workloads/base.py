@@ -32,7 +32,7 @@ class Operation:
     """A piece of work that gets its own metrics, graph, fit and verdict."""
 
     name: str
-    deed: str  # what follows "to"
+    description: str  # what follows "to"
     noun: str = ROUTES  # what its size is a number of
     key: str = ""  # the scenario's key that asks for it; with none, `operation` must name it
     sized_by: str = ROUTES  # or that key

@@ -105,7 +105,7 @@ static void leave(struct cpu *cpu, const struct block *next)
 		counts[INSTRUCTIONS]--;
 		counts[block->last] -= block->last != INSTRUCTIONS;
 		cpu->ending = GOES_ON;
-	} else if (block->branch && in_run) {
+	} else if (block->branch) {
 		bool taken = next->address != block->end;
 
 		counts[MISPREDICTIONS] += branches_learn(block->branch, taken);

@@ -20,7 +20,7 @@ from kbench.kernel.spec import Spec
 from kbench.results import store
 from kbench.results.kernel_releases import version_order
 from kbench.results.records import Mode
-from kbench.run import runner
+from kbench.run import choice, runner
 from kbench.run.cluster import worker_plugin
 from kbench.run.cluster.bundle import Bundle
 from kbench.run.cluster.task import PLAN, Comparison, Report, Task
@@ -111,6 +111,7 @@ class _Run:
             self._request.drop_trees,
             source,
             kernel,
+            chooses_points=bool(self._request.check_command),
         )
 
     def bundled(self, folder: Path) -> Bundle:
@@ -173,7 +174,8 @@ class _Run:
         if report.failed_points:
             self.failed_points[label] = report.failed_points
         if error := report.error:
-            if not (self._request.keep_going or report.facts):
+            is_first = label == next(iter(self.tasks))
+            if not (report.facts or runner.goes_on_without(self._request, is_first, error)):
                 raise error
             if not report.facts:  # or its log has said so
                 ui.report(error)
@@ -229,4 +231,6 @@ def measure(request: Request, address: str) -> Outcome:
             finally:
                 with suppress(OSError, ValueError, RuntimeError):  # the scheduler may be gone
                     client.unregister_worker_plugin(name)
+            if request.check_command:
+                choice.require_patches(run.manifest.code, len(run.manifest.kernels))
             return runner.finished(run, work.left_out, work.failed_points, work.code_sizes)

@@ -17,7 +17,7 @@ from kbench.kernel.sources import Source
 from kbench.kernel.spec import Spec
 from kbench.results import store
 from kbench.results.records import CodeChange, Fault, KernelFacts, PointKey, Record
-from kbench.run import runner
+from kbench.run import choice, runner
 from kbench.run.cluster import bundle
 from kbench.run.harness import Harness
 from kbench.run.plan import Plan
@@ -40,6 +40,7 @@ class Task:
     stored_key: str = ""
     done: frozenset[tuple[PointKey, int]] = frozenset()
     code: tuple[CodeChange, ...] = ()  # the changes to trace in its boots
+    chooses_points: bool = False  # so that it boots only those that reach these changes
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,16 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
     if isinstance(located, Build):
         located.check()
     kernel = located.kernel() if isinstance(located, Build) else located
+    if task.chooses_points:
+        wanted = choice.reaching(wanted, list(task.code), kernel.release)
     if task.drop_tree:
         cache.drop_tree_of(kernel)
     manifest = runner.begun(harness.facts, None, plan.seed, kernels=[kernel.describe()])
     with store.writer(folder, manifest) as run:
         tracer = ChangeTracer(list(task.code))
         boots = Scheduler(replace(plan, points=wanted), harness, [kernel], run, tracer)
-        boots.run(task.rounds)
+        if wanted:
+            boots.run(task.rounds)
     return Report(
         facts=run.manifest.kernels[0],
         code_sizes=kernel.code_sizes(),

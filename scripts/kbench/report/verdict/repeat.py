@@ -1,10 +1,11 @@
 """The commands that repeat a comparison."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
 from kbench.judge.compare import DEFAULT_THRESHOLD_PERCENT, Comparison
-from kbench.judge.ruling import Gate
+from kbench.judge.gate import Gate
 from kbench.results.records import Mode
 
 _PLACES = ("-o", "--output", "--cluster")
@@ -27,17 +28,26 @@ def commands(comparison: Comparison, gate: Gate) -> Iterator[list[str]]:
     options = ["--metric", ",".join(gate.names)] if gate.names else []
     if (percent := f"{comparison.threshold * 100:g}") != f"{DEFAULT_THRESHOLD_PERCENT:g}":
         options += ["--threshold", percent]
+    if comparison.manifest.public_command and not comparison.runs[1:]:
+        yield [*comparison.manifest.public_command, *options]
+        return
     folders = []
     names = ["before", "after"] if comparison.runs[1:] else ["again"]
     for name, run in zip(names, comparison.runs, strict=True):
         command = _elsewhere(run.manifest.command)
-        if run.manifest.mode is Mode.BISECT:  # which has no -o, and prints its own table
+        if run.manifest.mode is Mode.BISECT:  # which has no -o, and prints its own verdict
             yield command
             return
         end = command.index("--") if "--" in command else len(command)
-        yield [*command[:end], "-o", name, *command[end:] * bool(command[end + 1 :])]
+        arguments = command[end:] if command[end + 1 :] else []
+        yield [*command[:end], "-o", name, *arguments]
         folders.append(f"{name}/{run.manifest.variant.name}" if run.manifest.variant else name)
     yield ["kbench", "compare", *folders, *options]
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for a shell, which leaves a revision's ~ and ^ alone."""
+    return word if re.fullmatch(r"\w[\w~^./-]*", word, re.ASCII) else shlex.quote(word)
 
 
 def folded(words: list[str], width: int) -> list[str]:
@@ -45,9 +55,9 @@ def folded(words: list[str], width: int) -> list[str]:
     units: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
         if before.startswith("-") and not word.startswith("-"):
-            units[-1] += f" {shlex.quote(word)}"
+            units[-1] += f" {_quoted(word)}"
         else:
-            units.append(shlex.quote(word))
+            units.append(_quoted(word))
     lines = units[:1]
     for unit in units[1:]:
         if len(lines[-1]) + len(unit) + len("  \\") <= width:

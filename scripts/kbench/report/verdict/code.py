@@ -1,0 +1,31 @@
+"""What a verdict says of the patch's own code: what never ran, and what was not built."""
+
+from collections.abc import Iterator
+
+from kbench.judge.coverage import Coverage
+from kbench.report.figures import listed
+from kbench.results.records import REMOVED
+
+
+def _lines(function: str, places: list[str]) -> str:
+    numbers = sorted(int(number) for place in places if (number := place.partition(":")[2]))
+    if len(numbers) == 1 and not places[0].startswith(REMOVED):
+        return f"line {numbers[0]} in {function}()"
+    if numbers[1:]:
+        return f"{len(numbers)} changed lines of {function}()"
+    return f"part of {function}()"
+
+
+def gaps(coverage: Coverage) -> Iterator[tuple[str, list[str]]]:
+    """Yield each kind of changed code that no figure is of: a heading, and the code's names."""
+    whole = coverage.never_ran
+    missed = [f"{function}()" for function in whole]
+    missed += [f"code that uses {name}" for name in coverage.unused]
+    missed += [_lines(name, own) for name, own in coverage.missed.items() if name not in whole]
+    if missed:
+        yield "Never ran", missed
+    if coverage.hardly_ran:
+        yield "Hardly ran", [_lines(name, own) for name, own in coverage.hardly_ran.items()]
+    if unbuilt := coverage.code.unbuilt.items():
+        places = [f"{at} (needs {listed(options)})" if options else at for at, options in unbuilt]
+        yield "Not built in this config", places

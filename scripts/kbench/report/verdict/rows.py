@@ -1,0 +1,83 @@
+"""The rows of a verdict's table, with the causes of each."""
+
+from collections.abc import Iterator
+
+from kbench.judge import causes
+from kbench.judge.change import UNJUDGED, Change
+from kbench.judge.compare import Pair
+from kbench.judge.ruling import Ruling
+from kbench.report import figures
+from kbench.report.verdict import model, names, units
+from kbench.report.verdict.subjects import Subject, is_estimate
+from kbench.results import parts
+
+_PARTS_OF_MEMORY = {
+    "other_slabs": "small slab caches",
+    "percpu": "per-CPU areas",
+    "vmalloc": "vmalloc areas",
+}
+
+
+def _name(cause: causes.Cause) -> str:
+    if cause.slab:
+        return _PARTS_OF_MEMORY.get(cause.slab, f"slab cache {cause.slab}")
+    function = "inlined into the caller" if cause.function == parts.LOOP else f"{cause.function}()"
+    return f"{cause.place}  {function}" if cause.place else function
+
+
+def _how_much(change: Change) -> str:
+    if change.base.over or change.row.over:
+        return ""
+    percent = figures.percent(change.change)
+    if change.verdict == UNJUDGED:
+        return f"{percent} {UNJUDGED}"
+    if not change.differs:
+        return "in noise"
+    if change.low is None or change.high is None:
+        return percent
+    return f"{percent} +-{(change.high - change.low) * 50:.1f}"
+
+
+def _row(pair: Pair, subject: str, change: Change, is_essential: bool) -> model.Row:
+    unit = units.of(change)
+    scale = unit.scale
+    before, after = (
+        figures.over(row, scale) if row.over else scale(figure)
+        for row, figure in ((change.base, change.before), (change.row, change.after))
+    )
+    found = [model.Cause(_name(c), c.amount / scale.size) for c in causes.of(pair, change)]
+    difference = (causes.own_work(pair, change) or change.difference) / scale.size
+    decimals = scale.decimals
+    while decimals < 3 and 0 < abs(difference) < 10 ** (1 - decimals) and found:
+        decimals += 1  # or the causes would have a single digit
+    if all(float(cause.amount).is_integer() for cause in found) and not scale.decimals:
+        decimals = 0
+    cells = before, after, unit.name, _how_much(change)
+    return model.Row(
+        subject, names.counted(change.row), *cells, difference, decimals, found, is_essential
+    )
+
+
+def _kind_of_cost(change: Change) -> tuple[bool, str, str]:
+    """Tell lookups and packets from all else, and one count or unit from another."""
+    return bool(change.row.function), change.row.unit, names.counted(change.row)
+
+
+def _that_got_worse(subject: Subject, ruling: Ruling) -> list[Change]:
+    """Return a subject's worse figures. The dearest count stands for an estimate."""
+    worse = [c for c in subject.changes if ruling.is_worse(c) and not is_estimate(c)]
+    dearer = [change for change in subject.changes if change.is_dearer]
+    return worse or (dearer[:1] if subject.is_worse else [])
+
+
+def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Row]:
+    """Yield the rows. The first is essential, and so is the first of each cost that got worse."""
+    kinds = set()
+    for subject in subjects:
+        worse = _that_got_worse(subject, ruling)
+        for change in subject.changes:
+            is_new_kind = change in worse and _kind_of_cost(change) not in kinds
+            if is_new_kind:
+                kinds.add(_kind_of_cost(change))
+            is_first = change is subjects[0].changes[0]
+            yield _row(pair, subject.name, change, is_first or is_new_kind or bool(pair.cases))

@@ -1,0 +1,83 @@
+"""Choosing which of a pair's changes are worth a row, and putting the gravest first."""
+
+from dataclasses import dataclass
+
+from kbench.judge import causes
+from kbench.judge.change import UNJUDGED, Change
+from kbench.judge.compare import Pair
+from kbench.judge.ruling import Ruling
+from kbench.report.verdict import names
+from kbench.report.verdict.names import Names
+from kbench.results import metrics
+from kbench.results.records import NS
+from kbench.results.rows import grouped, lookup_key
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One lookup, packet, operation or table, with those of its figures that are worth a row."""
+
+    name: str
+    changes: list[Change]  # the weightiest first
+    is_worse: bool  # by a figure that sets the status
+    is_better: bool
+
+
+def is_estimate(change: Change) -> bool:
+    return metrics.of_lookup(change.row.metric) == metrics.ESTIMATE
+
+
+def _repeats(change: Change, others: dict[str, Change], ruling: Ruling) -> bool:
+    """Return whether another of its subject's changes, by their metrics, says the same."""
+    name = metrics.of_lookup(change.row.metric)
+    if ruling.was_named(change):
+        return False
+    if is_estimate(change):  # which matters only where the counts go opposite ways
+        return len(others) > 1 and len({other.is_dearer for other in others.values()}) == 1
+    # A time is best given by its median, and a count by its mean.
+    twins = {"lookup_mean": "lookup"} if change.row.unit == NS else {"lookup": "lookup_mean"}
+    twin = others.get((twins | {"memory_after_lookups": "memory"}).get(name, ""))
+    if twin and twin.is_dearer == change.is_dearer and (twin.worse or not change.worse):
+        return True
+    # An operation's misses and atomics mostly follow its instructions.
+    costs = (other for other in others.values() if names.is_whole_cost(other.row))
+    follows = any(cost is not change and cost.is_dearer == change.is_dearer for cost in costs)
+    return follows and not change.row.function and not ruling.decides(change)
+
+
+def _weight(change: Change) -> float:
+    """Return a change's part in its lookup's estimate, or else its own size."""
+    if is_estimate(change):
+        return 0
+    return metrics.COUNTERS.get(metrics.of_lookup(change.row.metric), 1) * abs(change.difference)
+
+
+def _worth_showing(pair: Pair, changes: list[Change], ruling: Ruling) -> list[Change]:
+    moved = {
+        metrics.of_lookup(change.row.metric): change
+        for change in changes
+        if change.differs
+        or causes.own_work(pair, change)
+        or (change.verdict == UNJUDGED and ruling.was_asked_about(change))
+    }
+    kept = (change for change in moved.values() if not _repeats(change, moved, ruling))
+    return sorted(kept, key=_weight, reverse=True)
+
+
+def _gravity(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, float]:
+    """What got worse comes first, then lookups and packets, and then the larger change."""
+    overall = list(filter(is_estimate, changes)) or [c for c in changes if c.differs]
+    size = max((min(abs(change.change), 100) for change in overall), default=0)
+    return any(map(ruling.is_worse, changes)), bool(changes[0].row.function), size
+
+
+def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
+    groups = grouped(pair.changes, lambda c: (lookup_key(c.row), named.subject(c.row)))
+    found = []
+    for (_, name), own in sorted(
+        groups.items(), key=lambda g: _gravity(g[1], ruling), reverse=True
+    ):
+        if kept := _worth_showing(pair, own, ruling):
+            is_better = any(change in ruling.better for change in own)
+            found.append(Subject(name, kept, any(map(ruling.is_worse, own)), is_better))
+    return found

@@ -1,0 +1,137 @@
+"""Putting a comparison and its ruling into the words of a whole verdict."""
+
+import re
+from collections.abc import Iterator
+
+from kbench.judge.change import SAME
+from kbench.judge.compare import Comparison, Pair
+from kbench.judge.ruling import Outcome, Ruling
+from kbench.report import captions, figures
+from kbench.report.figures import listed
+from kbench.report.verdict import code, conclusion, method, repeat, rows, subjects
+from kbench.report.verdict.model import Step, Verdict
+from kbench.report.verdict.names import Names
+from kbench.report.verdict.subjects import Subject
+from kbench.results import checks, metrics
+from kbench.results.records import INSTRUCTIONS, SYNTHETIC, Fault, FaultKind, KernelFacts, Mode
+
+
+def _title(pair: Pair, comparison: Comparison) -> str:
+    if pair.cases:
+        return " to ".join(str(case) or "the defaults" for case in pair.cases)
+    if comparison.manifest.mode is Mode.SERIES:
+        return pair.new.commit if pair.new.commit.startswith(pair.new.label) else pair.new.label
+    if comparison.manifest.mode.of_commits:
+        return ""
+    if comparison.runs[1:]:
+        return f"{pair.base.label} in the first run to {pair.new.label} in the second"
+    return f"{pair.base.label} to {pair.new.label}"
+
+
+def _remarks(pair: Pair) -> Iterator[str]:
+    if coverage := pair.coverage:
+        if not (coverage.code.changes_code or coverage.code.unbuilt):
+            yield "It changes no machine code."
+        if coverage.is_unknown:
+            yield "Some work could not be followed, so it is unknown whether all changed code ran."
+    yield from captions.timed_shares(
+        [c.row for c in pair.changes if not method.is_nearly_all_timed(c.row)]
+    )
+    left_out = [
+        row.figure for _, row in pair.details if row.metric == metrics.LEFT_OUT and row.is_users
+    ]
+    if left_out:
+        most = figures.amount(max(left_out), INSTRUCTIONS)
+        yield f"The script's count leaves out {most}, which start programs and read files."
+
+
+def _of_pair(pair: Pair, title: str, own: list[Subject], ruling: Ruling) -> Step:
+    # The figures say nothing of a patch whose code did not run.
+    is_telling = not (pair.coverage and pair.coverage.nothing_changed_ran)
+    return Step(
+        title=title,
+        rows=list(rows.of(pair, own, ruling)),
+        unchanged_figures=sum(change.verdict == SAME for change in pair.changes if is_telling),
+        remarks=list(_remarks(pair)),
+        lists=list(code.gaps(pair.coverage)) if pair.coverage else [],
+    )
+
+
+def _of_fault(fault: Fault, title: str) -> Step:
+    """A broken kernel's figures are left out: a leak, for one, would read as a gain."""
+    remarks = [f"It {conclusion.broken(fault)}."] if title else []
+    if fault.log:
+        what = "compiler's output" if fault.kind is FaultKind.BUILD else "console"
+        remarks.append(f"The run's folder has the {what} in {fault.log}.")
+    return Step(title, remarks=remarks)
+
+
+def _steps(comparison: Comparison, ruling: Ruling, found: list[list[Subject]]) -> Iterator[Step]:
+    if wrong := [text for run in comparison.runs for text in checks.wrong_answers(run)]:
+        yield Step("", remarks=wrong)
+    first_faults = {fault.kernel: fault for fault in reversed(ruling.faults)}
+    for pair, own in zip(comparison.pairs, found, strict=True):
+        if fault := first_faults.get(pair.new.label):
+            yield _of_fault(fault, _title(pair, comparison))
+        elif ruling.outcome is not Outcome.NO_CHANGE:
+            yield _of_pair(pair, _title(pair, comparison), own, ruling)
+    for label, cause in comparison.manifest.left_out.items():
+        if label in first_faults:
+            is_one_patch = len(comparison.manifest.labels) == 2
+            yield _of_fault(first_faults[label], "" if is_one_patch else label)
+        else:
+            yield Step(label, remarks=[f"Not judged: {cause}."])
+
+
+def _compiler(kernel: KernelFacts) -> str:
+    """Shorten a compiler's banner, to such as "gcc 12.2"."""
+    name = kernel.compiler.partition(" (")[0].partition(" version")[0]
+    versions = re.findall(r"\d+\.\d+", re.sub(r"\(.*?\)", "", kernel.compiler))
+    return " ".join([name, *versions[:1]])
+
+
+def _footer(comparison: Comparison) -> str:
+    """Say what measured which kernel, with which routes."""
+    manifest, kernels = comparison.manifest, comparison.kernels
+    how = manifest.engine.name
+    if manifest.engine.timed:
+        how += f" on {captions.cpu(manifest)}"
+        if (pairs := max((change.pairs for change in comparison.changes), default=0)) > 1:
+            how += f", {pairs} pairs of boots"
+    verb = "Timed" if manifest.engine.timed else "Counted"
+    opening = f"{verb} by kbench {manifest.kbench} ({how})"
+    if not any(run.points or run.manifest.faults for run in comparison.runs):
+        opening = f"Built by kbench {manifest.kbench}"
+    tables = [point.table for run in comparison.runs for point in run.points if point.table]
+    if tables:
+        names = [f"{table} routes" if table == SYNTHETIC else table for table in tables]
+        opening += f" with {listed(names)}"
+    facts = [
+        f"Linux {listed([kernel.release for kernel in kernels])}",
+        "x86-64",
+        f"{listed([kernel.config for kernel in kernels])} config",
+        listed(list(map(_compiler, kernels))),
+    ]
+    base = re.match(r"[0-9a-f]{12}\b", kernels[0].commit)
+    if base and f" {base[0]}.." not in " ".join(manifest.public_command):
+        facts.append(f"base {base[0]}")
+    return f"{opening}, on {', '.join(facts)}"
+
+
+def verdict(comparison: Comparison, ruling: Ruling) -> Verdict:
+    every_row = [row for change in comparison.changes for row in (change.row, change.base)]
+    named = Names(every_row)
+    found = [
+        subjects.of(pair, ruling, Names(every_row, pair.keys) if pair.cases else named)
+        for pair in comparison.pairs
+    ]
+    return Verdict(
+        outcome=ruling.outcome,
+        conclusion=""
+        if comparison.of_cases
+        else conclusion.sentence(comparison, ruling, found, named),
+        steps=list(_steps(comparison, ruling, found)),
+        method=list(method.paragraphs(comparison)),
+        footer=_footer(comparison),
+        commands=list(repeat.commands(comparison, ruling.gate)),
+    )
