@@ -40,9 +40,9 @@ LEAKED_LINK = [
 SYNTAX_ERROR = _before(IP_FORWARD, "\tint planted = ;\n")
 LARGE_PACKETS = _before(IP_FORWARD, f"\tif (skb->len > 1000)\n\t{_SLOW}")
 LARGE_PACKETS_ON_ONE_LINE = _before(IP_FORWARD, "\tif (skb->len > 1000) udelay(100);\n")
-OPTION_OFF = _before(IP_FORWARD, f"\tif (IS_ENABLED(CONFIG_IP_MROUTE))\n\t{_SLOW}")
+OPTION_OFF = _before(IP_FORWARD, f"\tif (IS_ENABLED(CONFIG_NET_IPGRE))\n\t{_SLOW}")
 EITHER_OPTION = _before(
-    IP_FORWARD, f"#if defined(CONFIG_IP_MROUTE) || defined(CONFIG_NET_IPIP)\n{_SLOW}#endif\n"
+    IP_FORWARD, f"#if defined(CONFIG_NET_IPGRE) || defined(CONFIG_NET_IPIP)\n{_SLOW}#endif\n"
 )
 OPTION_ON = _before(IP_FORWARD, f"\tif (!IS_ENABLED(CONFIG_SMP))\n\t{_SLOW}")
 OPTION_IN_AN_EXPRESSION = [
@@ -50,7 +50,7 @@ OPTION_IN_AN_EXPRESSION = [
         IP_FORWARD[0],
         IP_FORWARD[1],
         "\tif (skb->pkt_type != PACKET_HOST || "
-        "(IS_ENABLED(CONFIG_IP_MROUTE) && net_ratelimit()))\n",
+        "(IS_ENABLED(CONFIG_NET_IPGRE) && net_ratelimit()))\n",
     )
 ]
 # Only the handling of martians and of redirects uses this macro.

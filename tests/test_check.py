@@ -19,30 +19,30 @@ pytestmark = [pytest.mark.build_tree, pytest.mark.usefixtures("x86")]
 
 RULE_MATCH = ("net/core/fib_rules.c", "\tiifindex = READ_ONCE(rule->iifindex);\n\tif (iifindex &&")
 NFTABLES = (
-    "net/netfilter/nft_fib.c",
-    "\tswitch (priv->result) {\n\tcase NFT_FIB_RESULT_OIF:\n\t\tindex",
+    "net/netfilter/nft_tunnel.c",
+    "\tpriv->key = ntohl(nla_get_be32(tb[NFTA_TUNNEL_KEY]));\n",
 )
 # Each is a place, the function of the source that holds it, and the figure that must show it.
 COSTS = {
     "multipath": (
         ("net/ipv4/fib_semantics.c", "\tif (unlikely(res->fi->nh)) {\n\t\tnexthop_path_fib"),
         "fib_select_multipath",
-        r"ipv4 \w+ lookup",
+        r"ipv4 \w+ path",
     ),
     "group": (
         ("net/ipv4/nexthop.c", "\tif (nhg->hash_threshold)\n\t\treturn nexthop_select_path_hthr"),
         "nexthop_select_path",
-        r"ipv\d (\w+ )?lookup",
+        r"ipv\d \w+ path",
     ),
     "exception": (
         ("net/ipv6/route.c", "\thlist_for_each_entry_rcu(rt6_ex, &(*bucket)->chain, hlist) {\n"),
         "__rt6_find_exception_rcu",
-        "ipv6 lookup, PMTU exceptions",
+        "ipv6 output path, PMTU exceptions",
     ),
     "source": (
         ("net/ipv6/ip6_fib.c", "\t\t\t\t\tsfn = fib6_node_lookup_1(subtree,\n"),
         "fib6_node_lookup_1",
-        "ipv6 lookup, source routes",
+        "ipv6 output path, source routes",
     ),
     "forward": (
         ("net/ipv6/ip6_output.c", "\tif (skb->pkt_type != PACKET_HOST)\n"),
@@ -88,10 +88,12 @@ def test_a_cost_in_rule_matching_is_found_and_what_did_not_run_is_named(tmp_path
     planted.patch(patch := tmp_path / "rules.patch", *((place, loop(20)) for place in places))
     said = check(patch, status=1)
     text = " ".join(said.split())
-    assert re.match(r"Worse: with 10 rules, an IPv\d .*lookup takes \d+ more instructions\.", text)
+    assert re.match(
+        r"Worse: with 10 rules, an IPv\d .*lookup.* takes \d+ more instructions\.", text
+    )
     assert f"  {planted_line(patch)}  fib_rule_match()  +" in said
     assert "Never ran: ip_rt_send_redirect()." in text
-    assert "net/netfilter/nft_fib.c (needs CONFIG_NETFILTER=y and CONFIG_NFT_FIB=y)" in text
+    assert "net/netfilter/nft_tunnel.c (needs CONFIG_NFT_TUNNEL=y)" in text
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
     assert found["code"][0]["never_ran"] == ["ip_rt_send_redirect"]
     measured = {f"{change['family']} with {change['scenario']}" for change in found["changes"]}
@@ -147,7 +149,7 @@ def test_one_more_argument_shows_its_exact_cost(tmp_path):
     planted.edited(patch := tmp_path / "argument.patch", *real_patches.ONE_MORE_ARGUMENT)
     said = check(patch, "--threshold", "5", status=3)
     assert said.startswith("Partly judged: ")
-    assert re.search(r"^ipv4 (\w+ )?lookup.* insns +\+\d\.\d%$", said, re.M)
+    assert re.search(r"^ipv4 (table lookup|\w+ path).* insns +\+\d\.\d%$", said, re.M)
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
     assert "fib_table_lookup" in found["code"][0]["missed"]
     assert "fib_table_lookup" not in found["code"][0]["never_ran"]
@@ -218,5 +220,5 @@ def test_b4_fails_the_one_patch_of_a_branch_that_costs(history, tmp_path):
     finally:
         git(tree, "checkout", "--quiet", "--detach", commits[8])
     said = done.stdout + done.stderr
-    assert "kbench: ERROR: Worse: with 10k routes, an IPv4 lookup takes 20 more instr" in said
+    assert "kbench: ERROR: Worse: with 10k routes, an IPv4 table lookup takes 20 more" in said
     assert "Success: 1, " in said

@@ -130,6 +130,17 @@ def test_a_patch_that_never_ran_is_not_judged_on_a_cluster_either(cluster, tmp_p
     assert len(json.loads((tmp_path / "run/manifest.json").read_text())["code"]) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.build_tree
+def test_check_on_a_cluster_finds_the_planted_line(cluster, tmp_path):
+    planted.patch(patch := tmp_path / "forward.patch", (planted.IP_FORWARD, planted.nops(40)))
+    cluster.worker("only", KBENCH_CACHE=str(paths.cache()))
+    words = ["check", patch, "--kernel", "debian:6.12", "--cluster", cluster.address]
+    said = kbench(*words, "-o", tmp_path / "run", status=1, timeout=3000).stdout
+    assert "ip_forward()  +40.0" in said
+    assert "10 rules" not in (tmp_path / "run/points.jsonl").read_text()
+
+
 def test_a_base_that_cannot_be_had_gives_way_to_the_next(x86):
     specs = Spec(label="new"), Spec(label="lost", cc="no-such-cc"), Spec(label="base")
     new, *bases = (task.Task(spec, "icount", rounds=1, drop_tree=False) for spec in specs)

@@ -8,8 +8,9 @@ import shutil
 import pytest
 
 from kbench.engines.qemu import QEMU
-from kbench.results import store
-from support import kbench, rows, svg_texts, value
+from kbench.report import profiles
+from kbench.results import store, summary
+from support import ROOT, kbench, rows, svg_texts, value
 
 pytestmark = pytest.mark.usefixtures("x86")
 
@@ -187,3 +188,17 @@ def test_a_qemu_with_no_plugins_still_counts_instructions_and_says_what_it_lacks
     said = kbench("compare", tmp_path / "run", tmp_path / "run", status=3).stdout
     assert said.startswith("Not judged: a side has no figure for insert_instructions")
     kbench("compare", tmp_path / "run", tmp_path / "run", "--metric", "lookup")
+
+
+@pytest.mark.build_tree
+def test_an_operation_and_a_script_are_profiled_for_each_route_with_their_misses(tmp_path):
+    words = ["ipv4-full", "--operation", "insert", "--annotate", "fib_table_insert"]
+    said = kbench("profile", *words, "-o", tmp_path / "insert").stdout
+    assert re.search(r"^ +[\d.]+ +\d+ +fi = fib_create_info\(cfg, extack\);", said, re.M)
+    (table,) = profiles.function_tables(summary.rows(store.read(tmp_path / "insert")), "insert")
+    assert re.search(r"^function +calls +insns +share +L1 +L2 +mispredicted$", table, re.M)
+    calls, *_, l1, _, mispredicted = re.search(r"^fib_table_insert (.*)", table, re.M)[1].split()
+    assert (calls, float(l1) > 0, float(mispredicted) > 0) == ("1.00", True, True)
+    script = ROOT / "routes/scripts/add-addresses.sh"
+    said = kbench("profile", "--script", script, "--sizes", "50", "-o", tmp_path / "script").stdout
+    assert re.search(r"^inet_rtm_newaddr +1.00 ", said, re.M)

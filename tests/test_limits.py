@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -85,9 +86,7 @@ def test_a_newline_in_a_name_breaks_no_table(uml, tmp_path):
         "run", "mine.toml", "--engine=uml", "--repeat=3", "-o", "run", cwd=tmp_path
     ).stdout
     markdown = kbench("compare", tmp_path / "run", "--format", "markdown").stdout
-    rows = [line for line in markdown.splitlines() if "|" in line]
-    assert rows[2:]
-    assert all(row.startswith("|") and row.endswith("|") for row in rows)
+    assert re.search(r"^    ipv4 table lookup, a\?b ", markdown, re.M)
     for text in (shown, markdown):
         assert "a?b" in text
         assert "a\nb" not in text

@@ -30,4 +30,4 @@ def test_one_file_and_one_line_add_a_workload_that_loads_no_routes(x86, tmp_path
     assert not re.search(",(lookup|memory|insert_instructions),", printed)
     assert "100" in svg_texts(tmp_path / "run/plots/ipv4-link-create.svg")
     verdict = kbench("compare", "run", "run", "--metric", "link_create")
-    assert verdict.startswith("No worse: none of the 2 figures")
+    assert verdict.startswith("No worse: no figure changed.")

@@ -32,10 +32,7 @@ def test_a_patch_goes_from_its_build_to_its_verdict(tmp_path):
         "lookup": pytest.approx(23, abs=0.25),
         "lookup_mean": pytest.approx(23, abs=0.25),
     }
-    assert re.search(r"^ipv4-full lookup .* insns +\+9.\d% more$", table, re.M)
-    assert re.findall(r"^(\w+) +([+-][\d.]+) +[+-]\d+$", table, re.M) == [
-        ("fib_table_lookup", "+23.0")
-    ]
+    assert re.search(r"^table lookup, ipv4-full .* insns +\+9.\d%$", table, re.M)
     assert re.search(r"net/ipv4/fib_trie.c:\d+\sfib_table_lookup\(\)\s\+23.0", table)
     (again := tmp_path / "again").mkdir()
     assert judged(again, "ipv4-full", spec, status=1)[0].keys() == changed.keys()
@@ -51,7 +48,7 @@ def test_padding_is_reported_by_its_misses(tmp_path):
     print(table)
     assert changed["lookup_l1_misses"]["change"] > 0.2
     assert changed["lookup_l2_misses"]["change"] > 0.5
-    assert re.search(r"^fib_table_lookup .*\+\d.\d\d +\+\d.\d\d ", table, re.M)
+    assert re.search(r"L2 misses .*\n  fib_table_lookup\(\)  \+\d.\d\d$", table, re.M)
 
 
 @pytest.mark.slow
@@ -62,7 +59,6 @@ def test_moving_unrelated_code_changes_no_verdict(tmp_path):
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=3).stdout)
     assert found["conclusion"] == "Not judged: none of the changed code ran."
     assert {change["verdict"] for change in found["changes"]} == {SAME}
-    assert found["functions"] == []
 
 
 @pytest.mark.slow

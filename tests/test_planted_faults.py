@@ -100,7 +100,7 @@ def test_code_that_is_compiled_out_is_not_judged(tmp_path, name):
     assert said == "Not judged: this config builds none of the changed code."
     ((place, options),) = found["code"][0]["unbuilt"].items()
     assert place.startswith("net/ipv4/ip_forward.c:")
-    assert ("CONFIG_IP_MROUTE=y" in options) == (name != "OPTION_ON")
+    assert ("CONFIG_NET_IPGRE=y" in options) == (name != "OPTION_ON")
 
 
 @slow

@@ -50,10 +50,10 @@ def test_planted_costs_and_waits_are_found_under_a_script(tmp_path):
     assert added("instructions", "add-neighbours") / 1000 == pytest.approx(200, rel=0.05)
     assert (added("rcu_waits", "under"), added("rtnl_waits", "under")) == (1, 1)
     assert (added("rcu_waits", "outside"), added("rtnl_waits", "outside")) == (1, 0)
-    verdict = " ".join(kbench("compare", run, status=1).stdout.split())
+    verdict = " ".join(kbench("compare", run, "--verbose", status=1).stdout.split())
     print(verdict)
-    assert re.search(r"script_rtnl_waits, the change lies in inet_rtm_newaddr\(\) \+1", verdict)
-    assert re.search(r"net/core/neighbour.c:\d+ ___neigh_create\(\) \+0.20 M", verdict)
+    assert re.search(r"RCU waits under RTNL 0 1 from 0 inet_rtm_newaddr\(\) \+1", verdict)
+    assert re.search(r"net/core/neighbour.c:\d+ ___neigh_create\(\) \+200", verdict)
 
     (tmp_path / "warns.sh").write_text("ip neigh del 192.0.2.2 dev lo || echo the last words")
     words = ("--script", tmp_path / "warns.sh", "--engine", "icount", "--kernel", spec)
@@ -86,6 +86,6 @@ def test_a_second_walk_for_each_ipsec_policy_is_worse(tmp_path):
 @pytest.mark.slow
 def test_one_copy_fewer_in_srv6_is_better(tmp_path):
     said = check(tmp_path, real_patches.COPY_ONLY_IF_NEEDED, status=0)
-    assert re.match(r"No worse: with SRv6 at layer 2, an IPv6 packet takes [\d,]+ fewer", said)
+    assert re.match(r"Better: with SRv6 at layer 2, an IPv6 packet takes [\d,]+ fewer", said)
     (kernel, _) = json.loads((tmp_path / "run/manifest.json").read_text())["kernels"]
-    assert "CONFIG_IPV6_SEG6_LWTUNNEL" in kernel["needs"]
+    assert (kernel["config"], kernel["needs"]) == ("production", [])

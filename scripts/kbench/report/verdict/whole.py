@@ -16,11 +16,22 @@ from kbench.results import checks, metrics
 from kbench.results.records import INSTRUCTIONS, SYNTHETIC, Fault, FaultKind, KernelFacts, Mode
 
 
-def _title(pair: Pair, comparison: Comparison) -> str:
+def _of_commit(pair: Pair, ruling: Ruling) -> str:
+    """Name a commit of a series, after how it changed the figures that decide."""
+    commit = pair.new.commit if pair.new.commit.startswith(pair.new.label) else pair.new.label
+    if any(map(ruling.is_worse, pair.changes)):
+        return f"Worse from {commit}"
+    is_broken = any(fault.kernel == pair.new.label for fault in ruling.faults)
+    if not is_broken and any(change in ruling.better for change in pair.changes):
+        return f"Better from {commit}"
+    return commit
+
+
+def _title(pair: Pair, comparison: Comparison, ruling: Ruling) -> str:
     if pair.cases:
         return " to ".join(str(case) or "the defaults" for case in pair.cases)
     if comparison.manifest.mode is Mode.SERIES:
-        return pair.new.commit if pair.new.commit.startswith(pair.new.label) else pair.new.label
+        return _of_commit(pair, ruling)
     if comparison.manifest.mode.of_commits:
         return ""
     if comparison.runs[1:]:
@@ -72,9 +83,9 @@ def _steps(comparison: Comparison, ruling: Ruling, found: list[list[Subject]]) -
     first_faults = {fault.kernel: fault for fault in reversed(ruling.faults)}
     for pair, own in zip(comparison.pairs, found, strict=True):
         if fault := first_faults.get(pair.new.label):
-            yield _of_fault(fault, _title(pair, comparison))
+            yield _of_fault(fault, _title(pair, comparison, ruling))
         elif ruling.outcome is not Outcome.NO_CHANGE:
-            yield _of_pair(pair, _title(pair, comparison), own, ruling)
+            yield _of_pair(pair, _title(pair, comparison, ruling), own, ruling)
     for label, cause in comparison.manifest.left_out.items():
         if label in first_faults:
             is_one_patch = len(comparison.manifest.labels) == 2
