@@ -91,6 +91,7 @@ void kb_list_free(struct kb_list *list)
 {
 	kvfree(list->addrs);
 	kvfree(list->hops);
+	kvfree(list->replies);
 	*list = (struct kb_list){};
 }
 

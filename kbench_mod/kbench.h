@@ -18,6 +18,11 @@
 #define KB_MAX_BATCH		1024
 #define KB_MAX_DESTINATIONS	BIT(23)
 #define KB_MAX_READERS		256
+#define KB_MAX_SOURCES		65536
+#define KB_MAX_TAGS		2
+
+#define KB_SOURCE_PORT		49152
+#define KB_DISCARD_PORT		9
 
 /*
  * Figures are fixed-point, in 1/KB_ONE of the unit. Samples are rounded to
@@ -31,6 +36,45 @@ union kb_addr {
 	struct in6_addr v6;
 };
 
+/* Which of a flow's packets are timed. */
+enum kb_flows {
+	KB_UNANSWERED,	/* those of a flow that never gets a reply */
+	KB_ESTABLISHED,	/* those of a flow that has had one */
+	KB_REPLIES,	/* those that come back */
+	KB_NEW,		/* the first, after which the flow is forgotten */
+};
+
+/* A VLAN's tag, as it stands in a frame. */
+struct kb_tag {
+	__be16 proto;
+	__be16 tci;
+};
+
+/* How a packet arrives. A link with no link header needs only @ifindex. */
+struct kb_frame {
+	int ifindex;
+	u8 dest[ETH_ALEN];
+	u8 source[ETH_ALEN];
+	u32 nr_tags;
+	struct kb_tag tags[KB_MAX_TAGS];	/* the outer one first */
+};
+
+/* All that tells one whole packet from another. */
+struct kb_headers {
+	struct kb_frame frame;
+	union kb_addr src;
+	union kb_addr dst;
+	__be16 sport;
+	__be16 dport;
+};
+
+/* What a run's whole packets share. */
+struct kb_traffic {
+	enum kb_flows flows;
+	u32 src_count;
+	struct kb_frame frame;
+};
+
 /* What a lookup is given, apart from its destination. */
 struct kb_flow {
 	struct net *net;
@@ -39,6 +83,8 @@ struct kb_flow {
 	int iif;
 	int oif;
 	struct sk_buff *packet;	/* for the input path; each reader has its own */
+	const struct kb_traffic *traffic;	/* for whole packets */
+	struct kb_headers *reply;	/* under KB_REPLIES, where an answer leaves its reply */
 };
 
 /* A packet ends with this, by which it is known whatever was put in front of it. */
@@ -59,6 +105,7 @@ enum kb_level {
 };
 
 #define KB_PREFIX_UNKNOWN	0xff
+#define KB_ANSWER_IFINDEX	8	/* where in a packet's gateway its outgoing link is */
 
 /* One record of the "answers" file. */
 struct kb_answer {
@@ -74,6 +121,7 @@ struct kb_batch {
 	bool dependent;
 	void *memory;	/* a control's own */
 	const u32 *hops;	/* of packets: as in struct kb_list, or NULL */
+	const struct kb_headers *replies;	/* the same. They are sent in place of @dst */
 	u32 hits;	/* out */
 };
 
@@ -118,6 +166,7 @@ struct kb_list {
 	u8 *addrs;
 	u32 len;
 	u32 *hops;	/* for packets: the end of the MAC address that each must go to */
+	struct kb_headers *replies;	/* under KB_REPLIES: what each sends back */
 };
 
 struct kb_settings {
@@ -132,6 +181,8 @@ struct kb_settings {
 	u32 readers;
 	u32 modelled;
 	u32 table;
+	u32 src_count;
+	enum kb_flows flows;
 	union kb_addr src;
 	union kb_addr dst_start;
 	union kb_addr dst_end;
@@ -236,6 +287,10 @@ void kb_destinations_create_file(struct kb_family *family, struct dentry *dir);
 /* ipv6_tree.c */
 void kb_ipv6_tree_create_files(struct dentry *dir);
 
+/* links.c */
+int kb_link_register(void);
+void kb_link_unregister(void);
+
 /* measure.c */
 int kb_measure(struct kb_family *family, struct kb_series *series, struct kb_text *out);
 
@@ -247,10 +302,6 @@ void kb_operations_create_files(struct dentry *dir);
 
 /* output.c */
 void kb_output_create_files(struct kb_family *family, struct dentry *dir);
-
-/* packets.c */
-int kb_link_register(void);
-void kb_link_unregister(void);
 
 /* result.c */
 void kb_result_put(struct kb_result *result);

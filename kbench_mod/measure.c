@@ -54,36 +54,74 @@ static int prepare_flow(struct kb_run *run)
 	       find_link(run, run->settings->oif, &run->flow.oif);
 }
 
+/*
+ * An unanswered packet must always go to one gateway. A firewall may balance the
+ * packets of other flows as it likes.
+ */
+static int alloc_for_packets(struct kb_run *run)
+{
+	struct kb_list *list = &run->list;
+
+	if (run->settings->function->level != KB_PACKET || run->settings->time_misses)
+		return 0;
+	if (run->settings->flows == KB_UNANSWERED) {
+		list->hops = kb_alloc(list->len + KB_MAX_BATCH, sizeof(*list->hops));
+		return list->hops ? 0 : -ENOMEM;
+	}
+	if (run->settings->flows == KB_REPLIES) {
+		list->replies = kb_alloc(list->len + KB_MAX_BATCH, sizeof(*list->replies));
+		return list->replies ? 0 : -ENOMEM;
+	}
+	return 0;
+}
+
+/* Repeats the head past the end, so that a batch never has to wrap. */
+static void repeat_head(void *items, size_t size, u32 len)
+{
+	u32 i;
+
+	for (i = 0; items && i < KB_MAX_BATCH; i++)
+		memcpy(items + (len + i) * size, items + i % len * size, size);
+}
+
+static int refuse_no_hits(struct kb_run *run)
+{
+	if (run->settings->function->level != KB_PACKET)
+		return kb_refuse(run, -ENETUNREACH,
+				 "no destination has a route: add one, or set dst_start and dst_end");
+	if (run->settings->flows == KB_NEW)
+		return kb_refuse(run, -ENETUNREACH,
+				 "no packet left as the first of a tracked flow: add a rule that needs conntrack");
+	return kb_refuse(run, -ENETUNREACH,
+			 "no packet left by a link of type kbench: route some through one");
+}
+
 /* Records each destination's answer, and drops from the list those not to be timed. */
 static int classify(struct kb_run *run, struct kb_sampler *sampler)
 {
 	u32 i, kept = 0, hits = 0, len = run->list.len, addr_len = run->family->addr_len;
 	struct kb_answer *answers;
-	u32 *hops = NULL;
-	int err = 0;
+	struct kb_list *list = &run->list;
+	int err;
 
 	answers = kb_alloc(len, sizeof(*answers));
 	if (!answers)
 		return -ENOMEM;
 	run->result->answers = answers;
 	run->result->nr_answers = len;
-	if (run->settings->function->level == KB_PACKET && !run->settings->time_misses) {
-		hops = kb_alloc(len + KB_MAX_BATCH, sizeof(*hops));
-		if (!hops)
-			return -ENOMEM;
-		run->list.hops = hops;
-	}
+	err = alloc_for_packets(run);
 
 	for (i = 0; i < len && !err; i++) {
-		const u8 *dst = run->list.addrs + i * addr_len;
+		const u8 *dst = list->addrs + i * addr_len;
 
+		sampler->flow.reply = list->replies ? list->replies + kept : NULL;
 		err = kb_answer(sampler, dst, &answers[i]);
 		hits += answers[i].hit;
 		if (answers[i].hit == run->settings->time_misses)
 			continue;
-		if (hops)
-			hops[kept] = kb_hop(answers[i].gateway);
-		memmove(run->list.addrs + kept++ * addr_len, dst, addr_len);
+		if (list->hops)
+			list->hops[kept] = kb_hop(answers[i].gateway);
+		memmove(list->addrs + kept++ * addr_len, dst, addr_len);
 	}
 	if (err)
 		return err;
@@ -92,20 +130,13 @@ static int classify(struct kb_run *run, struct kb_sampler *sampler)
 		  run->settings->time_misses ? "misses" : "hits");
 	if (!kept && run->settings->time_misses)
 		return kb_refuse(run, -ENODATA, "every destination has a route: clear time_misses");
-	if (!kept && hops)
-		return kb_refuse(run, -ENETUNREACH,
-				 "no packet left by a link of type kbench: route some through one");
 	if (!kept)
-		return kb_refuse(run, -ENETUNREACH,
-				 "no destination has a route: add one, or set dst_start and dst_end");
+		return refuse_no_hits(run);
 
-	/* Repeat the head past the end, so that a batch never has to wrap. */
-	for (i = 0; i < KB_MAX_BATCH; i++)
-		memcpy(run->list.addrs + (kept + i) * addr_len,
-		       run->list.addrs + i % kept * addr_len, addr_len);
-	for (i = 0; hops && i < KB_MAX_BATCH; i++)
-		hops[kept + i] = hops[i % kept];
-	run->list.len = kept;
+	repeat_head(list->addrs, addr_len, kept);
+	repeat_head(list->hops, sizeof(*list->hops), kept);
+	repeat_head(list->replies, sizeof(*list->replies), kept);
+	list->len = kept;
 	kb_start_pass(run->family, run->flow.net, kept);
 	return 0;
 }
@@ -258,12 +289,12 @@ static int measure(struct kb_run *run)
 	if (!kb_clock.unit)
 		return kb_refuse(run, -EOPNOTSUPP,
 				 "the CPU is emulated, so no time is real: use KVM or -icount shift=0");
-	err = prepare_flow(run) ?: sends ? kb_confine(run) : 0;
+	err = prepare_flow(run) ?: sends ? kb_packets_begin(run) : 0;
 	if (err)
 		return err;
 	err = sample(run);
 	if (sends)
-		kb_release();
+		kb_packets_end(run);
 	return err;
 }
 

@@ -1,273 +1,158 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Whole packets, for both families. They are made before the timed region, and
- * leave by a link of type "kbench", which hands them back to be checked after it.
- * No link that could lead out of the namespace may be up meanwhile.
+ * leave by one of the module's links, which hands them back to be checked after it.
  */
 
-#include <linux/etherdevice.h>
-#include <linux/hash.h>
-#include <linux/if_vlan.h>
-#include <linux/ip.h>
-#include <linux/ipv6.h>
-#include <linux/module.h>
-#include <net/ip.h>
-#include <net/rtnetlink.h>
+#include <linux/jhash.h>
 
 #include "clock.h"
-#include "run.h"
+#include "packets.h"
 
-#define TTL	64
-#define HEADROOM	256	/* what a driver that supports XDP leaves */
+/* Flows go to QUIC's port, which more firewalls let out than any other of UDP. */
+#define FLOW_PORT	443
 
-/* Where this CPU's batch gathers its packets, or NULL. */
-static DEFINE_PER_CPU(struct sk_buff_head *, caught);
-
-static netdev_tx_t link_xmit(struct sk_buff *packet, struct net_device *dev)
-{
-	struct sk_buff_head *queue = this_cpu_read(caught);
-
-	if (queue)
-		__skb_queue_tail(queue, packet);
-	else
-		dev_consume_skb_any(packet);
-	return NETDEV_TX_OK;
-}
-
-static u16 link_select_queue(struct net_device *dev, struct sk_buff *packet,
-			     struct net_device *sb_dev)
-{
-	return raw_smp_processor_id() % dev->real_num_tx_queues;
-}
-
-static int link_change_carrier(struct net_device *dev, bool on)
-{
-	if (on)
-		netif_carrier_on(dev);
-	else
-		netif_carrier_off(dev);
-	return 0;
-}
-
-static const struct net_device_ops link_ops = {
-	.ndo_start_xmit = link_xmit,
-	.ndo_select_queue = link_select_queue,
-	.ndo_set_mac_address = eth_mac_addr,
-	.ndo_change_carrier = link_change_carrier,
+/* What is known of the last packet of a batch that was forwarded. */
+struct departure {
+	u8 mac[ETH_ALEN];
+	int ifindex;
+	struct kb_headers *reply;	/* optional. Its ifindex stays 0 if there can be none */
 };
 
-/*
- * As a network card with a queue for each CPU, and no qdisc. With ARP, a packet
- * could wait for its neighbour, and cause an ICMP error after the run has ended.
- */
-static void link_setup(struct net_device *dev)
-{
-	ether_setup(dev);
-	eth_hw_addr_random(dev);
-	dev->netdev_ops = &link_ops;
-	dev->needs_free_netdev = true;
-	dev->max_mtu = 0;
-	dev->flags &= ~IFF_MULTICAST;
-	dev->flags |= IFF_NOARP;
-	dev->priv_flags |= IFF_NO_QUEUE;
-}
-
-static unsigned int link_queues(void)
-{
-	return nr_cpu_ids;
-}
-
-static struct rtnl_link_ops link_kind = {
-	.kind = KBUILD_MODNAME,
-	.setup = link_setup,
-	.get_num_tx_queues = link_queues,
-};
-
-int kb_link_register(void)
-{
-	return rtnl_link_register(&link_kind);
-}
-
-void kb_link_unregister(void)
-{
-	rtnl_link_unregister(&link_kind);
-}
-
-/* The namespace whose run forwards packets, under kb_lock. */
-static struct net *confined;
-
-/* Each of these hands its packets to a route, or to a link below it. */
-static bool is_stacked(const struct net_device *dev)
-{
-	static const char *const kinds[] = {
-		"bond", "bridge", "gre", "gretap", "ip6gre", "ip6gretap", "ip6tnl", "ipip",
-		"macvlan", "sit", "vlan", "vrf", "vxlan",
-	};
-	const struct rtnl_link_ops *ops = dev->rtnl_link_ops;
-
-	if (!ops || match_string(kinds, ARRAY_SIZE(kinds), ops->kind) < 0)
-		return false;
-	if (ops->get_link_net)
-		return net_eq(ops->get_link_net(dev), dev_net(dev));
-	/* A tunnel that does not name its namespace may have its socket in another. */
-	return netif_is_l3_master(dev) || netif_is_bridge_master(dev) || netif_is_bond_master(dev);
-}
-
-static bool leads_out(const struct net_device *dev)
-{
-	return dev->netdev_ops != &link_ops && !(dev->flags & IFF_LOOPBACK) && !is_stacked(dev);
-}
-
-static int keep_down(struct notifier_block *block, unsigned long event, void *info)
-{
-	struct net_device *dev = netdev_notifier_info_to_dev(info);
-
-	if (event != NETDEV_PRE_UP || !net_eq(dev_net(dev), confined) || !leads_out(dev))
-		return NOTIFY_DONE;
-	NL_SET_ERR_MSG_MOD(netdev_notifier_info_to_extack(info),
-			   "packets are being timed in this namespace: wait for the run to end");
-	return notifier_from_errno(-EBUSY);
-}
-
-static struct notifier_block link_guard = { .notifier_call = keep_down };
-
-/**
- * kb_confine() - let no packet out of the run's namespace until kb_release()
- * @run: a run of whole packets, which is refused if a link that leads out is up
- *
- * Routes, rules and filters can change at any time, and the kernel answers some
- * packets with others. None of them can use a link that is down.
- *
- * Return: 0, or an error, after which there is nothing to release.
- */
-int kb_confine(struct kb_run *run)
+int kb_packets_begin(struct kb_run *run)
 {
 	struct net_device *dev;
 	int err;
 
-	confined = run->flow.net;
-	/* This takes the RTNL lock, so no link is halfway up when it returns. */
-	err = register_netdevice_notifier(&link_guard);
-	if (err)
-		return err;
+	run->traffic.flows = run->settings->flows;
+	run->traffic.src_count = run->settings->src_count;
+	run->flow.traffic = &run->traffic;
+	if (run->traffic.flows != KB_UNANSWERED && run->settings->time_misses)
+		return kb_refuse(run, -EINVAL, "a miss opens no flow: clear time_misses");
+
 	rcu_read_lock();
-	for_each_netdev_rcu(confined, dev) {
-		if (dev->flags & IFF_UP && leads_out(dev)) {
-			err = kb_refuse(run, -EPERM,
-					"packets could leave by %s: use a namespace in which only links of type kbench, and VLANs and tunnels over them, are up",
-					dev->name);
-			break;
-		}
-	}
+	dev = dev_get_by_index_rcu(run->flow.net, run->flow.iif);
+	err = dev ? kb_frame_for(dev, &run->traffic.frame) : 0;
 	rcu_read_unlock();
 	if (err)
+		return kb_refuse(run, err, "iif lies on over %d VLANs: set another", KB_MAX_TAGS);
+
+	err = kb_confine(run);
+	if (!err && run->traffic.flows == KB_NEW && kb_conntrack_get()) {
 		kb_release();
+		return kb_refuse(run, -EOPNOTSUPP, "new flows need conntrack: load nf_conntrack");
+	}
 	return err;
 }
 
-void kb_release(void)
+void kb_packets_end(struct kb_run *run)
 {
-	unregister_netdevice_notifier(&link_guard);
+	if (run->traffic.flows == KB_NEW)
+		kb_conntrack_put();
+	kb_release();
 }
 
-static bool is_ipv4(const struct sk_buff *packet)
+/*
+ * Each destination has its own source, which is the same in every run. A new
+ * flow's port is used by no other packet of its batch, and by no established flow.
+ */
+static void fill(struct kb_headers *headers, const struct kb_flow *flow, const u8 *dst, u32 number)
 {
-	return packet->protocol == htons(ETH_P_IP);
+	const struct kb_traffic *traffic = flow->traffic;
+	size_t addr_len = kb_addr_len(flow->packet);
+
+	headers->frame = traffic->frame;
+	headers->src = flow->src;
+	be32_add_cpu(&headers->src.v6.s6_addr32[addr_len / sizeof(__be32) - 1],
+		     jhash(dst, addr_len, 0) % traffic->src_count);
+	memcpy(&headers->dst, dst, addr_len);
+	headers->sport = htons(KB_SOURCE_PORT + (traffic->flows == KB_NEW ? 1 + number : 0));
+	headers->dport = htons(traffic->flows == KB_UNANSWERED ? KB_DISCARD_PORT : FLOW_PORT);
 }
 
-/* As a driver leaves it. One for a VLAN comes in by the link below, with its tag taken off. */
-static struct sk_buff *make(const struct sk_buff *model, const u8 *dst, u32 number)
+/* Each link's packets stay together, as they do when the links are polled in turn. */
+static void enqueue(struct sk_buff *packet, struct list_head *packets)
 {
-	bool tagged = is_vlan_dev(model->dev);
-	struct net_device *dev = tagged ? vlan_dev_real_dev(model->dev) : model->dev;
-	struct kb_payload *payload;
-	struct sk_buff *packet;
-	struct ethhdr *frame;
+	struct sk_buff *other;
 
-	packet = netdev_alloc_skb_ip_align(dev, HEADROOM - NET_SKB_PAD + ETH_HLEN + model->len);
-	if (!packet)
-		return NULL;
-	skb_reserve(packet, HEADROOM - NET_SKB_PAD);
-	frame = skb_put_zero(packet, ETH_HLEN);
-	memcpy(frame->h_dest, model->dev->dev_addr, ETH_ALEN);
-	frame->h_proto = model->protocol;
-	skb_put_data(packet, model->data, model->len);
-	packet->protocol = eth_type_trans(packet, dev);
-	packet->mark = model->mark;
-	packet->ip_summed = CHECKSUM_UNNECESSARY;
-	if (tagged)
-		__vlan_hwaccel_put_tag(packet, vlan_dev_vlan_proto(model->dev),
-				       vlan_dev_vlan_id(model->dev));
-	skb_reset_network_header(packet);
-	payload = (struct kb_payload *)skb_tail_pointer(packet) - 1;
-	payload->owner = hash_ptr(packet, 32);
-	payload->number = number;
-	if (is_ipv4(packet)) {
-		memcpy(&ip_hdr(packet)->daddr, dst, sizeof(__be32));
-		ip_hdr(packet)->ttl = TTL;
-		ip_send_check(ip_hdr(packet));
-	} else {
-		memcpy(&ipv6_hdr(packet)->daddr, dst, sizeof(struct in6_addr));
-		ipv6_hdr(packet)->hop_limit = TTL;
+	list_for_each_entry_reverse(other, packets, list) {
+		if (other->dev == packet->dev) {
+			list_add(&packet->list, &other->list);
+			return;
+		}
 	}
-	return packet;
+	list_add_tail(&packet->list, packets);
 }
 
-/* The header of a packet that was encapsulated is out of sight, and is not checked. */
-static bool has_sound_header(const struct sk_buff *packet, const struct sk_buff *model)
+static void make_batch(const struct kb_flow *flow, const struct kb_batch *batch,
+		       struct list_head *packets)
 {
-	if (packet->protocol != model->protocol || packet->len != ETH_HLEN + model->len)
-		return true;
-	if (!is_ipv4(packet))
-		return ipv6_hdr(packet)->hop_limit == TTL - 1;
-	return ip_hdr(packet)->ttl == TTL - 1 && !ip_fast_csum(ip_hdr(packet), ip_hdr(packet)->ihl);
-}
-
-/* An ICMP error ends with the same payload, but in a buffer of its own. */
-static bool was_forwarded(const struct sk_buff *packet, const struct sk_buff *model,
-			  struct kb_payload *payload)
-{
-	return packet->len >= ETH_HLEN + model->len &&
-	       !skb_copy_bits(packet, packet->len - sizeof(*payload), payload, sizeof(*payload)) &&
-	       payload->owner == hash_ptr(packet, 32) && has_sound_header(packet, model);
-}
-
-/* Counts the packets that left as they should, and gives the last one's MAC address. */
-static void account(struct sk_buff_head *queue, const struct sk_buff *model,
-		    struct kb_batch *batch, u8 *mac)
-{
-	struct kb_payload payload;
+	struct kb_headers headers;
 	struct sk_buff *packet;
+	u32 i;
+
+	for (i = 0; i < batch->size; i++) {
+		if (batch->replies)
+			headers = batch->replies[i];
+		else
+			fill(&headers, flow, batch->dst + i * kb_addr_len(flow->packet), i);
+		packet = kb_make(flow, &headers, i);
+		if (packet)
+			enqueue(packet, packets);
+	}
+}
+
+/* A packet that conntrack takes for another kind than the one that is timed costs another sum. */
+static bool is_of_kind(const struct sk_buff *packet, enum kb_flows flows)
+{
+	return flows == KB_UNANSWERED || kb_opened_flow(packet) == (flows == KB_NEW);
+}
+
+static void note_departure(const struct sk_buff *packet, const struct sk_buff *model,
+			   struct departure *last)
+{
+	if (packet->dev->hard_header_len)
+		memcpy(last->mac, packet->data, ETH_ALEN);
+	else
+		memset(last->mac, 0, ETH_ALEN);
+	last->ifindex = packet->dev->ifindex;
+	if (last->reply && !kb_reply_to(packet, model, last->reply))
+		last->reply->frame.ifindex = 0;
+}
+
+/* Counts the packets that left as they should, and frees all. */
+static void account(struct sk_buff_head *queue, const struct kb_flow *flow,
+		    struct kb_batch *batch, struct departure *last)
+{
+	enum kb_flows flows = flow->traffic->flows;
+	struct sk_buff *packet;
+	u32 number;
 
 	batch->hits = 0;
 	while ((packet = __skb_dequeue(queue))) {
-		if (was_forwarded(packet, model, &payload)) {
-			memcpy(mac, packet->data, ETH_ALEN);
-			batch->hits += payload.number < batch->size &&
-				       (!batch->hops || batch->hops[payload.number] == kb_hop(mac));
+		if (kb_was_forwarded(packet, flow->packet, &number)) {
+			note_departure(packet, flow->packet, last);
+			batch->hits += number < batch->size && is_of_kind(packet, flows) &&
+				       (!batch->hops || batch->hops[number] == kb_hop(last->mac));
+			if (flows == KB_NEW && kb_opened_flow(packet))
+				kb_end_flow(packet);
 		}
 		dev_consume_skb_any(packet);
 	}
 }
 
 static __always_inline u64 forward(const struct kb_flow *flow, struct kb_batch *batch, bool listed,
-				   u8 *mac)
+				   struct departure *last)
 {
-	size_t addr_len = is_ipv4(flow->packet) ? sizeof(__be32) : sizeof(struct in6_addr);
 	const bool dependent = batch->dependent;
 	struct sk_buff *packet, *next;
 	struct sk_buff_head queue;
 	LIST_HEAD(packets);
 	u64 start, ticks;
-	u32 i;
 
-	for (i = 0; i < batch->size; i++) {
-		packet = make(flow->packet, batch->dst + i * addr_len, i);
-		if (packet)
-			list_add_tail(&packet->list, &packets);
-	}
+	make_batch(flow, batch, &packets);
 	__skb_queue_head_init(&queue);
-	this_cpu_write(caught, &queue);
+	this_cpu_write(kb_caught, &queue);
 
 	start = kb_start();
 	if (listed) {
@@ -282,33 +167,66 @@ static __always_inline u64 forward(const struct kb_flow *flow, struct kb_batch *
 	}
 	ticks = kb_stop() - start;
 
-	this_cpu_write(caught, NULL);
-	account(&queue, flow->packet, batch, mac);
+	this_cpu_write(kb_caught, NULL);
+	account(&queue, flow, batch, last);
 	return ticks;
 }
 
 static u64 time_packets(const struct kb_flow *flow, struct kb_batch *batch)
 {
-	u8 mac[ETH_ALEN];
+	struct departure last = {};
 
-	return forward(flow, batch, false, mac);
+	return forward(flow, batch, false, &last);
 }
 
 static u64 time_list(const struct kb_flow *flow, struct kb_batch *batch)
 {
-	u8 mac[ETH_ALEN];
+	struct departure last = {};
 
-	return forward(flow, batch, true, mac);
+	return forward(flow, batch, true, &last);
 }
 
-/* In the gateway's place it gives the MAC address that the packet went to. */
+/* Sends a packet to @dst, or else @reply, and returns whether it is a hit. */
+static bool send_one(const struct kb_flow *flow, const u8 *dst, const struct kb_headers *reply,
+		     struct departure *last)
+{
+	struct kb_batch batch = { .dst = dst, .replies = reply, .size = 1 };
+
+	forward(flow, &batch, false, last);
+	return batch.hits == 1;
+}
+
+/*
+ * Opens the flow, answers it, and then sends a packet of the kind that is timed.
+ * A flowtable has taken the flow over by then.
+ */
+static bool establish(const struct kb_flow *flow, const u8 *dst, struct departure *last)
+{
+	struct kb_headers reply = {};
+	struct departure first = { .reply = &reply };
+
+	send_one(flow, dst, NULL, &first);
+	if (reply.frame.ifindex)
+		send_one(flow, NULL, &reply, last);
+	if (flow->traffic->flows == KB_ESTABLISHED)
+		return send_one(flow, dst, NULL, last);
+	*flow->reply = reply;
+	return reply.frame.ifindex && send_one(flow, NULL, &reply, last);
+}
+
+/* In the gateway's place it gives the MAC address that the packet went to, and its link. */
 static void answer_packet(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)
 {
-	struct kb_batch batch = { .dst = dst, .size = 1 };
+	enum kb_flows flows = flow->traffic->flows;
+	struct departure last = {};
 
-	forward(flow, &batch, false, answer->gateway);
-	answer->hit = batch.hits == 1;
+	if (flows == KB_ESTABLISHED || flows == KB_REPLIES)
+		answer->hit = establish(flow, dst, &last);
+	else
+		answer->hit = send_one(flow, dst, NULL, &last);
 	answer->prefix_len = KB_PREFIX_UNKNOWN;
+	memcpy(answer->gateway, last.mac, ETH_ALEN);
+	memcpy(answer->gateway + KB_ANSWER_IFINDEX, &last.ifindex, sizeof(last.ifindex));
 }
 
 const struct kb_function kb_receive = {

@@ -11,6 +11,7 @@ struct kb_run {
 	const struct kb_family *family;
 	const struct kb_settings *settings;
 	struct kb_flow flow;
+	struct kb_traffic traffic;
 	struct kb_list list;
 	struct kb_result *result;
 	struct kb_text *out;
@@ -52,8 +53,8 @@ int kb_warm_up(struct kb_sampler *sampler, u32 count);
 int kb_take_samples(struct kb_sampler *sampler, u32 count);
 
 /* packets.c */
-int kb_confine(struct kb_run *run);
-void kb_release(void);
+int kb_packets_begin(struct kb_run *run);
+void kb_packets_end(struct kb_run *run);
 
 /* readers.c */
 int kb_sample_in_parallel(struct kb_run *run);

@@ -11,8 +11,6 @@
 
 #define UNTIMED_BATCH	64
 #define PACKET_BYTES	64
-#define SOURCE_PORT	49152
-#define DISCARD_PORT	9
 /* Enough to fill the model's caches, at one new line for each. */
 #define MODEL_WARM_UP	16384
 
@@ -32,8 +30,8 @@ int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 	run->family->put_header(packet, &run->flow.src);
 	skb_set_transport_header(packet, packet->len);
 	udp = skb_put_zero(packet, KB_UDP_BYTES);
-	udp->source = htons(SOURCE_PORT);
-	udp->dest = htons(DISCARD_PORT);
+	udp->source = htons(KB_SOURCE_PORT);
+	udp->dest = htons(KB_DISCARD_PORT);
 	udp->len = htons(KB_UDP_BYTES);
 	udp->check = CSUM_MANGLED_0;	/* IPv6 needs one, though no router reads it */
 	sampler->flow.packet = packet;
@@ -121,6 +119,7 @@ static int time_next(struct kb_sampler *sampler, u32 size, u32 *hits, s64 *ticks
 		.dst = run->list.addrs + sampler->next * run->family->addr_len,
 		.size = size,
 		.hops = run->list.hops ? run->list.hops + sampler->next : NULL,
+		.replies = run->list.replies ? run->list.replies + sampler->next : NULL,
 		.dependent = run->settings->dependent,
 	};
 	int err = kb_time_batch(sampler, &batch, ticks);

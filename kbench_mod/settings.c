@@ -10,7 +10,12 @@
 #include "compat/clones.h"
 #include "kbench.h"
 
-enum kind { NUMBER, ADDRESS, RANGE_END, LINK, FUNCTION };
+enum kind { NUMBER, ADDRESS, RANGE_END, LINK, FUNCTION, FLOWS };
+
+static const char *const flow_names[] = {
+	[KB_UNANSWERED] = "unanswered", [KB_ESTABLISHED] = "established",
+	[KB_REPLIES] = "replies", [KB_NEW] = "new",
+};
 
 struct setting {
 	const char *name;
@@ -34,6 +39,8 @@ static const struct setting settings[] = {
 	SETTING(modelled, .kind = NUMBER, .max = 1),
 	SETTING(table, .kind = NUMBER, .min = 1, .max = U32_MAX),
 	SETTING(src, .kind = ADDRESS),
+	SETTING(src_count, .kind = NUMBER, .min = 1, .max = KB_MAX_SOURCES),
+	SETTING(flows, .kind = FLOWS),
 	SETTING(dst_start, .kind = RANGE_END),
 	SETTING(dst_end, .kind = RANGE_END),
 	SETTING(iif, .kind = LINK),
@@ -60,6 +67,7 @@ void kb_settings_reset(struct kb_family *family)
 		.count = 100000,
 		.warmup = 1,
 		.table = RT_TABLE_MAIN,
+		.src_count = 1,
 		.dst_start = family->default_start,
 		.dst_end = family->default_end,
 	};
@@ -93,6 +101,19 @@ static int store_function(struct kb_family *family, const char *text)
 	return -EINVAL;
 }
 
+static int store_flows(struct kb_family *family, const char *text)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(flow_names); i++) {
+		if (!strcasecmp(flow_names[i], text)) {
+			family->settings.flows = i;
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
 static int store(const struct binding *binding, const char *text)
 {
 	union kb_addr addr = {};
@@ -102,6 +123,8 @@ static int store(const struct binding *binding, const char *text)
 		return store_number(binding, text);
 	case FUNCTION:
 		return store_function(binding->family, text);
+	case FLOWS:
+		return store_flows(binding->family, text);
 	case LINK:
 		if (*text && !dev_valid_name(text))
 			return -EINVAL;
@@ -144,6 +167,9 @@ static int setting_show(struct seq_file *seq, void *unused)
 		break;
 	case FUNCTION:
 		seq_printf(seq, "%s\n", binding->family->settings.function->name);
+		break;
+	case FLOWS:
+		seq_printf(seq, "%s\n", flow_names[binding->family->settings.flows]);
 		break;
 	case LINK:
 		seq_printf(seq, "%s\n", (char *)binding->value);

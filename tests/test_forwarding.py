@@ -90,7 +90,7 @@ def test_a_route_removed_unseen_fails_the_point(uml, tmp_path, maker, function):
     )
     cover = job.inputs.expected["cover"].found  # which the module's own lookup would fail first
     cover[cover == 0] = lpm.MISS
-    reason = r".*The kernel counted Ip\w+ [1-9]" * (function == "packet")
+    reason = r".*The kernel counted Ip\w+ [1-9]" if function == "packet" else ""
     with pytest.raises(LabError, match=rf"should find \S+ via .* found no route{reason}"):
         measured(job, uml)
 
@@ -130,6 +130,26 @@ print("@@elsewhere\\n" + os.pread(fd, 9999, 0).decode())'
     assert "median" not in figures(out["elsewhere"])
     assert "changed during the run" in out["elsewhere"]
     assert "no packet left by a link of type kbench" in out["dropped"]
+    assert "does not exist" in out["unloaded"]
+    assert not re.search("WARNING|BUG", out["log"])
+
+
+def test_by_hand_a_flow_is_answered_by_the_link_that_it_left_by():
+    out = lab(f"""{BY_HAND}
+        echo 10 >count; ip link add vpn up type kbench-tun; ip route replace 10.0.0.0/8 dev vpn
+        echo 198.51.100.10 >src; echo 4 >src_count
+        step replies; echo Replies >flows; cat run flows
+        step link; od -An -td4 -j8 -N4 answers; ip -oneline link show entry | cut -d: -f1
+        step wrong; echo answered >flows; cat flows
+        step misses; echo 1 >time_misses; cat run
+        step new; echo 0 >time_misses; echo new >flows; cat run
+        step unloaded; cd /; rmmod kbench; ip link show vpn
+    """)
+    assert (figures(out["replies"])["samples"], out["replies"].split()[-1]) == ("10", "replies")
+    assert len(set(out["link"].split())) == 1
+    assert re.search("Invalid argument\nreplies", out["wrong"])
+    assert "a miss opens no flow" in out["misses"]
+    assert "new flows need conntrack" in out["new"]
     assert "does not exist" in out["unloaded"]
     assert not re.search("WARNING|BUG", out["log"])
 

@@ -103,12 +103,12 @@ void kb_link_unregister(void)
 {
 }
 
-int kb_confine(struct kb_run *run)
+int kb_packets_begin(struct kb_run *run)
 {
 	return -EOPNOTSUPP;
 }
 
-void kb_release(void)
+void kb_packets_end(struct kb_run *run)
 {
 }
 #endif

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files that make, forward and catch whole packets share. */
+#ifndef _KBENCH_PACKETS_H
+#define _KBENCH_PACKETS_H
+
+#include <linux/percpu.h>
+#include <linux/skbuff.h>
+
+#include "run.h"
+
+/* conntrack.c */
+bool kb_opened_flow(const struct sk_buff *packet);
+int kb_conntrack_get(void);
+void kb_conntrack_put(void);
+void kb_end_flow(struct sk_buff *packet);
+
+/* frames.c */
+int kb_frame_for(struct net_device *dev, struct kb_frame *frame);
+struct sk_buff *kb_make(const struct kb_flow *flow, const struct kb_headers *headers, u32 number);
+bool kb_was_forwarded(const struct sk_buff *packet, const struct sk_buff *model, u32 *number);
+bool kb_reply_to(const struct sk_buff *packet, const struct sk_buff *model,
+		 struct kb_headers *reply);
+
+/* links.c */
+DECLARE_PER_CPU(struct sk_buff_head *, kb_caught);	/* where a batch gathers, or NULL */
+int kb_confine(struct kb_run *run);
+void kb_release(void);
+
+static inline bool kb_is_ipv4(const struct sk_buff *packet)
+{
+	return packet->protocol == htons(ETH_P_IP);
+}
+
+static inline size_t kb_addr_len(const struct sk_buff *packet)
+{
+	return kb_is_ipv4(packet) ? sizeof(__be32) : sizeof(struct in6_addr);
+}
+
+#endif /* _KBENCH_PACKETS_H */
