@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
-from pyroute2 import IPRoute
 
 from kbench.network import inventory, paced_dump
 from kbench.routes.addresses import Bytes, Family
@@ -23,7 +22,7 @@ _PACE = 1000  # messages that are parsed between two pauses
 
 
 class Kind(IntEnum):
-    """What a route does with a packet that has no source address and no TOS."""
+    """What a route does with a packet. One that is read here has no source and no TOS."""
 
     FORWARDS = 0
     REJECTS = 1
@@ -33,7 +32,7 @@ class Kind(IntEnum):
 
 
 # By rtm_type: unicast, blackhole, unreachable, prohibit and throw. The others are for this machine.
-_KINDS = {1: Kind.FORWARDS, 6: Kind.REJECTS, 7: Kind.REJECTS, 8: Kind.REJECTS, 9: Kind.THROWS}
+KINDS = {1: Kind.FORWARDS, 6: Kind.REJECTS, 7: Kind.REJECTS, 8: Kind.REJECTS, 9: Kind.THROWS}
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,8 @@ class Table:
 
 def links() -> list[Link]:
     """Return the links in the order of their indices."""
+    from pyroute2 import IPRoute
+
     with IPRoute() as route:
         found = sorted(route.get_links(), key=lambda link: link["index"])
         addresses = {(a["index"], a["family"]) for a in route.get_addr() if not a["scope"]}
@@ -116,6 +117,6 @@ def tables(
         address = message[_DST_OFFSET : _DST_OFFSET + width] if length else bytes(width)
         counts[table, sort, message[_DST_OFFSET + width if length else _ROUTE.size :]] += 1
         unusable = source_length or tos or flags & _RTNH_F_DEAD
-        kind = never if unusable else _KINDS.get(sort, delivers)
+        kind = never if unusable else KINDS.get(sort, delivers)
         packed[table] += address + bytes((length, kind))
     return {table: _table(family, rows) for table, rows in packed.items()}

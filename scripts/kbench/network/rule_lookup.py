@@ -1,6 +1,6 @@
-"""Working out which table answers a lookup of bpf_fib_lookup(), which does not say.
+"""Working out which table and which route answer a lookup, by following the rules.
 
-The lookup is of a UDP packet that came in by one link. Its source, ports, mark and TOS are zero.
+The lookup is of a UDP packet whose TOS is zero.
 """
 
 import os
@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,28 +19,44 @@ from kbench.linux import MAIN_TABLE, Failure, netlink
 from kbench.network import paced_dump
 from kbench.network.route_dump import Kind, Table
 from kbench.routes import addresses, lpm
-from kbench.routes.addresses import IPV6, Bytes, Family
+from kbench.routes.addresses import IPV6, Bytes, Family, Indices
 from kbench.routes.routeset import RouteSet
 
 LOCAL_TABLE = 255
 NO_TABLE, UNKNOWN = 0, -1  # in place of a table's number
 
 _RTM_GETRULE = 34
-_RULE = struct.Struct("=xBxBB2xBI")  # of fib_rule_hdr: dst_len, tos, table, action and flags
+_RULE = struct.Struct("=xBBBB2xBI")  # of fib_rule_hdr: dst_len, src_len, tos, table, action, flags
 _LOOKUP, _GOTO, _NOP = 1, 2, 3  # the other actions reject the packet
 _INVERT, _UNRESOLVED = 0x2, 0x4
-_DST, _IIFNAME, _TARGET, _PRIORITY, _FWMARK, _L3MDEV = 1, 3, 4, 6, 10, 19
-_SUPPRESS_IFGROUP, _SUPPRESS_PREFIXLEN, _TABLE, _FWMASK, _UID_RANGE, _IP_PROTO = (
-    13,
-    14,
-    15,
-    16,
-    20,
-    22,
-)
+_DST, _SRC, _IIFNAME, _TARGET, _PRIORITY, _FWMARK = 1, 2, 3, 4, 6, 10
+_SUPPRESS_IFGROUP, _SUPPRESS_PREFIXLEN, _TABLE, _FWMASK = 13, 14, 15, 16
+_L3MDEV, _UID_RANGE, _IP_PROTO, _SPORT_RANGE, _DPORT_RANGE = 19, 20, 22, 23, 24
 # Attributes that select nothing by themselves: also the realm, the protocol, and masks.
 _PASSIVE = {_DST, _TARGET, _PRIORITY, _SUPPRESS_IFGROUP, _SUPPRESS_PREFIXLEN, _TABLE, _FWMASK}
 _PASSIVE |= {11, 21, 27, 28, 29, 30}
+
+
+@dataclass(frozen=True)
+class Packet:
+    """What the rules see of a packet, apart from its destination. No source is one of zeros."""
+
+    iif: str
+    vrf_table: int = 0
+    source: bytes = b""
+    mark: int = 0
+    source_port: int = 0
+    destination_port: int = 0
+
+
+class Decisions(NamedTuple):
+    """What the rules come to for each destination."""
+
+    tables: NDArray[np.int64]  # the one that answers, or NO_TABLE
+    rows: Indices  # of the route in that table
+    kinds: Bytes
+    passed_over: NDArray[np.bool_]  # an earlier table's route was thrown or suppressed
+    by_group: NDArray[np.bool_]  # a rule may have suppressed a route for its link's group
 
 
 @dataclass(frozen=True)
@@ -61,20 +78,26 @@ class Rule:
         return found ^ self.inverted
 
 
-def _rule(family: Family, message: bytes, iif: str, vrf_table: int) -> Rule:
-    length, tos, table, action, flags = _RULE.unpack_from(message)
+def _rule(family: Family, message: bytes, packet: Packet) -> Rule:
+    length, source_length, tos, table, action, flags = _RULE.unpack_from(message)
     found = dict(paced_dump.attributes(message, _RULE.size))
+    ports = {_SPORT_RANGE: packet.source_port, _DPORT_RANGE: packet.destination_port}
 
     def number(name: int, default: int = 0) -> int:
         return int.from_bytes(found[name][:4], sys.byteorder) if name in found else default
 
     def selects(name: int) -> bool:
         if name == _IIFNAME:
-            return found[name].rstrip(b"\0") == os.fsencode(iif)
+            return found[name].rstrip(b"\0") == os.fsencode(packet.iif)
+        if name == _SRC:
+            return addresses.covers((found[name], source_length), packet.source)
+        if name in ports and any(found[name]):
+            low, high = struct.unpack("=HH", found[name])
+            return bool(low <= ports[name] <= high)
         if name == _L3MDEV:
-            return bool(vrf_table) or not any(found[name])
+            return bool(packet.vrf_table) or not any(found[name])
         if name == _FWMARK:
-            return not number(name) & number(_FWMASK, -1)
+            return not (number(name) ^ packet.mark) & number(_FWMASK, -1)
         if name == _IP_PROTO:
             return number(name) in (0, socket.IPPROTO_UDP)
         return not number(name) if name == _UID_RANGE else not any(found[name])
@@ -82,7 +105,7 @@ def _rule(family: Family, message: bytes, iif: str, vrf_table: int) -> Rule:
     start = np.frombuffer(found.get(_DST, bytes(family.width)), np.uint8) & family.masks[length]
     suppressed = number(_SUPPRESS_PREFIXLEN, -1)
     return Rule(
-        table=vrf_table if any(found.get(_L3MDEV, b"")) else number(_TABLE, table),
+        table=packet.vrf_table if any(found.get(_L3MDEV, b"")) else number(_TABLE, table),
         action=_NOP if flags & _UNRESOLVED else action,
         priority=number(_PRIORITY),
         target=number(_TARGET),
@@ -102,28 +125,32 @@ def dump(family: Family, pause: Callable[[], None]) -> list[bytes]:
     return list(paced_dump.messages(replies))
 
 
-def read(family: Family, iif: str, pause: Callable[[], None], vrf_table: int = 0) -> list[Rule]:
-    """Return the rules that a lookup by `iif` can match, in order."""
-    rules = [_rule(family, message, iif, vrf_table) for message in dump(family, pause)]
-    if not rules:
+def matching(family: Family, messages: list[bytes], packet: Packet) -> list[Rule]:
+    """Return the rules that the packet can match, in order."""
+    if not messages:
         return [Rule(LOCAL_TABLE), Rule(MAIN_TABLE)]
+    rules = (_rule(family, message, packet) for message in messages)
     return [rule for rule in rules if rule.selects or rule.inverted]
 
 
-def follow(
-    rules: list[Rule], tables: dict[int, Table], destinations: Bytes, pause: Callable[[], None]
-) -> tuple[NDArray[np.int64], Bytes]:
-    """Return the table that answers for each destination, and the kind of its route.
+def read(family: Family, iif: str, pause: Callable[[], None], vrf_table: int = 0) -> list[Rule]:
+    """Return the running kernel's rules that a lookup of bpf_fib_lookup() by `iif` can match."""
+    return matching(family, dump(family, pause), Packet(iif, vrf_table))
 
-    The table is UNKNOWN where the answer depends on a link's group. So it is where an IPv6 route
-    is thrown or suppressed, since the helper may stop at that route though a packet goes on.
-    """
+
+def decide(
+    rules: list[Rule], tables: dict[int, Table], destinations: Bytes, pause: Callable[[], None]
+) -> Decisions:
     order = np.argsort(addresses.keys(destinations))  # once, which spares each table the sorting
-    destinations, back = destinations[order], np.empty_like(order)
-    back[order] = np.arange(len(order))
-    answers = np.full(len(destinations), NO_TABLE, np.int64)
-    kinds = np.full(len(destinations), Kind.REJECTS, np.uint8)
-    resume = np.zeros(len(destinations))  # the first priority that each is still to meet
+    destinations, count = destinations[order], len(order)
+    made = Decisions(
+        tables=np.full(count, NO_TABLE, np.int64),
+        rows=np.full(count, lpm.MISS, np.intp),
+        kinds=np.full(count, Kind.REJECTS, np.uint8),
+        passed_over=np.zeros(count, bool),
+        by_group=np.zeros(count, bool),
+    )
+    resume = np.zeros(count)  # the first priority that each is still to meet
     for rule in rules:
         pause()
         chosen = np.flatnonzero((resume <= rule.priority) & rule.matches(destinations))
@@ -136,8 +163,24 @@ def follow(
         chosen, routes = chosen[found != lpm.MISS], usable[found[found != lpm.MISS]]
         kind, short = table.kinds[routes], table.routes.lengths[routes].astype(int)
         goes_on = (kind == Kind.THROWS) | (kind != Kind.REJECTS) & (short <= rule.suppressed_length)
-        unknown = goes_on & (table.routes.family is IPV6) | rule.suppresses_group
-        ends = unknown | ~goes_on
-        answers[chosen[ends]] = np.where(unknown, UNKNOWN, rule.table)[ends]
-        kinds[chosen[ends]], resume[chosen[ends]] = kind[ends], np.inf
-    return answers[back], kinds[back]
+        made.passed_over[order[chosen[goes_on]]] = True
+        made.by_group[order[chosen]] |= rule.suppresses_group
+        resume[chosen[~goes_on]] = np.inf
+        ended = order[chosen[~goes_on]]
+        made.tables[ended], made.rows[ended] = rule.table, routes[~goes_on]
+        made.kinds[ended] = kind[~goes_on]
+    return made
+
+
+def follow(
+    rules: list[Rule], tables: dict[int, Table], destinations: Bytes, pause: Callable[[], None]
+) -> tuple[NDArray[np.int64], Bytes]:
+    """Return the table that answers bpf_fib_lookup() for each destination, and its route's kind.
+
+    The table is UNKNOWN where the answer depends on a link's group. So it is where an IPv6 route
+    is thrown or suppressed, since the helper may stop at that route though a packet goes on.
+    """
+    made = decide(rules, tables, destinations, pause)
+    is_ipv6 = destinations.shape[1] == IPV6.width
+    unknown = made.by_group | (made.passed_over & is_ipv6)
+    return np.where(unknown, UNKNOWN, made.tables), made.kinds

@@ -74,6 +74,13 @@ def keys(rows: Bytes) -> NDArray[Any]:
     return np.ascontiguousarray(rows).view(f"S{rows.shape[1]}").ravel()
 
 
+def covers(prefix: tuple[bytes, int], address: bytes) -> bool:
+    """Return whether a prefix, as its address and its length, holds an address of its family."""
+    start, length = prefix
+    differing = int.from_bytes(start) ^ int.from_bytes(address)
+    return not length or not differing >> (8 * len(start) - length)
+
+
 def firsts(rows: Bytes) -> Indices:
     """Return the place at which each distinct row first stands, in order."""
     return np.sort(np.unique(keys(rows), return_index=True)[1])
