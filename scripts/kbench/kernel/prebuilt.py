@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from xopen import xopen
@@ -48,12 +50,33 @@ _MODULES = {
     "CONFIG_NFT_NAT": "nft_nat nft_chain_nat",
     "CONFIG_NFT_REJECT": "nft_reject nft_reject_ipv4 nft_reject_ipv6 nft_reject_inet",
     "CONFIG_NFT_LOG": "nft_log nf_log_syslog",
+    "CONFIG_NETFILTER_NETLINK_QUEUE": "nfnetlink_queue",
+    "CONFIG_NETFILTER_NETLINK_LOG": "nfnetlink_log",
+    "CONFIG_NETFILTER_XTABLES": "x_tables xt_tcpudp",
+    "CONFIG_NF_TABLES_BRIDGE": "nf_tables",
+    "CONFIG_IP_NF_IPTABLES_LEGACY": "ip_tables",
+    "CONFIG_IP6_NF_IPTABLES": "ip6_tables",
+    "CONFIG_IP6_NF_IPTABLES_LEGACY": "ip6_tables",
 }
+# How the others follow: the first of these patterns that an option's name fits gives its module.
+_NAMING = [
+    (r"NETFILTER_XT_TARGET_(\w+)", "xt_{upper}"),
+    (r"NETFILTER_XT_(?:MATCH_)?(\w+)", "xt_{lower}"),
+    (r"IP_NF_TARGET_(\w+)", "ipt_{upper}"),
+    (r"IP_NF_MATCH_(\w+)", "ipt_{lower}"),
+    (r"IP_NF_(\w+)", "iptable_{lower}"),
+    (r"IP6_NF_TARGET_(\w+)", "ip6t_{upper}"),
+    (r"IP6_NF_MATCH_(\w+)", "ip6t_{lower}"),
+    (r"IP6_NF_(\w+)", "ip6table_{lower}"),
+    (r"(?:NET_)?(\w+)", "{lower}"),
+]
 
 
-def _modules_of(option: str) -> list[str]:
-    plain = option.removeprefix("CONFIG_").removeprefix("NET_").lower()
-    return (_LOADED | _MODULES).get(option, plain).split()
+def modules_of(option: str) -> list[str]:
+    if named := (_LOADED | _MODULES).get(option):
+        return named.split()
+    fits = ((re.fullmatch(f"CONFIG_{pattern}", option), form) for pattern, form in _NAMING)
+    return next([form.format(upper=it[1], lower=it[1].lower())] for it, form in fits if it)
 
 
 def require_bootable(parts: Parts) -> None:
@@ -68,7 +91,7 @@ def require_bootable(parts: Parts) -> None:
         )
 
 
-def modules(parts: Parts, names: list[str]) -> list[Path]:
+def modules(parts: Parts, names: list[str], if_there: Iterable[str] = ()) -> list[Path]:
     """Return the files of these modules, each after those that it depends on."""
     order = parts.modules / "modules.order"
     listed = map(Path, order.read_text().split() if order.exists() else ())
@@ -82,12 +105,13 @@ def modules(parts: Parts, names: list[str]) -> list[Path]:
         if name not in files:
             needs = process.output([which("modinfo") or "modinfo", "--field=depends", file])
             # libcrc32c asks for its algorithm by an alias, and so does not depend on it.
-            needs += ",crc32c_generic" * (name == "libcrc32c" and "crc32c_generic" in places)
+            if name == "libcrc32c" and "crc32c_generic" in places:
+                needs += ",crc32c_generic"
             for other in needs.replace(",", " ").split():
                 add(other)
             files[name] = file
 
-    for name in names:
+    for name in (*names, *(name for name in if_there if name in places)):
         add(name)
     return list(files.values())
 
@@ -125,9 +149,14 @@ class Prebuilt:
 
     @functools.cached_property
     def _loaded(self) -> list[Path]:
-        wanted = [*_LOADED, *self._spec.needs]
-        modular = (option for option in wanted if self._options.get(option) == "m")
-        return modules(self._parts, [name for option in modular for name in _modules_of(option)])
+        """A router gets all that the kernel has of what it may need. Its lab names what is not."""
+
+        def names(options: Iterable[str]) -> list[str]:
+            modular = (option for option in options if self._options.get(option) == "m")
+            return [name for option in modular for name in modules_of(option)]
+
+        for_routers = kconfig.router_options() if self._spec.is_router else []
+        return modules(self._parts, names([*_LOADED, *self._spec.needs]), names(for_routers))
 
     def _store(self, entry: Path) -> None:
         with paths.staged(entry) as partial:
@@ -138,7 +167,7 @@ class Prebuilt:
                 store_sizes(self._parts.headers / "vmlinux", partial)
                 for number, file in enumerate(self._loaded):
                     with xopen(file, "rb", threads=0) as module:
-                        name = f"{number:02}-{file.name.partition('.')[0]}.ko"
+                        name = f"{number:03}-{file.name.partition('.')[0]}.ko"
                         (partial / name).write_bytes(module.read())
             kbuild.build_module(self.label, partial / "kbench.ko", *self._make_args())
 
