@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from kbench.host import process
+from saved_routers import page_of, saved_in_a_lab
 from support import command, kbench, rows
-from test_snapshots import page_of, saved_in_a_lab, with_every_option
 
 FRR = Path("/usr/lib/frr")
 pytestmark = [
@@ -103,13 +103,13 @@ def test_a_router_with_two_upstreams_goes_from_its_snapshot_to_the_page(edge, tm
     assert "via inet6 fe80" in (tmp_path / "edge1/ipv4-routes.txt").read_text()
     changes = "--what-if", "inline,no-firewall,lose:up2", "--sizes", "all,130%"
     run = tmp_path / "run"
-    print(kbench("run", tmp_path / "edge1", *with_every_option(), *changes, "-o", run).stdout)
+    print(kbench("run", tmp_path / "edge1", *changes, "-o", run).stdout)
     assert not rows(run, metric="other_answers")
     page = page_of(run, "--cores", 8)
     for words in (
-        *("100 ECMP, 1 blackhole) in 2 tables", "The lab leaves nothing of the snapshot out"),
-        *("Your nftables ruleset is in it", "With inline next hops", "With the loss of up2"),
-        "With no firewall, an IPv4 packet takes",
+        *("100 ECMP, 1 blackhole) in 2 tables", "The lab is given the whole snapshot"),
+        *("Your firewall is in it", "With inline next hops", "With the loss of up2"),
+        "With no firewall, an outbound IPv4 packet takes",
     ):
         assert words in page
 
@@ -136,7 +136,7 @@ def test_a_router_with_vrfs_does_the_same_inside_a_lab(uml, tmp_path):
     """
     (saved,) = saved_in_a_lab(tmp_path, {"vrfs": script})
     kbench("run", saved, "--engine", "uml", "-o", tmp_path / "run")
-    assert {row["routes"] for row in rows(tmp_path / "run", metric="packet")} == {"201"}
+    assert {row["routes"] for row in rows(tmp_path / "run", metric="packet")} == {"200"}
     page = page_of(tmp_path / "run")
     assert "125 ECMP" in page
     assert "come in by in2 for IPv4" in page

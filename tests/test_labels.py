@@ -48,7 +48,7 @@ def test_a_handful_of_routed_addresses_gives_no_figure(uml, tmp_path):
 def test_every_output_states_the_share_that_was_timed(uml, tmp_path):
     done, run = _traced(tmp_path, 25_000), tmp_path / "run"
     words = "Only 20% of the destinations of trace:trace were timed: 25,000 of 125,000."
-    assert words in " ".join(done.stdout.split())
+    assert f"{words} The rest have no route" in " ".join(done.stdout.split())
     assert [row["value"] for row in rows(run, metric="lookup_timed_share")] == ["20.0"]
     (graph, *_) = (f for f in run.glob("plots/*.csv") if ",lookup," in f.read_text())
     assert ",lookup_timed_share,20.0," in graph.read_text()

@@ -196,7 +196,7 @@ def test_with_no_sandbox_uml_runs_nothing_foreign_and_all_else(uml, tmp_path):
     runs = {
         "a shell": "shell --engine uml -- true",
         "the script mine.sh": "run --engine uml --setup mine.sh",
-        "the ruleset of edge": "run --engine uml edge",
+        "the firewall of edge": "run --engine uml edge",
         "": "run --engine uml ipv4-full --sizes 10",
     }
     lines = [f"cd {tmp_path}", "echo 0 >/proc/sys/user/max_user_namespaces"]

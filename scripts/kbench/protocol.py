@@ -19,6 +19,8 @@ BEGUN = "The lab begins."  # on the console, after all that booting printed
 
 BPF_FUNCTION = "bpf_fib_lookup"  # the one lookup that is not the module's
 
+# The key, beside "unavailable", of the figures of a lookup whose packets did not get through.
+DROPPED = "dropped"
 LOST_IN_SETUP = "the set-up drops the packets, or leaves them no route"
 
 # A file in a booted lab's folder, with the names in this machine's /tmp. The lab cannot list them
@@ -62,6 +64,7 @@ class LookupJob(TypedDict):
     destinations: str  # the file; empty for a control
     settings: Settings
     slices: int  # 0 for one run that nothing interrupts
+    may_drop: bool  # if its packets do not get through, that is a reading and not a wrong answer
 
 
 class Cost(TypedDict):

@@ -86,7 +86,7 @@ def snapshot(
 ) -> None:
     """Save this router, so that `kbench run DIR` can rebuild it in a lab. It needs root.
 
-    It changes nothing, and reads no key.
+    It changes nothing, and reads no key. Only you may read the folder, which holds addresses.
     """
     from kbench.run import snapshot
     from kbench.snapshots import files

@@ -12,7 +12,9 @@ from kbench.linux import Failure, Wrong
 from kbench.protocol import Figures, Settings
 
 # A lab is given only destinations that it can time, so these errors are the kernel's.
-_UNLIKE_THE_TABLE = re.compile("(no|every) destination has|no packet left|the routes changed")
+_UNLIKE_THE_TABLE = re.compile(
+    "(no|every) destination has|no packet left|new flows need|the routes changed"
+)
 
 
 def _key_values(text: bytes) -> dict[str, str]:

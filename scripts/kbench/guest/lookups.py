@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from kbench.guest import churn, debugfs
 from kbench.guest.lab import Lab
 from kbench.linux import Failure, Wrong, bpf, procfs
-from kbench.protocol import BPF_FUNCTION, LOST_IN_SETUP, Figures, LookupJob
+from kbench.protocol import BPF_FUNCTION, DROPPED, LOST_IN_SETUP, Figures, LookupJob
 
 
 def _typical(values: list[float]) -> float:
@@ -41,8 +41,19 @@ class _Lookups(ExitStack):
         super().__init__()
         self._lab, self._jobs, self._churn_rate = lab, jobs, churn_rate
         self._figures: dict[int, Figures] = {}
+        self._dropped: dict[int, Figures] = {}
         self._samplers: dict[int, Callable[[], Figures]] = {}
         self._turns: list[tuple[float, int]] = []
+
+    @contextmanager
+    def _noting_drops(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except Wrong as error:
+            if not self._jobs[number]["may_drop"]:
+                raise
+            cause = str(error).removeprefix("wrong answers: ")
+            self._dropped[number] = {"unavailable": cause, DROPPED: "1"}
 
     def prepare(self) -> None:
         unavailable = self._lab.module.unavailable()
@@ -51,10 +62,11 @@ class _Lookups(ExitStack):
             try:
                 if reason := unavailable.get(function):
                     raise bpf.Unsupported(reason)
-                if function == BPF_FUNCTION:
-                    self._prepare_probe(number, job)
-                elif job["slices"]:
-                    self._prepare_slices(number, job)
+                with self._noting_drops(number):
+                    if function == BPF_FUNCTION:
+                        self._prepare_probe(number, job)
+                    elif job["slices"]:
+                        self._prepare_slices(number, job)
             except bpf.Unsupported as error:
                 self._figures[number] = {"unavailable": str(error)}
                 continue
@@ -95,15 +107,19 @@ class _Lookups(ExitStack):
         for done, number in sorted(self._turns):
             self._lab.beat()
             self._lab.turns.give_way(done)
-            if number in slices:
-                slices[number].append(debugfs.unspoiled(self._samplers[number]()))
-            else:
-                self._figures[number] = self._whole(self._jobs[number])
-                self._keep_answers(number, self._lab.module.read("answers"))
-        for number, taken in slices.items():
+            if number in self._dropped:
+                continue
+            with self._noting_drops(number):
+                if number in slices:
+                    slices[number].append(debugfs.unspoiled(self._samplers[number]()))
+                else:
+                    self._figures[number] = self._whole(self._jobs[number])
+                    self._keep_answers(number, self._lab.module.read("answers"))
+        for number in slices.keys() - self._dropped.keys():
+            taken = slices[number]
             first = self._figures.get(number, taken[0])
             self._figures[number] = _merged(first, taken) if self._jobs[number]["slices"] else first
-        return [self._figures[number] for number in sorted(self._figures)]
+        return [figures for _, figures in sorted((self._figures | self._dropped).items())]
 
 
 def lookups(lab: Lab, jobs: list[LookupJob], churn_rate: int | None, is_set_up: bool) -> None:

@@ -7,7 +7,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kbench.guest import alarms, controls, lookups, operation, pmtu, scripts, table, teardown, work
+from kbench.guest import (
+    alarms,
+    controls,
+    firewall,
+    lookups,
+    operation,
+    pmtu,
+    scripts,
+    table,
+    teardown,
+    work,
+)
 from kbench.guest.lab import Lab, Unavailable
 from kbench.guest.listeners import Listeners
 from kbench.linux import Failure, Wrong, namespaces, netlink, procfs
@@ -79,6 +90,10 @@ def _listen(lab: Lab, count: int) -> None:
     lab.listeners = Listeners(count, "objects" not in lab.missing)
 
 
+def _count_flows(lab: Lab, name: str) -> None:
+    lab.outputs[name] = str(procfs.tracked_flows()).encode()
+
+
 _ACTIONS: dict[str, Callable[..., object]] = {
     "operation": _operation,
     "keep": _keep,
@@ -98,6 +113,8 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "answer": table.answer,
     "lookups": lookups.lookups,
     "program": scripts.program,
+    "load_firewall": firewall.load,
+    "count_flows": _count_flows,
     "prepare_scripts": scripts.prepare,
     "set_up": scripts.set_up,
     "read_script_memory": table.read_script_memory,

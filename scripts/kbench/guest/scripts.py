@@ -27,6 +27,9 @@ _NO_FORK = re.compile(
     r": Cannot fork$|fork: (retry: )?Resource temporarily unavailable", re.MULTILINE
 )
 _PROGRAM_S = 600
+_NOT_RUN = 126  # from this status up, the shell tells of a program that it lacks or that was killed
+# Legacy iptables takes a lock, and the lab's /run is read-only.
+_PROGRAM_ENVIRONMENT = {"LC_ALL": "C", "XTABLES_LOCKFILE": "/dev/xtables.lock"}
 _LOOK_EVERY_S = 0.25
 _CONFIG_REMEDY = (
     'Name the kernel\'s option in the scenario, as in config = ["CONFIG_VETH"], '
@@ -138,20 +141,21 @@ class _Command:
         line: str,
         environment: dict[str, str],
         waits_for_session: bool = False,
-        good_statuses: tuple[int, ...] = (0,),
-    ) -> None:
+        may_fail: bool = False,
+    ) -> int:
         with processes.ahead_of_children() as scheduler:
             try:
                 self._start(line, environment, scheduler)
                 self._wait(waits_for_session)
                 self._require_nothing_amiss()
-                if self._status not in good_statuses:
+                if self._status and not (may_fail and 0 < self._status < _NOT_RUN):
                     cause = f"{self._name} failed with status {self._status}"
                     raise Failed(cause, "The end of its output is above.")
             except Failed:
                 processes.stop_all(self._lab)
                 raise
         self._lab.alarms.check()
+        return self._status or 0
 
 
 def prepare(lab: Lab, places: dict[str, str]) -> None:
@@ -194,10 +198,10 @@ def script(
     return work.timed(lab, do)
 
 
-def program(lab: Lab, name: str, command: list[str], file: str, may_fail: bool) -> None:
+def program(lab: Lab, name: str, command: list[str], file: str, may_fail: bool) -> int:
+    """Run a program on one of the job's files, and return its status."""
     out, errors = (shlex.quote(str(lab.out / f"{name}.{end}")) for end in ("out", "err"))
     line = f"{shlex.join(command)} <{shlex.quote(str(lab.inputs / file) if file else os.devnull)}"
     line += f" >{out} 2>{errors}" if may_fail else f" >{out}"
     lab.beat()
-    good_statuses = (0, 1) if may_fail else (0,)
-    _Command(lab, name, _PROGRAM_S).run(line, {"LC_ALL": "C"}, good_statuses=good_statuses)
+    return _Command(lab, name, _PROGRAM_S).run(line, _PROGRAM_ENVIRONMENT, may_fail=may_fail)

@@ -54,8 +54,15 @@ _QEMU = [
 _UML = _MODULE + _SHELL + _KERNEL
 _PERF = Need("perf", "linux-perf", "perf", "perf", f"linux-tools-{platform.release()}")
 _DOT = _same("dot", "graphviz")
+# The programs that load a snapshot's firewall.
+_FIREWALLS = {
+    "nft": [_same("nft", "nftables")],
+    "ipset": [_same("ipset")],
+    "iptables-nft": [Need("iptables-nft-restore", "iptables", "iptables-nft", "iptables")],
+    "iptables-legacy": [Need("iptables-legacy-restore", "iptables", "iptables-legacy", "iptables")],
+}
 _CHECKS = [
-    _same("nft", "nftables"),
+    *(need for needs in _FIREWALLS.values() for need in needs),
     _same("sparse"),
     _same("chromium"),
     Need("chromedriver", "chromium-driver", "chromedriver", "chromium"),
@@ -73,6 +80,7 @@ NEEDS = {
     ],
     "profile": [_PERF],
     "tree": [_DOT],
+    **_FIREWALLS,
     # bgpdump is the tests' oracle; Fedora and Arch do not package it.
     "test": [*_UML, *_QEMU, *_CHECKS, _PERF, _DOT, Need("bgpdump", "bgpdump", "", "")],
 }

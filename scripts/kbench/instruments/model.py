@@ -14,7 +14,7 @@ from kbench.errors import LabError
 from kbench.host import packages, paths, process
 from kbench.instruments import attribution, counts
 from kbench.instruments.base import Findings, Instrument, Taken, lookup_value
-from kbench.protocol import SYMBOLS
+from kbench.protocol import DROPPED, SYMBOLS
 from kbench.results import metrics, parts
 from kbench.results.metrics import COUNTERS, Metric
 from kbench.results.records import Value
@@ -129,6 +129,8 @@ class Model(Instrument):
         runs = [section for section in sections if not section.is_operation]
         made = [(lookup, figures) for lookup, figures in taken.lookups if "median" in figures]
         made = [pair for pair in made if pair[0].function.marked]
+        if taken.lookups and DROPPED in taken.lookups[-1][1]:  # only the last may end so
+            del runs[len(made) : len(made) + 1]
         if len(runs) != len(made):
             cause = f"the QEMU plugin saw {len(runs)} of the module's {len(made)} runs"
             raise LabError(cause, "Please report it, with QEMU's version.")

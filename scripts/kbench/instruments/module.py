@@ -66,11 +66,13 @@ class Meter(Instrument):
             timed = figures["misses" if lookup.settings.get("time_misses") else "hits"]
             facts |= {"destinations": lookup.drawn, "measured": int(timed)}
         sliced = list(map(float, figures.get("medians", "").split())) or None
-        yield value("lookup", float(figures["median"]), slice_medians=sliced, **facts)
+        reason = lookup.why_untimed(int(facts.get("measured", 0)))
+        median = float(figures["median"])
+        yield value("lookup", median, slice_medians=sliced, reason=reason, **facts)
         yield from (value(name, float(figures[key])) for key, name in _ALWAYS.items())
-        medians = [median for key, median in figures.items() if re.fullmatch(r"cpu\d+", key)]
-        for number, median in enumerate(medians, 1):
-            yield value(f"lookup_reader_{number}", float(median))
+        readers = [own for key, own in figures.items() if re.fullmatch(r"cpu\d+", key)]
+        for number, own in enumerate(readers, 1):
+            yield value(f"lookup_reader_{number}", float(own))
         if "rate" in figures and lookup.function.level != PACKET:  # there it holds making them
             yield value("lookup_rate", int(figures["rate"]))
         for key, name in _UNDER_CHURN.items() if "churn_rate" in figures else ():
@@ -115,7 +117,8 @@ class Timer(Meter):
             yield metrics.value(
                 f"{name}_rtnl", round(seconds, 7) if enough else None, samples=taken
             )
-        for number, tenth in enumerate(cost["tenths"] * (point.size >= _LEAST_FOR_TENTHS), 1):
+        tenths = cost["tenths"] if point.size >= _LEAST_FOR_TENTHS else []
+        for number, tenth in enumerate(tenths, 1):
             yield metrics.value(f"{name}_tenth_{number}", round(tenth, 6))
 
 

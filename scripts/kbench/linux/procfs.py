@@ -128,7 +128,14 @@ def make_room_for_flows() -> None:
 
 def keep_flows() -> None:
     """Keep this namespace's flows, or a packet's cost would depend on how long the lab waited."""
-    _write_if_there("nf_conntrack_udp_timeout", 86_400)
+    for name in ("conntrack_udp_timeout", "conntrack_udp_timeout_stream", "flowtable_udp_timeout"):
+        _write_if_there(f"nf_{name}", 86_400)
+
+
+def tracked_flows() -> int:
+    """Return how many flows conntrack holds in this namespace."""
+    file = Path("/proc/sys/net/netfilter/nf_conntrack_count")
+    return int(file.read_text()) if file.exists() else 0
 
 
 def _merged(name: str) -> bool:

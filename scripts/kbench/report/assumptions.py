@@ -1,13 +1,13 @@
 """What is in the figures of a router's page and what is not, in plain words."""
 
-import math
 from collections.abc import Iterator
 
-from kbench.report import captions
+from kbench.report import captions, router_facts
 from kbench.report.datasets import Dataset
 from kbench.report.figures import listed
 from kbench.report.router_cases import Case
 from kbench.results.records import LIVE
+from kbench.results.rows import pick
 
 _TRAFFIC = {
     "random": "random destinations, which are the hardest case for the CPU's caches",
@@ -22,19 +22,48 @@ def _invented(base: Case) -> Iterator[str]:
     if words := captions.settings(first, "rules", "vrfs", "vrf_routes", "in_vrf", "repair"):
         yield f"The first column has {listed(words)}."
     if rules := params.get("rules"):
-        yield f"A packet is tried against {rules:,} rule{'s' * (rules != 1)}, and the last matches."
+        noun = "rule" if rules == 1 else "rules"
+        yield f"A packet is tried against {rules:,} {noun}, and the last matches."
     if vrfs := params.get("vrfs"):
         routes = min(int(params.get("vrf_routes", 1000)), first.routes)
         count = "There is one VRF" if vrfs == 1 else f"There are {vrfs:,} VRFs"
         each = "Each other VRF" if params.get("in_vrf") else "Each VRF"
         where = "lies in the last VRF" if params.get("in_vrf") else "is the main one"
-        yield f"{count}. The table {where}." + f" {each} has {routes:,} routes of each family." * (
-            vrfs != 1 or not params.get("in_vrf")
-        )
+        sentence = f"{count}. The table {where}."
+        if vrfs != 1 or not params.get("in_vrf"):
+            sentence += f" {each} has {routes:,} routes of each family."
+        yield sentence
     if "repair" in params:
         yield "There are two upstreams, and one fails."
     elif "gateways" not in params:
         yield "The routes are spread over 64 gateways."
+
+
+def _firewall(base: Case) -> str:
+    if not router_facts.direction(base.first):  # the run is of a release that sent no replies
+        return (
+            "Your nftables ruleset is in it. Each packet is UDP, and of a flow that conntrack "
+            "knows but has seen no reply to."
+        )
+    is_partial = router_facts.lacks_firewall_parts(base.rows)
+    start = "Only a part of your firewall is in it" if is_partial else "Your firewall is in it"
+    tracked = [
+        f"{row.figure:,.0f} for {captions.family(name)}"
+        for name, rows in base.families.items()
+        for row in pick(rows, metric="tracked_flows")
+    ]
+    if not tracked:
+        return f"{start}. Each packet is UDP, and conntrack tracks none."
+    return f"{start}. Each packet is UDP, and of an established flow: {listed(tracked)}."
+
+
+def _directions(base: Case) -> Iterator[str]:
+    yield from router_facts.directions(base.rows)
+    yield from router_facts.not_loaded(base.rows)
+    if len({way.direction for way in base.ways}) > 1:
+        yield "The cores are for that rate in one direction. Both at once need the sum."
+    if any(map(base.new_flows, base.families)):
+        yield "A new flow's figure is that of its first packet. It is not in the cores."
 
 
 def _contents(base: Case) -> str:
@@ -47,10 +76,7 @@ def _contents(base: Case) -> str:
         )
     firewall = "No firewall is in it."
     if facts and facts.has_firewall:
-        firewall = (
-            "Your nftables ruleset is in it. Each packet is UDP, and of a flow that conntrack "
-            "knows but has seen no reply to."
-        )
+        firewall = _firewall(base)
     elif "setup" in first.params:
         firewall = f"Whatever {first.params['setup']} made is in it."
     return (
@@ -88,8 +114,9 @@ def of(dataset: Dataset, cases: list[Case]) -> Iterator[str]:
     yield from _machine(dataset, base)
     own = list(captions.routers(dataset.manifest))
     yield from own or _invented(base) if base.first.scenario != LIVE else own
+    yield from _directions(base)
     traffic = [_TRAFFIC.get(row.pattern, f"the destinations of {row.pattern}") for row in costs]
-    spread = f", and over the 95% interval of {costs[0].boots} boots" * bool(costs[0].interval)
+    spread = f", and over the 95% interval of {costs[0].boots} boots" if costs[0].interval else ""
     if len(set(traffic)) > 1:
         yield f"A range of cores runs from {traffic[0]}, to {traffic[-1]}{spread}."
     else:
@@ -97,10 +124,6 @@ def of(dataset: Dataset, cases: list[Case]) -> Iterator[str]:
     if not costs[0].interval and base.first.scenario != LIVE:
         yield "These times have no interval: --repeat 3 gives them one."
     yield "Several cores are taken to do that many times the work of one."
-    if (share := min(row.timed_share for case in cases for row in case.all_costs)) < 1:
-        yield (
-            f"The times are of the destinations that were forwarded, which is at least "
-            f"{math.floor(100 * share)}% of them. The rest had no route, or were dropped."
-        )
+    yield from captions.timed_shares(row for case in cases for row in case.all_costs)
     if base.first.scenario != LIVE:
         yield "The times to load and to recover are the kernel's alone, without a routing daemon's."

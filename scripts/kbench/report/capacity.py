@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from kbench.errors import InputError
 from kbench.judge import noise
 from kbench.judge.change import Change
-from kbench.report import assumptions, captions, figures, router_cases, totals
+from kbench.report import assumptions, captions, figures, router_cases, router_facts, totals
 from kbench.report.datasets import Dataset
 from kbench.report.figures import listed
-from kbench.report.router_cases import Case
+from kbench.report.router_cases import Case, Way
 from kbench.results.records import LIVE
 from kbench.results.rows import Row
 
@@ -71,26 +71,30 @@ def _span(low: int, high: int) -> str:
 
 
 def _rate(row: Row) -> str:
-    spread = (
-        f" ({1e3 / row.interval[1]:.2f} to {1e3 / row.interval[0]:.2f})" if row.interval else ""
-    )
-    return f"{1e3 / row.figure:.2f}{spread}"
+    rate = f"{1e3 / row.figure:.2f}"
+    if row.interval:
+        rate += f" ({1e3 / row.interval[1]:.2f} to {1e3 / row.interval[0]:.2f})"
+    return rate
+
+
+def _rates(name: str, rows: list[Row | None]) -> Line:
+    values = [1e3 / row.figure if row else None for row in rows]
+    return Line(name, values, [_rate(row) if row else _ABSENT for row in rows])
 
 
 def _of_packets(cases: list[Case], router: Router) -> Iterator[Line]:
-    for family in sorted({family for case in cases for family in case.families}):
-        costs, title = [case.costs(family) for case in cases], captions.family(family)
+    for way in sorted({way for case in cases for way in case.ways}, key=lambda way: way.order):
+        costs = [case.costs(way) for case in cases]
         patterns = {row.pattern: row.metric for own in costs for row in own}
         for pattern, metric in patterns.items():
+            name = f"Million {way.words} {metric}s a second, for each core"
             rows = [next((row for row in own if row.pattern == pattern), None) for own in costs]
-            yield Line(
-                f"Million {title} {metric}s a second, for each core"
-                + f" ({pattern})" * (len(patterns) > 1),
-                [1e3 / row.figure if row else None for row in rows],
-                [_rate(row) if row else _ABSENT for row in rows],
-            )
+            yield _rates(f"{name} ({pattern})" if len(patterns) > 1 else name, rows)
         cells = [_span(*_cores(own, router)) if own else _ABSENT for own in costs]
-        yield Line(f"Cores needed if all traffic is {title}", [1] * len(cases), cells)
+        yield Line(f"Cores needed if all traffic is {way.words}", [1] * len(cases), cells)
+    for family in sorted({family for case in cases for family in case.families}):
+        name = f"Million new {captions.family(family)} flows a second, for each core"
+        yield _rates(name, [case.new_flows(family) for case in cases])
 
 
 def _summed(
@@ -122,29 +126,34 @@ def _recovery(cases: list[Case]) -> Line:
             line.cells[number] = f"over {line.cells[number]}"
         elif line.values[number] and rows[0].boots > 1:
             slowest = figures.amount(sum(row.over or max(row.values) for row in rows), "s")
-            over = "over " * any(row.over for row in rows)
+            over = "over " if any(row.over for row in rows) else ""
             line.cells[number] += f" ({over}{slowest} in the slowest boots)"
     return line
 
 
 def _verdict(base: Case, words: str, router: Router) -> str:
-    needs = {name: _cores(base.costs(name), router) for name in base.families if base.costs(name)}
-    counts = listed([f"{_span(*own)} for {captions.family(name)}" for name, own in needs.items()])
+    needs = {way: _cores(base.costs(way), router) for way in base.ways if base.costs(way)}
+    counts = listed([f"{_span(*own)} for {way.words}" for way, own in needs.items()])
     low, high = (max(ends) for ends in zip(*needs.values(), strict=True))
     start = f"{router.cores:,} cores are" if router.cores > 1 else "One core is"
     work = "Route lookups alone need" if base.first.scenario == LIVE else "Forwarding needs"
-    if low > router.cores:
+    if router_facts.lacks_firewall_parts(base.rows):
+        start = "A part of the firewall was left out, so the cores that it needs are not known"
+        work = "Without that part, forwarding needs"
+    elif low > router.cores:
         start += " not enough"
     elif high > router.cores:
         start += " enough only at the low end of the range"
     else:
         start += " enough for the work that was measured"
-    return f"{start}{f', with {words}' * bool(words)}. {work} {counts}."
+    if words:
+        start += f", with {words}"
+    return f"{start}. {work} {counts}."
 
 
 def _packet_clause(base: Case, case: Case) -> str:
     """Compare the harshest traffic's times over pairs of boots, and name the largest change."""
-    both = [(base.costs(name), case.costs(name)) for name in base.families]
+    both = [(base.costs(way), case.costs(way)) for way in base.ways]
     changes = [Change(a[-1], b[-1], a[-1].figure, b[-1].figure) for a, b in both if a and b]
     noise.judge(changes, 0, separate_runs=False)
     ends = [(change.low, change.high, change) for change in changes]
@@ -156,7 +165,7 @@ def _packet_clause(base: Case, case: Case) -> str:
         return f"the time of a packet changes by less than {math.ceil(100 * most)}%"
     return listed(
         [
-            f"an {captions.family(own.row.family)} packet takes {abs(own.change):.0%} "
+            f"an {Way.of(own.row).words} packet takes {abs(own.change):.0%} "
             f"{'more' if own.change > 0 else 'less'} time"
             for own in sure
         ]
@@ -169,15 +178,15 @@ def _comparison(number: int, cases: list[Case], words: str, memory: Line, recove
         clauses.append(f"the routes need {memory.cells[number]} in place of {memory.cells[0]}")
     if recovery.values[number]:
         then, now = (recovery.cells[n].partition(" (")[0] for n in (0, number))
-        clauses.append(
-            f"the kernel recovers in {now}" + f" in place of {then}" * bool(recovery.values[0])
-        )
+        before_it = f" in place of {then}" if recovery.values[0] else ""
+        clauses.append(f"the kernel recovers in {now}{before_it}")
     return f"With {words}, {', and '.join([*clauses, _packet_clause(cases[0], cases[number])])}."
 
 
 def page(dataset: Dataset, router: Router) -> Page | None:
     """Return the page for the first run, if packets were timed there, or lookups by `live`."""
-    if not (found := router_cases.of(dataset)):
+    found = router_cases.of(dataset)
+    if not found or "what_if" in found[0].facts:  # a what-if cannot stand for the router
         return None
     base = found[0]
     cases = [base, *(case for case in found if len(case.differences(base)) == 1)][:_MOST_CASES]
@@ -188,23 +197,25 @@ def page(dataset: Dataset, router: Router) -> Page | None:
     memory = _summed(on_all, cases, "bytes", lambda point: totals.on_cpus(point, router.cores))
     sizes, recovery = [case.sizes for case in cases], _recovery(cases)
     lines = [
-        *[Line("Routes", [1] * len(cases), sizes)] * (len(set(sizes)) > 1),
         *_of_packets(cases, router),
         _summed("Memory once loaded", cases, "bytes", _figure("memory")),
         memory,
         _summed("Time for the kernel to load it", cases, "s", _figure("insert")),
         recovery,
     ]
+    if len(set(sizes)) > 1:
+        lines.insert(0, Line("Routes", [1] * len(cases), sizes))
+    cores = f"{router.cores} cores" if router.cores > 1 else "1 core"
     question = (
-        f"{router.cores} core{'s' * (router.cores > 1)}, and {router.gigabits:g} Gbit/s of "
+        f"{cores}, and {router.gigabits:g} Gbit/s of "
         f"{router.packet_bytes}-byte packets, which is {router.packets / 1e6:,.2f} million a second"
     )
-    more = len(found) - len(cases)
     answer = [
         _verdict(base, as_it_is, router),
         *(_comparison(n, cases, words, memory, recovery) for n, words in enumerate(changes, 1)),
-        *[f"The graphs show {more} more case{'s' * (more > 1)}."] * bool(more),
     ]
+    if more := len(found) - len(cases):
+        answer.append(f"The graphs show {more} more {'cases' if more > 1 else 'case'}.")
     headings = [f"With {words}" if words else "As it is" for words in (as_it_is, *changes)]
     shown = [line for line in lines if any(line.values)]
     return Page(question, answer, headings, shown, list(assumptions.of(dataset, cases)))

@@ -94,10 +94,11 @@ def timed_shares(rows: Iterable[Row]) -> Iterator[str]:
         timed, drawn = least.timed_part or (1, 1)
         # Rounded down, so that nearly all never reads as all.
         percent = math.floor(1000 * timed / drawn) / 10 or float(f"{100 * timed / drawn:.1g}")
-        where = f" at the least, in {route_set(least)}" * (len(by(own, "timed_part")) > 1)
+        where = f" at the least, in {route_set(least)}" if len(by(own, "timed_part")) > 1 else ""
+        why = next((f" The rest {v.reason}." for _, v in least.readings if v.reason), "")
         yield printable(
             f"Only {percent:g}% of the destinations of {pattern} were timed{where}: "
-            f"{timed:,} of {drawn:,}."
+            f"{timed:,} of {drawn:,}.{why}"
         )
 
 
@@ -129,7 +130,7 @@ def cpu(manifest: Manifest) -> str:
     machine = manifest.machine
     notes = [
         f"{machine.core_type} cores" if machine.core_type else "",
-        "emulated" * machine.emulated,
+        "emulated" if machine.emulated else "",
     ]
     return machine.cpu + "".join(f" ({note})" for note in notes if note)
 
@@ -158,18 +159,14 @@ def engine(manifest: Manifest) -> str:
 
 def left_out(facts: RouterFacts) -> str:
     counts = "; ".join(f"{kind} ({count:,})" for kind, count in facts.left_out.items())
-    return (
-        f"The lab leaves out: {counts}."
-        if counts
-        else "The lab leaves nothing of the snapshot out."
-    )
+    return f"The lab leaves out: {counts}." if counts else "The lab is given the whole snapshot."
 
 
 def routers(manifest: Manifest) -> Iterator[str]:
     """Yield a paragraph on what each router of a run holds."""
     for name, facts in manifest.routers.items():
         links = " and ".join(f"{link} for {family(own)}" for own, link in facts.entrances.items())
-        rebuilt = [f"Packets come in by {links}.", left_out(facts)] * bool(facts.digest)
+        rebuilt = [f"Packets come in by {links}.", left_out(facts)] if facts.digest else []
         yield printable(
             " ".join([f"In {name if facts.digest else 'this router'},", *facts.holds, *rebuilt])
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kbench.report import captions, figures
+from kbench.report import captions, figures, router_facts
 from kbench.report.figures import listed
 from kbench.results import growth, metrics
 from kbench.results.rows import Row, by, grouped, pick
@@ -13,12 +13,14 @@ from kbench.workloads.table import INSERT
 
 def _where(row: Row, kernels: int, *but: str) -> str:
     words = [row.scenario, captions.family(row.family), row.table, *captions.settings(row, *but)]
-    return ", ".join(filter(None, words + [row.kernel] * (kernels > 1)))
+    if kernels > 1:
+        words.append(row.kernel)
+    return ", ".join(filter(None, words))
 
 
 def _caveat(row: Row) -> str:
     unsure = row.unit == metrics.SECONDS and not row.interval
-    return " These times have no interval: --repeat 3 gives them one." * unsure
+    return " These times have no interval: --repeat 3 gives them one." if unsure else ""
 
 
 def steep(rows: list[Row]) -> Iterator[str]:
@@ -30,7 +32,7 @@ def steep(rows: list[Row]) -> Iterator[str]:
         culprit = f" The dearest function is {max(own, key=own.__getitem__)}()." if own else ""
         yield (
             f"{operation.name} grows faster than linearly, with an exponent of "
-            f"{'at least ' * bool(last.over)}{curve.exponent:.1f}: {figures.cost(first)} for "
+            f"{'at least ' if last.over else ''}{curve.exponent:.1f}: {figures.cost(first)} for "
             f"{operation.of_size(growth.size(first))}, and {figures.cost(last)} for "
             f"{growth.size(last):,} ({_where(first, kernels, operation.sized_by)}).{culprit}"
         )
@@ -55,7 +57,7 @@ def _failovers(rows: list[Row], kernels: int) -> Iterator[str]:
         if row.unit == metrics.SECONDS and row.boots > 1 and not row.over:
             slowest = figures.amount(max(row.values), row.unit)
             notes.insert(0, f"{slowest} in the slowest of {row.boots} boots")
-        aside = f" ({'; '.join(notes)})" * bool(notes)
+        aside = f" ({'; '.join(notes)})" if notes else ""
         return f"{figures.cost(row)} when {captions.REPAIRS[str(row.params['repair'])]}{aside}"
 
     for own in _sets(rows, FAILOVER.name, "repair"):
@@ -112,4 +114,5 @@ def sentences(rows: list[Row]) -> list[str]:
     kernels = len(by(rows, "kernel"))
     operated = [*_failovers(rows, kernels), *_listeners(rows, kernels), *steep(rows)]
     operated += [*_scripts(rows, kernels), *_holds(rows, kernels)]
-    return [*captions.timed_shares(rows), *operated, *_tries(rows)]
+    of_routers = [*router_facts.directions(rows), *router_facts.not_loaded(rows)]
+    return [*of_routers, *captions.timed_shares(rows), *operated, *_tries(rows)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kbench.report import captions, totals
+from kbench.report import captions, router_facts, totals
 from kbench.report.datasets import Dataset
 from kbench.results.rows import POINT, Row, by, largest, pick
 
@@ -90,13 +90,13 @@ def _figures(point: list[Row], cpus: int) -> Iterator[Figure]:
 
 def cards(dataset: Dataset, cpus: int) -> Iterator[Card]:
     """Yield the opening cards, which are of the first run that the report was given."""
-    first = [row for row in dataset.rows if row.manifest is dataset.manifest]
+    first = router_facts.once([row for row in dataset.rows if row.manifest is dataset.manifest])
     for of_kernel in list(by(first, "kernel").values())[-_MOST_KERNELS:]:
         for family, rows in sorted(by(of_kernel, "family").items()):
             points = _main_points(rows)
-            rest = f"; one of {len(points)} cases, which the graphs show" * (
-                len(points) > _MOST_CASES
-            )
+            rest = ""
+            if len(points) > _MOST_CASES:
+                rest = f"; one of {len(points)} cases, which the graphs show"
             for point in points[:_MOST_CASES]:
                 yield Card(
                     f"{captions.family(family)}, {point[0].routes:,} routes",

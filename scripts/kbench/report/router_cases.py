@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from kbench.report import captions
+from kbench.report import captions, router_facts
 from kbench.report.datasets import Dataset
 from kbench.report.figures import listed
 from kbench.results import metrics
 from kbench.results.records import LIVE, NS, Params
 from kbench.results.rows import Row, by, grouped, largest, pick
+from kbench.workloads.flows import DIRECTION, IN, NEW_FLOWS
 
 _WHAT_IFS = {
     "objects": "next-hop objects",
@@ -17,9 +19,44 @@ _WHAT_IFS = {
 }
 
 
+class Way(NamedTuple):
+    """A family and a direction. Only a snapshot's flows have a direction."""
+
+    family: str
+    direction: str
+
+    @classmethod
+    def of(cls, row: Row) -> "Way":
+        return cls(row.family, router_facts.direction(row))
+
+    @property
+    def words(self) -> str:
+        family = captions.family(self.family)
+        return f"{self.direction}bound {family}" if self.direction else family
+
+    @property
+    def order(self) -> tuple[str, bool]:
+        return self.family, self.direction == IN
+
+
+def _in_lists_if_possible(rows: list[Row]) -> Row:
+    """Drivers hand packets over in lists."""
+    return max(rows, key=lambda row: row.function.endswith("_list"))
+
+
 @dataclass(frozen=True)
 class Case:
-    families: dict[str, list[Row]]
+    rows: list[Row]
+
+    @cached_property
+    def families(self) -> dict[str, list[Row]]:
+        """Return the rows of one point for each family."""
+        return by(router_facts.once(self.rows), "family")
+
+    @cached_property
+    def ways(self) -> dict[Way, list[Row]]:
+        found = grouped(self.rows, Way.of)
+        return {way: found[way] for way in sorted(found, key=lambda way: way.order)}
 
     @property
     def first(self) -> Row:
@@ -33,25 +70,26 @@ class Case:
     @cached_property
     def facts(self) -> dict[str, object]:
         row = self.first
-        return {"kernel": row.kernel, "scenario": row.scenario, "table": row.table, **row.params}
+        params = row.params.without(DIRECTION)
+        return {"kernel": row.kernel, "scenario": row.scenario, "table": row.table, **params}
 
-    def costs(self, family: str) -> list[Row]:
-        """Return the times of a packet, or in a live run of a lookup. The harshest traffic is last.
-
-        Packets in lists are preferred, since drivers hand them over so.
-        """
-        rows = self.families.get(family, [])
+    def costs(self, way: Way) -> list[Row]:
+        """Return the times of a packet, or in a live run of a lookup. The harshest is last."""
         metric = metrics.LOOKUP if self.first.scenario == LIVE else metrics.PACKET
-        patterns = by(pick(rows, metric=metric, unit=NS), "pattern")
-        best = {
-            p: max(own, key=lambda r: r.function.endswith("_list")) for p, own in patterns.items()
-        }
+        patterns = by(pick(self.ways.get(way, []), metric=metric, unit=NS), "pattern")
+        best = {p: _in_lists_if_possible(own) for p, own in patterns.items() if p != NEW_FLOWS}
         kind = [p for p in best if p.startswith("trace:")] or [p for p in best if p == "zipf"]
-        return [best[p] for p in kind[:1] + ["random"] * ("random" in best) or list(best)[:1]]
+        chosen = [*kind[:1], "random"] if "random" in best else kind[:1]
+        return [best[p] for p in chosen or list(best)[:1]]
+
+    def new_flows(self, family: str) -> Row | None:
+        """Return the time of a flow's first packet."""
+        rows = pick(self.rows, family=family, metric=metrics.PACKET, unit=NS, pattern=NEW_FLOWS)
+        return rows[0] if rows else None
 
     @property
     def all_costs(self) -> list[Row]:
-        return [row for family in self.families for row in self.costs(family)]
+        return [row for way in self.ways for row in self.costs(way)]
 
     def differences(self, base: "Case") -> list[str]:
         return [
@@ -77,8 +115,9 @@ def of(dataset: Dataset) -> list[Case]:
     biggest = {row.point_key for row in largest(rows)}
 
     def case(row: Row) -> tuple[str, str, str, Params]:
-        return row.kernel, row.scenario, row.table, Params() if row.scenario == LIVE else row.params
+        params = Params() if row.scenario == LIVE else row.params.without(DIRECTION)
+        return row.kernel, row.scenario, row.table, params
 
     found = grouped((row for row in rows if row.point_key in biggest), case).values()
-    cases = [own for each in found if (own := Case(by(each, "family"))).all_costs]
+    cases = [own for each in found if (own := Case(each)).all_costs]
     return sorted(cases, key=lambda own: "what_if" in own.facts)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from kbench.report import captions
+from kbench.report import captions, router_facts
 from kbench.results.rows import POINT, Row, by, grouped, largest, pick
+from kbench.workloads.flows import DIRECTION
 
 _TWO_CACHES = re.compile(r"memory_after_lookups_(fib6_nodes?|ip6_dst_cache)")
 
@@ -23,8 +24,8 @@ def on_cpus(point: list[Row], cpus: int) -> float | None:
 
 def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
     """Yield the total memory of both families, for each case of a user's own scenario."""
-    own = [row for row in rows if row.is_users]
-    routers = grouped(own, lambda r: (r.kernel, r.scenario, r.table, r.params))
+    own = router_facts.once([row for row in rows if row.is_users])
+    routers = grouped(own, lambda r: (r.kernel, r.scenario, r.table, r.params.without(DIRECTION)))
     for (kernel, scenario, table, params), of_router in routers.items():
         points = by(largest(of_router), "family")
         memory = {name: r.figure for name, p in points.items() for r in pick(p, metric="memory")}
@@ -33,12 +34,12 @@ def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
         vrfs = " and the VRFs" if of_router[0].params.get("vrfs") else ""
         shares = ", ".join(
             f"{captions.mib(size)} for {points[name][0].routes:,} {captions.family(name)} "
-            f"routes{vrfs}"
+            f"{'route' if points[name][0].routes == 1 else 'routes'}{vrfs}"
             for name, size in memory.items()
         )
         projected = [on_cpus(point, cpus) for point in points.values()]
         later = f", and up to {captions.mib(sum(filter(None, projected)))} on {cpus} CPUs"
-        which = [table, *[str(params), kernel] * (len(routers) > 1)]
+        which = [table, str(params), kernel] if len(routers) > 1 else [table]
         yield (
             f"Total memory of {scenario} ({', '.join(filter(None, which))}): "
             f"{captions.mib(sum(memory.values()))} ({shares}){later if all(projected) else ''}."

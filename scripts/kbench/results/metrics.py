@@ -197,6 +197,11 @@ TABLE = [
            heading="wrong"),
     Metric("other_answers", COUNT, "Of a snapshot's sample of destinations, those for which the "
            "lab found another route than the router did.", heading="other answers"),
+    Metric("tracked_flows", COUNT, "The flows that conntrack held in a snapshot's lab.",
+           heading="flows"),
+    Metric("exit_links", COUNT, "The links by which a snapshot's packets left."),
+    Metric("firewall_left_out", COUNT, "The statements of a snapshot's firewall that the lab "
+           "could not load.", heading="not loaded"),
     Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
     Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
            heading="overlooked"),

@@ -132,7 +132,8 @@ class Value(Struct, frozen=True, omit_defaults=True):
     destinations: int | None = None  # that the pattern drew
     measured: int | None = None  # how many of them the figure is of
     tables: dict[str, int] | None = None  # in a live run, how many of those each table answered
-    reason: str = ""  # why it is unavailable, or what was wrong
+    links: dict[str, int] | None = None  # how many of a router's packets left by each
+    reason: str = ""  # why it is unavailable or of only a part, or what was wrong
     over: Number | None = None  # the limit that an operation passed, which left it with no value
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
     slack: int | None = None  # the part of it that lies in pages which are filled by chance

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kbench import ui
 from kbench.errors import InputError, unknown
@@ -26,11 +27,15 @@ _SPECIAL = {
     "ipv6": [("::", 127), ("fe80::", 10)],
 }
 
+# Why a destination is not timed. Each follows "The rest".
+SPECIAL = "are multicast, loopback or link-local"
+NO_ROUTE, ROUTED = "have no route that forwards them", "have a route"
+
 _Rng = np.random.Generator
 _Draw = Callable[[RouteSet, _Rng], Bytes]
 
 
-def _inside(routes: RouteSet, rng: _Rng) -> Bytes:
+def inside(routes: RouteSet, rng: _Rng) -> Bytes:
     """Return a random address in each route."""
     noise: Bytes = rng.integers(0, 256, routes.addresses.shape, np.uint8)
     return routes.addresses | (noise & ~routes.masks)
@@ -47,18 +52,18 @@ def _evenly(routes: RouteSet, rng: _Rng) -> Indices:
 
 
 def _random(routes: RouteSet, rng: _Rng) -> Bytes:
-    return _inside(routes[_evenly(routes, rng)], rng)
+    return inside(routes[_evenly(routes, rng)], rng)
 
 
 def _zipf(routes: RouteSet, rng: _Rng) -> Bytes:
     weights = 1 / (1 + rng.permutation(len(routes)))
-    return _inside(routes[rng.choice(len(routes), _length(routes), p=weights / weights.sum())], rng)
+    return inside(routes[rng.choice(len(routes), _length(routes), p=weights / weights.sum())], rng)
 
 
 def _repeat(routes: RouteSet, rng: _Rng) -> Bytes:
     """Many addresses take turns, or the figure would be that of one route's depth."""
     chosen = routes[rng.integers(len(routes), size=_REPEATED_ADDRESSES)]
-    return _inside(chosen, rng).repeat(_REPEATS, axis=0)
+    return inside(chosen, rng).repeat(_REPEATS, axis=0)
 
 
 def _scan(routes: RouteSet, rng: _Rng, bounds: Sequence[str] = (), owner: str = "") -> Bytes:
@@ -81,7 +86,7 @@ def _scan(routes: RouteSet, rng: _Rng, bounds: Sequence[str] = (), owner: str = 
     outermost = routes[chosen]
     weights = np.exp2(-outermost.lengths.astype(float))
     picks = rng.choice(len(outermost), _SCAN_COUNT[routes.family.name], p=weights / weights.sum())
-    found = _inside(outermost[picks], rng)
+    found = inside(outermost[picks], rng)
     return found[np.argsort(addresses.keys(found))]
 
 
@@ -90,7 +95,7 @@ def _miss(routes: RouteSet, rng: _Rng) -> Bytes:
     near = routes[rng.integers(len(routes), size=2 * _length(routes))]
     shared = (rng.random(len(near)) * near.lengths).astype(np.uint8)
     stems = RouteSet(routes.family, near.addresses & routes.family.masks[shared], shared)
-    found = _inside(stems, rng)
+    found = inside(stems, rng)
     misses = found[np.flatnonzero(lpm.match(routes, found) == lpm.MISS)]
     # With only a few, all that were tried are returned, so that the pattern gets no figure.
     return misses if len(misses) >= _LEAST_DISTINCT else found
@@ -101,13 +106,18 @@ def unicast(family: Family, found: Bytes) -> Bytes:
     return found[found[:, 0] != 0xFF] if family is IPV6 else found
 
 
-def forwardable(family: Family, found: Bytes) -> Bytes:
-    """Drop the addresses that the stack answers for itself, whatever a table says."""
-    starts, lengths = zip(*_SPECIAL[family.name], strict=True)
-    special = RouteSet(
+def outside(family: Family, found: Bytes, prefixes: list[tuple[str, int]]) -> NDArray[np.bool_]:
+    """Return which addresses lie in none of the prefixes."""
+    starts, lengths = zip(*prefixes, strict=True)
+    routes = RouteSet(
         family, np.array(list(map(family.parse, starts))), np.array(lengths, np.uint8)
     )
-    return found[np.flatnonzero(lpm.match(special, found) == lpm.MISS)]
+    return np.equal(lpm.match(routes, found), lpm.MISS)
+
+
+def forwardable(family: Family, found: Bytes) -> Bytes:
+    """Drop the addresses that the stack answers for itself, whatever a table says."""
+    return found[outside(family, found, _SPECIAL[family.name])]
 
 
 def too_few(timed: Bytes, drawn: int) -> str:
@@ -130,7 +140,7 @@ def too_few(timed: Bytes, drawn: int) -> str:
 def cover(routes: RouteSet, seed: int) -> Bytes:
     """Draw an address in every route, in an order that warms the caches for no pattern."""
     rng = generator(seed, "cover")
-    return unicast(routes.family, _inside(routes[rng.permutation(len(routes))], rng))
+    return unicast(routes.family, inside(routes[rng.permutation(len(routes))], rng))
 
 
 @dataclass(frozen=True)
@@ -146,6 +156,14 @@ class Pattern:
     def is_even(self) -> bool:
         """Whether it visits every route equally often, in no order."""
         return self.draw is _random
+
+    @property
+    def is_trace(self) -> bool:
+        return bool(self.digest)
+
+    @property
+    def times_misses(self) -> bool:
+        return "time_misses" in self.settings
 
     def drawn(self, routes: RouteSet, seed: int) -> Bytes:
         return self.draw(routes, generator(seed, self.stream))

@@ -51,13 +51,15 @@ class Job:
             has_module=engine.has_module,
             link_kind=engine.link_kind,
         )
+        sysctls = {name: value for w in self._workloads for name, value in w.sysctls().items()}
+        own = {key: value for key, value in point.case.items() if key.startswith(SYSCTL)}
         file: JobFile = {
             "family": point.family.name,
             "cpus": point.cpus,
             "needs": [name for w in self._workloads for name, needed in w.needs.items() if needed],
             "links": [message.hex() for w in self._workloads for message in w.links(inputs)],
             "neighbours": [message.hex() for w in self._workloads for message in w.neighbours()],
-            "sysctls": {k: str(value) for k, value in point.case.items() if k.startswith(SYSCTL)},
+            "sysctls": {name: str(value) for name, value in (sysctls | own).items()},
             "timed": engine.timed,
             "module": engine.has_module,
             "shared": engine.shared,

@@ -23,7 +23,7 @@ from kbench.run.deadline import Deadline, Overdue, Paused
 from kbench.run.interleave import Slot
 from kbench.run.job import Job
 from kbench.run.watchdog import Watchdog
-from kbench.workloads.lookups import OTHER_WAY_IN
+from kbench.workloads.flows import OTHER_WAY_IN
 from kbench.workloads.registry import OPERATIONS
 
 

@@ -64,7 +64,7 @@ def _routes_refusal(point: Point, seed: int) -> InputError | None:
     """Refuse a point whose routes cannot be generated, or cannot be looked up."""
     if name := point.scenario.generator:
         GENERATORS[name].require_room(point.size, point.density or 1)
-    if not point.table:
+    if not point.table or point.router:
         return None
     routes = point.routes(seed)
     # A few nearly always settle it.

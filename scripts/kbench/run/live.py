@@ -74,7 +74,7 @@ def _entrances(request: Request) -> dict[Family, Link]:
     usable = [links[request.iif]] if request.iif else [k for k in links.values() if k.receives]
     if request.vrf and not (usable := [link for link in usable if link.vrf == request.vrf]):
         cause = (
-            f"{request.iif or 'no link'} is {'not ' * bool(request.iif)}in a VRF {request.vrf!r}"
+            f"{request.iif or 'no link'} is {'not ' if request.iif else ''}in a VRF {request.vrf!r}"
         )
         raise InputError(cause, "`ip link show vrf NAME` lists a VRF's links.")
     found = {family: _entrance(family, usable) for family in FAMILIES.values()}
@@ -147,13 +147,13 @@ class _Router:
         self._pace()
         (scenario,) = catalogue.named(f"{self.family.name}-full")
         drawn = pattern.within(scenario.scan_range).destinations(routes, self._seed)
-        wants_routes = "time_misses" not in pattern.settings
+        wants_routes = not pattern.times_misses
         if not len(drawn) and not wants_routes:
             return [self.unavailable(pattern, "every address has a route")]
         timed = patterns.forwardable(self.family, drawn)
         tables, kinds = self._follow(timed)
-        kept = kinds == (Kind.FORWARDS if wants_routes else Kind.REJECTS)
-        kept &= tables != rule_lookup.UNKNOWN
+        as_wanted = kinds == (Kind.FORWARDS if wants_routes else Kind.REJECTS)
+        kept = as_wanted & (tables != rule_lookup.UNKNOWN)
         whole = 0 if pattern.shuffled else -(-len(timed) // bpf_lookup.MODULES_BATCH)
         settings: Settings = {"iif": self.iif, "count": max(_SAMPLES, whole), **pattern.settings}
         settings |= self._direct
@@ -171,7 +171,14 @@ class _Router:
             except bpf_lookup.NothingToTime as error:
                 return [self.unavailable(pattern, str(error), **counts)]
         answered = {inventory.table_name(n): int(np.sum(tables[kept] == n)) for n in self.answering}
-        return [replace(median, tables=dict(+Counter(answered)) or None, **counts), *others]
+        causes = {
+            patterns.SPECIAL: len(drawn) > len(timed),
+            patterns.NO_ROUTE if wants_routes else patterns.ROUTED: bool(np.any(~as_wanted)),
+            "get no answer of the helper that the rules explain": bool(np.any(as_wanted & ~kept)),
+        }
+        reason = ", or ".join(cause for cause, holds in causes.items() if holds)
+        tables_used = dict(+Counter(answered)) or None
+        return [replace(median, tables=tables_used, reason=reason, **counts), *others]
 
     def lookup(self, pattern: Pattern) -> Lookup:
         (function,) = (f for f in bpf.FUNCTIONS if f.family == self.family.name)
@@ -227,7 +234,7 @@ class _Measurement:
             load.stop()
             values += [router.unavailable(left, "the time limit came first") for left in waiting]
             tables = "+".join(map(inventory.table_name, router.answering))
-            direct = " direct=yes" * bool(self._request.table)
+            direct = " direct=yes" if self._request.table else ""
             record = Record(
                 scenario=LIVE,
                 family=router.family.name,

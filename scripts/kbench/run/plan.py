@@ -10,8 +10,9 @@ from typing import Any
 
 from kbench import ui
 from kbench.engines.base import ONE_CPU, Parallelism
-from kbench.errors import InputError
-from kbench.host import paths
+from kbench.errors import InputError, LabError
+from kbench.host import packages, paths
+from kbench.network import inventory
 from kbench.results.records import SYNTHETIC, Params, RouterFacts
 from kbench.results.summary import MIN_BOOTS
 from kbench.routes import patterns
@@ -28,12 +29,18 @@ from kbench.scenarios.script_files import ScriptFiles
 from kbench.scenarios.sizes import ALL, SUITE, parse_density, parse_share, parse_size
 from kbench.workloads import functions, registry
 from kbench.workloads.base import SCRIPT, SETUP, Parameters
+from kbench.workloads.flows import DIRECTION, IN, OUT
 from kbench.workloads.lookups import Lookups
+from kbench.workloads.packets import PACKET
 from kbench.workloads.router import WHAT_IF
 
 # For each family of a counted run. A fault in 1 of 100,000 lookups passes once in 22,000 runs.
 _CHECKED_LOOKUPS = 1_000_000
 _EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
+_NO_TRAFFIC = (
+    "It needs a link that forwards and has hosts behind it, and a route from there to a gateway "
+    "or a tunnel on another link. If packets turn back on one link, name that as iif."
+)
 
 
 @dataclass(frozen=True)
@@ -74,9 +81,7 @@ class Plan:
     @property
     def config(self) -> tuple[str, ...]:
         """Return the kernel's options that the scenarios need."""
-        saved = {point.router.snapshot for point in self.points if point.router}
-        needs = [*(point.scenario.config for point in self.points), *(own.config for own in saved)]
-        return tuple(sorted({option for options in needs for option in options}))
+        return tuple(sorted({option for point in self.points for option in point.scenario.config}))
 
     @property
     def patterns(self) -> dict[str, Pattern]:
@@ -135,7 +140,7 @@ class _Planner:
                 raise InputError("a snapshot brings its own routes", "Drop --routes.")
             if not (saved := self.routers.saved(of)):
                 cause = f"the router forwards no {of.family.title}"
-                self._leave_out(cause, "It needs routes with gateways, and a link that forwards.")
+                self._leave_out(cause, _NO_TRAFFIC)
             return [routers.table(saved)] if saved else []
         if of.generator or not (of.routes or self._options.routes):
             return [None]
@@ -168,7 +173,9 @@ class _Planner:
         if table and whole > MAX_ROUTES:
             ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
         if SUITE in of.sizes:  # its sizes go as far as the table does
-            suites = [*self.suite.sizes, *[ALL] * (self.suite.whole and not of.generator)]
+            suites = list(self.suite.sizes)
+            if self.suite.whole and not of.generator:
+                suites.append(ALL)
             if not self._timed and of.name in self.suite.counted:
                 suites.append(self.suite.counted[of.name])
             most = self.suite.largest.get(of.name, MAX_ROUTES)
@@ -202,6 +209,16 @@ class _Planner:
             self._leave_out(obstacle.cause, obstacle.remedy)
         return [function for function in asked if not function.obstacle(case)]
 
+    def _directed(self, of: Scenario, case: Params) -> list[functions.Function]:
+        """Return the case's functions. Only whole packets get replies."""
+        asked = self._functions(of, case)
+        if case.get(DIRECTION) != IN:
+            return asked
+        packets = [function for function in asked if function.level == PACKET]
+        if asked and not packets and Params(case, direction=OUT) not in of.cases:
+            self._leave_out(f"the direction {IN} is of whole packets", "Use --function packet.")
+        return packets
+
     def _cases(self, of: Scenario) -> Iterator[tuple[Params, int]]:
         """Yield each case that the engine can run, with the CPUs that it needs."""
         cpus, in_turn = self._parallelism.cpus, self._parallelism.readers_in_turn
@@ -230,7 +247,7 @@ class _Planner:
                 if needed <= cpus or (needed <= in_turn and only_reads):
                     yield case, needed
                 else:
-                    cause = f"what needs more than {cpus} real parallel CPU{'s' * (cpus > 1)}"
+                    cause = f"what needs more than {inventory.counted(cpus, 'real parallel CPU')}"
                     self._leave_out(f"{cause}: {self._parallelism.limit}", self._parallelism.remedy)
 
     def _points_of(self, of: Scenario) -> Iterator[Point]:
@@ -242,7 +259,7 @@ class _Planner:
         shared |= {"most_destinations": self.suite.destinations, "time_limit": of.time_limit}
         shared |= {"is_of_snapshot": bool(of.snapshot)}
         files, seed = ScriptFiles(of), self._options.seed
-        usable = [(case, asked) for case in cases if (asked := self._functions(of, case))]
+        usable = [(case, asked) for case in cases if (asked := self._directed(of, case))]
         for table in self._tables(of) if usable else ():
             sizes = self._sizes(of, table)
             whole = len(table.routes[of.family.name]) if table else 0
@@ -288,8 +305,17 @@ class _Planner:
         for gap in self._gaps.values():
             if not points and (self._options.scenarios or file):
                 raise InputError(f"{name} cannot be measured: {gap.cause}", gap.remedy)
-            ui.say(f"Leaving out {'part of ' * bool(points)}{name}: {gap.cause}. {gap.remedy}")
+            what = f"part of {name}" if points else name
+            ui.say(f"Leaving out {what}: {gap.cause}. {gap.remedy}")
         return points
+
+
+def _require_programs(points: list[Point]) -> None:
+    """A lab loads a firewall with this machine's programs."""
+    parts = (part for point in points if point.router for part in point.router.firewall.parts)
+    if needs := packages.missing({part.tool.package for part in parts}):
+        names = ", ".join(need.probe for need in needs)
+        raise LabError(f"the snapshot's firewall needs {names}", packages.remedy(needs))
 
 
 def merged(first: Plan, second: Plan) -> Plan:
@@ -330,6 +356,7 @@ def plan(
     points = [point for halves in chosen.values() for point in planner.points([*halves.values()])]
     if not points:
         raise InputError("nothing is left to measure", "See what was left out, above.")
+    _require_programs(points)
     points = with_extra_lookups(points)
     tables = {id(point.table): point.table for point in points if point.table and not point.router}
     suite, facts = planner.suite, planner.routers.facts()

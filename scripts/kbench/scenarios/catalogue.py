@@ -22,6 +22,7 @@ from kbench.scenarios.sizes import ALL, SUITE
 from kbench.snapshots import bounds
 from kbench.snapshots.files import SCENARIO
 from kbench.workloads.base import SCRIPT, SETUP
+from kbench.workloads.flows import BOTH, DIRECTION, DIRECTIONS
 from kbench.workloads.functions import LOOKUP
 from kbench.workloads.keys import is_variable
 from kbench.workloads.packets import SINGLY
@@ -205,6 +206,22 @@ def _with_what_ifs(fields: Definition, given: Given) -> Definition:
     return fields | {"cases": list(dict.fromkeys(plain + (typed or cases)))}
 
 
+def _with_directions(fields: Definition) -> Definition:
+    """Give each case of a snapshot one direction. One that names none is measured in both."""
+    cases: list[Params] = fields["cases"]
+    if "snapshot" not in fields:
+        if any(DIRECTION in case for case in cases):
+            raise InputError("only a snapshot has directions", f"Drop {DIRECTION}, or name one.")
+        return fields
+    directed = (
+        Params(case, direction=direction)
+        for case in cases
+        for direction in DIRECTIONS
+        if case.get(DIRECTION, BOTH) in (direction, BOTH)
+    )
+    return fields | {"cases": list(dict.fromkeys(directed))}
+
+
 def _require_no_code(definition: Definition, given: Given) -> None:
     """Refuse a snapshot's scenario that would choose what runs. BASH_ENV, for one, would."""
     cases = [*definition["cases"], *definition.get("brief", definition)["cases"]]
@@ -234,7 +251,7 @@ def _halves(
         with definitions.located(str(file)):
             _require_no_code(definition, given)
     fields = _with_scripts(definition.get("brief", definition) if brief else definition, given)
-    fields = _with_what_ifs(fields, given)
+    fields = _with_directions(_with_what_ifs(fields, given))
     fields.pop("brief", None)
     maker = GENERATORS.get(fields.get("generator", ""))
     families = fields.pop("family", [maker.family.name] if maker else FAMILIES)
@@ -252,6 +269,8 @@ def named(word: str, brief: bool = False, given: Given = _NOTHING) -> list[Scena
     is_folder = word.lower() not in built_in() and Path(word).is_dir()
     if is_folder or word.lower().endswith(".toml"):
         file = Path(word, SCENARIO) if is_folder else Path(word)
+        if is_folder:
+            bounds.require_readable(Path(word))
         if home := Path(word) if is_folder else bounds.folder_around(file):
             bounds.inside(home, file)
         stem = file.parent.resolve().name if file.name == SCENARIO else file.stem

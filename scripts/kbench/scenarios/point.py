@@ -46,8 +46,8 @@ class Point(Parameters):
         for key, script in self.scripts.items():
             if self.scenario.file or not script.path.is_relative_to(paths.ROUTES):
                 return f"the script {self.case[key]}"
-        if self.router and self.router.ruleset:
-            return f"the ruleset of {self.router.snapshot.name}"
+        if self.router and self.router.firewall:
+            return f"the firewall of {self.router.snapshot.name}"
         return ""
 
     def routes(self, seed: int) -> RouteSet:

@@ -36,7 +36,7 @@ class Routers:
             raise InputError("a snapshot's scenario has one iif", "Write a scenario for each.")
         lost = {str(case.get(WHAT_IF, "")).removeprefix(LOSE) for case in of.cases}
         found = router.of(self._read(of.beside(of.snapshot)), of.family, entrances.pop(), lost=lost)
-        if not (found and len(found.prefixes)):
+        if not found:
             return None
         self._saved.setdefault(of.name, {})[of.family.name] = found
         return found
@@ -55,7 +55,7 @@ class Routers:
                 release=saved.about.get("kernel", ""),
                 cpu=saved.about.get("cpu", ""),
                 holds=list(map(_holds, families.values())),
-                has_firewall=bool(saved.ruleset),
+                has_firewall=bool(saved.firewall),
                 entrances={family: own.entrance.name for family, own in families.items()},
                 left_out=saved.left_out,
             )

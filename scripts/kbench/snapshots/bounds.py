@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 from kbench.errors import InputError
@@ -42,6 +43,14 @@ def inside(folder: Path, path: Path) -> Path:
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise InputError(f"{path} is not a plain file", "Copy the snapshot again.")
     return path
+
+
+def require_readable(folder: Path) -> None:
+    """A snapshot is made for its owner's eyes alone."""
+    for path in (folder, *(folder / name for name in _IN_EVERY_SNAPSHOT)):
+        if os.path.exists(path) and not os.access(path, os.R_OK):  # noqa: PTH110 (pathlib's raises)
+            remedy = f"Make it yours: sudo chown -R $USER {shlex.quote(str(folder))}"
+            raise InputError(f"only its owner may read the snapshot {folder}", remedy)
 
 
 def require_no_include(file: Path, ruleset: str) -> None:

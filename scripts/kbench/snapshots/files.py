@@ -15,6 +15,7 @@ END = "# end"
 
 _Item = TypeVar("_Item")
 _MOST_BYTES = 4 << 30
+_BEFORE_NAMES = ("dev", "iif", "oif")
 _AGAIN = "Copy it again, or take a new snapshot."
 
 
@@ -22,12 +23,22 @@ class LeftOut(Exception):
     """The line is sound, but a lab cannot have it. The message names its kind, in the plural."""
 
 
+class Absent(ValueError):
+    """The line names a link or a next hop that the snapshot does not have."""
+
+
 class Words:
     """The words of a line, as iproute2 prints them. Any fault in them is a ValueError."""
 
     def __init__(self, line: str) -> None:
-        # With -oneline, a backslash and white space stand for a line break.
-        self._words = re.sub(r"\\\s", " ", line).split()[::-1]
+        self._words: list[str] = []
+        is_name = False
+        for word in line.split():
+            # With -oneline, a backslash stands for a line break. But a link's name may end in one.
+            if kept := word if is_name else word.removesuffix("\\"):
+                self._words.append(kept)
+            is_name = not is_name and word.lower() in _BEFORE_NAMES
+        self._words.reverse()
 
     def __bool__(self) -> bool:
         return bool(self._words)
@@ -85,14 +96,21 @@ def lines(file: Path, whole: bool = True) -> Iterator[tuple[int, str]]:
     if file.stat().st_size > _MOST_BYTES:
         raise InputError(f"{file} is over 4 GiB, which is the limit", "Give a part of it.")
     count, has_ended = 0, not whole
-    with file.open(encoding="utf-8-sig", errors="surrogateescape") as text:
-        for count, line in enumerate(text, 1):
+    with file.open(encoding="utf-8-sig", errors="surrogateescape") as opened:
+        for count, line in enumerate(opened, 1):
             if (bare := line.strip()).startswith("#"):
                 has_ended = has_ended or bare.lower() == END
             elif bare and (has_ended or line.endswith("\n")):
                 yield count, bare
     if not has_ended:
         raise InputError(f"{file}:{count}: the file is cut, since it has no line {END!r}", _AGAIN)
+
+
+def text(file: Path) -> str:
+    """Return a file that is whole, with its comments. It is empty if it has nothing else."""
+    if not sum(1 for _ in lines(file)):
+        return ""
+    return file.read_text("utf-8-sig", "surrogateescape")
 
 
 def refusal(file: Path, line: int, cause: object) -> InputError:

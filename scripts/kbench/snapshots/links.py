@@ -1,26 +1,25 @@
 """A router's links, with their addresses and neighbours. Each keeps its name and its index."""
 
 import re
-import struct
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from kbench.network.netlink import REPLACE, REQUEST
 from kbench.snapshots import files
-from kbench.snapshots.files import LeftOut, Words
-from kbench.snapshots.wire import NESTED, attribute, message, u16, u32
+from kbench.snapshots.files import Absent, LeftOut, Words
 
 LOOPBACK = 1
 SCOPES = {"global": 0, "site": 200, "link": 253, "host": 254}
 
-_LINK = re.compile(r"(\d+): (\S+?)(?:@([^\s@]+))?: <([^>]*)>.*? mtu (\d+)([^\\]*)(.*)")
-_KIND = re.compile(r"\\ +(?!link/|alias |altname |vf |\w+_slave\b)([a-z]\w*)([^\\]*)")
+_LINK = re.compile(
+    r"(\d+): (\S+?)(?:@([^\s@]+))?: <([^>]*)>.*? mtu (\d+)(.*?)(?:\\ +link/(\S+) *([\w:]*)(.*))?"
+)
+_KIND = re.compile(r"\\ +(?!link/|prog/|alias |altname |vf |\w+_slave\b)([a-z]\w*)([^\\]*)")
 # A lab's own link does for these. Any other kind adds work that a stand-in does not do.
-_PLAIN = ("", "veth", "dummy", "kbench", "vlan", "vrf")
-_NEW_LINK, _NEW_ADDRESS, _NEW_NEIGHBOUR = 16, 20, 28
-_NAME, _MTU, _PARENT, _MASTER, _INFO, _AF_SPEC, _GROUP, _CARRIER = 3, 4, 5, 10, 18, 26, 27, 33
-_NO_LINK_LOCAL = attribute(_AF_SPEC, attribute(10, attribute(8, b"\1")))
-_NO_DAD, _NO_PREFIX_ROUTE, _PERMANENT, _ROUTER = 0x2, 0x200, 0x80, 0x80
+_PLAIN = ("", "veth", "dummy", "kbench", "vrf")
+# With -Numeric, iproute2 gives a type or a protocol as its number.
+_WITH_LINK_HEADER = (None, "ether", "[1]", "infiniband", "[32]", "loopback", "[772]")
+_PPP, _SERVICE_TAG = ("ppp", "[512]"), r"protocol (802\.1ad|\[34984\])"
 
 
 @dataclass(frozen=True)
@@ -35,15 +34,17 @@ class Link:
     master: str
     parent: str  # of a VLAN, if that is in the same namespace
     number: int  # a VLAN's id, or a VRF's table
-    is_double_tagged: bool
+    mac: bytes  # empty unless it has an Ethernet address
+    is_point_to_point: bool  # it has no link header
+    is_ppp: bool
+    has_service_tag: bool  # a VLAN of 802.1ad
+    filters_vlans: bool  # a bridge
     has_xdp: bool
+    qdisc: str
 
     @property
-    def loss(self) -> str:
-        """Return what the lab's link lacks, in the words of the list of what was left out."""
-        if self.kind not in _PLAIN or (self.kind == "vlan" and not self.parent):
-            return f"links of type {self.kind}, for which plain links stand in"
-        return "XDP programs" * self.has_xdp
+    def is_live(self) -> bool:
+        return self.is_up and self.has_carrier
 
 
 @dataclass(frozen=True)
@@ -63,17 +64,28 @@ class Neighbour:
     mac: bytes
 
 
+def _mac(word: str) -> bytes:
+    """Return an Ethernet address that one machine could have, or nothing."""
+    if not re.fullmatch(r"([0-9a-f]{2}:){5}[0-9a-f]{2}", word, re.IGNORECASE):
+        return b""
+    mac = bytes.fromhex(word.replace(":", ""))
+    return mac if any(mac) and not mac[0] & 1 else b""
+
+
 def link(line: str) -> Link:
     if not (found := _LINK.fullmatch(line)):
         raise ValueError("it is not a line of `ip -details link`")
-    index, name, parent, flags, mtu, head, rest = found.groups()
+    index, name, parent, flags, mtu, head, link_type, mac, rest = found.groups()
     files.name_bytes(name)
-    details = _KIND.search(rest.partition("\\    alias ")[0])
+    rest = (rest or "").partition("\\    alias ")[0]
+    details = _KIND.search(rest)
     kind, own = details.groups() if details else ("", "")
     numbered = re.search(r" (?:id|table) (\d+)", own) if kind in ("vlan", "vrf") else None
     if kind in ("vlan", "vrf") and not numbered:
         raise ValueError(f"its {kind} has no number")
-    master, group = (re.search(rf" {word} (\S+)", head) for word in ("master", "group"))
+    qdisc, master, group = (
+        re.search(rf" {word} (\S+)", head) for word in ("qdisc", "master", "group")
+    )
     return Link(
         index=files.number(index, bits=31),
         name=name,
@@ -85,17 +97,29 @@ def link(line: str) -> Link:
         master=master[1] if master else "",
         parent=parent or "" if kind == "vlan" and "link-netns" not in rest else "",
         number=files.number(numbered[1], bits=12 if kind == "vlan" else 32) if numbered else 0,
-        is_double_tagged="802.1ad" in own,
-        has_xdp=" xdp" in line.partition(" qdisc")[0].partition(">")[2],
+        mac=_mac(mac or ""),
+        is_point_to_point=link_type not in _WITH_LINK_HEADER,
+        is_ppp=link_type in _PPP,
+        has_service_tag=kind == "vlan" and bool(re.search(_SERVICE_TAG, own)),
+        filters_vlans=" vlan_filtering 1" in own,
+        has_xdp=" xdp" in head.partition(" qdisc")[0],
+        qdisc=qdisc[1] if qdisc else "",
     )
 
 
 class Links(dict[str, Link]):
     """By their names."""
 
+    def __init__(self, found: Iterable[Link] = ()) -> None:
+        super().__init__((each.name, each) for each in found)
+        self.by_index = {each.index: each for each in self.values()}
+        self._members: dict[str, list[Link]] = defaultdict(list)
+        for index in sorted(self.by_index):
+            self._members[self.by_index[index].master].append(self.by_index[index])
+
     def named(self, name: str) -> Link:
         if name not in self:
-            raise ValueError(f"the snapshot has no link {name[:50]!r}")
+            raise Absent(f"the snapshot has no link {name[:50]!r}")
         return self[name]
 
     def table_of(self, member: Link) -> int:
@@ -103,10 +127,41 @@ class Links(dict[str, Link]):
         master = self.get(member.master)
         return master.number if master and master.kind == "vrf" else 0
 
+    def ports(self, bridge: Link) -> list[Link]:
+        """Return the ports of a bridge, in order. One that can pass no frame is built with none."""
+        found = self._members[bridge.name] if bridge.kind == "bridge" and bridge.is_live else []
+        return found if any(port.is_live for port in found) else []
+
+    def stack(self, top: Link, lost: Link | None = None) -> list[Link]:
+        """Return the links through which a frame of `top` passes, from that one down.
+
+        A bridge's hosts are all on its first port that works, as the module takes them to be.
+        """
+        found = [top]
+        while True:
+            ports = (port for port in self.ports(found[-1]) if port.is_live and port is not lost)
+            below = next(ports, None) or self.get(found[-1].parent)
+            if not below or below in found:
+                return found
+            found.append(below)
+
+    def losses(self) -> Iterator[str]:
+        """Yield what the lab's links lack, in the words of the list of what was left out."""
+        for each in self.values():
+            is_idle_bridge = each.kind == "bridge" and not each.is_live
+            if not (each.kind in _PLAIN or each.parent or self.ports(each) or is_idle_bridge):
+                yield f"links of type {each.kind}, for which plain links stand in"
+            if each.filters_vlans and self.ports(each):
+                yield "lists of the VLANs of a bridge's ports, each of which carries all"
+            if each.has_xdp:
+                yield "XDP programs"
+            if each.is_up and each.qdisc not in ("", "noqueue", "noop"):
+                yield f"queueing disciplines of type {each.qdisc}"
+
     def address(self, line: str) -> Address:
-        words = Words(line.partition("\\ ")[0] + " ")
-        words.take()
-        index = self.named(words.take()).index
+        if len(parts := line.split(None, 2)) < 3:
+            raise ValueError("it ends too early")
+        index, words = self.named(parts[1]).index, Words(parts[2].partition("\\ ")[0])
         if words.keyword() not in ("inet", "inet6"):
             raise LeftOut("addresses that are neither IPv4 nor IPv6")
         local, length = files.prefix(words.take())
@@ -130,67 +185,5 @@ class Links(dict[str, Link]):
         if not words.accept("dev"):
             raise ValueError("it names no link with dev")
         index = self.named(words.take()).index
-        mac = words.take() if words.accept("lladdr") else ""
-        is_ethernet = re.fullmatch(r"([0-9a-f]{2}:){5}[0-9a-f]{2}", mac, re.IGNORECASE)
-        return (
-            Neighbour(index, address, bytes.fromhex(mac.replace(":", ""))) if is_ethernet else None
-        )
-
-    def _depth(self, of: Link) -> int:
-        above = [of]
-        while (parent := self.get(above[-1].parent)) and parent not in above:
-            above.append(parent)
-        return len(above)
-
-    def _creation(self, new: Link) -> bytes:
-        kind, data, more = "kbench", b"", b""
-        if new.kind == "vrf":
-            kind, data = "vrf", u32(1, new.number)
-        elif new.parent in self:
-            protocol = struct.pack("!H", 0x88A8 if new.is_double_tagged else 0x8100)
-            kind, data = "vlan", u16(1, new.number) + attribute(5, protocol)
-            more = u32(_PARENT, self[new.parent].index)
-        info = attribute(1, kind.encode()) + (attribute(2, data) if data else b"")
-        more += attribute(_NAME, files.name_bytes(new.name)) + attribute(_INFO | NESTED, info)
-        more += u32(_MTU, new.mtu) * (kind != "vrf")
-        return message(_NEW_LINK, struct.pack("=4xi8x", new.index) + more)
-
-    def messages(self) -> Iterator[bytes]:
-        """Yield the messages that make the links. All have a carrier until `carrier_messages`."""
-        ordered = sorted(self.values(), key=lambda each: (each.kind != "vrf", self._depth(each)))
-        for each in ordered:
-            if each.index != LOOPBACK:
-                yield self._creation(each)
-                master = u32(_MASTER, self[each.master].index) if self.table_of(each) else b""
-                has_ipv6 = each.mtu >= 1280
-                yield _change(
-                    each.index, master + u32(_GROUP, each.group) + _NO_LINK_LOCAL * has_ipv6
-                )
-        yield from (_change(each.index, up=True) for each in ordered if self._starts_up(each))
-
-    def _starts_up(self, each: Link) -> bool:
-        return each.is_up and (each.parent not in self or self[each.parent].is_up)
-
-    def carrier_messages(self) -> Iterator[bytes]:
-        """A VLAN follows the carrier of the link below it."""
-        for each in self.values():
-            if not each.has_carrier and each.kind != "vrf" and each.parent not in self:
-                yield _change(each.index, attribute(_CARRIER, b"\0"))
-
-
-def _change(index: int, attributes: bytes = b"", up: bool = False) -> bytes:
-    return message(_NEW_LINK, struct.pack("=4xiII", index, up, up) + attributes, REQUEST)
-
-
-def address_message(own: Address) -> bytes:
-    """The address brings no route to its subnet, since the snapshot has that as it really is."""
-    body = struct.pack("=BBxBI", files.af_of(own.local), own.length, own.scope, own.link)
-    body += attribute(2, own.local) + attribute(1, own.peer) + u32(8, _NO_DAD | _NO_PREFIX_ROUTE)
-    return message(_NEW_ADDRESS, body + attribute(4, own.broadcast) * bool(own.broadcast), REPLACE)
-
-
-def neighbour_message(own: Neighbour) -> bytes:
-    body = struct.pack("=B3xiHBx", files.af_of(own.address), own.link, _PERMANENT, _ROUTER)
-    return message(
-        _NEW_NEIGHBOUR, body + attribute(1, own.address) + attribute(2, own.mac), REPLACE
-    )
+        mac = _mac(words.take()) if words.accept("lladdr") else b""
+        return Neighbour(index, address, mac) if mac else None

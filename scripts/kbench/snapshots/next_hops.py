@@ -5,7 +5,6 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from kbench.network.netlink import RTNH_F_ONLINK
 from kbench.snapshots import files, paths
 from kbench.snapshots.files import LeftOut, Words
 from kbench.snapshots.links import Links
@@ -60,11 +59,19 @@ def _next_hop(words: Words, links: Links) -> NextHop:
     return NextHop(None if members or is_blackhole else path, members, buckets)
 
 
+def _id(words: Words) -> int:
+    if not words.accept("id"):
+        raise ValueError("it does not start with id")
+    return words.number()
+
+
+def id_of(line: str) -> int:
+    return _id(Words(line))
+
+
 def parse(line: str, links: Links) -> tuple[int, NextHop | str]:
     """Return an id with its next hop, or with the reason why a lab cannot have it."""
-    if not (words := Words(line)).accept("id"):
-        raise ValueError("it does not start with id")
-    number = words.number()
+    number = _id(words := Words(line))
     try:
         return number, _next_hop(words, links)
     except LeftOut as reason:
@@ -81,11 +88,13 @@ def _message(number: int, own: NextHop, af: int) -> bytes:
     flags, body = 0, attribute(_BLACKHOLE, b"")
     if own.members:
         entries = b"".join(struct.pack("=IB3x", id_, weight - 1) for id_, weight in own.members)
-        resilient = u16(_GROUP_TYPE, 1) + attribute(_RESILIENT_GROUP | NESTED, u16(1, own.buckets))
-        af, body = socket.AF_UNSPEC, attribute(_GROUP, entries) + resilient * bool(own.buckets)
+        af, body = socket.AF_UNSPEC, attribute(_GROUP, entries)
+        if own.buckets:
+            body += u16(_GROUP_TYPE, 1) + attribute(_RESILIENT_GROUP | NESTED, u16(1, own.buckets))
     elif path := own.path:
-        af, flags = files.af_of(path.gateway) if path.gateway else af, RTNH_F_ONLINK * path.onlink
-        body = u32(_OIF, path.link) + attribute(_GATEWAY, path.gateway) * bool(path.gateway)
+        flags, body = path.flags, u32(_OIF, path.link)
+        if path.gateway:
+            af, body = files.af_of(path.gateway), body + attribute(_GATEWAY, path.gateway)
         body += path.encap_attributes(_ENCAP_TYPE, _ENCAP)
     return message(_NEW, struct.pack("=B3xI", af, flags) + u32(_ID, number) + body)
 

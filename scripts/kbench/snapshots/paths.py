@@ -2,8 +2,9 @@
 
 import socket
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from kbench.network.netlink import RTNH_F_ONLINK
 from kbench.snapshots import files
 from kbench.snapshots.files import LeftOut, Words
 from kbench.snapshots.links import Links
@@ -25,10 +26,16 @@ class Path:
     onlink: bool = False
     encap_type: int = 0
     encap: bytes = b""  # its attributes
+    loss: str = field(default="", compare=False)  # what the lab's path goes without
+
+    @property
+    def flags(self) -> int:
+        return RTNH_F_ONLINK if self.onlink else 0
 
     def encap_attributes(self, type_kind: int, kind: int) -> bytes:
-        own = u16(type_kind, self.encap_type) + attribute(kind | NESTED, self.encap)
-        return own * bool(self.encap_type)
+        if not self.encap_type:
+            return b""
+        return u16(type_kind, self.encap_type) + attribute(kind | NESTED, self.encap)
 
 
 def _mpls(words: Words) -> bytes:
@@ -38,9 +45,14 @@ def _mpls(words: Words) -> bytes:
     return attribute(1, struct.pack(f"!{len(labels)}I", *labels)) + ttl
 
 
-def _seg6(words: Words) -> bytes:
+def _seg6(path: Path, words: Words) -> Path:
     if not words.accept("mode") or (mode := words.keyword()) not in _SEG6_MODES:
         raise LeftOut("that encapsulate in a mode of SRv6 that kbench does not know")
+    if words.accept("tunsrc"):
+        files.address(words.take(), socket.AF_INET6)
+        path = replace(path, loss="own sources of SRv6 tunnels")
+    if words.peek() == "lookup":
+        raise LeftOut("that encapsulate in SRv6 by a table of their own")
     if not (words.accept("segs") and words.number(bits=7) and words.accept("[")):
         raise ValueError("its segments are not written as segs N [ ADDRESS... ]")
     segments = [files.address(word, socket.AF_INET6) for word in iter(words.take, "]")]
@@ -50,7 +62,7 @@ def _seg6(words: Words) -> bytes:
         raise ValueError("it must have 1 to 127 segments")
     last = len(segments) - 1
     header = struct.pack("=ixBBBB3x", _SEG6_MODES[mode], 2 * len(segments), 4, last, last)
-    return attribute(1, header + b"".join(reversed(segments)))
+    return replace(path, encap_type=SEG6, encap=attribute(1, header + b"".join(reversed(segments))))
 
 
 def with_word(path: Path, word: str, words: Words, af: int, links: Links) -> Path | None:
@@ -67,7 +79,9 @@ def with_word(path: Path, word: str, words: Words, af: int, links: Links) -> Pat
     if word == "encap":
         if (kind := words.keyword()) not in ("mpls", "seg6"):
             raise LeftOut(f"that encapsulate in {kind[:20]}")
-        is_mpls = kind == "mpls"
-        encap = _mpls(words) if is_mpls else _seg6(words)
-        return replace(path, encap_type=MPLS if is_mpls else SEG6, encap=encap)
-    return replace(path, onlink=True) if word == "onlink" else path if word in STATES else None
+        if kind == "seg6":
+            return _seg6(path, words)
+        return replace(path, encap_type=MPLS, encap=_mpls(words))
+    if word == "onlink":
+        return replace(path, onlink=True)
+    return path if word in STATES else None

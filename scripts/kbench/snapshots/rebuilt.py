@@ -3,6 +3,7 @@
 import functools
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,24 +12,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kbench.errors import InputError, LabError
-from kbench.routes import addresses
+from kbench.network.rule_lookup import Packet
+from kbench.routes import addresses, lpm
 from kbench.routes.addresses import IPV6
 from kbench.routes.routeset import RouteSet
 from kbench.snapshots import files, routes, rules, shapes
 from kbench.snapshots.files import LeftOut
 from kbench.snapshots.router import Router
 from kbench.snapshots.routes import Routes
+from kbench.snapshots.routing import Tables
 from kbench.snapshots.shapes import Shape
 from kbench.snapshots.snapshot import Answer
 
 # A router's table goes on changing between its dump and its answers.
 _MOST_OTHER_ANSWERS = 0.01
+# glibc's words for the errors of a lookup, by musl's.
+_GLIBC_WORDS = {
+    "Network unreachable": "Network is unreachable",
+    "Host is unreachable": "No route to host",
+}
 _UNLIKE = "Put # in front of that line of the snapshot, and please report it."
 
 
-def _compared(own: Routes) -> Routes:
-    """Leave out the routes for broadcast and multicast, which follow from a link's own flags."""
-    return own[own.having(lambda shape: not shape.is_automatic or shape.type == shapes.LOCAL)]
+def _compared(router: Router, own: Routes) -> Routes:
+    """Leave out the routes for broadcast and multicast, which follow from a link's own flags.
+
+    The local routes follow from the addresses, which a changing router saved at another moment.
+    """
+    automatic = () if router.snapshot.was_changing else (shapes.LOCAL,)
+    return own[own.having(lambda shape: not shape.is_automatic or shape.type in automatic)]
 
 
 def _lab_shape(router: Router, kind: str, text: str) -> Shape:
@@ -38,12 +50,12 @@ def _lab_shape(router: Router, kind: str, text: str) -> Shape:
 def require_routes(router: Router, dump: Path) -> None:
     parse, name = functools.partial(_lab_shape, router), f"{router.family.name}-routes.txt"
     try:
-        held = _compared(routes.read(dump, router.family, parse, Counter(), whole=False))
+        held = _compared(router, routes.read(dump, router.family, parse, Counter(), whole=False))
     except InputError as error:
         raise LabError(
             f"the lab's own routes cannot be read: {error}", "Please report it."
         ) from error
-    wanted, numbers = _compared(router.routes), dict[Shape, int]()
+    wanted, numbers = _compared(router, router.routes), dict[Shape, int]()
     saved, rebuilt = (addresses.keys(own.rows(numbers)) for own in (wanted, held))
     if np.array_equal(np.sort(saved), np.sort(rebuilt)):
         return
@@ -69,7 +81,8 @@ def _meaning(router: Router, text: str) -> object:
     try:
         kind, start, length, rest = routes.split(text, router.family)
     except ValueError:
-        return text.strip()
+        words = text.rpartition(": ")[2].strip()
+        return _GLIBC_WORDS.get(words, words)
     return kind, start, length, re.findall(r"\b(?:table|metric) \d+", rest)
 
 
@@ -108,24 +121,58 @@ def _is_rebuilt(router: Router, text: str) -> bool:
     return True
 
 
+def _in_the_saved_tables(router: Router, answer: Answer, row: int) -> bool:
+    if row == lpm.MISS:
+        return False
+    try:
+        kind, start, length, rest = routes.split(answer.text, router.family)
+        theirs = router.snapshot.shape(router.family, kind, rest)
+    except (LeftOut, ValueError):
+        return False
+    own = router.snapshot.routes[router.family.name]
+    ours, prefix = own.shapes[own.shape_numbers[row]], own.prefixes
+    is_same_prefix = (start, length) == (prefix.addresses[row].tobytes(), prefix.lengths[row])
+    return is_same_prefix and (theirs.table, theirs.metric) == (ours.table, ours.metric)
+
+
+def _borne_out(router: Router, answers: list[Answer]) -> Iterator[Answer]:
+    """Yield the answers that the saved tables give too. The others are of another moment."""
+    saved, family = router.snapshot, router.family
+    tables = Tables(saved, saved.routes[family.name], saved.next_hops)
+    for vrf in sorted({answer.vrf for answer in answers} & {0, *saved.links.by_index}):
+        own = [answer for answer in answers if answer.vrf == vrf]
+        packet = Packet("lo", saved.links.by_index[vrf].number if vrf else 0)
+        rows = tables.find(packet, np.array([family.parse(answer.address) for answer in own]))
+        for answer, row in zip(own, rows.tolist(), strict=True):
+            if _in_the_saved_tables(router, answer, row):
+                yield answer
+
+
 def questions(router: Router) -> list[Answer]:
     """Return the router's answers that the lab should repeat."""
-    saved = router.snapshot.answers[router.family.name] * router.has_saved_routes
+    if not router.has_saved_routes:
+        return []
+    saved = router.snapshot.answers[router.family.name]
+    if router.snapshot.was_changing:
+        return list(_borne_out(router, saved))
     return [answer for answer in saved if _is_rebuilt(router, answer.text)]
 
 
 def batch(asked: list[Answer]) -> str:
     """Return the input of `ip -batch` that asks them. It holds no name."""
-    lines = (f"route get fibmatch {a.address}" + f" oif if{a.vrf}" * bool(a.vrf) for a in asked)
-    return "".join(f"{line}\n" for line in lines)
+    lines = []
+    for answer in asked:
+        by = f" oif if{answer.vrf}" if answer.vrf else ""
+        lines.append(f"route get fibmatch {answer.address}{by}\n")
+    return "".join(lines)
 
 
-def other_answers(router: Router, output: Path, errors: Path) -> int:
+def other_answers(router: Router, asked: list[Answer], output: Path, errors: Path) -> int:
     """Return how many of the lab's answers are not the router's, and raise if they are many."""
     said = errors.read_text(errors="replace")
     failed = {int(n): why for why, n in re.findall(r"(.*)\nCommand failed -:(\d+)", said)}
     found = iter(output.read_text(errors="surrogateescape").splitlines())
-    asked, others, keys = questions(router), [], router.routes.prefixes.keys()
+    others, keys = [], router.routes.prefixes.keys()
     for number, answer in enumerate(asked, 1):
         text = failed.get(number) or next(found, "")
         is_same = _meaning(router, text) == _meaning(router, answer.text)

@@ -1,6 +1,5 @@
-"""One family of a snapshot as a lab gets it: where packets enter, and with one thing changed."""
+"""One family of a snapshot as a lab gets it: with its traffic, and with one thing changed."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,20 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kbench.errors import InputError, unknown
-from kbench.routes import addresses, lpm, patterns
+from kbench.routes import addresses
 from kbench.routes.addresses import Family
 from kbench.routes.routeset import RouteSet, generator
-from kbench.snapshots import next_hops, shapes
-from kbench.snapshots.links import LOOPBACK, Link
+from kbench.snapshots import link_messages, shapes, sides
+from kbench.snapshots.firewall import Firewall
+from kbench.snapshots.links import LOOPBACK, Link, Neighbour
 from kbench.snapshots.next_hops import NextHop, NextHops
 from kbench.snapshots.paths import Path
 from kbench.snapshots.routes import Routes
+from kbench.snapshots.routing import Tables
 from kbench.snapshots.shapes import Shape
 from kbench.snapshots.snapshot import Snapshot
+from kbench.snapshots.traffic import Inside, Traffic
 
 OBJECTS, INLINE, NO_FIREWALL, LOSE = "objects", "inline", "no-firewall", "lose:"
-
-_FAR_SOURCES = {"ipv4": "198.51.100.1", "ipv6": "2001:db8:ffff::1"}
 
 
 def ground(snapshot: Snapshot, routes: Routes) -> NDArray[np.bool_]:
@@ -42,58 +42,52 @@ def ground(snapshot: Snapshot, routes: Routes) -> NDArray[np.bool_]:
 class Router:
     snapshot: Snapshot
     family: Family
-    entrance: Link
+    inside: Inside
     routes: Routes
     next_hops: NextHops
-    ruleset: str
+    firewall: Firewall
     lost: Link | None = None
     has_saved_routes: bool = True  # so that the router's own answers hold
 
-    def paths_of(self, shape: Shape) -> list[Path]:
-        own = next_hops.paths_of(shape.next_hop, self.next_hops) if shape.next_hop else shape.paths
-        return list(filter(None, own))
-
-    def _is_reached(self, shape: Shape) -> bool:
-        """Return whether the route is in the entrance's VRF or, like the entrance, in none."""
-        links = self.snapshot.links
-        if shape.is_automatic:
-            return False
-        if table := links.table_of(self.entrance):
-            return shape.table == table
-        return all(link.number != shape.table for link in links.values() if link.kind == "vrf")
-
-    def _is_drawn(self, shape: Shape) -> bool:
-        """Each random address on a link itself would be a new neighbour, as on no real router."""
-        return self._is_reached(shape) and not shape.is_direct
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables(self.snapshot, self.routes, self.next_hops)
 
     @cached_property
+    def traffic(self) -> Traffic:
+        return Traffic(self.tables, self.inside)
+
+    @property
+    def entrance(self) -> Link:
+        return self.inside.link
+
+    @property
     def prefixes(self) -> RouteSet:
-        """Return those from which destinations are drawn, whose number is the point's size."""
-        return self.routes.prefixes[self.routes.having(self._is_drawn)].distinct()
+        return self.traffic.prefixes
+
+    @property
+    def source(self) -> str:
+        """Return the address of the first host on the inside."""
+        return self.family.texts(np.frombuffer(self.inside.hosts[0], np.uint8)[None])[0]
+
+    def paths_of(self, shape: Shape) -> list[Path]:
+        return self.tables.paths_of(shape)
 
     @cached_property
-    def source(self) -> str:
-        """Return an address whose route leads back by the entrance, as rp_filter asks."""
-
-        def leads_back(shape: Shape) -> bool:
-            by = {path.link for path in self.paths_of(shape)}
-            return self._is_reached(shape) and self.entrance.index in by and not shape.source[1]
-
-        reached = self.routes[self.routes.having(self._is_reached)]
-        back = reached.having(leads_back)
-        near = reached.prefixes[back][
-            np.argsort(~reached.having(lambda s: s.is_direct)[back], kind="stable")[:100]
-        ]
-        own = {address.local for address in self.snapshot.addresses}
-        for step in (2, 1, 0):
-            tried = near.addresses.copy()
-            tried[:, -1] |= step & ~near.masks[:, -1]
-            tried = patterns.forwardable(self.family, tried)
-            found = lpm.match(reached.prefixes, tried)
-            for row in tried[(found != lpm.MISS) & back[found]]:
-                if row.tobytes() not in own and row[0]:
-                    return self.family.texts(row[None])[0]
-        return _FAR_SOURCES[self.family.name]
+    def neighbours(self) -> list[Neighbour]:
+        """Return the saved neighbours, and invented ones for the other gateways and hosts."""
+        saved, links = self.snapshot, self.snapshot.links
+        found = {(each.link, each.address): each for each in saved.neighbours}
+        wanted = {(path.link, path.gateway) for path in saved.all_paths() if path.gateway}
+        wanted.update((self.entrance.index, host) for host in self.inside.hosts)
+        for number, (index, address) in enumerate(sorted(wanted - found.keys())):
+            link = links.by_index[index]
+            if link.is_up and not (
+                link.is_point_to_point or link.kind == "vrf" or index == LOOPBACK
+            ):
+                mac = link_messages.invented_mac(b"n", number)
+                found[index, address] = Neighbour(index, address, mac)
+        return list(found.values())
 
     def dsts(self) -> tuple[int, int]:
         """Count the dsts of a CPU that has used one path of each prefix, and every path."""
@@ -103,19 +97,18 @@ class Router:
             used = {replace(p, weight=1) for s, _ in own if s.next_hop for p in self.paths_of(s)}
             return len(used)
 
-        reached = [(shape, count) for shape, count in counted if self._is_drawn(shape)]
-        inline = self.routes.having(lambda shape: self._is_drawn(shape) and not shape.next_hop)
+        reached = [(shape, count) for shape, count in counted if self.traffic.leads_out(shape)]
+        inline = self.traffic.outward & self.routes.having(lambda shape: not shape.next_hop)
         most = sum(count * max(len(s.paths), 1) for s, count in counted if not s.next_hop)
-        return len(self.routes.prefixes[inline].distinct()) + shared(reached), most + shared(
-            counted
-        )
+        used = len(self.routes.prefixes[inline].distinct()) + shared(reached)
+        return used, most + shared(counted)
 
     def resized(self, prefixes: RouteSet, seed: int) -> "Router":
         """Return the router with these prefixes. Each new one is routed as a random old one is."""
         if len(prefixes) == len(self.prefixes):
             return self
         routes, keys = self.routes, self.routes.prefixes.keys()
-        free = routes.having(self._is_drawn)
+        free = self.traffic.outward
         kept = routes[~free | np.isin(keys, prefixes.keys())]
         new = prefixes[~np.isin(prefixes.keys(), self.prefixes.keys())]
         models = routes[generator(seed, "grown").choice(np.flatnonzero(free), len(new))]
@@ -170,59 +163,30 @@ class Router:
         if word == INLINE:
             return replace(self, routes=self.routes.reshaped(self._inline))
         if word == NO_FIREWALL:
-            if not self.ruleset:
-                raise InputError("the router has no ruleset to do without", f"Drop {NO_FIREWALL}.")
-            return replace(self, ruleset="")
+            if not self.firewall:
+                raise InputError("the router has no firewall to do without", f"Drop {NO_FIREWALL}.")
+            return replace(self, firewall=Firewall())
         lost = _named(self.snapshot, word.removeprefix(LOSE))
-        if lost is self.entrance or lost.name == self.entrance.parent:
+        if lost in self.snapshot.links.stack(self.entrance):
             cause = f"the {self.family.title} packets come in by {lost.name}, so it cannot be lost"
             raise InputError(cause, "Name another link with iif in the scenario.")
         return replace(self, lost=lost)
 
 
 def _named(snapshot: Snapshot, name: str) -> Link:
-    usable = {n: link for n, link in snapshot.links.items() if link.is_up and link.has_carrier}
+    usable = {n: link for n, link in snapshot.links.items() if link.is_live}
     if name not in usable:
         raise unknown("link that is up called", name, usable)
     return usable[name]
 
 
-def _entrances(snapshot: Snapshot, family: Family) -> list[Link]:
-    """Return the links that could take packets from outside, and forward them."""
-    links = snapshot.links
-    return [
-        link
-        for link in links.values()
-        if link.is_up and link.has_carrier and link.index != LOOPBACK and link.kind != "vrf"
-        if links.table_of(link) or not link.master
-        if snapshot.sysctls.get(
-            f"{family.name}/conf/{'all' if family.width > 4 else link.name}/forwarding"
-        )
-    ]
-
-
 def of(snapshot: Snapshot, family: Family, iif: str, *, lost: set[str]) -> Router | None:
-    """Return the router as it was saved, or None if it does not forward this family.
-
-    Unless `iif` names a link, packets enter the largest VRF by the link that the fewest routes use.
-    """
-    links, routes = snapshot.links, snapshot.routes[family.name]
-    usable = _entrances(snapshot, family)
-    if iif:
-        usable = [link for link in [_named(snapshot, iif)] if link in usable]
-    if not usable:
+    """Return the router as it was saved, or None if it does not forward this family."""
+    entrance = _named(snapshot, iif) if iif else None
+    if entrance and entrance.master and not snapshot.links.table_of(entrance):
+        cause = f"{iif} is a port of {entrance.master}, and routes nothing itself"
+        raise InputError(cause, f"Give iif the name {entrance.master}.")
+    if not (found := sides.traffic(snapshot, family, entrance, lost)):
         return None
-    router = Router(snapshot, family, usable[0], routes, snapshot.next_hops, snapshot.ruleset)
-    tables, users = Counter[int](), Counter[int]()
-    vrfs = {link.number for link in links.values() if link.kind == "vrf"}
-    for shape, count in routes.counted_shapes():
-        if not shape.is_automatic:
-            tables[shape.table * (shape.table in vrfs)] += count
-            users.update({path.link: count for path in router.paths_of(shape)})
-    addressed = {a.link for a in snapshot.addresses if len(a.local) == family.width and not a.scope}
-
-    def rank(link: Link) -> tuple[int, ...]:
-        is_bare = link.index not in addressed
-        return -tables[links.table_of(link)], link.name in lost, is_bare, users[link.index]
-
-    return replace(router, entrance=min(usable, key=rank))
+    routes = snapshot.routes[family.name]
+    return Router(snapshot, family, found.inside, routes, snapshot.next_hops, snapshot.firewall)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from kbench.routes import addresses
 from kbench.routes.addresses import IPV6, Bytes, Family, Indices
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
 from kbench.snapshots import files, shapes
@@ -55,6 +56,9 @@ class Routes:
         shape = own[self.shape_numbers].reshape(-1, 1).view(np.uint8)
         return np.column_stack([self.prefixes.addresses, self.prefixes.lengths, shape])
 
+    def without_repeats(self) -> "Routes":
+        return self[addresses.firsts(self.rows({}))]
+
     def sends(self) -> Iterator[bytes]:
         """Yield the messages, as many together as a send takes. Each is numbered by its line."""
         family, parts, size = self.prefixes.family, list[bytes](), 0
@@ -69,7 +73,8 @@ class Routes:
             if (size := size + own) > _BYTES_PER_SEND or len(parts) == _MESSAGES_PER_SEND:
                 yield b"".join(parts)
                 parts, size = [], 0
-        yield from [b"".join(parts)] * bool(parts)
+        if parts:
+            yield b"".join(parts)
 
 
 def split(line: str, family: Family) -> tuple[str, bytes, int, str]:

@@ -33,6 +33,7 @@ class Rule:
     body: bytes
     priority: int = field(compare=False)
     text: str = field(compare=False)
+    mark: int = field(default=0, compare=False)  # that it selects
 
 
 def _range(form: str, bits: int) -> Callable[[str], bytes]:
@@ -70,7 +71,7 @@ def parse(line: str, family: Family) -> Rule:
     words = Words(line)
     priority = files.number(words.take().removesuffix(":"))
     found, lengths = {_PRIORITY: u32(_PRIORITY, priority)}, {_DST: 0, _SRC: 0}
-    tos = flags = action = 0
+    tos = flags = action = mark = 0
     while words:
         if (word := words.keyword()) in _PLAIN:
             found[_PLAIN[word][0]] = attribute(_PLAIN[word][0], _PLAIN[word][1](words.take()))
@@ -78,10 +79,10 @@ def parse(line: str, family: Family) -> Rule:
             if not words.accept("all"):
                 kind = _SRC if word == "from" else _DST
                 start, lengths[kind] = files.prefix(words.take(), family.af)
-                found[kind] = attribute(kind, start) * bool(lengths[kind])
+                found[kind] = attribute(kind, start) if lengths[kind] else b""
         elif word == "fwmark":
-            mark, _, mask = words.take().partition("/")
-            found[_MARK] = u32(_MARK, files.number(mark))
+            value, _, mask = words.take().partition("/")
+            found[_MARK] = u32(_MARK, mark := files.number(value))
             found[_MASK] = u32(_MASK, files.number(mask or "0xffffffff"))
         elif word == "lookup" and words.accept("[l3mdev-table]"):
             action, found[_L3MDEV] = _LOOKUP, attribute(_L3MDEV, b"\1")
@@ -104,15 +105,18 @@ def parse(line: str, family: Family) -> Rule:
     if not action:
         raise ValueError("it has no action, such as lookup")
     head = struct.pack("=BBBB3xBI", family.af, lengths[_DST], lengths[_SRC], tos, action, flags)
-    return Rule(
-        head + b"".join(found[kind] for kind in sorted(found)), priority, " ".join(line.split())
-    )
+    body = head + b"".join(found[kind] for kind in sorted(found))
+    return Rule(body, priority, " ".join(line.split()), mark)
 
 
 def defaults(family: Family, has_vrf: bool) -> list[Rule]:
     """Return the rules that the kernel makes by itself."""
-    lines = ["0: lookup local", *["1000: lookup [l3mdev-table]"] * has_vrf, "32766: lookup main"]
-    return [parse(line, family) for line in lines + ["32767: lookup default"] * (family is IPV4)]
+    lines = ["0: lookup local", "32766: lookup main"]
+    if has_vrf:
+        lines.insert(1, "1000: lookup [l3mdev-table]")
+    if family is IPV4:
+        lines.append("32767: lookup default")
+    return [parse(line, family) for line in lines]
 
 
 def messages(wanted: list[Rule], present: list[Rule]) -> Iterator[bytes]:

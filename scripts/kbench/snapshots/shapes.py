@@ -1,5 +1,6 @@
 """All of a route but its prefix. A million routes have few such shapes, and each is read once."""
 
+import re
 import socket
 import struct
 from collections.abc import Container
@@ -7,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kbench.linux import MAIN_TABLE
-from kbench.network.netlink import RTNH_F_ONLINK
 from kbench.routes.addresses import IPV6, Family
 from kbench.snapshots import files, paths
-from kbench.snapshots.files import LeftOut, Words
+from kbench.snapshots.files import Absent, LeftOut, Words
 from kbench.snapshots.links import SCOPES, Links
 from kbench.snapshots.paths import Path
 from kbench.snapshots.wire import NESTED, attribute, u32
@@ -46,6 +46,7 @@ _NUMBERS: dict[str, tuple[str, dict[str, int], int]] = {
 _METRICS = {"mtu": 2, "advmss": 8, "hoplimit": 10}
 _FOR_TCP = {"window", "rtt", "rttvar", "ssthresh", "cwnd", "reordering", "initcwnd", "features"}
 _FOR_TCP |= {"rto_min", "initrwnd", "quickack", "congctl", "fastopen_no_cookie"}
+_FEATURE = re.compile(r"ecn|tcp_usec_ts|0x[0-9a-f]+")
 _LOSSES = dict.fromkeys(_FOR_TCP, "settings for TCP in routes")
 _LOSSES |= dict.fromkeys(("realm", "realms"), "realms of routes")
 _LOSSES |= {"expires": "lifetimes of routes", "ttl-propagate": "settings for MPLS in routes"}
@@ -86,10 +87,10 @@ def _paths(found: list[Path], links: Links) -> tuple[tuple[Path, ...], list[str]
         raise ValueError("it names no link with dev")
     if not all(0 < path.weight <= 256 for path in found):
         raise ValueError("a weight must be from 1 to 256")
-    down = {link.index for link in links.values() if not link.is_up}
-    if not (kept := [path for path in found if path.link not in down]):
+    if not (kept := [path for path in found if links.by_index[path.link].is_up]):
         raise LeftOut("over a link that is down")
     lost = ["dead paths, over links that are down"] * (len(found) - len(kept))
+    lost += [path.loss for path in kept if path.loss]
     return tuple(kept) if kept[1:] else (replace(kept[0], weight=1),), lost
 
 
@@ -115,6 +116,8 @@ def parse(kind: str, text: str, family: Family, links: Links, next_hops: Contain
         elif word in _LOSSES or word == "error":
             words.accept("lock")
             words.take()
+            while word == "features" and _FEATURE.fullmatch(words.peek()):
+                words.take()
             losses += [_LOSSES[word]] if word in _LOSSES else []
         else:
             raise ValueError(f"kbench does not know the word {word[:50]!r}")
@@ -124,7 +127,7 @@ def parse(kind: str, text: str, family: Family, links: Links, next_hops: Contain
     if family is IPV6 and not (shape.metric or shape.is_automatic):
         shape = replace(shape, metric=1024)
     if shape.next_hop and shape.next_hop not in next_hops:
-        raise ValueError(f"the snapshot has no next hop {shape.next_hop}")
+        raise Absent(f"the snapshot has no next hop {shape.next_hop}")
     if shape.next_hop or shape.type >= BLACKHOLE:  # iproute2 also prints paths that are implied
         return replace(shape, losses=tuple(losses))
     kept, lost = _paths(found[1:] or found, links) if not shape.is_automatic else (tuple(found), [])
@@ -132,17 +135,16 @@ def parse(kind: str, text: str, family: Family, links: Links, next_hops: Contain
 
 
 def _way(path: Path, family: Family) -> bytes:
+    via = b""
     if len(path.gateway) == family.width:
         via = attribute(_GATEWAY, path.gateway)
-    else:
-        via = attribute(_VIA, struct.pack("=H", socket.AF_INET6) + path.gateway) * bool(
-            path.gateway
-        )
+    elif path.gateway:
+        via = attribute(_VIA, struct.pack("=H", socket.AF_INET6) + path.gateway)
     return via + path.encap_attributes(_ENCAP_TYPE, _ENCAP)
 
 
 def _among_several(path: Path, family: Family) -> bytes:
-    way, flags = _way(path, family), RTNH_F_ONLINK * path.onlink
+    way, flags = _way(path, family), path.flags
     return struct.pack("=HBBi", 8 + len(way), flags, path.weight - 1, path.link) + way
 
 
@@ -152,12 +154,12 @@ def encoded(shape: Shape, family: Family) -> bytes:
     if shape.paths[1:]:
         body += attribute(_MULTIPATH, b"".join(_among_several(p, family) for p in shape.paths))
     for path in shape.paths if len(shape.paths) == 1 else ():
-        flags, body = RTNH_F_ONLINK * path.onlink, body + u32(_OIF, path.link) + _way(path, family)
+        flags, body = path.flags, body + u32(_OIF, path.link) + _way(path, family)
     optional = {
         _SOURCE: shape.source[0],
         _PREFSRC: shape.preferred_source,
-        _PREF: bytes([shape.preference]) * bool(shape.preference),
-        _NH_ID: struct.pack("=I", shape.next_hop) * bool(shape.next_hop),
+        _PREF: bytes([shape.preference]) if shape.preference else b"",
+        _NH_ID: struct.pack("=I", shape.next_hop) if shape.next_hop else b"",
         _RTAX | NESTED: b"".join(u32(*metric) for metric in shape.metrics),
     }
     body += b"".join(attribute(kind, value) for kind, value in optional.items() if value)

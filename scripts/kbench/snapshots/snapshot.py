@@ -5,15 +5,16 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from kbench.errors import InputError
 from kbench.routes.addresses import FAMILIES, Family
-from kbench.snapshots import bounds, files, links, next_hops, paths, routes, rules, shapes
-from kbench.snapshots.files import LeftOut
-from kbench.snapshots.links import Address, Links, Neighbour
+from kbench.snapshots import bounds, files, firewall, links, next_hops, paths, routes, rules, shapes
+from kbench.snapshots.files import Absent, LeftOut
+from kbench.snapshots.firewall import Firewall
+from kbench.snapshots.links import Address, Link, Links, Neighbour
 from kbench.snapshots.next_hops import NextHop, NextHops
 from kbench.snapshots.routes import Routes
 from kbench.snapshots.rules import Rule
@@ -27,27 +28,9 @@ _UNSAVED = {
     "mpls": "routes for packets that come in with an MPLS label",
     "ipsec": "IPsec policies",
     "unread": "nftables rulesets, if there is one, since the router has no nft",
+    "tc": "links with tc programs",
 }
-_NFTABLES = ["NETFILTER", "NF_TABLES", "NF_TABLES_INET", "NF_CONNTRACK", "NFT_CT"]
-# The further options of the kernel that a ruleset's words need.
-_FOR_WORDS = {
-    r"table netdev|hook (in|e)gress": "NF_TABLES_NETDEV NETFILTER_INGRESS",
-    r"table arp": "NF_TABLES_ARP",
-    r"table bridge": "BRIDGE NF_TABLES_BRIDGE",
-    r"limit rate": "NFT_LIMIT",
-    r"log": "NFT_LOG NF_LOG_SYSLOG",
-    r"reject": "NFT_REJECT",
-    r"fib": "NFT_FIB_IPV4 NFT_FIB_IPV6 NFT_FIB_INET",
-    r"type nat": "NF_NAT NFT_NAT NFT_MASQ NFT_REDIR",
-    r"ct (mark|count)": "NF_CONNTRACK_MARK NFT_CONNLIMIT",
-    r"quota": "NFT_QUOTA",
-    r"jhash|symhash|numgen": "NFT_HASH NFT_NUMGEN",
-    r"flowtable": "NETFILTER_INGRESS NF_FLOW_TABLE NF_FLOW_TABLE_INET NFT_FLOW_OFFLOAD",
-}
-_FOR_ENCAP = {
-    paths.MPLS: ["LWTUNNEL", "MPLS", "MPLS_ROUTING", "MPLS_IPTUNNEL"],
-    paths.SEG6: ["IPV6_SEG6_LWTUNNEL"],
-}
+_CAME_OR_WENT = "that came or went while the router was saved"
 
 
 @dataclass(frozen=True)
@@ -70,14 +53,24 @@ class Snapshot:
     next_hops: NextHops
     unusable: dict[int, str]  # the next hops that are left out, each with the reason
     sysctls: dict[str, int]  # by their paths under /proc/sys/net
-    ruleset: str
+    firewall: Firewall
     routes: dict[str, Routes]  # these three by family
     rules: dict[str, list[Rule]]
     answers: dict[str, list[Answer]]
     left_out: dict[str, int]
 
+    @property
+    def was_changing(self) -> bool:
+        """Return whether routes or links changed while it was taken, so that its files differ."""
+        return _count(self.about, "changing") > 0
+
+    @property
+    def tracked_flows(self) -> int:
+        return _count(self.about, "flows")
+
     def shape(self, family: Family, kind: str, text: str) -> Shape:
-        return _shape(family, self.links, self.next_hops, self.unusable, kind, text)
+        known = _Known(self.links, self.next_hops, self.unusable, self.was_changing)
+        return known.shape(family, kind, text)
 
     def default_rules(self, family: Family) -> list[Rule]:
         return rules.defaults(family, any(link.kind == "vrf" for link in self.links.values()))
@@ -86,25 +79,35 @@ class Snapshot:
         yield from filter(None, (hop.path for hop in self.next_hops.values()))
         yield from (p for own in self.routes.values() for shape in own.shapes for p in shape.paths)
 
-    @property
-    def config(self) -> list[str]:
-        """Return the options that the lab's kernel needs, beyond those of any lab."""
-        names = ["VLAN_8021Q"] * any(link.parent for link in self.links.values())
-        names += [n for path in set(self.all_paths()) for n in _FOR_ENCAP.get(path.encap_type, ())]
-        names += _NFTABLES * bool(self.ruleset)
-        words = re.sub(r'"[^"]*"|#.*', "", self.ruleset)
-        for pattern, options in _FOR_WORDS.items():
-            names += options.split() * bool(re.search(rf"\b({pattern})\b", words))
-        return sorted({f"CONFIG_{name}" for name in names})
+
+def _count(about: dict[str, str], word: str) -> int:
+    text = about.get(word, "").strip()
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else 0
 
 
-def _shape(
-    family: Family, known: Links, hops: NextHops, unusable: dict[int, str], kind: str, text: str
-) -> Shape:
-    used = re.search(r"\bnhid (\d+)", text)
-    if used and int(used[1]) in unusable:
-        raise LeftOut(f"over next hops {unusable[int(used[1])]}")
-    return shapes.parse(kind, text, family, known, hops)
+@dataclass(frozen=True)
+class _Known:
+    """What a route may name."""
+
+    links: Links
+    next_hops: NextHops
+    unusable: dict[int, str]
+    was_changing: bool
+
+    def shape(self, family: Family, kind: str, text: str) -> Shape:
+        used = re.search(r"\bnhid (\d+)", text)
+        if used and int(used[1]) in self.unusable:
+            raise LeftOut(f"over next hops {self.unusable[int(used[1])]}")
+        if self.was_changing and used and int(used[1]) not in self.next_hops and " dev " in text:
+            inline = self.shape(family, kind, text.replace(used[0], ""))
+            loss = f"next-hop objects {_CAME_OR_WENT}, whose routes hold their paths"
+            return replace(inline, losses=(*inline.losses, loss))
+        try:
+            return shapes.parse(kind, text, family, self.links, self.next_hops)
+        except Absent:
+            if self.was_changing:
+                raise LeftOut(f"over links or next hops {_CAME_OR_WENT}") from None
+            raise
 
 
 def _sysctl(line: str, known: Links) -> tuple[str, int]:
@@ -115,33 +118,45 @@ def _sysctl(line: str, known: Links) -> tuple[str, int]:
     return found[1], int(found[3])
 
 
-def _answer(line: str) -> Answer:
+def _answer(line: str, family: Family) -> Answer:
     address, vrf, text = [*line.split(None, 2), "", ""][:3]
-    files.address(address)
+    files.address(address, family.af)
     return Answer(address, files.number(vrf), text)
 
 
 class _Reader:
     def __init__(self, folder: Path) -> None:
         self._folder, self.left_out = folder, Counter[str]()
+        self.was_changing = False
 
     def file(self, name: str) -> Path:
         return bounds.inside(self._folder, self._folder / f"{name}.txt")
 
     def each(self, name: str, parse: Callable[[str], _Item]) -> list[_Item]:
-        return list(files.parsed(self.file(name), parse, lambda kind: self.left_out.update([kind])))
+        def parse_line(line: str) -> _Item:
+            try:
+                return parse(line)
+            except Absent:
+                if self.was_changing:
+                    raise LeftOut(f"lines of {name}.txt for links {_CAME_OR_WENT}") from None
+                raise
+
+        def leave_out(kind: str) -> None:
+            self.left_out[kind] += 1
+
+        return list(files.parsed(self.file(name), parse_line, leave_out))
 
     def links(self) -> Links:
-        found, indices = Links(), set()
+        taken: set[str | int] = set()
 
-        def add(line: str) -> None:
-            if (link := links.link(line)).name in found or link.index in indices:
+        def parse(line: str) -> Link:
+            if (link := links.link(line)).name in taken or link.index in taken:
                 raise ValueError("an earlier link has its name or its index")
-            found[link.name] = link
-            indices.add(link.index)
+            taken.update([link.name, link.index])
+            return link
 
-        self.each("links", add)
-        self.left_out.update(link.loss for link in found.values() if link.loss)
+        found = Links(self.each("links", parse))
+        self.left_out.update(found.losses())
         return found
 
     def next_hops(self, known: Links) -> tuple[NextHops, dict[int, str]]:
@@ -149,28 +164,20 @@ class _Reader:
         unusable = {number: hop for number, hop in found.items() if isinstance(hop, str)}
 
         def check(line: str) -> None:
-            number, hop = next_hops.parse(line, known)
+            hop = found.get(number := next_hops.id_of(line))
             for member, _ in hop.members if isinstance(hop, NextHop) else ():
-                if member not in found:
-                    raise ValueError(f"the snapshot has no next hop {member}")
                 if member in unusable:
                     unusable[number] = unusable[member]
+                elif member not in found and self.was_changing:
+                    unusable[number] = _CAME_OR_WENT
+                elif member not in found:
+                    raise ValueError(f"the snapshot has no next hop {member}")
 
         self.each("next-hops", check)
         self.left_out.update(f"next hops {reason}" for reason in unusable.values())
         usable = {n: h for n, h in found.items() if isinstance(h, NextHop) and n not in unusable}
+        self.left_out.update(hop.path.loss for hop in usable.values() if hop.path and hop.path.loss)
         return usable, unusable
-
-    def ruleset(self) -> str:
-        """Return its text with every line in its place, for nft's messages."""
-        said = [line for _, line in files.lines(self.file("ruleset"))]
-        if of_iptables := sum(bool(re.search(r"\bxt (match|target)|# xt_", x)) for x in said):
-            self.left_out["rules of iptables, and with them the whole ruleset"] += of_iptables
-        if of_iptables or not said:
-            return ""
-        text = self.file("ruleset").read_text("utf-8-sig", "replace")
-        bounds.require_no_include(self.file("ruleset"), text)
-        return text if text.endswith("\n") else f"{text}\n"  # nft knows a comment by its end
 
 
 def _sysctls_in_order(found: dict[str, int]) -> dict[str, int]:
@@ -184,23 +191,31 @@ def _sysctls_in_order(found: dict[str, int]) -> dict[str, int]:
 
 
 def read(folder: Path) -> Snapshot:
+    bounds.require_readable(folder)
     if not folder.is_dir():
         raise InputError(f"there is no snapshot {folder}", "`kbench snapshot -o DIR` makes one.")
     reader = _Reader(folder)
     about = dict(reader.each("about", lambda line: line.partition(" ")[::2]))
     for word, kind in _UNSAVED.items():
-        reader.left_out[kind] += int(about[word]) if about.get(word, "").isdecimal() else 0
+        reader.left_out[kind] += _count(about, word)
+    reader.was_changing = _count(about, "changing") > 0
     known = reader.links()
     hops, unusable = reader.next_hops(known)
+    own_firewall = firewall.read(reader.file, about.get("nft", ""), reader.left_out)
+    if own_firewall and _count(about, "br_netfilter"):
+        bridges = sum(bool(known.ports(link)) for link in known.values())
+        reader.left_out["bridges' own calls of the IP firewall, by br_netfilter"] += bridges
     own_routes, own_rules, answers = {}, {}, {}
     for name, family in FAMILIES.items():
-        parse = functools.partial(_shape, family, known, hops, unusable)
+        parse = functools.partial(_Known(known, hops, unusable, reader.was_changing).shape, family)
         own_routes[name] = routes.read(
             reader.file(f"{name}-routes"), family, parse, reader.left_out
         )
+        if reader.was_changing:  # a dump may then pass a route twice
+            own_routes[name] = own_routes[name].without_repeats()
         found = reader.each(f"{name}-rules", functools.partial(rules.parse, family=family))
         own_rules[name] = sorted(found, key=lambda rule: rule.priority)
-        answers[name] = reader.each(f"{name}-answers", _answer)
+        answers[name] = reader.each(f"{name}-answers", functools.partial(_answer, family=family))
     digest = hashlib.sha256()
     for file in sorted(folder.glob("*.txt")):
         if bounds.inside(folder, file).is_file():
@@ -216,7 +231,7 @@ def read(folder: Path) -> Snapshot:
         next_hops=hops,
         unusable=unusable,
         sysctls=_sysctls_in_order(dict(reader.each("sysctls", lambda line: _sysctl(line, known)))),
-        ruleset=reader.ruleset(),
+        firewall=own_firewall,
         routes=own_routes,
         rules=own_rules,
         answers=answers,

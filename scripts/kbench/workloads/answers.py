@@ -19,7 +19,7 @@ from kbench.workloads import ipv6_race
 from kbench.workloads.functions import TABLE, Function
 
 # struct kb_answer of the module.
-_ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.uint8)])
+ANSWER = np.dtype([("gateway", np.uint8, 16), ("hit", np.uint8), ("length", np.uint8)])
 _LENGTH_UNKNOWN = 0xFF
 # Beside a writer of IPv6 routes, one answer in so many may be of those that `race` explains.
 _ANSWERS_PER_OVERSIGHT = 1000
@@ -46,14 +46,19 @@ class Checked:
     overlooked: int  # that the race explains
 
 
+def drop_counters(readings: Readings) -> str:
+    """Return a further sentence for an error, if the kernel counted packets that it dropped."""
+    return f". The kernel counted {readings['drops']}" if readings["drops"] else ""
+
+
 def require_hits(expected: Expected, file: Path, readings: Readings) -> int:
     """Check what holds after any set-up, which may reroute: whatever had a route gets through."""
     routed = expected.found != lpm.MISS
-    lost = np.flatnonzero(routed & (np.fromfile(file, _ANSWER)["hit"] == 0))
+    lost = np.flatnonzero(routed & (np.fromfile(file, ANSWER)["hit"] == 0))
     if len(lost):
         family = IPV4 if expected.destinations.shape[1] == IPV4.width else IPV6
         (first,) = family.texts(expected.destinations[lost[:1]])
-        counted = f". The kernel counted {readings['drops']}" * bool(readings["drops"])
+        counted = drop_counters(readings)
         cause = f"{LOST_IN_SETUP}: {len(lost):,} of {routed.sum():,}, such as {first}{counted}"
         raise LabError(
             cause, "Let the set-up accept UDP to every destination, from port 49152 to 9."
@@ -94,7 +99,7 @@ class Checker:
         self, expected: Expected, file: Path, beside_writer: bool, by_mac: bool = False
     ) -> Checked:
         """Check the kernel's answers. With `by_mac`, each is the MAC that a packet went to."""
-        routes, found, answers = self._routes, expected.found, np.fromfile(file, _ANSWER)
+        routes, found, answers = self._routes, expected.found, np.fromfile(file, ANSWER)
         if len(answers) != len(found):
             cause = f"wrong answers: {len(answers):,} came for {len(found):,} lookups"
             raise WrongAnswer(cause)

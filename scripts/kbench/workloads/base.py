@@ -224,6 +224,10 @@ class Workload:
     def neighbours(self) -> list[bytes]:
         return []
 
+    def sysctls(self) -> dict[str, int]:
+        """Return the settings that it needs, unless the scenario gives others."""
+        return {}
+
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         """Write its files, and yield what the lab is to do."""
         raise NotImplementedError

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from kbench.errors import InputError, LabError
+from kbench.errors import InputError
 from kbench.network import netlink
-from kbench.protocol import Figures, Readings, Settings, Step
+from kbench.protocol import Readings, Settings, Step
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Bytes
 from kbench.routes.patterns import Pattern
@@ -19,13 +19,9 @@ from kbench.workloads.answers import Checker
 from kbench.workloads.base import SETUP, Figure, Inputs, Outcome, Parameters, Workload
 from kbench.workloads.functions import Function
 
-OTHER_WAY_IN = (
-    "Its rules, its firewall or rp_filter may drop UDP that comes in by this link. Name another "
-    "with iif in the scenario, or leave only the last line in ruleset.txt."
-)
-
 _MOST_SAMPLES, _LARGEST_BATCH = 1_000_000, 1024  # the module's limits
 _CONTROL_SAMPLES = 10_000
+_BY_THE_KERNEL = "get another answer from this kernel than the routes alone give"
 _TURNS = 8192  # of all the readers together, where they take turns
 _CHURNED_SHARE, _MOST_CHURNED = 0.01, 10_000
 
@@ -40,6 +36,15 @@ class Lookup:
     settings: Settings
     slices: int = 0
     drawn: int = 0  # how many destinations the pattern had, before any was left out
+    untimed: tuple[tuple[str, int], ...] = ()  # why some will not be timed, and how many
+    otherwise: str = ""  # why any more are not
+
+    def why_untimed(self, timed: int) -> str:
+        """Return why only so many of the destinations were timed, to follow "The rest"."""
+        causes = [cause for cause, count in self.untimed if count]
+        if self.otherwise and self.drawn - timed > sum(count for _, count in self.untimed):
+            causes.append(self.otherwise)
+        return ", or ".join(causes) if timed < self.drawn else ""
 
 
 class Lookups(Workload):
@@ -49,7 +54,6 @@ class Lookups(Workload):
         "flows": keys.number(1, patterns.MIN_DESTINATIONS),
         "iif": keys.matching(r"(?![\d.]+$)[^\s/:\0]{1,15}", "Give the name of a link."),
     }
-    is_wanted = True
 
     def __init__(self, point: Parameters) -> None:
         super().__init__(point)
@@ -59,6 +63,10 @@ class Lookups(Workload):
         self._churned = np.zeros(0, np.intp)
         self.lookups: list[Lookup] = []
         self._skipped: list[Figure] = []  # those that have too few destinations to time
+
+    @property
+    def is_wanted(self) -> bool:
+        return not self.point.is_of_snapshot
 
     def conflict(self) -> InputError | None:
         if self._readers and self._churn is not None:
@@ -126,24 +134,39 @@ class Lookups(Workload):
         most = slices.most_rewarm(point.family, pattern, inputs.cache_bytes)
         return slices.cut(settings, entries, least, most)
 
+    def _usable(
+        self, inputs: Inputs, file: str, kept: Bytes, times_misses: bool
+    ) -> tuple[Bytes, dict[str, int]]:
+        """Write the destinations' file. Return those to be timed, and count the others by cause."""
+        missing = inputs.destinations(file, kept).found == lpm.MISS
+        usable = kept[missing == times_misses]
+        cause = patterns.ROUTED if times_misses else patterns.NO_ROUTE
+        return usable, {cause: len(kept) - len(usable)}
+
+    def _skip(self, pattern: Pattern, reason: str, drawn: int, usable: int) -> None:
+        facts = {"pattern": pattern.name, "destinations": drawn, "measured": usable}
+        facts["reason"] = f"no figure for {pattern.name}, since {reason}"
+        functions = (function for function in self.point.functions if not function.is_control)
+        self._skipped += [(f.metric, None, {"function": f.name, **facts}) for f in functions]
+
     def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
         point, file = self.point, f"destinations-{number}"
         drawn = self._drawn(pattern, inputs.routes, inputs.seed)
         kept = table.answerable(point, patterns.unicast(point.family, drawn))
-        missing = inputs.destinations(file, kept).found == lpm.MISS
-        usable = kept[missing == ("time_misses" in pattern.settings)]
-        functions = [function for function in point.functions if not function.is_control]
+        usable, causes = self._usable(inputs, file, kept, pattern.times_misses)
         if reason := patterns.too_few(usable, len(drawn)):
-            facts = {"pattern": pattern.name, "destinations": len(drawn), "measured": len(usable)}
-            facts["reason"] = f"no figure for {pattern.name}, since {reason}"
-            self._skipped += [(f.metric, None, {"function": f.name, **facts}) for f in functions]
+            self._skip(pattern, reason, len(drawn), len(usable))
             return
+        untimed = (patterns.SPECIAL, len(drawn) - len(kept)), *causes.items()
+        otherwise = "are rerouted or dropped by the set-up" if self._is_set_up else _BY_THE_KERNEL
         sampling, count = self._sampling(inputs, pattern, len(usable))
-        for function in functions:
+        for function in (function for function in point.functions if not function.is_control):
             settings = table.flow(point, function) | function.sampled(sampling)
             if function.forwards and "iif" in point.case:
                 settings["iif"] = str(point.case["iif"])
-            yield Lookup(function, pattern.name, file, settings, count, len(drawn))
+            yield Lookup(
+                function, pattern.name, file, settings, count, len(drawn), untimed, otherwise
+            )
 
     def _write_churned(self, inputs: Inputs) -> None:
         routes, setup = inputs.routes, self.point.setup
@@ -152,7 +175,8 @@ class Lookups(Workload):
         messages = netlink.route_messages(routes, setup=setup, table=setup.table)
         inputs.file("churned", messages[self._churned])
 
-    def steps(self, inputs: Inputs) -> Iterator[Step]:
+    def _plan(self, inputs: Inputs) -> None:
+        """Write the destinations, and fill `lookups`."""
         point, controls = self.point, [f for f in self.point.functions if f.is_control]
         for number, pattern in enumerate(point.patterns if controls != [*point.functions] else ()):
             self.lookups += self._under(inputs, number, pattern)
@@ -162,6 +186,10 @@ class Lookups(Workload):
                 Lookup(control, "", "", {"function": control.name} | settings, count)
             )
         self.lookups.sort(key=lambda lookup: point.functions.index(lookup.function))
+
+    def steps(self, inputs: Inputs) -> Iterator[Step]:
+        point = self.point
+        self._plan(inputs)
         if self._churn is not None:
             self._write_churned(inputs)
         jobs = [
@@ -169,6 +197,7 @@ class Lookups(Workload):
                 "destinations": lookup.destinations,
                 "settings": lookup.settings,
                 "slices": lookup.slices,
+                "may_drop": point.is_of_snapshot,
             }
             for lookup in self.lookups
         ]
@@ -178,15 +207,6 @@ class Lookups(Workload):
             yield table.answer(point, inputs, "extra", batch=_LARGEST_BATCH, count=batches)
         if count := point.number("exceptions"):
             yield steps.step("expect_exceptions", count=count)
-
-    def _require_most(self, lookup: Lookup, figures: Figures) -> None:
-        """A router may drop some packets, and each figure says how many it is of."""
-        timed = int(figures["misses" if lookup.settings.get("time_misses") else "hits"])
-        # Under zipf, a few blackholes that chance has made popular may take half of the packets.
-        least = lookup.drawn * (0.1 if lookup.pattern == "zipf" else 0.5)
-        if timed < least and not (self.point.router and self.point.router.lost):
-            cause = f"only {timed:,} of the {lookup.drawn:,} destinations of {lookup.pattern}"
-            raise LabError(f"{cause} can be timed in this router", OTHER_WAY_IN)
 
     def check(self, inputs: Inputs, out: Path, readings: Readings) -> Outcome:
         checker, total = (
@@ -199,9 +219,6 @@ class Lookups(Workload):
                 continue
             function = lookup.function
             expected = inputs.expected[lookup.destinations].of(function, readings["missing"])
-            if self.point.router:
-                self._require_most(lookup, figures)
-                continue
             if self._is_set_up:
                 total.answers += answers.require_hits(expected, out / f"{number}.answers", readings)
                 continue

@@ -8,8 +8,10 @@ from kbench.workloads.base import Parameters, Workload
 _LISTED = [
     "table:Table",
     "router:Rebuilt",
+    "firewall:Loaded",
     "scripts:SetUp",
     "lookups:Lookups",
+    "flows:Flows",
     "dump:Dump",
     "scripts:Measured",
     "replace:Replace",

@@ -9,12 +9,11 @@ from kbench.errors import InputError
 from kbench.linux import MAIN_TABLE
 from kbench.network import topology
 from kbench.protocol import Readings, Step
-from kbench.routes import patterns
-from kbench.snapshots import links, next_hops, rebuilt, router, rules
+from kbench.snapshots import link_messages, next_hops, rebuilt, router, rules
 from kbench.snapshots.routes import Routes
+from kbench.snapshots.snapshot import Answer
 from kbench.workloads import functions, keys, steps, table
 from kbench.workloads.base import (
-    FLOW_BYTES,
     PROGRAMS_BYTES,
     ROUTE_BYTES,
     Figure,
@@ -25,6 +24,7 @@ from kbench.workloads.base import (
     Workload,
 )
 from kbench.workloads.failover import FAILOVER
+from kbench.workloads.flows import DIRECTION
 
 WHAT_IF = "what_if"
 what_if = keys.matching(
@@ -32,7 +32,7 @@ what_if = keys.matching(
     f"Give {router.OBJECTS}, {router.INLINE}, {router.NO_FIREWALL} or {router.LOSE}LINK.",
 )
 
-_OWN_KEYS = (WHAT_IF, "iif", "flows", "readers", "setup", "script")
+_OWN_KEYS = (WHAT_IF, DIRECTION, "iif", "flows", "readers", "setup", "script")
 _LIST = ["ip", "-Numeric", "-oneline"]
 _LINK_BYTES = 100_000
 
@@ -50,6 +50,7 @@ class Rebuilt(Workload):
     def __init__(self, point: Parameters) -> None:
         super().__init__(point)
         self._router = point.router
+        self._asked: list[Answer] = []
 
     @property
     def is_wanted(self) -> bool:
@@ -73,19 +74,16 @@ class Rebuilt(Workload):
         if not (own := self._router):
             return 0
         entries = sum(n * max(len(s.paths), 1) for s, n in own.routes.counted_shapes())
-        flows = max(self.point.size, patterns.MIN_DESTINATIONS) * len(self.point.patterns)
-        around = len(own.snapshot.links) * _LINK_BYTES + bool(own.ruleset) * flows * FLOW_BYTES
-        return PROGRAMS_BYTES + entries * ROUTE_BYTES + around
+        return PROGRAMS_BYTES + entries * ROUTE_BYTES + len(own.snapshot.links) * _LINK_BYTES
 
     def _surroundings(self, inputs: Inputs, own: router.Router) -> Iterator[Step]:
         saved = own.snapshot
-        yield steps.request(saved.links.messages(), "a link of the snapshot")
+        yield steps.request(link_messages.of_links(saved.links), "a link of the snapshot")
         for name, value in saved.sysctls.items():
             yield steps.write(f"/proc/sys/net/{name}", str(value))
-        yield steps.request(
-            map(links.address_message, saved.addresses), "an address of the snapshot"
-        )
-        neighbours = map(links.neighbour_message, saved.neighbours)
+        addresses = map(link_messages.of_address, saved.addresses)
+        yield steps.request(addresses, "an address of the snapshot")
+        neighbours = link_messages.of_neighbours(saved.links, own.neighbours, own.lost)
         yield steps.request(neighbours, "a neighbour of the snapshot")
         # An IPv4 route may have an IPv6 gateway.
         for name, routes in (saved.routes | {own.family.name: own.routes}).items():
@@ -95,15 +93,14 @@ class Rebuilt(Workload):
         point, saved, family = self.point, own.snapshot, own.family
         is_left = ~router.ground(saved, own.routes) & ~own.routes.having(lambda s: s.is_automatic)
         insertion = _sending(inputs, "routes", own.routes[is_left])
-        cover = patterns.forwardable(family, patterns.cover(inputs.routes, inputs.seed))
-        inputs.destinations(table.COVER, cover)
+        inputs.destinations(table.COVER, own.traffic.destinations(point.size, inputs.seed))
         yield steps.step("read_empty_memory", files=["routes", table.COVER])
         used = {shape.next_hop for shape, _ in own.routes.counted_shapes()} - {0}
         yield steps.request(next_hops.messages(used, own.next_hops, family.af), "a next hop")
         yield table.INSERT.step(insertion, essential=True)
         if wanted := saved.rules[family.name]:
             yield steps.request(rules.messages(wanted, saved.default_rules(family)), "a rule")
-        yield steps.request(saved.links.carrier_messages(), "a link of the snapshot")
+        yield steps.request(link_messages.of_carriers(saved.links), "a link of the snapshot")
         yield steps.step("read_shape", table=saved.links.table_of(own.entrance) or MAIN_TABLE)
         yield steps.step("read_memory", moment="inserted", after_frees=True)
         (lookup,) = functions.chosen(functions.LOOKUPS, [functions.INPUT], family)
@@ -119,11 +116,9 @@ class Rebuilt(Workload):
         version = f"-{own.family.name[-1]}"
         yield steps.program("routes", [*_LIST, version, "route", "show", "table", "all"])
         yield steps.program("rules", [*_LIST, version, "rule"])
-        asked = inputs.file("questions", rebuilt.batch(rebuilt.questions(own)).encode())
+        self._asked = rebuilt.questions(own)
+        asked = inputs.file("questions", rebuilt.batch(self._asked).encode())
         yield steps.program("replies", [*_LIST, "-force", "-batch", "-"], asked, may_fail=True)
-        if own.ruleset:
-            ruleset = inputs.file("ruleset", own.ruleset.encode())
-            yield steps.program("ruleset.txt", ["nft", "--file", "-"], ruleset)
         if own.lost:
             down = steps.send(inputs.file("repair", topology.link_down(own.lost.index)))
             yield FAILOVER.step(down, essential=True, watch_rtnl=True)
@@ -133,6 +128,6 @@ class Rebuilt(Workload):
         assert own
         rebuilt.require_routes(own, out / "routes.out")
         rebuilt.require_rules(own, out / "rules.out")
-        others = rebuilt.other_answers(own, out / "replies.out", out / "replies.err")
-        figures: list[Figure] = [("other_answers", others, {})] * bool(others)
-        return Outcome(len(rebuilt.questions(own)) - others, figures)
+        others = rebuilt.other_answers(own, self._asked, out / "replies.out", out / "replies.err")
+        figures: list[Figure] = [("other_answers", others, {})] if others else []
+        return Outcome(len(self._asked) - others, figures)

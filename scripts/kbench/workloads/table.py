@@ -46,8 +46,12 @@ def answerable(point: Parameters, destinations: Bytes) -> Bytes:
 def flow(point: Parameters, function: Function) -> Settings:
     """Return the module's settings that lead `function` to the route set."""
     if own := point.router:
-        way_in = {"iif": own.entrance.name, "src": own.source}
-        return {"function": function.name, **(way_in if function.level != functions.OUTPUT else {})}
+        settings: Settings = {"function": function.name}
+        if function.level != functions.OUTPUT:
+            settings |= {"iif": own.entrance.name, "src": own.source}
+        if own.inside.mark and function.level in functions.LEVELS:  # which meet no firewall
+            settings["mark"] = own.inside.mark
+        return settings
     return {
         "function": function.name,
         **topology.flow(point.family, point.setup, function.forwards),

@@ -1,0 +1,74 @@
+"""What the labs of a snapshot found out about it: its directions, and what they could not load."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from kbench.report import captions
+from kbench.report.figures import listed
+from kbench.results.rows import Row, by, pick
+from kbench.workloads.flows import DIRECTION, IN, OUT
+
+# Each kind of thing that a snapshot leaves out of its firewall names one of these.
+_OF_THE_FIREWALL = re.compile("iptables|nftables")
+_MOST_LINKS = 4
+
+
+def direction(row: Row) -> str:
+    """Return a row's direction, or "" if it is not of a snapshot's flows."""
+    return str(row.params.get(DIRECTION, ""))
+
+
+def once(rows: list[Row]) -> list[Row]:
+    """Leave out the direction in where the direction out has the same table's figures."""
+    outward = {(r.kernel, r.scenario, r.family) for r in rows if direction(r) == OUT}
+    return [
+        r for r in rows if direction(r) != IN or (r.kernel, r.scenario, r.family) not in outward
+    ]
+
+
+def _exits(rows: list[Row]) -> str:
+    counts = Counter[str]()
+    for _, value in (reading for row in rows for reading in row.readings):
+        counts.update(value.links or {})
+    if len(counts) == 1:
+        return next(iter(counts))
+    names = [f"{name} ({n / counts.total():.0%})" for name, n in counts.most_common(_MOST_LINKS)]
+    if more := len(counts) - len(names):
+        names.append(f"{more:,} more links")
+    return listed(names)
+
+
+def directions(rows: list[Row]) -> Iterator[str]:
+    """Yield a sentence for each router on the ways that its packets really took."""
+    as_saved = [row for row in pick(rows, metric="exit_links") if "what_if" not in row.params]
+    for scenario, own in by(as_saved, "scenario").items():
+        entrances, clauses = own[0].manifest.routers[scenario].entrances, []
+        if outward := [row for row in own if direction(row) == OUT]:
+            families = defaultdict(list)
+            for name, of_family in by(outward, "family").items():
+                way = f"from {entrances[name]} to {_exits(of_family)}"
+                families[way].append(captions.family(name))
+            ways = [f"{way} for {listed(names)}" for way, names in families.items()]
+            clauses.append(f"the direction {OUT} is {', and '.join(ways)}")
+        if inward := [row for row in own if direction(row) == IN]:
+            clauses.append(
+                f"the direction {IN} is that of the replies, which go to {_exits(inward)}"
+            )
+        yield captions.printable(f"In {scenario}, {'; '.join(clauses)}.")
+
+
+def not_loaded(rows: list[Row]) -> Iterator[str]:
+    """Yield a sentence for each firewall of which a kernel's lab left a part out."""
+    left_out = pick(rows, metric="firewall_left_out")
+    for (scenario, kernel), (first, *_) in by(left_out, "scenario", "kernel").items():
+        yield captions.printable(
+            f"The lab of {scenario} on {kernel} could not load a part of the firewall, and left it "
+            f"out: {first.readings[0][1].reason}."
+        )
+
+
+def lacks_firewall_parts(rows: list[Row]) -> bool:
+    facts = rows[0].manifest.routers.get(rows[0].scenario)
+    unsaved = facts and any(map(_OF_THE_FIREWALL.search, facts.left_out))
+    return bool(unsaved or pick(rows, metric="firewall_left_out"))
