@@ -71,7 +71,7 @@ class Firewall:
         """Yield those that a packet of the family may meet."""
         others = set(nftables.FAMILIES.values()) - {nftables.FAMILIES[family.name]}
         for part in self.parts:
-            if part.tool is not _SETS and part.tool.family in ("", family.name):
+            if part.tool != _SETS and part.tool.family in ("", family.name):
                 tables = (s for s in part.statements if nftables.table_name(s)[0] not in others)
                 yield from (each for each in statements.walk(tables) if each.body is None)
 

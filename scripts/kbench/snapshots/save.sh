@@ -101,10 +101,14 @@ answers() {
         address == "default" { address = anywhere }
         address !~ /[.:]/ || address ~ /^(fe80|ff00):/ || table == 255 { next }
         FNR % step == 0 || (seen[table]++ < 10 && firsts++ < 250) { print address, vrf[table] + 0 }
-    ' links.txt "$1" | while read -r address vrf; do
-        [ "$vrf" = 0 ] && by= || by="oif if$vrf"
-        printf '%s\n' "$address $vrf $(list route get fibmatch "$address" $by 2>&1 | head -n 1)"
-    done
+    ' links.txt "$1" >"$scratch/questions"
+    awk '{ print "route get fibmatch " $1 ($2 ? " oif if" $2 : "") }' "$scratch/questions" |
+        list -force -batch - >"$scratch/found" 2>"$scratch/errors" || true
+    awk -v found="$scratch/found" '
+        FILENAME == ARGV[1] { if (sub(/^Command failed -:/, "")) error[$0] = last; last = $0; next }
+        FNR in error { print $0, error[FNR]; next }
+        (getline route <found) > 0 { print $0, route }
+    ' "$scratch/errors" "$scratch/questions"
 }
 
 save links list -details link
