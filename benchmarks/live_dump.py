@@ -19,8 +19,8 @@ import numpy as np
 from pyroute2 import netns
 
 from benchmarks.timing import KBENCH
-from kbench.linux import netlink as wire
-from kbench.network import netlink
+from kbench.linux import netlink
+from kbench.network import route_messages
 from kbench.routes.addresses import IPV6
 from kbench.routes.routeset import RouteSet
 
@@ -55,10 +55,10 @@ def router(routes: int) -> Iterator[str]:
 def trial(name: str, rate: float) -> Trial:
     """Run `kbench live` on one CPU, and update a route from another."""
     route = RouteSet(IPV6, IPV6.parse("100::")[None], np.array([IPV6.bits], np.uint8))
-    addition = netlink.route_messages(route).tobytes()
-    changes = [addition, bytes(wire.withdrawals(addition))]
+    addition = route_messages.of(route).tobytes()
+    changes = [addition, bytes(netlink.withdrawals(addition))]
     netns.pushns(name)
-    sock = wire.connect()
+    sock = netlink.connect()
     netns.popns()
     cpus, updates = sorted(os.sched_getaffinity(0)), list[float]()
     with sock, tempfile.TemporaryDirectory() as folder:
@@ -70,7 +70,7 @@ def trial(name: str, rate: float) -> Trial:
             try:
                 while child.poll() is None or len(updates) % 2:
                     started = time.thread_time()
-                    wire.send(sock, changes[len(updates) % 2])
+                    netlink.send(sock, changes[len(updates) % 2])
                     updates.append(time.thread_time() - started)
                     time.sleep(1 / rate)
             finally:

@@ -11,8 +11,8 @@ from pyroute2 import netns
 
 from benchmarks import timing
 from benchmarks.timing import KBENCH, Cost
-from kbench.linux import netlink as wire
-from kbench.network import gateways, netlink, topology
+from kbench.linux import netlink
+from kbench.network import gateways, route_messages, topology
 from kbench.routes.readers import read
 from kbench.routes.routeset import RouteSet
 
@@ -35,15 +35,15 @@ def _namespace(scratch: Path) -> Iterator[None]:
 
 
 def _ready_made(scratch: Path, sets: list[RouteSet]) -> Cost:
-    messages = [netlink.route_messages(routes).tobytes() for routes in sets]
+    messages = [route_messages.of(routes).tobytes() for routes in sets]
     with _namespace(scratch):
         netns.pushns(_NAME)
-        sock = wire.connect()
+        sock = netlink.connect()
         netns.popns()
         started = time.perf_counter()
         with sock:
             for encoded in messages:
-                wire.send_all(sock, encoded)
+                netlink.send_all(sock, encoded)
         return Cost(time.perf_counter() - started)
 
 

@@ -7,7 +7,8 @@ import pytest
 from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
-from kbench.network import netlink
+from kbench.linux import encode
+from kbench.network import bulk, route_messages
 from kbench.network.setup import REPAIRS
 from kbench.results import metrics
 from kbench.run.harness import Harness
@@ -71,7 +72,7 @@ def test_an_operation_that_does_nothing_fails_its_point(uml, tmp_path, file, cau
     job = first_job(tmp_path, f'family = "ipv6"\nsamples = 100\n{EVERYTHING}', Uml())
     (tmp_path / file).write_bytes(b"")
     if file == "replacements":  # the same routes again, so that they can still be deleted
-        same = netlink.flagged(netlink.route_messages(job.inputs.routes), netlink.REPLACE)
+        bulk.set_flags(same := route_messages.of(job.inputs.routes), encode.REPLACE)
         (tmp_path / file).write_bytes(bytes(same))
     with pytest.raises(LabError, match=cause):
         measured(job, uml)
@@ -79,10 +80,10 @@ def test_an_operation_that_does_nothing_fails_its_point(uml, tmp_path, file, cau
 
 def test_a_route_that_should_have_expired_fails_its_point(uml, tmp_path):
     job = first_job(tmp_path, 'family = "ipv6"\nsizes = 100\nsamples = 100\nexpiring = 10', Uml())
-    lasting = netlink.expiring_in
+    lasting = route_messages.expiring_in
     assert any(v.metric == "expire" and v.value > 0 for v in measured(job, uml).values)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(netlink, "expiring_in", lambda messages, _: lasting(messages, 3600))
+        patch.setattr(route_messages, "expiring_in", lambda messages, _: lasting(messages, 3600))
         job = first_job(tmp_path, (tmp_path / "mine.toml").read_text(), Uml())
     with pytest.raises(LabError, match="holds 111 routes after a collection, and should hold 106"):
         measured(job, uml)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 
-from kbench.linux import Failure
+from kbench.linux import Failure, encode, uapi
 
 Messages = bytes | bytearray | memoryview  # all of one size
 
@@ -20,9 +20,8 @@ _BYTES_PER_SEND = 1 << 17  # a send that passes the socket's buffer fails whole
 
 SOL_NETLINK, _NETLINK_CAP_ACK, _NETLINK_EXT_ACK = 270, 10, 11
 _NETLINK_GET_STRICT_CHK = 12
-_NLMSG_ERROR, _NLMSGERR_ATTR_MSG, _NLM_F_ACK, _DUMP_FLAGS = 2, 1, 4, 0x301
-_NLM_F_ACK_TLVS = 0x200
-_DONE = struct.pack("=IH", 20, 3)  # how NLMSG_DONE starts
+_NLMSGERR_ATTR_MSG = 1
+_DONE = struct.pack("=IH", 20, uapi.NLMSG_DONE)  # how NLMSG_DONE starts
 _DUMP_SEQUENCE = 0x6B62A55A
 # nlmsghdr, the error, and the request's nlmsghdr: type, flags, error, sequence number.
 _ERROR = struct.Struct("=4xHH8xi8xI4x")
@@ -66,8 +65,8 @@ def _explanation(attributes: bytes | bytearray) -> str:
 def raise_any_error(reply: bytes | bytearray) -> None:
     if len(reply) >= _ERROR.size:
         kind, flags, code, index = _ERROR.unpack_from(reply)
-        if kind == _NLMSG_ERROR and code:
-            attributes = reply[_ERROR.size :] if flags & _NLM_F_ACK_TLVS else b""
+        if kind == uapi.NLMSG_ERROR and code:
+            attributes = reply[_ERROR.size :] if flags & uapi.NLM_F_ACK_TLVS else b""
             raise Refused(index, os.strerror(-code) + _explanation(attributes), -code)
 
 
@@ -109,7 +108,7 @@ def batches(messages: list[str]) -> list[bytearray]:
     """Join hexadecimal messages of any sizes into buffers that fit a send, asking for no ACK."""
     joined = [bytearray()]
     for message in map(bytearray.fromhex, messages):
-        message[6] &= ~_NLM_F_ACK
+        message[encode.FLAGS_AT] &= ~uapi.NLM_F_ACK
         if len(joined[-1]) + len(message) > _BYTES_PER_SEND:
             joined.append(bytearray())
         joined[-1] += message
@@ -124,7 +123,7 @@ def dump(
     take: Callable[[memoryview], None] = lambda _: None,
 ) -> tuple[int, float]:
     """Pass a dump to `take`. Return its number of messages, and the time in send and receive."""
-    request = struct.pack("=IHHI4x", 16 + len(body), kind, _DUMP_FLAGS, _DUMP_SEQUENCE) + body
+    request = encode.message(kind, body, encode.REQUEST | uapi.NLM_F_DUMP, _DUMP_SEQUENCE)
     buffer, received = bytearray(1 << 16), 0
     with connect() as sock:
         _ask_for(sock, _NETLINK_GET_STRICT_CHK)

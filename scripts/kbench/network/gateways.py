@@ -10,6 +10,8 @@ from kbench.routes import addresses
 from kbench.routes.addresses import Bytes, Family, Indices
 from kbench.routes.routeset import RouteSet
 
+LINK_INDEX, FAILING_INDEX = 1000, 20_001
+
 # A network, and the number of the first gateway in it.
 _FIRST = {"ipv4": ("169.254.0.0", 0x180), "ipv6": ("fe80::1:0", 0x80)}
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -38,6 +40,16 @@ def next_hops(routes: RouteSet, setup: Setup = PLAIN, decoy: bool = False) -> In
         mixed ^= mixed >> np.uint64(32)
     chosen = (mixed * _MIX >> np.uint64(40)).astype(np.intp)
     return (chosen + decoy * (setup.gateways // 2)) % setup.gateways
+
+
+def object_ids(hops: Indices, setup: Setup) -> Indices:
+    """Return the ids of the next hops' objects. Gateway n is object n + 1, and groups follow."""
+    return hops + (1 if setup.paths == 1 else setup.gateways + setup.paths)
+
+
+def link_of(gateway: int, setup: Setup, link: int = LINK_INDEX) -> int:
+    """Return the link of a gateway. In a failover, the first gateway has a link to itself."""
+    return FAILING_INDEX if setup.repair and not gateway else link
 
 
 def moved(routes: RouteSet, setup: Setup) -> Indices:

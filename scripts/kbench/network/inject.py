@@ -10,9 +10,8 @@ from pyroute2 import IPRoute, netns
 
 from kbench import ui
 from kbench.errors import InputError, LabError
-from kbench.linux import Failure, procfs
-from kbench.linux import netlink as wire
-from kbench.network import netlink, topology
+from kbench.linux import Failure, netlink, procfs
+from kbench.network import gateways, route_messages, topology
 from kbench.routes.routeset import RouteSet
 
 _OWN = Path("/proc/thread-self/ns/net")
@@ -46,29 +45,29 @@ def _link_index() -> int:
         indices = {link.get_attr("IFLA_IFNAME"): link["index"] for link in route.get_links()}
     if topology.LINK in indices:
         return int(indices[topology.LINK])
-    index = int(max(netlink.LINK_INDEX, *(used + 1 for used in indices.values())))
-    with wire.connect() as sock:
+    index = int(max(gateways.LINK_INDEX, *(used + 1 for used in indices.values())))
+    with netlink.connect() as sock:
         messages = topology.link_messages(index)
         try:
-            wire.send(sock, messages.pop(0))
-        except wire.Refused:  # cloud and container kernels often lack dummy links
+            netlink.send(sock, messages.pop(0))
+        except netlink.Refused:  # cloud and container kernels often lack dummy links
             messages = topology.link_messages(index, "veth")
         for message in messages:
-            wire.send(sock, message)
+            netlink.send(sock, message)
     return index
 
 
 def _send(routes: RouteSet, index: int) -> None:
     family = routes.family
     before = procfs.route_count(family.name)
-    with wire.connect() as sock, ui.progress() as bar:
+    with netlink.connect() as sock, ui.progress() as bar:
         task = bar.add_task(f"{family.title} routes", total=len(routes))
         for message in topology.neighbour_messages(family, index):
-            wire.send(sock, message)
-        messages = netlink.route_messages(routes, index).ravel().data
+            netlink.send(sock, message)
+        messages = route_messages.of(routes, index).ravel().data
         try:
-            wire.send_all(sock, messages, lambda n: bar.update(task, completed=n))
-        except wire.Refused as error:
+            netlink.send_all(sock, messages, lambda n: bar.update(task, completed=n))
+        except netlink.Refused as error:
             raise Failure(
                 f"the kernel refused {routes.prefix(error.index)}: {error.reason}"
             ) from error

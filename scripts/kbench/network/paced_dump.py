@@ -10,13 +10,13 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 
-from kbench.linux import Failure, netlink
+from kbench.linux import Failure, encode, netlink, uapi
 from kbench.routes.addresses import IPV6, Family
 
 SLOW_CALL_S = 0.010  # of CPU time
 _WALKED_AGAIN_BYTES = 1 << 21  # about 18,000 routes, which the kernel passes in a few milliseconds
 _TRIES, _BETWEEN_TRIES_S = 10, 0.2
-_RTM_GETROUTE, _RTMGRP_IPV6_ROUTE, _NLMSG_MIN_TYPE = 26, 0x400, 16
+_RTMGRP_IPV6_ROUTE = 0x400
 _HEADER, _ATTRIBUTE = struct.Struct("=IH10x"), struct.Struct("=HH")
 
 
@@ -48,9 +48,9 @@ def _try(family: Family, pause: Callable[[], None]) -> list[bytes]:
         called = time.thread_time()
 
     with netlink.connect() as listener:
-        listener.bind((0, _RTMGRP_IPV6_ROUTE * guarded))
+        listener.bind((0, _RTMGRP_IPV6_ROUTE if guarded else 0))
         (changes := select.poll()).register(listener, select.POLLIN)
-        netlink.dump(_RTM_GETROUTE, struct.pack("=B11x", family.af), before_call, take=take)
+        netlink.dump(uapi.RTM_GETROUTE, encode.route_header(family.af), before_call, take=take)
     return parts
 
 
@@ -75,7 +75,7 @@ def messages(replies: list[bytes]) -> Iterator[bytes]:
         start = 0
         while start < len(reply):
             size, kind = _HEADER.unpack_from(reply, start)
-            if kind >= _NLMSG_MIN_TYPE:
+            if kind >= uapi.NLMSG_MIN_TYPE:
                 yield reply[start + _HEADER.size : start + size]
             start += size + 3 & ~3
 

@@ -8,16 +8,15 @@ from enum import IntEnum
 
 import numpy as np
 
+from kbench.linux import uapi
 from kbench.network import inventory, paced_dump
 from kbench.routes.addresses import Bytes, Family
 from kbench.routes.routeset import RouteSet
 
 _IFF_LOOPBACK, _IFF_RUNNING = 0x8, 0x40
-_RTNH_F_DEAD, _RTM_F_CLONED = 0x1, 0x200
 # Of rtmsg: the lengths of the prefix and of the source, the TOS, the type and the flags. Both
 # families then give RTA_TABLE, and RTA_DST unless the prefix is empty.
 _ROUTE, _DST_OFFSET = struct.Struct("=xBBB3xBI4xI"), 24
-_RTA_MULTIPATH, _RTA_NH_ID = 9, 30
 _PACE = 1000  # messages that are parsed between two pauses
 
 
@@ -96,8 +95,8 @@ class Census:
         counts, next_hops = Counter[tuple[int, int, bool]](), set()
         for (table, sort, rest), count in self.routes.items():
             found = dict(paced_dump.attributes(rest, 0))
-            counts[table, sort, _RTA_MULTIPATH in found] += count
-            next_hops.add(found.get(_RTA_NH_ID))
+            counts[table, sort, uapi.RTA_MULTIPATH in found] += count
+            next_hops.add(found.get(uapi.RTA_NH_ID))
         return inventory.sentence(family, counts, rules, len(next_hops - {None}))
 
 
@@ -112,11 +111,11 @@ def tables(
         if not number % _PACE:
             pause()
         length, source_length, tos, sort, flags, table = _ROUTE.unpack_from(message)
-        if flags & _RTM_F_CLONED:
+        if flags & uapi.RTM_F_CLONED:
             continue
         address = message[_DST_OFFSET : _DST_OFFSET + width] if length else bytes(width)
         counts[table, sort, message[_DST_OFFSET + width if length else _ROUTE.size :]] += 1
-        unusable = source_length or tos or flags & _RTNH_F_DEAD
+        unusable = source_length or tos or flags & uapi.RTNH_F_DEAD
         kind = never if unusable else KINDS.get(sort, delivers)
         packed[table] += address + bytes((length, kind))
     return {table: _table(family, rows) for table, rows in packed.items()}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench.linux import MAIN_TABLE, Failure, netlink
+from kbench.linux import MAIN_TABLE, Failure, encode, netlink, uapi
 from kbench.network import paced_dump
 from kbench.network.route_dump import Kind, Table
 from kbench.routes import addresses, lpm
@@ -25,16 +25,13 @@ from kbench.routes.routeset import RouteSet
 LOCAL_TABLE = 255
 NO_TABLE, UNKNOWN = 0, -1  # in place of a table's number
 
-_RTM_GETRULE = 34
 _RULE = struct.Struct("=xBBBB2xBI")  # of fib_rule_hdr: dst_len, src_len, tos, table, action, flags
-_LOOKUP, _GOTO, _NOP = 1, 2, 3  # the other actions reject the packet
-_INVERT, _UNRESOLVED = 0x2, 0x4
-_DST, _SRC, _IIFNAME, _TARGET, _PRIORITY, _FWMARK = 1, 2, 3, 4, 6, 10
-_SUPPRESS_IFGROUP, _SUPPRESS_PREFIXLEN, _TABLE, _FWMASK = 13, 14, 15, 16
-_L3MDEV, _UID_RANGE, _IP_PROTO, _SPORT_RANGE, _DPORT_RANGE = 19, 20, 22, 23, 24
-# Attributes that select nothing by themselves: also the realm, the protocol, and masks.
-_PASSIVE = {_DST, _TARGET, _PRIORITY, _SUPPRESS_IFGROUP, _SUPPRESS_PREFIXLEN, _TABLE, _FWMASK}
-_PASSIVE |= {11, 21, 27, 28, 29, 30}
+# The attributes that select nothing by themselves. The destination is matched apart from them.
+_PASSIVE = {
+    *(uapi.FRA_DST, uapi.FRA_GOTO, uapi.FRA_PRIORITY, uapi.FRA_TABLE, uapi.FRA_FLOW),
+    *(uapi.FRA_SUPPRESS_IFGROUP, uapi.FRA_SUPPRESS_PREFIXLEN, uapi.FRA_PROTOCOL, uapi.FRA_FWMASK),
+    *(uapi.FRA_FLOWLABEL_MASK, uapi.FRA_SPORT_MASK, uapi.FRA_DPORT_MASK, uapi.FRA_DSCP_MASK),
+}
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Decisions(NamedTuple):
 @dataclass(frozen=True)
 class Rule:
     table: int
-    action: int = _LOOKUP
+    action: int = uapi.FR_ACT_TO_TBL
     priority: int = 0
     target: int = 0  # the priority that a goto leads to
     selects: bool = True  # whether its selectors match, the destination aside
@@ -81,47 +78,56 @@ class Rule:
 def _rule(family: Family, message: bytes, packet: Packet) -> Rule:
     length, source_length, tos, table, action, flags = _RULE.unpack_from(message)
     found = dict(paced_dump.attributes(message, _RULE.size))
-    ports = {_SPORT_RANGE: packet.source_port, _DPORT_RANGE: packet.destination_port}
+    ports = {
+        uapi.FRA_SPORT_RANGE: packet.source_port,
+        uapi.FRA_DPORT_RANGE: packet.destination_port,
+    }
 
     def number(name: int, default: int = 0) -> int:
         return int.from_bytes(found[name][:4], sys.byteorder) if name in found else default
 
     def selects(name: int) -> bool:
-        if name == _IIFNAME:
+        if name == uapi.FRA_IIFNAME:
             return found[name].rstrip(b"\0") == os.fsencode(packet.iif)
-        if name == _SRC:
+        if name == uapi.FRA_SRC:
             return addresses.covers((found[name], source_length), packet.source)
         if name in ports and any(found[name]):
             low, high = struct.unpack("=HH", found[name])
             return bool(low <= ports[name] <= high)
-        if name == _L3MDEV:
+        if name == uapi.FRA_L3MDEV:
             return bool(packet.vrf_table) or not any(found[name])
-        if name == _FWMARK:
-            return not (number(name) ^ packet.mark) & number(_FWMASK, -1)
-        if name == _IP_PROTO:
+        if name == uapi.FRA_FWMARK:
+            return not (number(name) ^ packet.mark) & number(uapi.FRA_FWMASK, -1)
+        if name == uapi.FRA_IP_PROTO:
             return number(name) in (0, socket.IPPROTO_UDP)
-        return not number(name) if name == _UID_RANGE else not any(found[name])
+        return not number(name) if name == uapi.FRA_UID_RANGE else not any(found[name])
 
-    start = np.frombuffer(found.get(_DST, bytes(family.width)), np.uint8) & family.masks[length]
-    suppressed = number(_SUPPRESS_PREFIXLEN, -1)
+    start = (
+        np.frombuffer(found.get(uapi.FRA_DST, bytes(family.width)), np.uint8) & family.masks[length]
+    )
+    suppressed = number(uapi.FRA_SUPPRESS_PREFIXLEN, -1)
     return Rule(
-        table=packet.vrf_table if any(found.get(_L3MDEV, b"")) else number(_TABLE, table),
-        action=_NOP if flags & _UNRESOLVED else action,
-        priority=number(_PRIORITY),
-        target=number(_TARGET),
+        table=packet.vrf_table
+        if any(found.get(uapi.FRA_L3MDEV, b""))
+        else number(uapi.FRA_TABLE, table),
+        action=uapi.FR_ACT_NOP if flags & uapi.FIB_RULE_UNRESOLVED else action,
+        priority=number(uapi.FRA_PRIORITY),
+        target=number(uapi.FRA_GOTO),
         selects=not tos and all(map(selects, found.keys() - _PASSIVE)),
         to=RouteSet(family, start[None], np.array([length], np.uint8)) if length else None,
-        inverted=bool(flags & _INVERT),
+        inverted=bool(flags & uapi.FIB_RULE_INVERT),
         suppressed_length=suppressed if suppressed <= family.bits else -1,
-        suppresses_group=_SUPPRESS_IFGROUP in found,
+        suppresses_group=uapi.FRA_SUPPRESS_IFGROUP in found,
     )
 
 
 def dump(family: Family, pause: Callable[[], None]) -> list[bytes]:
     replies: list[bytes] = []
     with suppress(Failure):  # a kernel may be built without rules
-        request = struct.pack("=B11x", family.af)
-        netlink.dump(_RTM_GETRULE, request, pause, take=lambda part: replies.append(bytes(part)))
+        request = encode.rule_header(family.af)
+        netlink.dump(
+            uapi.RTM_GETRULE, request, pause, take=lambda part: replies.append(bytes(part))
+        )
     return list(paced_dump.messages(replies))
 
 
@@ -154,9 +160,13 @@ def decide(
     for rule in rules:
         pause()
         chosen = np.flatnonzero((resume <= rule.priority) & rule.matches(destinations))
-        if rule.action not in (_LOOKUP, _NOP):
-            resume[chosen] = rule.target if rule.action == _GOTO else np.inf
-        if rule.action != _LOOKUP or not len(chosen) or not (table := tables.get(rule.table)):
+        if rule.action not in (uapi.FR_ACT_TO_TBL, uapi.FR_ACT_NOP):
+            resume[chosen] = rule.target if rule.action == uapi.FR_ACT_GOTO else np.inf
+        if (
+            rule.action != uapi.FR_ACT_TO_TBL
+            or not len(chosen)
+            or not (table := tables.get(rule.table))
+        ):
             continue
         usable = np.flatnonzero(table.kinds != Kind.NEVER_MATCHES)
         found = lpm.match(table.routes[usable], destinations[chosen])

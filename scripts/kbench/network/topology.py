@@ -3,68 +3,86 @@
 Every route leaves by one link. No link keeps an address, so a tree holds its set alone.
 """
 
-from typing import Any
+import socket
 
-from kbench.linux import MAIN_TABLE
-from kbench.linux import netlink as wire
-from kbench.network import gateways, netlink
-from kbench.network.netlink import LINK_INDEX, encode
+from kbench.linux import MAIN_TABLE, encode, netlink, uapi
+from kbench.network import bulk, gateways, route_messages
+from kbench.network.gateways import LINK_INDEX
 from kbench.network.setup import PLAIN, Setup
 from kbench.routes.addresses import IPV6, Family
 
 LINK = "kbench0"
 
-_NO_LINK_LOCAL = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]})]}
 _LOOPBACK_INDEX, _FIRST_VRF_INDEX, _ENTRANCE_INDEX = 1, 10_000, 9_999
 _RULE_PRIORITY, _VRF_RULE_PRIORITY = 100, 1000  # equals keep the order that they came in
-_NUD_PERMANENT = _NTF_ROUTER = 0x80
 _SPREADING_NEIGHBOURS = 260
-_IPV4_SOURCE = "198.51.100.1"
+_IPV4_SOURCE, _PASSING_ADDRESS = "198.51.100.1", "169.254.1.1"
+_SET_UP = encode.link_header(flags=uapi.IFF_UP, changed=uapi.IFF_UP)
 
 
-def _up(name: str, **fields: Any) -> list[bytes]:
-    return [
-        encode("link", "set", ifname=name, af_spec=_NO_LINK_LOCAL, **fields),
-        encode("link", "set", ifname=name, state="up"),
-    ]
+def new_link(name: str, kind: str, index: int = 0, details: bytes = b"") -> bytes:
+    """Return the message that creates a link. `details` are the attributes of its kind."""
+    info = encode.string(uapi.IFLA_INFO_KIND, kind)
+    if details:
+        info += encode.attribute(uapi.IFLA_INFO_DATA, details)
+    attributes = encode.string(uapi.IFLA_IFNAME, name) + encode.attribute(uapi.IFLA_LINKINFO, info)
+    return encode.acknowledged(uapi.RTM_NEWLINK, encode.link_header(index) + attributes)
+
+
+def _change_link(body: bytes) -> bytes:
+    return encode.acknowledged(uapi.RTM_NEWLINK, body, encode.REQUEST)
+
+
+def _up(name: str, master: int = 0) -> list[bytes]:
+    """Return the messages that bring a link up with no address, in the VRF `master` if given."""
+    named = encode.string(uapi.IFLA_IFNAME, name)
+    settings = encode.link_header() + named + encode.NO_LINK_LOCAL
+    if master:
+        settings += encode.u32(uapi.IFLA_MASTER, master)
+    return [_change_link(settings), _change_link(_SET_UP + named)]
+
+
+def _link(name: str, kind: str, index: int = 0, master: int = 0) -> list[bytes]:
+    """Return the messages that create a link and bring it up, after its peer if it is a veth."""
+    if kind != "veth":
+        return [new_link(name, kind, index), *_up(name, master)]
+    peer = encode.link_header() + encode.string(uapi.IFLA_IFNAME, f"{name}p")
+    creation = new_link(name, kind, index, encode.attribute(uapi.VETH_INFO_PEER, peer))
+    return [creation, *_up(f"{name}p"), *_up(name, master)]
 
 
 def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
     """Return the messages that set up the lab's link. The first one creates it."""
-    messages = [*_link(LINK, kind, index=index), *_up(LINK)]
     # The first address creates the local table, which any router has, and without which the
     # kernel takes every IPv4 gateway for a broadcast address. The table outlives the address.
-    address = {"index": index, "address": "169.254.1.1", "prefixlen": 32}
-    return messages + [encode("addr", command, **address) for command in ("add", "del")]
-
-
-def _link(name: str, kind: str, **fields: Any) -> list[bytes]:
-    """Return the messages that set up a link. The first one creates it."""
-    peer = {"peer": f"{name}p"} if kind == "veth" else {}
-    messages = [encode("link", "add", ifname=name, kind=kind, **fields, **peer)]
-    return messages + [message for end in peer.values() for message in _up(end)]
+    address = encode.address_header(socket.AF_INET, index, length=32)
+    for attribute in (uapi.IFA_ADDRESS, uapi.IFA_LOCAL):
+        address += encode.attribute(attribute, socket.inet_aton(_PASSING_ADDRESS))
+    return [
+        *_link(LINK, kind, index),
+        encode.acknowledged(uapi.RTM_NEWADDR, address),
+        encode.acknowledged(uapi.RTM_DELADDR, address, encode.REQUEST),
+    ]
 
 
 def spare_link_messages(index: int, kind: str = "dummy") -> list[bytes]:
     """Return the messages for a further link, which an operation will take down."""
-    return [*_link(f"spare{index}", kind, index=index), *_up(f"spare{index}")]
+    return _link(f"spare{index}", kind, index)
 
 
 def link_down(index: int) -> bytes:
-    return encode("link", "set", index=index, state="down")
+    return _change_link(encode.link_header(index, changed=uapi.IFF_UP))
 
 
 def neighbour_messages(
     family: Family, index: int = LINK_INDEX, setup: Setup = PLAIN
 ) -> list[bytes]:
-    """Permanent, so that none is probed; routers, or IPv6 would drop their exceptions."""
-    marks = netlink.markers(1, family.width)
-    facts = {"ifindex": index, "family": family.af, "state": _NUD_PERMANENT, "flags": _NTF_ROUTER}
-    (dst,) = family.texts(marks)
-    (mac,), pool = ~netlink.markers(1, 6), gateways.pool(family, setup)
-    template = encode("neigh", "add", dst=dst, lladdr=mac.tobytes().hex(":"), **facts)
+    """Return the messages that make each gateway a permanent neighbour, so that none is probed."""
+    (address,), (mac,) = bulk.markers(1, family.width), ~bulk.markers(1, 6)
+    body = encode.permanent_neighbour(family.af, index, address.tobytes(), mac.tobytes())
+    template, pool = encode.acknowledged(uapi.RTM_NEWNEIGH, body), gateways.pool(family, setup)
     # A namespace that takes a second set has them already.
-    messages = netlink.copies(template, [*marks, mac], [pool, gateways.macs(pool)], netlink.REPLACE)
+    messages = bulk.copies(template, [address, mac], [pool, gateways.macs(pool)], encode.REPLACE)
     return [row.tobytes() for row in messages]
 
 
@@ -75,12 +93,13 @@ def spreading_messages(family: Family) -> list[bytes]:
     bucket. Finding a neighbour then costs the same in every boot.
     """
     added = neighbour_messages(family, setup=Setup(gateways=_SPREADING_NEIGHBOURS))
-    return added + [bytes(wire.withdrawals(message)) for message in added]
+    return added + [bytes(netlink.withdrawals(message)) for message in added]
 
 
 def loopback_messages() -> list[bytes]:
-    """Up, then down."""
-    return [encode("link", "set", index=_LOOPBACK_INDEX, state=state) for state in ("up", "down")]
+    """Return the message that brings lo up, and the one that takes it down."""
+    up = _change_link(encode.link_header(_LOOPBACK_INDEX, uapi.IFF_UP, changed=uapi.IFF_UP))
+    return [up, link_down(_LOOPBACK_INDEX)]
 
 
 def entrance(table: int) -> str:
@@ -92,31 +111,44 @@ def entrance_messages(
     setup: Setup, for_main: bool, kind: str = "dummy", with_way_back: bool = False
 ) -> list[bytes]:
     messages = []
-    for table in [*setup.vrf_tables, *[MAIN_TABLE] * for_main]:
-        master = {}
+    for table in [*setup.vrf_tables, MAIN_TABLE] if for_main else setup.vrf_tables:
+        master = 0
         if table != MAIN_TABLE and setup.vrf_by == "l3mdev":
-            master = {"master": _FIRST_VRF_INDEX + table}
-            vrf = {"ifname": f"vrf{table}", "index": master["master"], "vrf_table": table}
-            messages += [encode("link", "add", kind="vrf", **vrf), *_up(f"vrf{table}")]
-        own = {"index": _ENTRANCE_INDEX} if with_way_back and table == setup.table else {}
-        messages += _link(entrance(table), kind, **own)
-        messages += _up(entrance(table), **master)
+            master, vrf = _FIRST_VRF_INDEX + table, f"vrf{table}"
+            messages.append(new_link(vrf, "vrf", master, encode.u32(uapi.IFLA_VRF_TABLE, table)))
+            messages += _up(vrf)
+        index = _ENTRANCE_INDEX if with_way_back and table == setup.table else 0
+        messages += _link(entrance(table), kind, index, master)
     return messages
+
+
+def _rule(family: Family, priority: int, selector: bytes, action: int, table: int = 0) -> bytes:
+    short_table = table if table < 256 else uapi.RT_TABLE_COMPAT
+    body = encode.rule_header(family.af, table=short_table, action=action)
+    body += encode.u32(uapi.FRA_PRIORITY, priority) + selector
+    if table:
+        body += encode.u32(uapi.FRA_TABLE, table)
+    return encode.acknowledged(uapi.RTM_NEWRULE, body)
+
+
+def dropping_rule(family: Family, priority: int, mark: int) -> bytes:
+    """Return the message for a rule that drops the packets with a mark."""
+    return _rule(family, priority, encode.u32(uapi.FRA_FWMARK, mark), uapi.FR_ACT_BLACKHOLE)
 
 
 def rule_messages(family: Family, setup: Setup) -> list[bytes]:
     """Rule n wants mark n. All but the last would drop the packet, so a wrong match shows."""
-
-    def rule(priority: int = _RULE_PRIORITY, **fields: Any) -> bytes:
-        return encode("rule", "add", family=family.af, priority=priority, **fields)
-
-    messages = [rule(fwmark=mark, action="blackhole") for mark in range(1, setup.rules)]
-    if setup.rules:
+    messages = [dropping_rule(family, _RULE_PRIORITY, mark) for mark in range(1, setup.rules)]
+    last_mark = encode.u32(uapi.FRA_FWMARK, setup.rules)
+    if setup.rules and setup.vrfs:
         # A table here would be reached before any of the VRFs' rules was tried.
-        action = {"action": "nop"} if setup.vrfs else {"table": setup.table}
-        messages.append(rule(fwmark=setup.rules, **action))
-    for table in setup.vrf_tables if setup.vrf_by == "iif" else ():
-        messages.append(rule(_VRF_RULE_PRIORITY, iifname=entrance(table), table=table))
+        messages.append(_rule(family, _RULE_PRIORITY, last_mark, uapi.FR_ACT_NOP))
+    elif setup.rules:
+        messages.append(_rule(family, _RULE_PRIORITY, last_mark, uapi.FR_ACT_TO_TBL, setup.table))
+    if setup.vrf_by == "iif":
+        for table in setup.vrf_tables:
+            iif = encode.string(uapi.FRA_IIFNAME, entrance(table))
+            messages.append(_rule(family, _VRF_RULE_PRIORITY, iif, uapi.FR_ACT_TO_TBL, table))
     return messages
 
 
@@ -124,16 +156,20 @@ def source(family: Family, setup: Setup) -> str:
     """Return the packets' source address. Source-specific routes use the last prefix."""
     if family is not IPV6:
         return _IPV4_SOURCE
-    return IPV6.texts(netlink.source_prefixes(setup.sources or 1)[-1:] | IPV6.parse("::1"))[0]
+    last_prefix = route_messages.source_prefixes(setup.sources or 1)[-1:]
+    return IPV6.texts(last_prefix | IPV6.parse("::1"))[0]
 
 
 def way_back(family: Family, setup: Setup) -> list[bytes]:
     """Return a route to the packets' source, by their link. Its metric is no other route's."""
-    route = {"dst": source(family, setup), "dst_len": family.bits, "priority": 1}
-    return [
-        encode("route", "add", family=family.af, oif=_ENTRANCE_INDEX, table=table, **route)
-        for table in {MAIN_TABLE, setup.table}
-    ]
+    messages = []
+    for table in {MAIN_TABLE, setup.table}:
+        body = route_messages.header(family, table) + encode.u32(uapi.RTA_OIF, _ENTRANCE_INDEX)
+        body += encode.u32(uapi.RTA_TABLE, table)
+        body += encode.attribute(uapi.RTA_DST, family.parse(source(family, setup)).tobytes())
+        body += encode.u32(uapi.RTA_PRIORITY, 1)
+        messages.append(encode.acknowledged(uapi.RTM_NEWROUTE, body))
+    return messages
 
 
 def flow(family: Family, setup: Setup, forwarded: bool) -> dict[str, str | int]:

@@ -1,19 +1,14 @@
 """A router's next-hop objects and their groups."""
 
-import socket
-import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from kbench.linux import encode, uapi
 from kbench.snapshots import files, paths
 from kbench.snapshots.files import LeftOut, Words
 from kbench.snapshots.links import Links
 from kbench.snapshots.paths import Path
-from kbench.snapshots.wire import NESTED, attribute, message, u16, u32
 
-_NEW = 104
-_ID, _GROUP, _GROUP_TYPE, _BLACKHOLE, _OIF, _GATEWAY, _ENCAP_TYPE, _ENCAP = range(1, 9)
-_RESILIENT_GROUP = 12
 _WITHOUT_EFFECT = {"scope", "proto", "type", "idle_timer", "unbalanced_timer", "unbalanced_time"}
 _WITHOUT_EFFECT |= {"hw_stats", "used"}
 
@@ -84,19 +79,15 @@ def paths_of(number: int, known: NextHops) -> list[Path | None]:
     return [p and replace(p, weight=weight) for p, weight in weighted] or [own.path]
 
 
-def _message(number: int, own: NextHop, af: int) -> bytes:
-    flags, body = 0, attribute(_BLACKHOLE, b"")
-    if own.members:
-        entries = b"".join(struct.pack("=IB3x", id_, weight - 1) for id_, weight in own.members)
-        af, body = socket.AF_UNSPEC, attribute(_GROUP, entries)
-        if own.buckets:
-            body += u16(_GROUP_TYPE, 1) + attribute(_RESILIENT_GROUP | NESTED, u16(1, own.buckets))
-    elif path := own.path:
-        flags, body = path.flags, u32(_OIF, path.link)
-        if path.gateway:
-            af, body = files.af_of(path.gateway), body + attribute(_GATEWAY, path.gateway)
-        body += path.encap_attributes(_ENCAP_TYPE, _ENCAP)
-    return message(_NEW, struct.pack("=B3xI", af, flags) + u32(_ID, number) + body)
+def _body(number: int, hop: NextHop, af: int) -> bytes:
+    if hop.members:
+        return encode.next_hop_group(number, hop.members, hop.buckets)
+    if path := hop.path:
+        af = files.af_of(path.gateway) if path.gateway else af
+        body = encode.next_hop(number, af, path.link, path.gateway, path.flags)
+        return body + path.encap_attributes(uapi.NHA_ENCAP_TYPE, uapi.NHA_ENCAP)
+    blackhole = encode.attribute(uapi.NHA_BLACKHOLE, b"")
+    return encode.next_hop_header(af) + encode.u32(uapi.NHA_ID, number) + blackhole
 
 
 def messages(used: Iterable[int], known: NextHops, af: int) -> Iterator[bytes]:
@@ -104,4 +95,4 @@ def messages(used: Iterable[int], known: NextHops, af: int) -> Iterator[bytes]:
     wanted = {*used}
     wanted.update(member for number in [*wanted] for member, _ in known[number].members)
     for number in sorted(wanted, key=lambda number: (bool(known[number].members), number)):
-        yield _message(number, known[number], af)
+        yield encode.message(uapi.RTM_NEWNEXTHOP, _body(number, known[number], af))

@@ -4,11 +4,11 @@ import socket
 import struct
 from dataclasses import dataclass, field, replace
 
-from kbench.network.netlink import RTNH_F_ONLINK
+from kbench.linux import uapi
+from kbench.linux.encode import attribute, nested, u8, u16
 from kbench.snapshots import files
 from kbench.snapshots.files import LeftOut, Words
 from kbench.snapshots.links import Links
-from kbench.snapshots.wire import NESTED, attribute, u16
 
 MPLS, SEG6 = 1, 5  # types of encapsulation
 # What iproute2 says of a route's state, which the lab's kernel works out again.
@@ -30,18 +30,18 @@ class Path:
 
     @property
     def flags(self) -> int:
-        return RTNH_F_ONLINK if self.onlink else 0
+        return uapi.RTNH_F_ONLINK if self.onlink else 0
 
     def encap_attributes(self, type_kind: int, kind: int) -> bytes:
         if not self.encap_type:
             return b""
-        return u16(type_kind, self.encap_type) + attribute(kind | NESTED, self.encap)
+        return u16(type_kind, self.encap_type) + nested(kind, self.encap)
 
 
 def _mpls(words: Words) -> bytes:
     labels = [files.number(label, bits=20) << 12 for label in words.take().split("/")]
     labels[-1] |= 1 << 8  # the bottom of the stack
-    ttl = attribute(2, bytes([words.number(bits=8)])) if words.accept("ttl") else b""
+    ttl = u8(2, words.number(bits=8)) if words.accept("ttl") else b""
     return attribute(1, struct.pack(f"!{len(labels)}I", *labels)) + ttl
 
 

@@ -1,6 +1,6 @@
 """The routes of one family, from all of a router's tables."""
 
-import struct
+import functools
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,18 +10,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from kbench.linux import encode, uapi
 from kbench.routes import addresses
 from kbench.routes.addresses import IPV6, Bytes, Family, Indices
 from kbench.routes.routeset import MAX_ROUTES, RouteSet
 from kbench.snapshots import files, shapes
 from kbench.snapshots.files import LeftOut
 from kbench.snapshots.shapes import Shape
-from kbench.snapshots.wire import attribute
 
 Parser = Callable[[str, str], Shape]  # of what stands before a prefix, and after it
 
-_NEW, _APPEND, _DESTINATION = 24, 0xC01, 1
-_HEAD = struct.Struct("=IHHI4xBB")
+_APPEND = encode.REQUEST | uapi.NLM_F_CREATE | uapi.NLM_F_APPEND
 _BYTES_PER_SEND, _MESSAGES_PER_SEND = 1 << 16, 1000
 
 
@@ -62,15 +61,21 @@ class Routes:
     def sends(self) -> Iterator[bytes]:
         """Yield the messages, as many together as a send takes. Each is numbered by its line."""
         family, parts, size = self.prefixes.family, list[bytes](), 0
-        start = attribute(_DESTINATION, bytes(family.width))[:4]
-        bodies = [shapes.encoded(shape, family) + start for shape in self.shapes]
+        destination = encode.attribute(uapi.RTA_DST, bytes(family.width))
+
+        @functools.cache
+        def before_address(number: int, length: int) -> bytes:
+            shape = self.shapes[number]
+            body = shapes.header(shape, family, length) + shapes.attributes(shape, family)
+            return body + destination[: -family.width]
+
         packed = np.ascontiguousarray(self.prefixes.addresses).view(f"V{family.width}").ravel()
         columns = packed, self.prefixes.lengths, self.shape_numbers, self.lines
         for address, length, number, line in zip(*(c.tolist() for c in columns), strict=True):
-            own = _HEAD.size + len(bodies[number]) + family.width
-            parts.append(_HEAD.pack(own, _NEW, _APPEND, line, family.af, length))
-            parts[-1] += bodies[number] + address
-            if (size := size + own) > _BYTES_PER_SEND or len(parts) == _MESSAGES_PER_SEND:
+            body = before_address(number, length) + address
+            parts.append(message := encode.message(uapi.RTM_NEWROUTE, body, _APPEND, line))
+            size += len(message)
+            if size > _BYTES_PER_SEND or len(parts) == _MESSAGES_PER_SEND:
                 yield b"".join(parts)
                 parts, size = [], 0
         if parts:

@@ -4,26 +4,19 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kbench.network.netlink import REQUEST
+from kbench.linux import encode, uapi
+from kbench.linux.encode import attribute, u32
 from kbench.routes.addresses import IPV4, Family
 from kbench.snapshots import files, shapes
 from kbench.snapshots.files import LeftOut, Words
-from kbench.snapshots.wire import attribute, message, u32
 
-_NEW, _DELETE, _APPEND = 32, 33, 0x401
-_DST, _SRC, _TARGET, _PRIORITY, _MARK, _TABLE, _MASK, _L3MDEV, _PROTOCOL = (
-    1,
-    2,
-    4,
-    6,
-    10,
-    15,
-    16,
-    19,
-    21,
-)
-_LOOKUP, _GOTO, _INVERT = 1, 2, 0x2
-_ACTIONS = {"nop": 3, "blackhole": 6, "unreachable": 7, "prohibit": 8, "6": 6, "7": 7, "8": 8}
+_REJECTIONS = {
+    "blackhole": uapi.FR_ACT_BLACKHOLE,
+    "unreachable": uapi.FR_ACT_UNREACHABLE,
+    "prohibit": uapi.FR_ACT_PROHIBIT,
+}
+# With -Numeric, iproute2 gives a rejection as its number.
+_ACTIONS = {"nop": uapi.FR_ACT_NOP} | _REJECTIONS | {str(n): n for n in _REJECTIONS.values()}
 _IP_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "ipv6-icmp": 58, "sctp": 132}
 _NOT_REBUILT = ("realms", "tun_id", "dscp", "flowlabel", "map-to", "masquerade")
 
@@ -56,44 +49,48 @@ def _ip_protocol(word: str) -> bytes:
 
 # The selectors that are one attribute each.
 _PLAIN: dict[str, tuple[int, Callable[[str], bytes]]] = {
-    "iif": (3, files.name_bytes),
-    "oif": (17, files.name_bytes),
-    "suppress_ifgroup": (13, _word32),
-    "suppress_prefixlength": (14, _word32),
-    "uidrange": (20, _range("=II", 32)),
-    "ipproto": (22, _ip_protocol),
-    "sport": (23, _range("=HH", 16)),
-    "dport": (24, _range("=HH", 16)),
+    "iif": (uapi.FRA_IIFNAME, files.name_bytes),
+    "oif": (uapi.FRA_OIFNAME, files.name_bytes),
+    "suppress_ifgroup": (uapi.FRA_SUPPRESS_IFGROUP, _word32),
+    "suppress_prefixlength": (uapi.FRA_SUPPRESS_PREFIXLEN, _word32),
+    "uidrange": (uapi.FRA_UID_RANGE, _range("=II", 32)),
+    "ipproto": (uapi.FRA_IP_PROTO, _ip_protocol),
+    "sport": (uapi.FRA_SPORT_RANGE, _range("=HH", 16)),
+    "dport": (uapi.FRA_DPORT_RANGE, _range("=HH", 16)),
 }
 
 
 def parse(line: str, family: Family) -> Rule:
     words = Words(line)
     priority = files.number(words.take().removesuffix(":"))
-    found, lengths = {_PRIORITY: u32(_PRIORITY, priority)}, {_DST: 0, _SRC: 0}
+    found = {uapi.FRA_PRIORITY: u32(uapi.FRA_PRIORITY, priority)}
+    lengths = {uapi.FRA_DST: 0, uapi.FRA_SRC: 0}
     tos = flags = action = mark = 0
     while words:
         if (word := words.keyword()) in _PLAIN:
             found[_PLAIN[word][0]] = attribute(_PLAIN[word][0], _PLAIN[word][1](words.take()))
         elif word in ("from", "to"):
             if not words.accept("all"):
-                kind = _SRC if word == "from" else _DST
+                kind = uapi.FRA_SRC if word == "from" else uapi.FRA_DST
                 start, lengths[kind] = files.prefix(words.take(), family.af)
                 found[kind] = attribute(kind, start) if lengths[kind] else b""
         elif word == "fwmark":
             value, _, mask = words.take().partition("/")
-            found[_MARK] = u32(_MARK, mark := files.number(value))
-            found[_MASK] = u32(_MASK, files.number(mask or "0xffffffff"))
+            found[uapi.FRA_FWMARK] = u32(uapi.FRA_FWMARK, mark := files.number(value))
+            found[uapi.FRA_FWMASK] = u32(uapi.FRA_FWMASK, files.number(mask or "0xffffffff"))
         elif word == "lookup" and words.accept("[l3mdev-table]"):
-            action, found[_L3MDEV] = _LOOKUP, attribute(_L3MDEV, b"\1")
+            action = uapi.FR_ACT_TO_TBL
+            found[uapi.FRA_L3MDEV] = encode.u8(uapi.FRA_L3MDEV, 1)
         elif word in ("lookup", "table"):
-            action, found[_TABLE] = _LOOKUP, u32(_TABLE, words.number(shapes.TABLES))
+            action = uapi.FR_ACT_TO_TBL
+            found[uapi.FRA_TABLE] = u32(uapi.FRA_TABLE, words.number(shapes.TABLES))
         elif word == "goto":
-            action, found[_TARGET] = _GOTO, u32(_TARGET, words.number())
+            action = uapi.FR_ACT_GOTO
+            found[uapi.FRA_GOTO] = u32(uapi.FRA_GOTO, words.number())
         elif word == "tos":
             tos = words.number(bits=8)
         elif word == "not":
-            flags = _INVERT
+            flags = uapi.FIB_RULE_INVERT
         elif word == "proto":  # which says only who added it
             words.take()
         elif word in _ACTIONS:
@@ -104,8 +101,11 @@ def parse(line: str, family: Family) -> Rule:
             raise ValueError(f"kbench does not know the word {word[:50]!r}")
     if not action:
         raise ValueError("it has no action, such as lookup")
-    head = struct.pack("=BBBB3xBI", family.af, lengths[_DST], lengths[_SRC], tos, action, flags)
-    body = head + b"".join(found[kind] for kind in sorted(found))
+    dst_len, src_len = lengths[uapi.FRA_DST], lengths[uapi.FRA_SRC]
+    header = encode.rule_header(
+        family.af, dst_len=dst_len, src_len=src_len, tos=tos, action=action, flags=flags
+    )
+    body = header + b"".join(found[kind] for kind in sorted(found))
     return Rule(body, priority, " ".join(line.split()), mark)
 
 
@@ -124,9 +124,11 @@ def messages(wanted: list[Rule], present: list[Rule]) -> Iterator[bytes]:
     # A new rule goes behind those of its priority, so the kernel's own stays only if it is first.
     firsts = {rule.priority: rule for rule in reversed(wanted)}
     kept = [rule for rule in present if firsts.get(rule.priority) == rule]
-    yield from (message(_DELETE, rule.body, REQUEST) for rule in present if rule not in kept)
+    for rule in present:
+        if rule not in kept:
+            yield encode.message(uapi.RTM_DELRULE, rule.body, encode.REQUEST)
     for rule in wanted:
         if rule in kept:
             kept.remove(rule)
         else:
-            yield message(_NEW, rule.body, _APPEND)
+            yield encode.message(uapi.RTM_NEWRULE, rule.body, encode.REQUEST | uapi.NLM_F_CREATE)

@@ -7,13 +7,13 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kbench.linux import MAIN_TABLE
+from kbench.linux import MAIN_TABLE, encode, uapi
+from kbench.linux.encode import attribute, u32
 from kbench.routes.addresses import IPV6, Family
 from kbench.snapshots import files, paths
 from kbench.snapshots.files import Absent, LeftOut, Words
 from kbench.snapshots.links import SCOPES, Links
 from kbench.snapshots.paths import Path
-from kbench.snapshots.wire import NESTED, attribute, u32
 
 UNICAST, LOCAL, BLACKHOLE, THROW = 1, 2, 6, 9
 TYPES = {"unicast": UNICAST, "local": LOCAL, "broadcast": 3, "anycast": 4, "multicast": 5}
@@ -50,8 +50,6 @@ _FEATURE = re.compile(r"ecn|tcp_usec_ts|0x[0-9a-f]+")
 _LOSSES = dict.fromkeys(_FOR_TCP, "settings for TCP in routes")
 _LOSSES |= dict.fromkeys(("realm", "realms"), "realms of routes")
 _LOSSES |= {"expires": "lifetimes of routes", "ttl-propagate": "settings for MPLS in routes"}
-_SOURCE, _OIF, _GATEWAY, _PRIORITY, _PREFSRC, _RTAX, _MULTIPATH = 2, 4, 5, 6, 7, 8, 9
-_TABLE, _VIA, _PREF, _ENCAP_TYPE, _ENCAP, _NH_ID = 15, 18, 20, 21, 22, 30
 
 
 @dataclass(frozen=True)
@@ -134,34 +132,48 @@ def parse(kind: str, text: str, family: Family, links: Links, next_hops: Contain
     return replace(shape, paths=kept, losses=(*losses, *lost))
 
 
-def _way(path: Path, family: Family) -> bytes:
+def _gateway_and_encap(path: Path, family: Family) -> bytes:
     via = b""
     if len(path.gateway) == family.width:
-        via = attribute(_GATEWAY, path.gateway)
+        via = attribute(uapi.RTA_GATEWAY, path.gateway)
     elif path.gateway:
-        via = attribute(_VIA, struct.pack("=H", socket.AF_INET6) + path.gateway)
-    return via + path.encap_attributes(_ENCAP_TYPE, _ENCAP)
+        via = attribute(uapi.RTA_VIA, struct.pack("=H", socket.AF_INET6) + path.gateway)
+    return via + path.encap_attributes(uapi.RTA_ENCAP_TYPE, uapi.RTA_ENCAP)
 
 
-def _among_several(path: Path, family: Family) -> bytes:
-    way, flags = _way(path, family), path.flags
-    return struct.pack("=HBBi", 8 + len(way), flags, path.weight - 1, path.link) + way
+def header(shape: Shape, family: Family, length: int) -> bytes:
+    """Return the netlink header of a route with this shape and this length of prefix."""
+    return encode.route_header(
+        family.af,
+        dst_len=length,
+        src_len=shape.source[1],
+        tos=shape.tos,
+        protocol=shape.protocol,
+        scope=shape.scope,
+        kind=shape.type,
+        flags=shape.paths[0].flags if len(shape.paths) == 1 else 0,
+    )
 
 
-def encoded(shape: Shape, family: Family) -> bytes:
-    """Return a route's message from after the length of its prefix, and without that prefix."""
-    flags, body = 0, u32(_TABLE, shape.table) + u32(_PRIORITY, shape.metric)
-    if shape.paths[1:]:
-        body += attribute(_MULTIPATH, b"".join(_among_several(p, family) for p in shape.paths))
-    for path in shape.paths if len(shape.paths) == 1 else ():
-        flags, body = path.flags, body + u32(_OIF, path.link) + _way(path, family)
-    optional = {
-        _SOURCE: shape.source[0],
-        _PREFSRC: shape.preferred_source,
-        _PREF: bytes([shape.preference]) if shape.preference else b"",
-        _NH_ID: struct.pack("=I", shape.next_hop) if shape.next_hop else b"",
-        _RTAX | NESTED: b"".join(u32(*metric) for metric in shape.metrics),
-    }
-    body += b"".join(attribute(kind, value) for kind, value in optional.items() if value)
-    head = shape.source[1], shape.tos, shape.protocol, shape.scope, shape.type, flags
-    return struct.pack("=BBxBBBI", *head) + body
+def attributes(shape: Shape, family: Family) -> bytes:
+    """Return all the netlink attributes of a route but its destination."""
+    found = u32(uapi.RTA_TABLE, shape.table) + u32(uapi.RTA_PRIORITY, shape.metric)
+    if len(shape.paths) == 1:
+        found += u32(uapi.RTA_OIF, shape.paths[0].link) + _gateway_and_encap(shape.paths[0], family)
+    elif shape.paths:
+        entries = (
+            encode.route_path(path.link, _gateway_and_encap(path, family), path.flags, path.weight)
+            for path in shape.paths
+        )
+        found += attribute(uapi.RTA_MULTIPATH, b"".join(entries))
+    if shape.source[0]:
+        found += attribute(uapi.RTA_SRC, shape.source[0])
+    if shape.preferred_source:
+        found += attribute(uapi.RTA_PREFSRC, shape.preferred_source)
+    if shape.preference:
+        found += encode.u8(uapi.RTA_PREF, shape.preference)
+    if shape.next_hop:
+        found += u32(uapi.RTA_NH_ID, shape.next_hop)
+    if shape.metrics:
+        found += encode.nested(uapi.RTA_METRICS, b"".join(u32(*each) for each in shape.metrics))
+    return found

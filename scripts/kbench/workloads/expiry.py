@@ -6,8 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from kbench.errors import InputError
-from kbench.network import gateways, netlink
-from kbench.network.setup import PLAIN
+from kbench.network import gateways, route_messages
 from kbench.protocol import Step
 from kbench.routes.addresses import IPV6
 from kbench.routes.routeset import RouteSet
@@ -48,11 +47,9 @@ class Expiry(Workload):
         count, table = self.point.number("expiring"), self.point.setup.table
         some = inputs.routes[np.arange(count) * self.point.size // count]
         for name, part, seconds in (("expired", some[::2], 0), ("lasting", some[1::2], _AN_HOUR)):
-            fields = {"table": table, "priority": _STANDBY_METRIC}
-            messages = netlink.via(
-                part, gateways.next_hops(part), PLAIN, netlink.LINK_INDEX, fields
-            )
-            inputs.file(name, netlink.expiring_in(messages, seconds))
+            hops = gateways.next_hops(part)
+            messages = route_messages.via(part, hops, table=table, metric=_STANDBY_METRIC)
+            inputs.file(name, route_messages.expiring_in(messages, seconds))
         routes = steps.count_routes(table)
         yield EXPIRE.step(
             steps.write(f"{_SYSCTLS}/flush", "0"),  # which runs the collector at once

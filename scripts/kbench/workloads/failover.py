@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from kbench.errors import InputError
-from kbench.network import gateways, netlink, next_hops, topology
+from kbench.linux import encode
+from kbench.network import gateways, next_hops, route_messages, topology
 from kbench.network.setup import REPAIRS
 from kbench.protocol import Readings, Step
 from kbench.routes.addresses import Bytes
@@ -45,22 +46,22 @@ class Failover(Workload):
 
     def links(self, inputs: Inputs) -> list[bytes]:
         kind = table.link_kind(self.point, inputs)
-        return topology.spare_link_messages(netlink.FAILING_INDEX, kind)
+        return topology.spare_link_messages(gateways.FAILING_INDEX, kind)
 
     def neighbours(self) -> list[bytes]:
         point = self.point
-        return topology.neighbour_messages(point.family, netlink.FAILING_INDEX, point.setup)
+        return topology.neighbour_messages(point.family, gateways.FAILING_INDEX, point.setup)
 
     def _repair(self, routes: RouteSet) -> bytes | Bytes:
         """Return the messages that move all traffic from the first gateway to the second."""
         setup = self.point.setup
         if setup.repair == "replace":
-            return netlink.route_messages(routes, setup=setup, table=setup.table, replacing=True)
+            return route_messages.of(routes, setup=setup, table=setup.table, replacing=True)
         if setup.repair == "link_down":
-            return topology.link_down(netlink.FAILING_INDEX)
+            return topology.link_down(gateways.FAILING_INDEX)
         if setup.repair == "object":
             second = gateways.pool(routes.family, setup)[1]
-            return next_hops.single(routes.family, 1, netlink.LINK_INDEX, second, netlink.REPLACE)
+            return next_hops.single(routes.family, 1, gateways.LINK_INDEX, second, encode.REPLACE)
         return next_hops.deletion(1)
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:

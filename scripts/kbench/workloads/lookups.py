@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from kbench.errors import InputError
-from kbench.network import netlink
+from kbench.network import route_messages
 from kbench.protocol import Readings, Settings, Step
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Bytes
@@ -172,7 +172,7 @@ class Lookups(Workload):
         routes, setup = inputs.routes, self.point.setup
         count = min(max(int(len(routes) * _CHURNED_SHARE), 1), _MOST_CHURNED)
         self._churned = generator(inputs.seed, "churn").permutation(len(routes))[:count]
-        messages = netlink.route_messages(routes, setup=setup, table=setup.table)
+        messages = route_messages.of(routes, setup=setup, table=setup.table)
         inputs.file("churned", messages[self._churned])
 
     def _plan(self, inputs: Inputs) -> None:

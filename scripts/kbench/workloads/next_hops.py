@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kbench.network import netlink, next_hops, topology
+from kbench.linux import encode, uapi
+from kbench.network import next_hops, route_messages, topology
 from kbench.network.setup import Setup
 from kbench.protocol import Step
 from kbench.workloads import steps
@@ -18,7 +19,7 @@ LINK_DOWN = Operation("nexthop_link_down", "take down the link of the next hops"
 
 _LINK, _FIRST_ID, _TABLE = 20_002, 100_000, 999
 _MOST_ROUTED = 100_000  # IPv4 takes many minutes to put routes over a million
-_ALL = steps.dump(106, bytes(8))  # RTM_GETNEXTHOP
+_ALL = steps.dump(uapi.RTM_GETNEXTHOP, encode.next_hop_header())
 
 
 def _holding(count: int, dump: Step = _ALL) -> Step:
@@ -40,7 +41,7 @@ class NextHops(Workload):
         """Take the link down, which deletes its next hops and the routes over them."""
         routed = inputs.routes[:_MOST_ROUTED]
         hops = _FIRST_ID - 1 + np.arange(len(routed))
-        messages = netlink.via(routed, hops, Setup(objects=True), 0, {"table": _TABLE})
+        messages = route_messages.via(routed, hops, Setup(objects=True), table=_TABLE)
         routes = steps.dump_routes(routed.family, _TABLE)
         return LINK_DOWN.step(
             steps.send(inputs.file("next-hop-link-down", topology.link_down(_LINK))),

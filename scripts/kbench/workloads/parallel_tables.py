@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kbench.network import netlink
+from kbench.network import route_messages
 from kbench.protocol import Step
 from kbench.workloads import keys, steps
 from kbench.workloads.base import ROUTE_BYTES, Inputs, Operation, Workload
@@ -33,9 +33,7 @@ class ParallelTables(Workload):
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         point, tables = self.point, range(_FIRST_TABLE, _FIRST_TABLE + self.cpus)
-        messages = [
-            netlink.route_messages(inputs.routes, setup=point.setup, table=n) for n in tables
-        ]
+        messages = [route_messages.of(inputs.routes, setup=point.setup, table=n) for n in tables]
         wanted, what = point.sent, "routes in a writer's table"
         yield INSERT.step(
             steps.fill(inputs.file("own-tables", np.vstack(messages)), self.cpus),

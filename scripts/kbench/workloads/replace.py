@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kbench.errors import InputError
-from kbench.network import netlink
+from kbench.network import route_messages
 from kbench.protocol import Readings, Step
 from kbench.routes.routeset import RouteSet
 from kbench.workloads import steps, table
@@ -24,9 +24,7 @@ class Replace(Workload):
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         point, setup = self.point, self.point.setup
-        moved = netlink.route_messages(
-            inputs.routes, setup=setup, table=setup.table, replacing=True
-        )
+        moved = route_messages.of(inputs.routes, setup=setup, table=setup.table, replacing=True)
         inputs.file(FILE, table.in_order(point, inputs, moved))
         before, after = table.counted(point, 0)
         sending = steps.send(FILE, in_turns=table.takes_turns(point))

@@ -1,12 +1,10 @@
 """The steps that a workload can ask of a lab. guest/main.py performs them."""
 
-import struct
 from collections.abc import Iterable
 
+from kbench.linux import encode, uapi
 from kbench.protocol import Step
 from kbench.routes.addresses import Family
-
-_RTM_GETROUTE, _RTA_TABLE = 26, 15
 
 
 def step(action: str, **arguments: object) -> Step:
@@ -49,7 +47,9 @@ def dump(kind: int, body: bytes) -> Step:
 
 
 def dump_routes(family: Family, table: int) -> Step:
-    return dump(_RTM_GETROUTE, struct.pack("=B11xHHI", family.af, 8, _RTA_TABLE, table))
+    return dump(
+        uapi.RTM_GETROUTE, encode.route_header(family.af) + encode.u32(uapi.RTA_TABLE, table)
+    )
 
 
 def write(path: str, text: str) -> Step:

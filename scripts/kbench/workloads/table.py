@@ -8,7 +8,7 @@ import numpy as np
 
 from kbench.errors import InputError
 from kbench.linux.netlink import MESSAGES_PER_SEND
-from kbench.network import gateways, netlink, next_hops, topology
+from kbench.network import gateways, next_hops, route_messages, topology
 from kbench.protocol import Readings, Settings, Step
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Bytes
@@ -233,13 +233,13 @@ class Table(Workload):
 
     def _write_routes(self, inputs: Inputs) -> None:
         routes, setup = inputs.routes, self.point.setup
-        messages = netlink.route_messages(routes, setup=setup, table=setup.table)
+        messages = route_messages.of(routes, setup=setup, table=setup.table)
         in_order(self.point, inputs, messages).tofile(inputs.folder / "routes")
         with (inputs.folder / "vrf-routes").open("wb") as file:
             if setup.other_tables:
                 part = routes.excerpt(min(setup.vrf_routes, len(routes)), inputs.seed)
                 for table in setup.other_tables:
-                    netlink.route_messages(part, setup=setup, table=table).tofile(file)
+                    route_messages.of(part, setup=setup, table=table).tofile(file)
         inputs.destinations(COVER, answerable(self.point, patterns.cover(routes, inputs.seed)))
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
