@@ -27,6 +27,8 @@ MAY_IMPORT = {
     "instruments": "errors linux protocol host workloads results scenarios kernel",
     "run": "errors ui linux protocol host routes network snapshots workloads results scenarios "
     "kernel engines instruments",
+    "this_router": "errors ui linux protocol host routes network snapshots workloads results "
+    "scenarios kernel instruments run",
     "judge": "errors workloads results",
     "report": "errors workloads results judge",
     "kbench_plot": "errors ui host workloads results judge report",
@@ -92,7 +94,8 @@ def test_every_import_keeps_to_the_layers():
         ("kbench.judge.compare", "kbench.cli.options"),
         ("kbench.guest.main", "numpy"),
         ("kbench.guest.main", "kbench.errors"),
-        ("kbench.run.live", "kbench.guest.lab"),
+        ("kbench.this_router.live", "kbench.guest.lab"),
+        ("kbench.run.runner", "kbench.this_router.live"),
     ],
 )
 def test_a_wrong_import_would_be_seen_in_either_direction(importer, imported):

@@ -19,9 +19,11 @@ from pyroute2 import netns
 from benchmarks import live_dump
 from kbench.host import process
 from kbench.linux.bpf_lookup import Probe
-from kbench.network import paced_dump, route_dump, rule_lookup
+from kbench.network import rule_lookup
+from kbench.network.tables import Kind
 from kbench.results import store
 from kbench.routes.addresses import FAMILIES, IPV6
+from kbench.this_router import paced_dump, route_dump
 from support import KBENCH, command, kbench, lab, rows, value
 
 pytestmark = [pytest.mark.kernel, pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")]
@@ -340,12 +342,13 @@ def test_the_table_that_is_named_is_the_one_that_answers_the_helper(small, famil
     )
     destinations = np.array([of.parse(text.partition("/")[0]) for text in prefixes])
     with entered(name), Probe(family, {"iif": "wan"}, tuple) as probe:
-        read = rule_lookup.read(of, "wan", tuple), route_dump.tables(of, tuple)
+        rules = rule_lookup.matching(of, paced_dump.rules(of, tuple), rule_lookup.Packet("wan"))
+        read = rules, route_dump.tables(of, tuple)
         answers = np.frombuffer(probe.answer(destinations.tobytes()), np.uint8).reshape(-1, 18)
     tables, kinds = rule_lookup.follow(*read, destinations, tuple)
     known = tables != rule_lookup.UNKNOWN
     named = [
-        gateways[t] if k == route_dump.Kind.FORWARDS else ""
+        gateways[t] if k == Kind.FORWARDS else ""
         for t, k in zip(tables, kinds, strict=True)
         if t != rule_lookup.UNKNOWN
     ]

@@ -9,6 +9,7 @@ from typer import Option
 from kbench import ui
 from kbench.cli import options, results
 from kbench.errors import InputError
+from kbench.linux import TABLES
 
 _Netns = Annotated[
     str, Option(metavar="NAME", help="Work in this namespace of `ip netns`.", show_default=False)
@@ -53,11 +54,11 @@ def live(
     It loads no module, sends no packet, and changes no route, link, neighbour or sysctl.
     """
     from kbench.routes.patterns import several
-    from kbench.run import live
-    from kbench.snapshots import files, shapes
+    from kbench.snapshots import files
+    from kbench.this_router import live
 
     try:
-        number = files.number(table or "0", shapes.TABLES)
+        number = files.number(table or "0", TABLES)
     except ValueError as error:
         raise InputError(f"--table: {error}", "`ip -Numeric rule` shows the numbers.") from error
     drawn = several(patterns.split(","))
@@ -88,8 +89,8 @@ def snapshot(
 
     It changes nothing, and reads no key. Only you may read the folder, which holds addresses.
     """
-    from kbench.run import snapshot
     from kbench.snapshots import files
+    from kbench.this_router import snapshot
 
     if print_script:
         print(files.SCRIPT.read_text(), end="")

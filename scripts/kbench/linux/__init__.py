@@ -3,7 +3,8 @@
 A lab may run emulated, so this imports only the standard library, and little of that.
 """
 
-MAIN_TABLE = 254
+DEFAULT_TABLE, MAIN_TABLE, LOCAL_TABLE = 253, 254, 255
+TABLES = {"default": DEFAULT_TABLE, "main": MAIN_TABLE, "local": LOCAL_TABLE}
 
 
 class Failure(Exception):

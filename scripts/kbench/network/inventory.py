@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from kbench.linux import MAIN_TABLE
+from kbench.linux import TABLES
 from kbench.routes.addresses import Family
 
 _TYPES = {1: "unicast", 6: "blackhole", 7: "unreachable", 8: "prohibit", 9: "throw"}
-_TABLES = {253: "default", MAIN_TABLE: "main", 255: "local"}
+_TABLE_NAMES = {number: name for name, number in TABLES.items()}
 _MOST_TABLES = 6
 
 # Routes, by their table, their type and whether they have several paths.
@@ -15,7 +15,7 @@ Counts = Mapping[tuple[int, int, bool], int]
 
 
 def table_name(number: int) -> str:
-    return _TABLES.get(number, str(number))
+    return _TABLE_NAMES.get(number, str(number))
 
 
 def counted(number: int, noun: str) -> str:

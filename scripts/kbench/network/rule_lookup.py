@@ -8,21 +8,18 @@ import socket
 import struct
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench.linux import MAIN_TABLE, Failure, encode, netlink, uapi
-from kbench.network import paced_dump
-from kbench.network.route_dump import Kind, Table
+from kbench.linux import LOCAL_TABLE, MAIN_TABLE, decode, uapi
+from kbench.network.tables import Kind, Table
 from kbench.routes import addresses, lpm
 from kbench.routes.addresses import IPV6, Bytes, Family, Indices
 from kbench.routes.routeset import RouteSet
 
-LOCAL_TABLE = 255
 NO_TABLE, UNKNOWN = 0, -1  # in place of a table's number
 
 _RULE = struct.Struct("=xBBBB2xBI")  # of fib_rule_hdr: dst_len, src_len, tos, table, action, flags
@@ -77,7 +74,7 @@ class Rule:
 
 def _rule(family: Family, message: bytes, packet: Packet) -> Rule:
     length, source_length, tos, table, action, flags = _RULE.unpack_from(message)
-    found = dict(paced_dump.attributes(message, _RULE.size))
+    found = dict(decode.attributes(message, _RULE.size))
     ports = {
         uapi.FRA_SPORT_RANGE: packet.source_port,
         uapi.FRA_DPORT_RANGE: packet.destination_port,
@@ -121,27 +118,12 @@ def _rule(family: Family, message: bytes, packet: Packet) -> Rule:
     )
 
 
-def dump(family: Family, pause: Callable[[], None]) -> list[bytes]:
-    replies: list[bytes] = []
-    with suppress(Failure):  # a kernel may be built without rules
-        request = encode.rule_header(family.af)
-        netlink.dump(
-            uapi.RTM_GETRULE, request, pause, take=lambda part: replies.append(bytes(part))
-        )
-    return list(paced_dump.messages(replies))
-
-
 def matching(family: Family, messages: list[bytes], packet: Packet) -> list[Rule]:
-    """Return the rules that the packet can match, in order."""
+    """Return the rules that the packet can match, in order, from the bodies of their messages."""
     if not messages:
         return [Rule(LOCAL_TABLE), Rule(MAIN_TABLE)]
     rules = (_rule(family, message, packet) for message in messages)
     return [rule for rule in rules if rule.selects or rule.inverted]
-
-
-def read(family: Family, iif: str, pause: Callable[[], None], vrf_table: int = 0) -> list[Rule]:
-    """Return the running kernel's rules that a lookup of bpf_fib_lookup() by `iif` can match."""
-    return matching(family, dump(family, pause), Packet(iif, vrf_table))
 
 
 def decide(
@@ -149,7 +131,7 @@ def decide(
 ) -> Decisions:
     order = np.argsort(addresses.keys(destinations))  # once, which spares each table the sorting
     destinations, count = destinations[order], len(order)
-    made = Decisions(
+    decisions = Decisions(
         tables=np.full(count, NO_TABLE, np.int64),
         rows=np.full(count, lpm.MISS, np.intp),
         kinds=np.full(count, Kind.REJECTS, np.uint8),
@@ -173,13 +155,13 @@ def decide(
         chosen, routes = chosen[found != lpm.MISS], usable[found[found != lpm.MISS]]
         kind, short = table.kinds[routes], table.routes.lengths[routes].astype(int)
         goes_on = (kind == Kind.THROWS) | (kind != Kind.REJECTS) & (short <= rule.suppressed_length)
-        made.passed_over[order[chosen[goes_on]]] = True
-        made.by_group[order[chosen]] |= rule.suppresses_group
+        decisions.passed_over[order[chosen[goes_on]]] = True
+        decisions.by_group[order[chosen]] |= rule.suppresses_group
         resume[chosen[~goes_on]] = np.inf
         ended = order[chosen[~goes_on]]
-        made.tables[ended], made.rows[ended] = rule.table, routes[~goes_on]
-        made.kinds[ended] = kind[~goes_on]
-    return made
+        decisions.tables[ended], decisions.rows[ended] = rule.table, routes[~goes_on]
+        decisions.kinds[ended] = kind[~goes_on]
+    return decisions
 
 
 def follow(
@@ -190,7 +172,7 @@ def follow(
     The table is UNKNOWN where the answer depends on a link's group. So it is where an IPv6 route
     is thrown or suppressed, since the helper may stop at that route though a packet goes on.
     """
-    made = decide(rules, tables, destinations, pause)
+    decisions = decide(rules, tables, destinations, pause)
     is_ipv6 = destinations.shape[1] == IPV6.width
-    unknown = made.by_group | (made.passed_over & is_ipv6)
-    return np.where(unknown, UNKNOWN, made.tables), made.kinds
+    unknown = decisions.by_group | (decisions.passed_over & is_ipv6)
+    return np.where(unknown, UNKNOWN, decisions.tables), decisions.kinds

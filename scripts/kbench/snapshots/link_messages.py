@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from kbench.linux import encode, uapi
 from kbench.linux.encode import attribute, message, u8, u16, u32
+from kbench.network.links import LOOPBACK, Link, Links
 from kbench.snapshots import files
-from kbench.snapshots.links import LOOPBACK, Address, Link, Links, Neighbour
+from kbench.snapshots.links import Address, Neighbour
 
 _LEAST_IPV6_MTU = 1280
 _ETH_P_8021Q, _ETH_P_8021AD = 0x8100, 0x88A8

@@ -1,14 +1,13 @@
-"""A router's links, with their addresses and neighbours. Each keeps its name and its index."""
+"""Reading a snapshot's links, addresses and neighbours, as iproute2 prints them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kbench.network.links import Link, Links
 from kbench.snapshots import files
 from kbench.snapshots.files import Absent, LeftOut, Words
 
-LOOPBACK = 1
 SCOPES = {"global": 0, "site": 200, "link": 253, "host": 254}
 
 _LINK = re.compile(
@@ -20,31 +19,6 @@ _PLAIN = ("", "veth", "dummy", "kbench", "vrf")
 # With -Numeric, iproute2 gives a type or a protocol as its number.
 _WITH_LINK_HEADER = (None, "ether", "[1]", "infiniband", "[32]", "loopback", "[772]")
 _PPP, _SERVICE_TAG = ("ppp", "[512]"), r"protocol (802\.1ad|\[34984\])"
-
-
-@dataclass(frozen=True)
-class Link:
-    index: int
-    name: str
-    kind: str
-    is_up: bool
-    has_carrier: bool
-    mtu: int
-    group: int
-    master: str
-    parent: str  # of a VLAN, if that is in the same namespace
-    number: int  # a VLAN's id, or a VRF's table
-    mac: bytes  # empty unless it has an Ethernet address
-    is_point_to_point: bool  # it has no link header
-    is_ppp: bool
-    has_service_tag: bool  # a VLAN of 802.1ad
-    filters_vlans: bool  # a bridge
-    has_xdp: bool
-    qdisc: str
-
-    @property
-    def is_live(self) -> bool:
-        return self.is_up and self.has_carrier
 
 
 @dataclass(frozen=True)
@@ -107,83 +81,53 @@ def link(line: str) -> Link:
     )
 
 
-class Links(dict[str, Link]):
-    """By their names."""
+def named(links: Links, name: str) -> Link:
+    if name not in links:
+        raise Absent(f"the snapshot has no link {name[:50]!r}")
+    return links[name]
 
-    def __init__(self, found: Iterable[Link] = ()) -> None:
-        super().__init__((each.name, each) for each in found)
-        self.by_index = {each.index: each for each in self.values()}
-        self._members: dict[str, list[Link]] = defaultdict(list)
-        for index in sorted(self.by_index):
-            self._members[self.by_index[index].master].append(self.by_index[index])
 
-    def named(self, name: str) -> Link:
-        if name not in self:
-            raise Absent(f"the snapshot has no link {name[:50]!r}")
-        return self[name]
+def losses(links: Links) -> Iterator[str]:
+    """Yield what the lab's links lack, in the words of the list of what was left out."""
+    for each in links.values():
+        is_idle_bridge = each.kind == "bridge" and not each.is_live
+        if not (each.kind in _PLAIN or each.parent or links.ports(each) or is_idle_bridge):
+            yield f"links of type {each.kind}, for which plain links stand in"
+        if each.filters_vlans and links.ports(each):
+            yield "lists of the VLANs of a bridge's ports, each of which carries all"
+        if each.has_xdp:
+            yield "XDP programs"
+        if each.is_up and each.qdisc not in ("", "noqueue", "noop"):
+            yield f"queueing disciplines of type {each.qdisc}"
 
-    def table_of(self, member: Link) -> int:
-        """Return the table of the VRF that a link is in, or 0."""
-        master = self.get(member.master)
-        return master.number if master and master.kind == "vrf" else 0
 
-    def ports(self, bridge: Link) -> list[Link]:
-        """Return the ports of a bridge, in order. One that can pass no frame is built with none."""
-        found = self._members[bridge.name] if bridge.kind == "bridge" and bridge.is_live else []
-        return found if any(port.is_live for port in found) else []
+def address(line: str, links: Links) -> Address:
+    if len(parts := line.split(None, 2)) < 3:
+        raise ValueError("it ends too early")
+    index, words = named(links, parts[1]).index, Words(parts[2].partition("\\ ")[0])
+    if words.keyword() not in ("inet", "inet6"):
+        raise LeftOut("addresses that are neither IPv4 nor IPv6")
+    local, length = files.prefix(words.take())
+    peer = local
+    if words.accept("peer"):
+        peer, length = files.prefix(words.take(), files.af_of(local))
+    scope, broadcast = 0, b""
+    while words:
+        if (word := words.keyword()) == "scope":
+            scope = words.number(SCOPES, 8)
+        elif word == "brd":
+            broadcast = files.address(words.take(), files.af_of(local))
+        elif word in ("tentative", "dadfailed"):
+            raise LeftOut("addresses that are not yet in use")
+    return Address(index, local, peer, length, scope, broadcast)
 
-    def stack(self, top: Link, lost: Link | None = None) -> list[Link]:
-        """Return the links through which a frame of `top` passes, from that one down.
 
-        A bridge's hosts are all on its first port that works, as the module takes them to be.
-        """
-        found = [top]
-        while True:
-            ports = (port for port in self.ports(found[-1]) if port.is_live and port is not lost)
-            below = next(ports, None) or self.get(found[-1].parent)
-            if not below or below in found:
-                return found
-            found.append(below)
-
-    def losses(self) -> Iterator[str]:
-        """Yield what the lab's links lack, in the words of the list of what was left out."""
-        for each in self.values():
-            is_idle_bridge = each.kind == "bridge" and not each.is_live
-            if not (each.kind in _PLAIN or each.parent or self.ports(each) or is_idle_bridge):
-                yield f"links of type {each.kind}, for which plain links stand in"
-            if each.filters_vlans and self.ports(each):
-                yield "lists of the VLANs of a bridge's ports, each of which carries all"
-            if each.has_xdp:
-                yield "XDP programs"
-            if each.is_up and each.qdisc not in ("", "noqueue", "noop"):
-                yield f"queueing disciplines of type {each.qdisc}"
-
-    def address(self, line: str) -> Address:
-        if len(parts := line.split(None, 2)) < 3:
-            raise ValueError("it ends too early")
-        index, words = self.named(parts[1]).index, Words(parts[2].partition("\\ ")[0])
-        if words.keyword() not in ("inet", "inet6"):
-            raise LeftOut("addresses that are neither IPv4 nor IPv6")
-        local, length = files.prefix(words.take())
-        peer = local
-        if words.accept("peer"):
-            peer, length = files.prefix(words.take(), files.af_of(local))
-        scope, broadcast = 0, b""
-        while words:
-            if (word := words.keyword()) == "scope":
-                scope = words.number(SCOPES, 8)
-            elif word == "brd":
-                broadcast = files.address(words.take(), files.af_of(local))
-            elif word in ("tentative", "dadfailed"):
-                raise LeftOut("addresses that are not yet in use")
-        return Address(index, local, peer, length, scope, broadcast)
-
-    def neighbour(self, line: str) -> Neighbour | None:
-        """Return a neighbour that has an Ethernet address. The lab's links need none for others."""
-        words = Words(line)
-        address = files.address(words.take())
-        if not words.accept("dev"):
-            raise ValueError("it names no link with dev")
-        index = self.named(words.take()).index
-        mac = _mac(words.take()) if words.accept("lladdr") else b""
-        return Neighbour(index, address, mac) if mac else None
+def neighbour(line: str, links: Links) -> Neighbour | None:
+    """Return a neighbour that has an Ethernet address. The lab's links need none for others."""
+    words = Words(line)
+    address = files.address(words.take())
+    if not words.accept("dev"):
+        raise ValueError("it names no link with dev")
+    index = named(links, words.take()).index
+    mac = _mac(words.take()) if words.accept("lladdr") else b""
+    return Neighbour(index, address, mac) if mac else None

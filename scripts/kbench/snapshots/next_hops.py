@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from kbench.linux import encode, uapi
+from kbench.network.links import Links
 from kbench.snapshots import files, paths
 from kbench.snapshots.files import LeftOut, Words
-from kbench.snapshots.links import Links
 from kbench.snapshots.paths import Path
 
 _WITHOUT_EFFECT = {"scope", "proto", "type", "idle_timer", "unbalanced_timer", "unbalanced_time"}

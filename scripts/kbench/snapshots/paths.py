@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from kbench.linux import uapi
 from kbench.linux.encode import attribute, nested, u8, u16
+from kbench.network.links import Links
 from kbench.snapshots import files
 from kbench.snapshots.files import LeftOut, Words
-from kbench.snapshots.links import Links
+from kbench.snapshots.links import named
 
 MPLS, SEG6 = 1, 5  # types of encapsulation
 # What iproute2 says of a route's state, which the lab's kernel works out again.
@@ -68,12 +69,12 @@ def _seg6(path: Path, words: Words) -> Path:
 def with_word(path: Path, word: str, words: Words, af: int, links: Links) -> Path | None:
     """Return the path with what `word` says of it, or None if that is no word of a path."""
     if word == "via":
-        named = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}.get(words.peek())
-        if named:
+        named_af = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}.get(words.peek())
+        if named_af:
             words.take()
-        return replace(path, gateway=files.address(words.take(), named or af))
+        return replace(path, gateway=files.address(words.take(), named_af or af))
     if word == "dev":
-        return replace(path, link=links.named(words.take()).index)
+        return replace(path, link=named(links, words.take()).index)
     if word == "weight":
         return replace(path, weight=words.number(bits=16))
     if word == "encap":

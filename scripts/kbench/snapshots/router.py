@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kbench.errors import InputError, unknown
+from kbench.network.links import LOOPBACK, Link
 from kbench.routes import addresses
 from kbench.routes.addresses import Family
 from kbench.routes.routeset import RouteSet, generator
 from kbench.snapshots import link_messages, shapes, sides
 from kbench.snapshots.firewall import Firewall
-from kbench.snapshots.links import LOOPBACK, Link, Neighbour
+from kbench.snapshots.links import Neighbour
 from kbench.snapshots.next_hops import NextHop, NextHops
 from kbench.snapshots.paths import Path
 from kbench.snapshots.routes import Routes
@@ -183,7 +184,7 @@ def _named(snapshot: Snapshot, name: str) -> Link:
 def of(snapshot: Snapshot, family: Family, iif: str, *, lost: set[str]) -> Router | None:
     """Return the router as it was saved, or None if it does not forward this family."""
     entrance = _named(snapshot, iif) if iif else None
-    if entrance and entrance.master and not snapshot.links.table_of(entrance):
+    if entrance and snapshot.links.is_port(entrance):
         cause = f"{iif} is a port of {entrance.master}, and routes nothing itself"
         raise InputError(cause, f"Give iif the name {entrance.master}.")
     if not (found := sides.traffic(snapshot, family, entrance, lost)):

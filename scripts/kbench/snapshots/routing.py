@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from kbench.network import rule_lookup
-from kbench.network.route_dump import KINDS, Kind, Table
+from kbench.network.links import Link
 from kbench.network.rule_lookup import Packet
+from kbench.network.tables import KINDS, Kind, Table
 from kbench.routes import addresses, lpm
 from kbench.routes.addresses import Bytes, Indices
 from kbench.snapshots import next_hops, shapes
-from kbench.snapshots.links import Link
 from kbench.snapshots.next_hops import NextHops
 from kbench.snapshots.paths import Path
 from kbench.snapshots.routes import Routes

@@ -4,10 +4,10 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kbench.linux import encode, uapi
+from kbench.linux import TABLES, encode, uapi
 from kbench.linux.encode import attribute, u32
 from kbench.routes.addresses import IPV4, Family
-from kbench.snapshots import files, shapes
+from kbench.snapshots import files
 from kbench.snapshots.files import LeftOut, Words
 
 _REJECTIONS = {
@@ -83,7 +83,7 @@ def parse(line: str, family: Family) -> Rule:
             found[uapi.FRA_L3MDEV] = encode.u8(uapi.FRA_L3MDEV, 1)
         elif word in ("lookup", "table"):
             action = uapi.FR_ACT_TO_TBL
-            found[uapi.FRA_TABLE] = u32(uapi.FRA_TABLE, words.number(shapes.TABLES))
+            found[uapi.FRA_TABLE] = u32(uapi.FRA_TABLE, words.number(TABLES))
         elif word == "goto":
             action = uapi.FR_ACT_GOTO
             found[uapi.FRA_GOTO] = u32(uapi.FRA_GOTO, words.number())

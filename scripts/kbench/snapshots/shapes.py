@@ -7,19 +7,18 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kbench.linux import MAIN_TABLE, encode, uapi
+from kbench.linux import MAIN_TABLE, TABLES, encode, uapi
 from kbench.linux.encode import attribute, u32
+from kbench.network.links import Links
 from kbench.routes.addresses import IPV6, Family
 from kbench.snapshots import files, paths
 from kbench.snapshots.files import Absent, LeftOut, Words
-from kbench.snapshots.links import SCOPES, Links
+from kbench.snapshots.links import SCOPES
 from kbench.snapshots.paths import Path
 
 UNICAST, LOCAL, BLACKHOLE, THROW = 1, 2, 6, 9
 TYPES = {"unicast": UNICAST, "local": LOCAL, "broadcast": 3, "anycast": 4, "multicast": 5}
 TYPES |= {"blackhole": BLACKHOLE, "unreachable": 7, "prohibit": 8, "throw": THROW}
-LOCAL_TABLE = 255
-TABLES = {"default": 253, "main": MAIN_TABLE, "local": LOCAL_TABLE}
 KERNEL, ADVERTISED = 2, 9
 PROTOCOLS = {"unspec": 0, "redirect": 1, "kernel": KERNEL, "boot": 3, "static": 4, "ra": ADVERTISED}
 PROTOCOLS |= {

@@ -7,11 +7,11 @@ from itertools import islice, takewhile
 
 import numpy as np
 
+from kbench.network.links import LOOPBACK, Link
 from kbench.network.rule_lookup import Packet
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Family
 from kbench.snapshots import shapes
-from kbench.snapshots.links import LOOPBACK, Link
 from kbench.snapshots.routing import Tables
 from kbench.snapshots.snapshot import Snapshot
 from kbench.snapshots.traffic import Inside, Traffic
@@ -51,9 +51,8 @@ class _Sides:
     def forwards(self, link: Link) -> bool:
         """Return whether a link could take packets from outside the machine, and forward them."""
         saved, name = self._saved, "all" if self._family is IPV6 else link.name
-        is_port = link.master and not saved.links.table_of(link)
-        is_fit = link.is_live and link.index != LOOPBACK and link.kind != "vrf" and not is_port
-        return is_fit and bool(saved.sysctls.get(f"{self._family.name}/conf/{name}/forwarding"))
+        forwarding = saved.sysctls.get(f"{self._family.name}/conf/{name}/forwarding")
+        return saved.links.can_be_entrance(link) and bool(forwarding)
 
     @cached_property
     def _shapes_by_link(self) -> dict[int, list[int]]:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from kbench.errors import InputError
+from kbench.network.links import Link, Links
 from kbench.routes.addresses import FAMILIES, Family
 from kbench.snapshots import bounds, files, firewall, links, next_hops, paths, routes, rules, shapes
 from kbench.snapshots.files import Absent, LeftOut
 from kbench.snapshots.firewall import Firewall
-from kbench.snapshots.links import Address, Link, Links, Neighbour
+from kbench.snapshots.links import Address, Neighbour
 from kbench.snapshots.next_hops import NextHop, NextHops
 from kbench.snapshots.routes import Routes
 from kbench.snapshots.rules import Rule
@@ -114,7 +115,7 @@ def _sysctl(line: str, known: Links) -> tuple[str, int]:
     if not (found := _SYSCTL.fullmatch(line)):
         raise ValueError("it is not written as ipv4/conf/LINK/NAME:NUMBER")
     if found[2] not in (None, "all", "default"):
-        known.named(found[2])
+        links.named(known, found[2])
     return found[1], int(found[3])
 
 
@@ -156,8 +157,12 @@ class _Reader:
             return link
 
         found = Links(self.each("links", parse))
-        self.left_out.update(found.losses())
+        self.left_out.update(links.losses(found))
         return found
+
+    def neighbours(self, known: Links) -> list[Neighbour]:
+        found = self.each("neighbours", lambda line: links.neighbour(line, known))
+        return [neighbour for neighbour in found if neighbour]
 
     def next_hops(self, known: Links) -> tuple[NextHops, dict[int, str]]:
         found = dict(self.each("next-hops", lambda line: next_hops.parse(line, known)))
@@ -226,8 +231,8 @@ def read(folder: Path) -> Snapshot:
         digest=digest.hexdigest()[:16],
         about=about,
         links=known,
-        addresses=reader.each("addresses", known.address),
-        neighbours=list(filter(None, reader.each("neighbours", known.neighbour))),
+        addresses=reader.each("addresses", lambda line: links.address(line, known)),
+        neighbours=reader.neighbours(known),
         next_hops=hops,
         unusable=unusable,
         sysctls=_sysctls_in_order(dict(reader.each("sysctls", lambda line: _sysctl(line, known)))),

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from kbench.network.links import LOOPBACK, Link
 from kbench.network.rule_lookup import Packet
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Bytes, Family
 from kbench.routes.routeset import RouteSet, generator
 from kbench.snapshots import shapes
-from kbench.snapshots.links import LOOPBACK, Link
 from kbench.snapshots.routing import Tables
 from kbench.snapshots.shapes import Shape
 

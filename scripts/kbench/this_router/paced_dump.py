@@ -1,4 +1,4 @@
-"""Dumping the routes of all tables without holding up a router that is at work.
+"""Dumping the rules and the routes without holding up a router that is at work.
 
 Each call that reads IPv6 routes holds the table's lock, with bottom halves off. If a route came
 since the last call, the kernel first walks again past all that it has sent. So the cost of a call
@@ -6,22 +6,27 @@ is bounded only while the table is quiet, or while little has been sent.
 """
 
 import select
-import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 
-from kbench.linux import Failure, encode, netlink, uapi
+from kbench.linux import Failure, decode, encode, netlink, uapi
 from kbench.routes.addresses import IPV6, Family
 
 SLOW_CALL_S = 0.010  # of CPU time
 _WALKED_AGAIN_BYTES = 1 << 21  # about 18,000 routes, which the kernel passes in a few milliseconds
 _TRIES, _BETWEEN_TRIES_S = 10, 0.2
 _RTMGRP_IPV6_ROUTE = 0x400
-_HEADER, _ATTRIBUTE = struct.Struct("=IH10x"), struct.Struct("=HH")
 
 
 class Busy(Failure):
     """The table cannot be read now without holding up those who update it."""
+
+    def __init__(self, family: Family, reason: str) -> None:
+        super().__init__(
+            f"kbench stopped reading the {family.title} table, so as not to hold up its updates: "
+            f"{reason}"
+        )
 
 
 class _Changed(Exception):
@@ -36,7 +41,7 @@ def _try(family: Family, pause: Callable[[], None]) -> list[bytes]:
     def take(part: memoryview) -> None:
         nonlocal size
         if guarded and (spent := time.thread_time() - called) > SLOW_CALL_S:
-            raise Busy(f"one call that read it took {1000 * spent:.0f} ms")
+            raise Busy(family, f"one call that read it took {1000 * spent:.0f} ms")
         parts.append(bytes(part))
         size += len(part)
 
@@ -55,7 +60,7 @@ def _try(family: Family, pause: Callable[[], None]) -> list[bytes]:
 
 
 def routes(family: Family, pause: Callable[[], None]) -> list[bytes]:
-    """Return the kernel's replies, as `messages` reads them. `pause` is called between two calls.
+    """Return the kernel's replies for all tables. `pause` is called between two calls.
 
     It starts afresh when the next call would be slow, and raises Busy after a few tries. It gives
     up at once if a call was slow all the same, so at most one ever is. A route that comes or goes
@@ -66,23 +71,15 @@ def routes(family: Family, pause: Callable[[], None]) -> list[bytes]:
             return _try(family, pause)
         except _Changed:
             time.sleep(_BETWEEN_TRIES_S)
-    raise Busy(f"it changed during each of {_TRIES} tries")
+    raise Busy(family, f"it changed during each of {_TRIES} tries")
 
 
-def messages(replies: list[bytes]) -> Iterator[bytes]:
-    """Yield what follows the header of each message, but for netlink's own messages."""
-    for reply in replies:
-        start = 0
-        while start < len(reply):
-            size, kind = _HEADER.unpack_from(reply, start)
-            if kind >= uapi.NLMSG_MIN_TYPE:
-                yield reply[start + _HEADER.size : start + size]
-            start += size + 3 & ~3
-
-
-def attributes(message: bytes, start: int) -> Iterator[tuple[int, bytes]]:
-    """Yield the type and the value of each attribute from `start` on."""
-    while start < len(message):
-        size, kind = _ATTRIBUTE.unpack_from(message, start)
-        yield kind, message[start + _ATTRIBUTE.size : start + size]
-        start += size + 3 & ~3
+def rules(family: Family, pause: Callable[[], None]) -> list[bytes]:
+    """Return the body of each rule's message. A kernel that is built without rules has none."""
+    replies: list[bytes] = []
+    with suppress(Failure):
+        request = encode.rule_header(family.af)
+        netlink.dump(
+            uapi.RTM_GETRULE, request, pause, take=lambda part: replies.append(bytes(part))
+        )
+    return list(decode.bodies(replies))

@@ -1,79 +1,23 @@
-"""Reading the links and routes that the calling thread's namespace holds."""
+"""Reading the routes that the calling thread's namespace holds."""
 
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 
-from kbench.linux import uapi
-from kbench.network import inventory, paced_dump
-from kbench.routes.addresses import Bytes, Family
+from kbench.linux import decode, uapi
+from kbench.network import inventory
+from kbench.network.tables import KINDS, Kind, Table
+from kbench.routes.addresses import Family
 from kbench.routes.routeset import RouteSet
+from kbench.this_router import paced_dump
 
-_IFF_LOOPBACK, _IFF_RUNNING = 0x8, 0x40
 # Of rtmsg: the lengths of the prefix and of the source, the TOS, the type and the flags. Both
 # families then give RTA_TABLE, and RTA_DST unless the prefix is empty.
 _ROUTE, _DST_OFFSET = struct.Struct("=xBBB3xBI4xI"), 24
 _PACE = 1000  # messages that are parsed between two pauses
-
-
-class Kind(IntEnum):
-    """What a route does with a packet. One that is read here has no source and no TOS."""
-
-    FORWARDS = 0
-    REJECTS = 1
-    THROWS = 2
-    DELIVERS = 3
-    NEVER_MATCHES = 4
-
-
-# By rtm_type: unicast, blackhole, unreachable, prohibit and throw. The others are for this machine.
-KINDS = {1: Kind.FORWARDS, 6: Kind.REJECTS, 7: Kind.REJECTS, 8: Kind.REJECTS, 9: Kind.THROWS}
-
-
-@dataclass(frozen=True)
-class Link:
-    name: str
-    vrf: str  # the one that it is in
-    table: int  # of that VRF, or 0
-    receives: bool  # packets from outside, and hands them to no bridge or bond
-    addressed: frozenset[int]  # the address families in which it has a global address
-
-
-@dataclass(frozen=True)
-class Table:
-    """Each prefix once, with the kind of the route that a lookup would take."""
-
-    routes: RouteSet
-    kinds: Bytes
-
-
-def links() -> list[Link]:
-    """Return the links in the order of their indices."""
-    from pyroute2 import IPRoute
-
-    with IPRoute() as route:
-        found = sorted(route.get_links(), key=lambda link: link["index"])
-        addresses = {(a["index"], a["family"]) for a in route.get_addr() if not a["scope"]}
-    vrfs = {
-        link["index"]: (link.get("ifname"), link.get(("linkinfo", "data", "vrf_table")))
-        for link in found
-        if link.get(("linkinfo", "kind")) == "vrf"
-    }
-    return [
-        Link(
-            link.get("ifname"),
-            *vrfs.get(link.get("master"), ("", 0)),
-            link["flags"] & (_IFF_LOOPBACK | _IFF_RUNNING) == _IFF_RUNNING
-            and link["index"] not in vrfs
-            and (not link.get("master") or link.get("master") in vrfs),
-            frozenset(af for index, af in addresses if index == link["index"]),
-        )
-        for link in found
-    ]
 
 
 def _table(family: Family, packed: bytearray) -> Table:
@@ -94,7 +38,7 @@ class Census:
     def sentence(self, family: Family, rules: int) -> str:
         counts, next_hops = Counter[tuple[int, int, bool]](), set()
         for (table, sort, rest), count in self.routes.items():
-            found = dict(paced_dump.attributes(rest, 0))
+            found = dict(decode.attributes(rest, 0))
             counts[table, sort, uapi.RTA_MULTIPATH in found] += count
             next_hops.add(found.get(uapi.RTA_NH_ID))
         return inventory.sentence(family, counts, rules, len(next_hops - {None}))
@@ -107,7 +51,7 @@ def tables(
     packed: dict[int, bytearray] = defaultdict(bytearray)
     width, never, delivers = family.width, Kind.NEVER_MATCHES, Kind.DELIVERS
     counts = (census or Census()).routes
-    for number, message in enumerate(paced_dump.messages(paced_dump.routes(family, pause))):
+    for number, message in enumerate(decode.bodies(paced_dump.routes(family, pause))):
         if not number % _PACE:
             pause()
         length, source_length, tos, sort, flags, table = _ROUTE.unpack_from(message)

@@ -10,10 +10,9 @@ from pathlib import Path
 from kbench.errors import InputError, LabError
 from kbench.host import packages, paths, process
 from kbench.linux import netlink
-from kbench.network import paced_dump
 from kbench.routes.addresses import FAMILIES, Family
-from kbench.run import gently
 from kbench.snapshots import files
+from kbench.this_router import gently, paced_dump
 
 _SAVED_ROUTES = struct.pack("=I", 0x45311224)  # how the output of `ip route save` starts
 _LIMIT_S = 3600
@@ -41,8 +40,7 @@ def _save(folder: Path) -> None:
         for family in FAMILIES.values():
             _save_routes(family, folder)
     except paced_dump.Busy as error:
-        cause = f"kbench stopped reading the {family.title} table, so as not to hold up its updates"
-        raise LabError(f"{cause}: {error}", "Run it again when the table is quiet.") from error
+        raise LabError(str(error), "Run it again when the table is quiet.") from error
     process.output(["sh", files.SCRIPT, folder])
 
 

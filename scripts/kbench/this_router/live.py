@@ -18,10 +18,12 @@ from kbench.instruments import shape
 from kbench.instruments.base import lookup_value
 from kbench.instruments.module import Timer
 from kbench.kernel.running import Running
+from kbench.linux import LOCAL_TABLE, bpf_lookup, procfs
 from kbench.linux import bpf as system
-from kbench.linux import bpf_lookup, procfs
-from kbench.network import inventory, paced_dump, route_dump, rule_lookup
-from kbench.network.route_dump import Kind, Link
+from kbench.network import inventory, rule_lookup
+from kbench.network.links import Link, Links
+from kbench.network.rule_lookup import Packet
+from kbench.network.tables import Kind, Table
 from kbench.protocol import Settings
 from kbench.results import metrics, store
 from kbench.results.kernel_releases import version_order
@@ -30,8 +32,9 @@ from kbench.routes import patterns
 from kbench.routes.addresses import FAMILIES, IPV4, IPV6, Bytes, Family
 from kbench.routes.patterns import Pattern
 from kbench.routes.routeset import RouteSet
-from kbench.run import gently, machine, runner
+from kbench.run import machine, runner
 from kbench.scenarios import catalogue
+from kbench.this_router import gently, link_dump, paced_dump, route_dump
 from kbench.workloads import bpf
 from kbench.workloads.lookups import Lookup
 
@@ -57,27 +60,44 @@ class Request:
     table: int = 0  # that is looked up directly, past the rules
 
 
-def _entrance(family: Family, links: list[Link]) -> Link | None:
-    """Choose a link that forwards, since the kernel answers for no other."""
+def _entrance(family: Family, links: Links, candidates: list[Link]) -> Link | None:
+    """Choose a link that forwards, since bpf_fib_lookup() answers for no other.
+
+    Prefer one outside all VRFs, and then one with a global address.
+    """
     folder = Path("/proc/sys/net", family.name, "conf")
-    for link in sorted(links, key=lambda link: (bool(link.vrf), family.af not in link.addressed)):
+    addressed = link_dump.with_global_address(family.af)
+
+    def rank(link: Link) -> tuple[bool, bool]:
+        return bool(links.table_of(link)), link.index not in addressed
+
+    for link in sorted(candidates, key=rank):
         if (file := folder / link.name / "forwarding").exists() and int(file.read_text()):
             return link
     return None
 
 
-def _entrances(request: Request) -> dict[Family, Link]:
-    """Return the link by which the lookups enter, for each family that is forwarded."""
-    links = {link.name: link for link in route_dump.links()}
-    if request.iif and request.iif not in links:
+def _candidates(request: Request, links: Links) -> list[Link]:
+    """Return the links by which the request allows the lookups to enter."""
+    if not request.iif:
+        found = [link for link in links.values() if links.can_be_entrance(link)]
+    elif request.iif in links:
+        found = [links[request.iif]]
+    else:
         raise InputError(f"there is no link {request.iif!r} here", "`ip link` lists them.")
-    usable = [links[request.iif]] if request.iif else [k for k in links.values() if k.receives]
-    if request.vrf and not (usable := [link for link in usable if link.vrf == request.vrf]):
-        cause = (
-            f"{request.iif or 'no link'} is {'not ' if request.iif else ''}in a VRF {request.vrf!r}"
-        )
-        raise InputError(cause, "`ip link show vrf NAME` lists a VRF's links.")
-    found = {family: _entrance(family, usable) for family in FAMILIES.values()}
+    if not request.vrf:
+        return found
+    if members := [link for link in found if links.table_of(link) and link.master == request.vrf]:
+        return members
+    subject = f"{request.iif} is not" if request.iif else "no link is"
+    remedy = "`ip link show vrf NAME` lists a VRF's links."
+    raise InputError(f"{subject} in a VRF {request.vrf!r}", remedy)
+
+
+def _entrances(request: Request, links: Links) -> dict[Family, Link]:
+    """Return the link by which the lookups enter, for each family that is forwarded."""
+    candidates = _candidates(request, links)
+    found = {family: _entrance(family, links, candidates) for family in FAMILIES.values()}
     where = f"on {request.iif}" if request.iif else "on every link that can receive packets"
     if not any(found.values()):
         cause = f"forwarding is off {where}, and bpf_fib_lookup() answers only for a router"
@@ -88,21 +108,23 @@ def _entrances(request: Request) -> dict[Family, Link]:
 
 
 class _Router:
-    """One family's rules and tables, as lookups that enter by `iif` meet them."""
+    """One family's rules and tables, as the lookups of `packet` meet them."""
 
-    def __init__(self, family: Family, link: Link, request: Request, pace: gently.Pace) -> None:
-        self.family, self.iif, self._seed, self._pace = family, link.name, request.seed, pace
-        self._vrf_table = 0 if request.table else link.table
-        self._direct = {"table": request.table} if request.table else {}
-        self._rules = [rule_lookup.Rule(request.table)]
-        if not request.table:
-            self._rules = rule_lookup.read(family, link.name, pace, link.table)
+    def __init__(self, family: Family, packet: Packet, request: Request, pace: gently.Pace) -> None:
+        self.family, self.iif, self._seed, self._pace = family, packet.iif, request.seed, pace
+        rules = paced_dump.rules(family, pace)
+        if request.table:
+            self._vrf_table, self._direct = 0, {"table": request.table}
+            self._rules = [rule_lookup.Rule(request.table)]
+        else:
+            self._vrf_table, self._direct = packet.vrf_table, {}
+            self._rules = rule_lookup.matching(family, rules, packet)
         self._tables = route_dump.tables(family, pace, census := route_dump.Census())
-        self.holds = census.sentence(family, len(rule_lookup.dump(family, pace)))
+        self.holds = census.sentence(family, len(rules))
         self.answering = self._answering()
         self.size = sum(len(table.routes) for table in self.answering.values())
 
-    def _answering(self) -> dict[int, route_dump.Table]:
+    def _answering(self) -> dict[int, Table]:
         """Return the tables that answer for an address in some route or in some rule."""
         tried = {r.table: self._tables[r.table] for r in self._rules if r.table in self._tables}
         sets = [*(table.routes for table in tried.values()), *(r.to for r in self._rules if r.to)]
@@ -135,10 +157,7 @@ class _Router:
         """Yield the tree's statistics only where they are those of the routes that are named."""
         if self.family is IPV4 and len(self.answering) == 1:
             yield from shape.values(procfs.ipv4_shape(*self.answering))
-        if self.family is IPV6 and self._tables.keys() <= {
-            *self.answering,
-            rule_lookup.LOCAL_TABLE,
-        }:
+        if self.family is IPV6 and self._tables.keys() <= {*self.answering, LOCAL_TABLE}:
             yield from shape.values({"nodes": str(procfs.ipv6_nodes())})
         yield metrics.value("route_slabs", procfs.route_slabs(self.family.name))
 
@@ -200,9 +219,11 @@ class _Measurement:
         self.cut: LabError | None = None
 
     def take(self) -> None:
-        for family, link in _entrances(self._request).items():
+        links = link_dump.links()
+        for family, link in _entrances(self._request, links).items():
+            packet = Packet(link.name, links.table_of(link))
             try:
-                router = _Router(family, link, self._request, self._pace)
+                router = _Router(family, packet, self._request, self._pace)
                 self.holds.append(router.holds)
                 if router.answering:
                     self._add(router)
@@ -214,8 +235,7 @@ class _Measurement:
                 return
             except paced_dump.Busy as error:
                 self.cut = LabError(
-                    f"kbench stopped reading the {family.title} table, so as not to hold up "
-                    f"its updates: {error}",
+                    str(error),
                     "Run it again when the table is quiet. Or save the routes from your routing "
                     "daemon, and time a copy of them in this kernel with `kbench run "
                     f"{family.name}-full --engine host --function bpf --routes FILE`.",
