@@ -318,7 +318,12 @@ def test_compression_is_seen_through_and_a_cut_is_not(load, compress):
         ("10.0.0.0/8 dev a\nDump terminated\n", "line 2: the output was broken off"),
         ("\x1b[2K10.0.0.0/8 dev a\n", "control codes"),
         ('{"routes": {"1.0.0.0/24": [], "2.0.x.0/24": []}}', "an entry is no route"),
-        ("[[" * 5000, "JSON"),
+        ("[[" * 5000, "JSON is nested over"),
+        ('[{\n"dst": "10.0.0.0/8"\n"dev": "a"\n}]\n', "line 3: the JSON is malformed at '\"dev"),
+        ('[{"dst":"10.0.0.0/8"}]\n]\n', "line 2: the JSON is malformed"),
+        ('[{"dst":"10.0.0.0/8"},{"dst":"11.0.\n', "line 1: the JSON is cut short"),
+        ('{"a": "' + "}" * 600_000, "a JSON string is over"),
+        ('{"a": ' + "9" * 5000 + "}", "the JSON is malformed"),
         ("10.0.0.0/8\n".encode("utf-16"), "neither MRT nor UTF-8"),
         (mrt.record(16, 4, bytes(40)), "offset 0: it holds BGP updates"),
         (mrt.peer_table(), "holds no route"),
@@ -333,6 +338,23 @@ def test_a_doubtful_file_is_refused_with_its_cause(load, content, cause):
     with pytest.raises(InputError, match=rf"table\.gz.*{cause}") as caught:
         load(content)
     assert caught.value.remedy
+
+
+def test_a_prompt_may_follow_json_on_its_line(load):
+    first, second = (WRITERS["ip -j route"][1]([network]).strip() for network in SAMPLE[2:4])
+    text = f"{first}[root@r1 ~]# ip -j route show table 7\n{second}[root@r1 ~]# "
+    assert prefixes(load(text)) == set(SAMPLE[2:4])
+
+
+def test_the_far_end_of_a_tunnel_is_no_route(load):
+    text = '[{"dst":"10.0.0.0/8","encap":"ip","dst":"192.0.2.7","dev":"a"}]'
+    assert prefixes(load(text)) == {NET("10.0.0.0/8")}
+
+
+def test_colours_are_removed_from_json_that_is_one_long_line(load):
+    many = [NET((n << 8, 24)) for n in range(1 << 16, (1 << 16) + 9000)]
+    text = WRITERS["ip -j route"][1](many).replace(",", "," + "\x1b[1;39m\x1b[0m" * 5)
+    assert prefixes(load(text)) == set(many)
 
 
 def test_too_many_prefixes_are_refused(load, monkeypatch):

@@ -5,7 +5,7 @@ from typing import Any
 
 from kbench.routes.readers import iproute
 from kbench.routes.readers.collector import Collector, UnknownLayout, Unreadable
-from kbench.routes.readers.json_stream import Pieces
+from kbench.routes.readers.json_documents import Documents
 from kbench.routes.readers.lines import FORMATS, PREFIX, Lines
 
 _PREFIX_KEY = re.compile(r"(?:\d+\.[\w.]*|[0-9a-f]*:[\w:.]*)/\d+(?: from \S+)?")
@@ -18,8 +18,14 @@ _NOT_ROUTES = {
 }
 _NOT_ROUTES |= {"priority": "ip rule", "multipath": "ip mroute"}
 _OF_A_ROUTE = {"dev", "gateway", "via", "flags", "type", "nexthops", "nhid"}
+# The keys that tell a route's table and family, each with its word in the plain `ip route`.
+_PLAIN_WORDS = {"table": "table", "pref": "pref", "gateway": "via", "prefsrc": "src"}
 _HOLD_ROUTES = re.compile(r"\w*routes|ipv[46]\w*")  # keys of FRR's that name no VRF
 _ORIGINATED_DEFAULT = ("bgporiginatingdefaultnetwork",)  # in FRR's advertised-routes
+
+
+def _no_table(what: str) -> Unreadable:
+    return Unreadable(f"it is {what}, and no table", "Save `ip -j route` instead.")
 
 
 class _Visitor:
@@ -37,18 +43,18 @@ class _Visitor:
     def _ip_route(self, route: dict[str, Any]) -> None:
         self._found.table.format = "ip-route-json"
         address, _, length = str(route["dst"]).partition("/")
-        other = next((_NOT_ROUTES[key] for key in _NOT_ROUTES if key in route), "")
-        if other or not (length or address == "default" or _OF_A_ROUTE & route.keys()):
-            what = f"probably the output of `{other}`" if other else "a list of addresses"
-            raise Unreadable(f"it is {what}, and no table", "Save `ip -j route` instead.")
-        # As the plain form would print what tells the table and the family.
-        words = {"table": "table", "pref": "pref", "gateway": "via", "prefsrc": "src"}
-        details = [f"{word} {route[key]}" for key, word in words.items() if key in route]
-        details += ["via inet6"] if "via" in route else []
-        hops = route.get("nexthops")
-        for hop in hops[:1] if isinstance(hops, list) else ():
-            details.append(f"via {hop.get('gateway')}" if isinstance(hop, dict) else "")
-        details += ["nexthop "] * (len(hops) if isinstance(hops, list) else 0)
+        if not _NOT_ROUTES.keys().isdisjoint(route):
+            command = next(_NOT_ROUTES[key] for key in _NOT_ROUTES if key in route)
+            raise _no_table(f"probably the output of `{command}`")
+        if not (length or address == "default" or _OF_A_ROUTE & route.keys()):
+            raise _no_table("a list of addresses")
+        details = [f"{word} {route[key]}" for key, word in _PLAIN_WORDS.items() if key in route]
+        if "via" in route:
+            details.append("via inet6")
+        if (hops := route.get("nexthops")) and isinstance(hops, list):
+            if isinstance(hops[0], dict):
+                details.append(f"via {hops[0].get('gateway')}")
+            details += ["nexthop "] * len(hops)
         self.ip_routes.add(str(route.get("type")), address, length or None, " ".join(details))
 
     def _frr_route(self, above: tuple[str, ...], key: str, value: Any) -> None:
@@ -70,7 +76,7 @@ class _Visitor:
 
     def visit(self, path: tuple[str, ...], value: Any) -> None:
         # FRR keys each route by its prefix; what lies under the key is its paths.
-        if prefix := next(filter(_PREFIX_KEY.fullmatch, path), None):
+        if path and (prefix := next(filter(_PREFIX_KEY.fullmatch, path), None)):
             self._frr_route(path[: path.index(prefix)], prefix, value)
         elif path[-1:] == ("vrfname",):
             self._found.name_table(str(value))
@@ -96,15 +102,14 @@ class _Visitor:
 
 
 def read(lines: Lines) -> None:
-    pieces = Pieces(lines)
     visitor = _Visitor(lines.found)
+    documents = Documents(lines, visitor.visit)
     try:
-        for path, value in pieces:
-            visitor.visit(path, value)
-    except (ValueError, RecursionError) as error:
+        documents.read()
+    except ValueError as error:
         cause = f"an entry is no route, since {error}"
-        raise Unreadable(cause, "Correct or remove it.", f"up to line {pieces.line}") from None
+        raise Unreadable(cause, "Correct or remove it.", f"up to line {documents.line}") from None
     except Unreadable as error:
-        error.where = error.where or f"up to line {pieces.line}"
+        error.where = error.where or f"up to line {documents.line}"
         raise
     visitor.ip_routes.finish()

@@ -36,6 +36,7 @@ _WHOLE_PREFIX = re.compile(rf"{ADDRESS}/\d+(?![\w./])", re.IGNORECASE)
 _ENDS_IN_LENGTH = re.compile(rf"(?:^|\s)({ADDRESS})[/\t](\d{{1,2}})$", re.IGNORECASE)
 _HOST_AFTER_PREFIX = re.compile(rf"^{ADDRESS}/\d.*\n{ADDRESS}\Z", re.IGNORECASE | re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,40}m")
+_CUT_COLOUR = re.compile(r"\x1b\[?[\d;]{0,40}\Z")
 _COMMENT = re.compile(r"[#;!]|//")
 _PROMPT = re.compile(r"(?:\[[^\]]{1,80}\]|[\w@:~/.()-]{0,80} ?)[#$>%](?:\s|$|[a-z])", re.IGNORECASE)
 # The headings by which routers tell one table or VRF from the next.
@@ -105,6 +106,14 @@ class Lines:
                     self.found.table.warnings.append(warning)
                 chunk += "\n"
             yield as_seen(chunk)
+
+    def blocks(self) -> Iterator[str]:
+        """Yield the text of a format whose lines have no limit. Only a long line is divided."""
+        cut_colour = ""
+        while block := self.file.read(MAX_LINE // 4):
+            block = cut_colour + block + self.file.readline(MAX_LINE + 1)
+            cut_colour = "".join(_CUT_COLOUR.findall(block[-50:]))
+            yield as_seen(block.removesuffix(cut_colour))
 
     def split(self, chunk: str) -> Iterator[str]:
         """Yield the lines of a chunk that are not blank, and update `number`."""

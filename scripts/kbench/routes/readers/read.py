@@ -14,7 +14,7 @@ from kbench.routes.readers import (
     daemons,
     foreign,
     iproute,
-    json_stream,
+    json_documents,
     json_tables,
     lists,
     mrt,
@@ -40,7 +40,7 @@ def _signature(pattern: str) -> re.Pattern[str]:
 # Signatures are sought, in this order, in the file's head put in lower case. A heading says
 # more than the look of one line does, so the formats with both come twice.
 _FORMATS: list[tuple[re.Pattern[str], str, _Reader]] = [
-    (_signature(f"^{json_stream.START.pattern}"), "json", json_tables.read),
+    (_signature(f"^{json_documents.START.pattern}"), "json", json_tables.read),
     (daemons.BGPDUMP_SIGNATURE, "bgpdump", daemons.read_bgpdump),
     (daemons.BIRD_SIGNATURE, "bird", daemons.read_bird),
     (daemons.BIRD_STATIC_SIGNATURE, "bird-static", daemons.read_bird_static),
