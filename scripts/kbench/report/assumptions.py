@@ -6,7 +6,7 @@ from kbench.report import captions, router_facts
 from kbench.report.datasets import Dataset
 from kbench.report.figures import listed
 from kbench.report.router_cases import Case
-from kbench.results.records import LIVE
+from kbench.results.records import LIVE, RouterFacts
 from kbench.results.rows import pick
 
 _TRAFFIC = {
@@ -39,8 +39,8 @@ def _invented(base: Case) -> Iterator[str]:
         yield "The routes are spread over 64 gateways."
 
 
-def _firewall(base: Case) -> str:
-    if not router_facts.direction(base.first):  # the run is of a release that sent no replies
+def _firewall(base: Case, facts: RouterFacts) -> str:
+    if not facts.flows_established:
         return (
             "Your nftables ruleset is in it. Each packet is UDP, and of a flow that conntrack "
             "knows but has seen no reply to."
@@ -76,7 +76,7 @@ def _contents(base: Case) -> str:
         )
     firewall = "No firewall is in it."
     if facts and facts.has_firewall:
-        firewall = _firewall(base)
+        firewall = _firewall(base, facts)
     elif "setup" in first.params:
         firewall = f"Whatever {first.params['setup']} made is in it."
     return (

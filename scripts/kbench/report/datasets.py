@@ -103,7 +103,7 @@ def merged(runs: list[Run]) -> list[Dataset]:
         if manifest.mode in (Mode.HISTORY, Mode.PROFILE, Mode.TREE):
             return str(manifest.mode.value)
         # A plain run at a history's sizes joins its timeline.
-        if manifest.suite in ("", "history") and manifest.engine.name in timelines:
+        if manifest.suite == "history" and manifest.engine.name in timelines:
             return Mode.HISTORY.value
         return ARTICLES if manifest.suite == ARTICLES else ""
 

@@ -1,6 +1,7 @@
 """The structures that a run stores. docs/results.md describes them for readers of the files.
 
-A field with a default is one that an earlier release may not have written.
+A field with a default is one that an earlier release may not have written. Where that default
+would be wrong for its runs, upgrade.py fills the field in.
 """
 
 import re
@@ -9,8 +10,6 @@ from enum import Enum
 from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
-
-from kbench.workloads.functions import USUAL_LEVELS
 
 FORMAT = 1
 Unit = Literal["ns", "instructions"]  # of a lookup
@@ -316,6 +315,7 @@ class RouterFacts(Struct, frozen=True, kw_only=True):
     cpu: str = ""
     holds: list[str]  # a sentence for each family
     has_firewall: bool = False
+    flows_established: bool = True  # conntrack has seen a reply to each of the lab's flows
     entrances: dict[str, str] = field(default_factory=dict)  # the packets' link, by family
     left_out: dict[str, int] = field(default_factory=dict)
 
@@ -366,7 +366,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     command: str
     started: str
     route_sets: dict[str, str]  # digests, by the names of the points
-    kind: str  # as format 1 has it: read `mode` and `variant` instead
+    kind: str  # a mode's name or a variant's: read `mode` and `variant` instead
     engine: EngineFacts
     machine: Machine
     seed: int
@@ -375,7 +375,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     tables: list[TableFacts] = field(default_factory=list)
     patterns: dict[str, str]
     suite: str = ""
-    levels: dict[str, str] = field(default_factory=USUAL_LEVELS.copy)
+    levels: dict[str, str] = field(default_factory=dict)
     own_scenarios: list[str] = field(default_factory=list)
     # What a scenario is about, where that is not the lookup.
     operations: dict[str, list[str]] = field(default_factory=dict)

@@ -135,13 +135,13 @@ def _run(folder: Path) -> Run:
         if same != point:
             cause = f"{where} gives other figures for the boot of line {first}"
             raise InputError(cause, "Remove the one that kbench did not write.")
-    if manifest.complete and len(boots) > (manifest.records or len(boots)):
+    manifest, points = upgrade.upgraded(manifest, [point for _, point in boots.values()])
+    if manifest.complete and manifest.records is not None and len(points) > manifest.records:
         cause = f"{folder / POINTS} has {len(boots):,} boots, and the run made {manifest.records:,}"
         raise InputError(
             cause, "Remove the added lines. `kbench plot` draws several runs together."
         )
-    upgraded = upgrade.upgraded(manifest, [point for _, point in boots.values()])
-    return Run(folder, *upgraded, len(lines) - len(boots))
+    return Run(folder, manifest, points, len(lines) - len(boots))
 
 
 def read(folder: Path, for_verdict: bool = False) -> Run:
