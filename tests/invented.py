@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from kbench.judge import compare
-from kbench.report import datasets
+from kbench.report.graphs import datasets
 from kbench.results import records, store, summary, upgrade
 
 ENGINES = {

@@ -19,7 +19,7 @@ from kbench.engines.base import Parallelism
 from kbench.engines.qemu import Icount
 from kbench.errors import WrongAnswer
 from kbench.host import cpus, process
-from kbench.report import show
+from kbench.report.terminal import show
 from kbench.results import store
 from kbench.run import plan
 from kbench.run.harness import Harness

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from kbench.engines.qemu import QEMU
-from kbench.report import profiles
+from kbench.report.terminal import profiles
 from kbench.results import store, summary
 from support import ROOT, kbench, rows, svg_texts, value
 

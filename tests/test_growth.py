@@ -6,7 +6,7 @@ import invented
 import judged
 from kbench.errors import InputError
 from kbench.judge import compare
-from kbench.report import findings
+from kbench.report.wording import findings
 from kbench.results import checks, summary
 from kbench.scenarios import catalogue
 from support import first_point

@@ -19,7 +19,7 @@ from kbench.judge import compare
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from kbench.protocol import RUNNING
-from kbench.report import findings
+from kbench.report.wording import findings
 from kbench.results import store, summary
 from kbench.routes import lpm, patterns
 from kbench.routes.readers import read

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import sys
+from collections import defaultdict
 
 import pytest
 
@@ -78,6 +79,16 @@ def test_neither_modules_nor_layers_form_a_cycle():
     assert "kbench_plot" in graphlib.TopologicalSorter(MAY_IMPORT).static_order()
 
 
+def test_the_parts_of_the_report_form_no_cycle():
+    parts = defaultdict(set)
+    for name, imported in _imports().items():
+        for other in imported:
+            if name.startswith("kbench.report.") and other.startswith("kbench.report."):
+                importer, needed = name.split(".")[2], other.split(".")[2]
+                parts[importer] |= {needed} - {importer}
+    assert next(graphlib.TopologicalSorter(parts).static_order()) == "wording"
+
+
 def test_every_import_keeps_to_the_layers():
     pairs = [(name, other) for name, imported in _imports().items() for other in imported]
     assert [pair for pair in pairs if not allowed(*pair)] == []
@@ -103,5 +114,5 @@ def test_a_wrong_import_would_be_seen_in_either_direction(importer, imported):
 
 
 def test_stored_runs_are_read_without_the_libraries_that_only_linux_has():
-    reading = "import kbench.report.show, kbench.cli.app, sys; sys.exit('pyroute2' in sys.modules)"
-    command(sys.executable, "-c", reading)
+    reading = "import kbench.report.terminal.show, kbench.cli.app, sys"
+    command(sys.executable, "-c", f"{reading}; sys.exit('pyroute2' in sys.modules)")

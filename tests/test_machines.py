@@ -17,7 +17,7 @@ from kbench.engines.base import Boot
 from kbench.errors import InputError
 from kbench.host import cpus
 from kbench.kernel import sources, spec
-from kbench.report import captions
+from kbench.report.wording import captions
 from kbench.run import limits, machine
 from machines import ALDER_LAKE, SAPPHIRE_RAPIDS, pretend
 from support import KBENCH, as_root_in_own_mounts, kbench

@@ -13,7 +13,10 @@ from msgspec.structs import replace as changed
 
 import invented
 from invented import plottable
-from kbench.report import captions, datasets, headline, short_answer, tables
+from kbench.report.graphs import datasets
+from kbench.report.html_page import headline
+from kbench.report.terminal import short_answer, tables
+from kbench.report.wording import captions
 from kbench.results import store
 from kbench.results.records import Params
 from kbench.results.rows import pick

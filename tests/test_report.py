@@ -10,7 +10,8 @@ from selenium import webdriver
 
 import invented
 from kbench.host import packages
-from kbench.report import claims, datasets
+from kbench.report.graphs import datasets
+from kbench.report.html_page import claims
 from support import HOSTILE, ROOT, kbench, rows, svg_texts, value, web_server
 
 REFERENCE = ROOT / "results/reference"

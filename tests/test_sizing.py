@@ -7,8 +7,9 @@ import pytest
 
 import invented
 from kbench.errors import InputError
-from kbench.report import capacity, datasets
-from kbench.report.capacity import Router
+from kbench.report.graphs import datasets
+from kbench.report.router_page import capacity
+from kbench.report.router_page.capacity import Router
 from kbench.run import plan
 from kbench.scenarios.catalogue import DEFAULT_SEED
 from support import ROOT, kbench, value

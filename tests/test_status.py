@@ -9,7 +9,7 @@ import invented
 import judged
 from invented import value
 from kbench.judge import compare
-from kbench.report import show
+from kbench.report.terminal import show
 from kbench.results import metrics, store
 from support import kbench
 

@@ -13,7 +13,7 @@ import invented
 import judged
 from kbench.errors import InputError
 from kbench.judge import compare
-from kbench.report import show
+from kbench.report.terminal import show
 from kbench.results import checks, store
 from support import ROOT, kbench
 

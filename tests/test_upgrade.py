@@ -3,7 +3,8 @@
 import pytest
 
 import invented
-from kbench.report import capacity, datasets
+from kbench.report.graphs import datasets
+from kbench.report.router_page import capacity
 from kbench.results import store, summary
 from kbench.results.records import LIVE
 from support import ROOT

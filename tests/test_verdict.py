@@ -13,7 +13,7 @@ import judged
 from invented import value
 from kbench.judge import compare
 from kbench.judge.change import SAME, UNJUDGED
-from kbench.report import show
+from kbench.report.terminal import show
 from kbench.report.verdict import formats, whole
 from kbench.results import metrics, store
 from kbench_plot import draw

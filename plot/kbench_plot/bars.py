@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kbench.report import captions, figures
-from kbench.report.datasets import Dataset
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions, figures
 from kbench.results.rows import Row
 from kbench_plot import style, theme
 from kbench_plot.graph import Graph

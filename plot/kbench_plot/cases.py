@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from kbench.report import captions, datasets
-from kbench.report.datasets import Dataset
+from kbench.report.graphs import datasets
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results.rows import LOOKUP, Row, by, grouped, largest, pick
 from kbench_plot import bars, curves, style, y_axes
 from kbench_plot.bars import Bar

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kbench.report import captions, figures
-from kbench.report.datasets import Dataset
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions, figures
 from kbench.results import growth, metrics
 from kbench.results.rows import Row, by, grouped
 from kbench.workloads.base import ROUTES

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from kbench.errors import InputError, unknown
-from kbench.report.datasets import Run
+from kbench.report.graphs.datasets import Run
 from kbench.results.records import word
 from kbench.results.rows import Row
 from kbench_plot.graph import FORMS

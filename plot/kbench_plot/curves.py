@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from kbench.report import captions
+from kbench.report.wording import captions
 from kbench.results.records import SYNTHETIC
 from kbench.results.rows import Row, by, grouped, route_set
 from kbench_plot import theme

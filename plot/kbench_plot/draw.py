@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kbench import ui
 from kbench.host import paths
-from kbench.report.datasets import ARTICLES, Dataset, Run, merged
+from kbench.report.graphs.datasets import ARTICLES, Dataset, Run, merged
 from kbench.results.rows import Row, by, pick
 from kbench_plot import (
     cases,

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 
-from kbench.report import captions
-from kbench.report.datasets import Dataset
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results import parts
 from kbench.results.records import Params
 from kbench.results.rows import LOOKUP, Row, by, pick

@@ -13,7 +13,8 @@ import graphviz
 from matplotlib.figure import Figure
 
 from kbench.host import paths
-from kbench.report import captions, show
+from kbench.report.terminal import show
+from kbench.report.wording import captions
 from kbench.results.rows import Row
 
 _PNG_DPI = 150

@@ -9,8 +9,9 @@ from itertools import pairwise
 from matplotlib.axes import Axes
 
 from kbench.judge.change import UNJUDGED, Change
-from kbench.report import captions, datasets
-from kbench.report.datasets import Dataset
+from kbench.report.graphs import datasets
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results.kernel_releases import version_order
 from kbench.results.records import KernelFacts
 from kbench.results.rows import Row, by, columns, grouped, largest, lookup_key, pick

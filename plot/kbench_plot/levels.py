@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kbench.report import captions
-from kbench.report.datasets import Dataset
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results.rows import Row, by, grouped, pick
 from kbench_plot import bars, curves, y_axes
 from kbench_plot.bars import Bar

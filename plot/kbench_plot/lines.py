@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from kbench.report.datasets import Dataset
-from kbench.report.figures import listed
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording.figures import listed
 from kbench.results.rows import Row, grouped, lookup_key, pick
 from kbench_plot import curves, style, theme
 from kbench_plot.curves import Curve

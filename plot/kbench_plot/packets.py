@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Iterator
 
-from kbench.report import captions
-from kbench.report.datasets import Dataset
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results.rows import Row, by, grouped, pick
 from kbench_plot import bars, curves, variables
 from kbench_plot.bars import Bar

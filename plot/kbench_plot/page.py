@@ -6,8 +6,11 @@ from typing import Any
 
 import jinja2
 
-from kbench.report import capacity, captions, claims, findings, headline, tables, totals
-from kbench.report.datasets import ARTICLES, Dataset, Run, merged
+from kbench.report.graphs.datasets import ARTICLES, Dataset, Run, merged
+from kbench.report.html_page import claims, headline
+from kbench.report.router_page import capacity
+from kbench.report.terminal import tables
+from kbench.report.wording import captions, findings, totals
 from kbench.results import metrics
 from kbench_plot import draw
 from kbench_plot.graph import Diagram, Drawing

@@ -7,8 +7,9 @@ from dataclasses import replace
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from kbench.report import captions, fits
-from kbench.report.datasets import Dataset
+from kbench.report.graphs import fits
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench_plot import lines, style, sweeps, y_axes
 from kbench_plot.curves import Curve
 from kbench_plot.graph import Graph

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbench.report import captions, datasets, figures, fits, totals
-from kbench.report.datasets import Dataset
+from kbench.report.graphs import datasets, fits
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions, figures, totals
 from kbench.results import metrics
 from kbench.results.rows import Row, columns, pick
 from kbench_plot import curves, lines, style, theme, y_axes

@@ -12,8 +12,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from kbench.report import captions, short_caption
-from kbench.report.datasets import Dataset
+from kbench.report.graphs import short_caption
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results.rows import Row
 from kbench_plot import theme
 

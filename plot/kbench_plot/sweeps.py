@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from matplotlib.axes import Axes
 
-from kbench.report import captions, datasets
-from kbench.report.datasets import Dataset
+from kbench.report.graphs import datasets
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results import metrics
 from kbench.results.rows import Row, by, columns, grouped, pick
 from kbench_plot import curves, lines, style, y_axes

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import graphviz
 
-from kbench.report import captions, trees
-from kbench.report.datasets import Dataset
+from kbench.report.graphs import trees
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results.rows import POINT, by, pick
 from kbench_plot.graph import Diagram
 

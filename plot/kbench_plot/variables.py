@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kbench.report import captions
-from kbench.report.datasets import Dataset
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
 from kbench.results import metrics
 from kbench.results.rows import Row, by, grouped, pick
 from kbench.workloads.keys import is_variable

@@ -23,7 +23,7 @@ _PROFILED = {"batch": 1024, "count": 20_000}
 
 
 def _print_counts(folder: Path, function: str, operation: str, builds: dict[str, "Build"]) -> None:
-    from kbench.report import profiles
+    from kbench.report.terminal import profiles
     from kbench.results import store, summary
 
     def source(kernel: str, file: str) -> list[str]:

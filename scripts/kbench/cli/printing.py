@@ -31,8 +31,8 @@ Verbose = Annotated[
 
 
 def _of_failure(error: KbenchError, form: Format) -> str:
-    from kbench.report import layout
     from kbench.report.verdict import document
+    from kbench.report.wording import layout
 
     conclusion = f"Not judged: {error.cause}."
     if form is Format.JSON:

@@ -12,8 +12,8 @@ from kbench.errors import InputError, LabError
 from kbench.host import packages, paths
 
 if TYPE_CHECKING:
-    from kbench.report import datasets
-    from kbench.report.capacity import Router
+    from kbench.report.graphs import datasets
+    from kbench.report.router_page.capacity import Router
     from kbench.results.store import Run
 
 ROUTER_CPUS = 32
@@ -39,7 +39,7 @@ def load(folder: Path, for_verdict: bool = False) -> "Run":
 
 def _for_plotting(run: "Run") -> "datasets.Run":
     from kbench.judge import compare
-    from kbench.report import datasets
+    from kbench.report.graphs import datasets
     from kbench.results import summary
 
     if any(point.tree for point in run.points) and (needs := packages.missing(["tree"])):
@@ -57,7 +57,9 @@ def draw(runs: list["Run"]) -> list[Path]:
 
 
 def write_report(runs: list["Run"], router: "Router | None" = None) -> Path:
-    from kbench.report import capacity, captions, show, tables
+    from kbench.report.router_page import capacity
+    from kbench.report.terminal import show, tables
+    from kbench.report.wording import captions
     from kbench.results import checks
     from kbench.results.rows import by
     from kbench_plot import page
@@ -92,7 +94,7 @@ def show(
     ] = ROUTER_CPUS,
 ) -> None:
     """Print a run's results."""
-    from kbench.report import show
+    from kbench.report.terminal import show
 
     run = load(folder)
     if form == Format.TABLE:
@@ -167,7 +169,7 @@ def report(
     ] = _PACKET_BYTES,
 ) -> None:
     """Write one HTML page of results, graphs and method, as report.html in the first DIR."""
-    from kbench.report import capacity
+    from kbench.report.router_page import capacity
     from kbench.results import checks
     from kbench.results.records import LIVE
 

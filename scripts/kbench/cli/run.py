@@ -34,7 +34,7 @@ def measure(request: "Request", cluster: str) -> "Outcome":
 
 def conclude(outcome: "Outcome", plot: bool, briefly: bool = False) -> "Run | None":
     """Show whatever was measured, even if some of it failed."""
-    from kbench.report import short_answer, show
+    from kbench.report.terminal import short_answer, show
 
     if not outcome.points:
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kbench.judge.coverage import Coverage
-from kbench.report.figures import listed
+from kbench.report.wording.figures import listed
 from kbench.results.records import REMOVED
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from kbench.judge.change import Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.ruling import Outcome, Ruling
-from kbench.report import captions, figures
-from kbench.report.figures import listed, some
 from kbench.report.verdict import names, units
 from kbench.report.verdict.names import Names
 from kbench.report.verdict.subjects import Subject, is_estimate
+from kbench.report.wording import captions, figures
+from kbench.report.wording.figures import listed, some
 from kbench.results import metrics
 from kbench.results.records import INSTRUCTIONS, Fault, FaultKind, Record
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from kbench.judge.ruling import FAILED, PASSED
-from kbench.report import captions
-from kbench.report.figures import listed
-from kbench.report.layout import WIDTH, aligned, escaped, wrap
 from kbench.report.verdict import repeat
 from kbench.report.verdict.model import Row, Step, Verdict
+from kbench.report.wording import captions
+from kbench.report.wording.figures import listed
+from kbench.report.wording.layout import WIDTH, aligned, escaped, wrap
 
 _HEADINGS, _SIDES = ["", "before", "after", "", ""], "<>><>"
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from kbench.judge import noise
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison
-from kbench.report import captions, findings
-from kbench.report.figures import listed
+from kbench.report.wording import captions, findings
+from kbench.report.wording.figures import listed
 from kbench.results import metrics
 from kbench.results.records import KernelFacts
 from kbench.results.rows import Row, by, grouped

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kbench.report import captions
+from kbench.report.wording import captions
 from kbench.results import metrics
 from kbench.results.records import INSTRUCTIONS, NO_TABLE, NS, word
 from kbench.results.rows import Row, by

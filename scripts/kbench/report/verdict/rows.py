@@ -6,9 +6,9 @@ from kbench.judge import causes
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Pair
 from kbench.judge.ruling import Ruling
-from kbench.report import figures
 from kbench.report.verdict import model, names, units
 from kbench.report.verdict.subjects import Subject, is_estimate
+from kbench.report.wording import figures
 from kbench.results import parts
 
 _PARTS_OF_MEMORY = {

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kbench.report.figures import MOST_NAMED
 from kbench.report.verdict import formats
 from kbench.report.verdict.model import Row, Step, Verdict
+from kbench.report.wording.figures import MOST_NAMED
 
 MOST_LINES = 12
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from kbench.judge.change import Change
-from kbench.report import figures
 from kbench.report.verdict import names
+from kbench.report.wording import figures
 from kbench.results import metrics
 from kbench.results.records import INSTRUCTIONS
 from kbench.results.rows import Row

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from kbench.judge.change import SAME
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.ruling import Outcome, Ruling
-from kbench.report import captions, figures
-from kbench.report.figures import listed
 from kbench.report.verdict import code, conclusion, method, repeat, rows, subjects
 from kbench.report.verdict.model import Step, Verdict
 from kbench.report.verdict.names import Names
 from kbench.report.verdict.subjects import Subject
+from kbench.report.wording import captions, figures
+from kbench.report.wording.figures import listed
 from kbench.results import checks, metrics
 from kbench.results.records import INSTRUCTIONS, SYNTHETIC, Fault, FaultKind, KernelFacts, Mode
 

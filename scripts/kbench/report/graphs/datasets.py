@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from kbench.judge.change import Change
-from kbench.report import captions
+from kbench.report.wording import captions
 from kbench.results.records import KernelFacts, Manifest, Mode
 from kbench.results.rows import POINT, Row, by, grouped, pick
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from kbench.report import captions, router_facts
-from kbench.report.datasets import Dataset
-from kbench.report.figures import listed
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions, router_facts
+from kbench.report.wording.figures import listed
 from kbench.results import metrics
 from kbench.results.records import LIVE, NS, Params
 from kbench.results.rows import Row, by, grouped, largest, pick
@@ -109,7 +109,7 @@ class Case:
         return value if key == "scenario" else "".join(own) or f"no {key}"
 
 
-def of(dataset: Dataset) -> list[Case]:
+def cases_of(dataset: Dataset) -> list[Case]:
     """Return the cases of the first run that have a time. The first is the router as it is."""
     rows = [row for row in dataset.rows if row.manifest is dataset.manifest]
     biggest = {row.point_key for row in largest(rows)}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kbench.report import captions, router_facts, totals
-from kbench.report.datasets import Dataset
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions, router_facts, totals
 from kbench.results.rows import POINT, Row, by, largest, pick
 
 # The smallest Ethernet frame, 64 bytes, with its preamble and the gap after it.

@@ -3,9 +3,9 @@
 import math
 import textwrap
 
-from kbench.report import captions
-from kbench.report.datasets import Dataset
-from kbench.report.figures import some
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.wording import captions
+from kbench.report.wording.figures import some
 from kbench.results import metrics
 from kbench.results.kernel_releases import version_order
 from kbench.results.rows import Row, by

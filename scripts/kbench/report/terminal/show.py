@@ -11,7 +11,8 @@ from typing import Any
 
 import msgspec
 
-from kbench.report import captions, findings, tables, totals
+from kbench.report.terminal import tables
+from kbench.report.wording import captions, findings, totals
 from kbench.results import checks, metrics, summary
 from kbench.results.records import Record
 from kbench.results.rows import Row, by

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from kbench.errors import InputError
 from kbench.judge import noise
 from kbench.judge.change import Change
-from kbench.report import assumptions, captions, figures, router_cases, router_facts, totals
-from kbench.report.datasets import Dataset
-from kbench.report.figures import listed
-from kbench.report.router_cases import Case, Way
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.router_page import assumptions
+from kbench.report.router_page.cases import Case, Way, cases_of
+from kbench.report.wording import captions, figures, router_facts, totals
+from kbench.report.wording.figures import listed
 from kbench.results.records import LIVE
 from kbench.results.rows import Row
 
@@ -185,7 +186,7 @@ def _comparison(number: int, cases: list[Case], words: str, memory: Line, recove
 
 def page(dataset: Dataset, router: Router) -> Page | None:
     """Return the page for the first run, if packets were timed there, or lookups by `live`."""
-    found = router_cases.of(dataset)
+    found = cases_of(dataset)
     if not found or "what_if" in found[0].facts:  # a what-if cannot stand for the router
         return None
     base = found[0]

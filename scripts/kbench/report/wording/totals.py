@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from kbench.report import captions, router_facts
+from kbench.report.wording import captions, router_facts
 from kbench.results.rows import POINT, Row, by, grouped, largest, pick
 from kbench.workloads.flows import DIRECTION
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kbench.report import captions, figures, router_facts
-from kbench.report.figures import listed
+from kbench.report.wording import captions, figures, router_facts
+from kbench.report.wording.figures import listed
 from kbench.results import growth, metrics
 from kbench.results.rows import Row, by, grouped, pick
 from kbench.workloads.failover import FAILOVER

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kbench.report import totals
-from kbench.report.datasets import ARTICLES, Dataset
+from kbench.report.graphs.datasets import ARTICLES, Dataset
+from kbench.report.wording import totals
 from kbench.results import metrics, summary
 from kbench.results.records import SYNTHETIC, Params
 from kbench.results.rows import Row, columns, pick

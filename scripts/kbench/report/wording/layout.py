@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from kbench.report import captions
+from kbench.report.wording import captions
 
 WIDTH = 72
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kbench.report import captions, figures, totals
+from kbench.report.wording import captions, figures, totals
 from kbench.results import metrics
 from kbench.results.records import word
 from kbench.results.rows import LOOKUP, POINT, Row, by, grouped

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from kbench.report import captions
-from kbench.report.layout import aligned
 from kbench.report.verdict import units
+from kbench.report.wording import captions
+from kbench.report.wording.layout import aligned
 from kbench.results import metrics
 from kbench.results.records import Value
 from kbench.results.rows import Row, grouped, lookup_key

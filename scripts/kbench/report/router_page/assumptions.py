@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kbench.report import captions, router_facts
-from kbench.report.datasets import Dataset
-from kbench.report.figures import listed
-from kbench.report.router_cases import Case
+from kbench.report.graphs.datasets import Dataset
+from kbench.report.router_page.cases import Case
+from kbench.report.wording import captions, router_facts
+from kbench.report.wording.figures import listed
 from kbench.results.records import LIVE, RouterFacts
 from kbench.results.rows import pick
 

@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from kbench.report import captions
-from kbench.report.figures import listed
+from kbench.report.wording import captions
+from kbench.report.wording.figures import listed
 from kbench.results.rows import Row, by, pick
 from kbench.workloads.flows import DIRECTION, IN, OUT
 

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
-from kbench.report import captions, figures
-from kbench.report.layout import aligned
+from kbench.report.wording import captions, figures
+from kbench.report.wording.layout import aligned
 from kbench.results import metrics, summary
 from kbench.results.rows import Row, by, largest
 from kbench.results.store import Run

@@ -1,0 +1,1 @@
+"""What the graphs show: their rows, captions, fitted slopes and trees. kbench_plot draws them."""

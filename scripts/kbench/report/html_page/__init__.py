@@ -1,0 +1,1 @@
+"""The figures that open the HTML report, and its comparison with the 2017 articles."""
