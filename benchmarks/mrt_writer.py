@@ -39,7 +39,9 @@ def entries(count: int, add_path: bool = False) -> bytes:
 
 def rib(network: Network, paths: int = 1, add_path: bool = False) -> bytes:
     """One TABLE_DUMP_V2 record."""
-    subtype = (2 if network.version == 4 else 4) + 6 * add_path
+    subtype = 2 if network.version == 4 else 4
+    if add_path:
+        subtype += 6
     return record(13, subtype, bytes(4) + nlri(network) + entries(paths, add_path))
 
 

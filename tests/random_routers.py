@@ -64,7 +64,7 @@ def commands(rng, tunnels=False):
     yield from _defaults(rng, names, tunnels)
     for _ in range(rng.randint(150, 300)):
         version, ways = rng.choice([4, 6]), list(enumerate(names, 1))[:3]
-        table = rng.choice([254] * 8 + [100, 70_000] + [7] * vrfs)
+        table = rng.choice([254] * 8 + [100, 70_000] + ([7] if vrfs else []))
         ways = [(4, names[3])] if table == 7 else ways
         paths = [_path(rng, version, *rng.choice(ways), tunnels) for _ in range(rng.randint(2, 4))]
         start = f"{_prefix(rng, version)} table {table} metric {rng.choice([0, 20, 4_000_000_000])}"

@@ -68,7 +68,9 @@ def kbench(*words, status=0, feed="", **options):
 
 
 def as_root_in_own_mounts(script):
-    words = ["unshare", "--mount", *["--map-root-user"] * bool(os.geteuid())]
+    words = ["unshare", "--mount"]
+    if os.geteuid():
+        words.append("--map-root-user")
     if subprocess.call([*words, "true"]):
         pytest.skip("this machine allows no mount namespace")
     return command(*words, "sh", "-c", script)

@@ -164,7 +164,7 @@ def apart(folder, tree):
     return [
         "unshare",
         "--mount",
-        *["--map-root-user"] * bool(os.geteuid()),
+        *(["--map-root-user"] if os.geteuid() else []),
         "sh",
         "-c",
         script,

@@ -78,7 +78,7 @@ def test_the_gitlab_job_judges_only_the_merge_requests_commits(tmp_path, merged_
     # GitLab leaves the second empty in an ordinary pipeline.
     env = os.environ | {
         "CI_MERGE_REQUEST_DIFF_BASE_SHA": base,
-        "CI_MERGE_REQUEST_SOURCE_BRANCH_SHA": mine * merged_results,
+        "CI_MERGE_REQUEST_SOURCE_BRANCH_SHA": mine if merged_results else "",
     }
     (series,) = re.findall(r"--each (\S+)", block("GIT_DEPTH"))
     assert (

@@ -64,7 +64,7 @@ def test_the_command_unpacks_the_file(tmp_path, pack):
 def test_the_printed_command_runs_whatever_the_file_is_called(tmp_path, name):
     text = f"allow {A}\nallow {C}\n"
     (tmp_path / name).write_text(text)
-    assert extracted(name, tmp_path, feed=text * (name == "-")) == {A, C}
+    assert extracted(name, tmp_path, feed=text if name == "-" else "") == {A, C}
     assert [file.name for file in tmp_path.iterdir()] == [name]
 
 

@@ -471,5 +471,7 @@ def test_the_shared_samples(shared, folder):
             found = [str(len(routes)) for routes in table.routes.values()]
         except InputError:
             found = ["refuse", "refuse"]
-        allowed = [[row["ipv4"], row["ipv6"]]] + [["refuse"] * 2] * (row.get("may_refuse") == "yes")
+        allowed = [[row["ipv4"], row["ipv6"]]]
+        if row.get("may_refuse") == "yes":
+            allowed.append(["refuse", "refuse"])
         assert found in allowed, row["file"]

@@ -353,7 +353,7 @@ def test_the_table_that_is_named_is_the_one_that_answers_the_helper(small, famil
         if t != rule_lookup.UNKNOWN
     ]
     found = zip(of.texts(answers[known, : of.width]), answers[known, 16], strict=True)
-    assert named == [gateway * int(hit) for gateway, hit in found]
+    assert named == [gateway if hit else "" for gateway, hit in found]
     assert known.sum() >= (8 if family == "ipv4" else 2)
 
 

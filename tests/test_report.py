@@ -26,8 +26,10 @@ QUIET = (
 def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = packages.which("chromium")
-    for flag in QUIET.split() + ["--no-sandbox"] * (os.geteuid() == 0):
+    for flag in QUIET.split():
         options.add_argument(flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     service = webdriver.ChromeService(packages.which("chromedriver"))
     with webdriver.Chrome(options, service) as chromium:

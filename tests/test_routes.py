@@ -47,7 +47,9 @@ def test_sets_are_whole_distinct_and_nested_from_1_to_2_million(name):
 
 @pytest.mark.parametrize("name", ["ipv4-32", "ipv6-full", "ipv6-128"])
 def test_the_seed_decides(name):
-    args = ["--size", 50, *["--density", 0.1] * (name == "ipv4-32")]
+    args = ["--size", 50]
+    if name == "ipv4-32":
+        args += ["--density", 0.1]
     listed = [kbench("routes", "list", name, *args, "--seed", seed).stdout for seed in (1, 1, 2)]
     assert listed[0] == listed[1] != listed[2]
 

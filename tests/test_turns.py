@@ -272,5 +272,6 @@ def test_only_a_pause_in_a_timed_stage_spoils_a_group(stage, paused_s, monkeypat
     for now in range(3):
         for slot in group.slots:
             group.ask(slot, now)
-        clock.paused_s += 7 * (now == stage)
-        assert group.load.paused_s() == paused_s * (now >= stage)
+        if now == stage:
+            clock.paused_s += 7
+        assert group.load.paused_s() == (paused_s if now >= stage else 0)

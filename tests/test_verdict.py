@@ -32,9 +32,8 @@ def having(metric, unit, before, after, boots=1, engine="icount", **manifest):
         point["values"] = [one for one in point["values"] if one["metric"] != metric]
         point["values"].append(value(metric, 0, unit) | facts)
         if metrics.is_timed(unit):
-            point["values"][-1]["value"] *= (
-                1 + point["boot"] / 10 + (point["kernel"] == "b") * (point["boot"] % 2 / 100)
-            )
+            wobble = point["boot"] % 2 / 100 if point["kernel"] == "b" else 0
+            point["values"][-1]["value"] *= 1 + point["boot"] / 10 + wobble
 
     lookups = {label: [[200] * boots] for label in "ab"}
     return {"lookups": lookups, "engine": engine, "edit": edit, **manifest}

@@ -95,7 +95,8 @@ def graph(
 
     for heading, group in groups.items():
         for number, words in enumerate(headings[heading]):
-            place += _HEADING_ROWS * bool(number)
+            if number:
+                place += _HEADING_ROWS
             write(words, start, place, weight="bold")
         if cloud := clouds.get(heading):
             heights = np.linspace(place + 0.8, place + _CLOUD_ROWS, len(cloud))

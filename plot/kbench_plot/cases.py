@@ -65,7 +65,9 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             if own := pick(rows, metric=y_axis.metric, **of):
                 yield _of_cases(dataset, y_axis, own, suffix)
     of_tables = [y_axes.MEMORY, *y_axes.INSERTION, *others]
-    for y_axis in of_tables + [y_axes.NODES] * (not rows[0].is_users):
+    if not rows[0].is_users:
+        of_tables.append(y_axes.NODES)
+    for y_axis in of_tables:
         if own := pick(rows, metric=y_axis.metric, function=""):
             yield _of_cases(dataset, y_axis, own, "")
 
@@ -76,7 +78,7 @@ def patterns(dataset: Dataset) -> Iterator[Graph]:
     y_axis = y_axes.lookup(dataset.unit)
     for number, ((family, function), rows) in enumerate(by(medians, "family", "function").items()):
         if len(by(rows, "pattern")) > 1:
-            name = f"{family}-patterns" + f"-{function}" * bool(number)
+            name = f"{family}-patterns-{function}" if number else f"{family}-patterns"
             title = f"{captions.family(family)}: {y_axis.title}, by traffic pattern"
             note = f"{y_axis.note} The lookup is {function}(). {curves.meanings(rows)}"
             groups = _groups(largest(rows), _heading, lambda row: row.pattern)
@@ -99,7 +101,9 @@ def kernels(dataset: Dataset) -> Iterator[Graph]:
 
     variant, y_axis = dataset.manifest.variant, y_axes.lookup(dataset.unit)
     title = f"{y_axis.title.capitalize()}{f': {variant.title}' if variant else ', by kernel'}"
-    note = y_axis.note + " In brackets is its change from the first bar." * any(map(remark, rows))
+    note = y_axis.note
+    if any(map(remark, rows)):
+        note += " In brackets is its change from the first bar."
     if variant and variant.x86 and not dataset.manifest.engine.timed:
         note += (
             " This shows added instructions, not their cost in time: only kvm and host can time it."

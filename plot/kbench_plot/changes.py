@@ -19,16 +19,20 @@ _COUNTED = "The count is the kernel's alone, with the work that it defers."
 
 
 def _names(row: Row, key: str) -> list[str]:
-    routes = f"{row.routes:,} " * (key != ROUTES) + f"{row.table} routes"
-    way = [captions.REPAIRS[str(row.params["repair"])]] if "repair" in row.params else []
-    return [row.scenario, *[routes] * bool(row.table), *way, *captions.settings(row, key, "repair")]
+    names = [row.scenario]
+    if row.table:
+        size = "" if key == ROUTES else f"{row.routes:,} "
+        names.append(f"{size}{row.table} routes")
+    if "repair" in row.params:
+        names.append(captions.REPAIRS[str(row.params["repair"])])
+    return [*names, *captions.settings(row, key, "repair")]
 
 
 def _remark(curve: growth.Curve) -> str:
     over = [row for row in curve.rows if row.over]
     words = [f"{figures.cost(row)} at {growth.size(row):,}" for row in over[:1]]
     if curve.exponent is not None:
-        words.append(f"exponent {'≥ ' * bool(over)}{curve.exponent:.1f}")
+        words.append(f"exponent {'≥ ' if over else ''}{curve.exponent:.1f}")
     return "\n".join(words)
 
 
@@ -42,7 +46,7 @@ def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
     name = f"{first.family}-{operation.name.replace('_', '-')}"
     title = f"{captions.family(first.family)}: {'time' if timed else 'instructions'} to "
     title += operation.description
-    note = f"Scenario: {', '.join(shared)}. {_COUNTED * (not timed)}"
+    note = f"Scenario: {', '.join(shared)}. {'' if timed else _COUNTED}"
     if not all(len([row for row in curve.rows if row.value]) > 1 for curve in found):
         groups = grouped(
             (
@@ -61,7 +65,8 @@ def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
         )
         drawn.append(replace(line, label=label or operation.name, remark=_remark(curve)))
     panel = lines.Panel(axis, drawn, may_be_logarithmic=True)
-    note += f" {_SLOPE}" * any(curve.exponent is not None for curve in found)
+    if any(curve.exponent is not None for curve in found):
+        note += f" {_SLOPE}"
     graph = lines.graph(dataset, name, title, note, panel)
     style.log_scale(graph.figure.axes[0], "x")
     graph.figure.axes[0].set_xlabel(operation.noun.capitalize())

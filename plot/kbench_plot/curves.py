@@ -45,18 +45,19 @@ def look(number: int) -> dict[str, Any]:
 def name(row: Row, *but: str) -> str:
     """Name a row's route set, for a graph of one family."""
     stem = ROUTE_SETS[row.scenario][0] if row.scenario in ROUTE_SETS else row.scenario
-    generated = row.table == SYNTHETIC and stem.startswith("/")
-    return captions.printable(
-        ", ".join([stem + f" ({row.table})" * (not generated), *captions.settings(row, *but)])
-    )
+    is_generated = row.table == SYNTHETIC and stem.startswith("/")
+    routes = stem if is_generated else f"{stem} ({row.table})"
+    return captions.printable(", ".join([routes, *captions.settings(row, *but)]))
 
 
 def meanings(rows: list[Row]) -> str:
     """Return sentences that explain the names of the rows' route sets."""
     found = [ROUTE_SETS[name][1] for name in by(rows, "scenario") if name in ROUTE_SETS]
     views = [r for r in rows if ROUTE_SETS.get(r.scenario) == _FULL_VIEW]
-    found[:0] = [_MODEL] * any(row.table == SYNTHETIC for row in views)
-    found += [_DENSITY] * any("density" in row.params for row in rows)
+    if any(row.table == SYNTHETIC for row in views):
+        found.insert(0, _MODEL)
+    if any("density" in row.params for row in rows):
+        found.append(_DENSITY)
     return " ".join(dict.fromkeys(found))
 
 

@@ -76,7 +76,8 @@ def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
     drawn = _covered(dataset.rows, own) - set(curves.ROUTE_SETS)
     for rows in by(dataset.rows, "family").values():
         if rest := [row for row in rows if row.scenario not in drawn]:
-            if len(by(rest, "routes")) > 1 + all(row.is_users for row in rest):
+            sizes_for_a_curve = 3 if all(row.is_users for row in rest) else 2
+            if len(by(rest, "routes")) >= sizes_for_a_curve:
                 yield from sizes.graphs(dataset.only(rest))
             elif not beside_others:  # their bars show as much
                 yield from cases.graphs(dataset.only(rest))
@@ -123,7 +124,8 @@ def drawings(runs: list[Run], choice: Choice = _AS_USUAL) -> Iterator[tuple[Data
             for drawing in _suffixed(_of_dataset(dataset), "-".join(suffix)):
                 name = re.sub(r"[^\w.=]+", "-", drawing.name, flags=re.ASCII)[:120].strip("-")
                 names[name] += 1
-                name += f"-{names[name]}" * (names[name] > 1)
+                if names[name] > 1:
+                    name += f"-{names[name]}"
                 yield dataset, replace(drawing, name=name)
 
 

@@ -77,7 +77,7 @@ class _Profile:
 
     def look(self, names: tuple[str, ...]) -> tuple[Any, str]:
         whole, own = self.amounts(names)
-        share, digits = whole / sum(self.stacks.values()), 2 * (self.measure != _SAMPLES)
+        share, digits = whole / sum(self.stacks.values()), 0 if self.measure == _SAMPLES else 2
         amounts = f"{whole:,.{digits}f} {self.measure} ({share:.1%}), {own:,.{digits}f} of its own"
         return _COLOURS[parts.of(names)], f"{names[-1]}: {amounts}"
 
@@ -101,9 +101,8 @@ def _graph(dataset: Dataset, own: list[Row], every: list[_Profile]) -> Graph:
     counted = measure != _SAMPLES
     flames = [_frames(profile.stacks) for profile in profiles]
     depth = max(len(names) for frames in flames for names, _, _ in frames)
-    title = (
-        f"{captions.family(row.family)} flame graph{f' of {measure}' * counted}: {row.function}()"
-    )
+    kind = f"flame graph of {measure}" if counted else "flame graph"
+    title = f"{captions.family(row.family)} {kind}: {row.function}()"
     note = _NOTE.format(f"the {measure}, as counted" if counted else "perf's samples")
     note += f" {row.routes:,} routes of {row.scenario} ({row.table}); {row.pattern}."
     if every[_MOST_PANELS:]:
@@ -129,7 +128,7 @@ def _graph(dataset: Dataset, own: list[Row], every: list[_Profile]) -> Graph:
     all_axes[-1].set_xlabel(f"Share of {measure} (%)")
     shown = [profile.row for profile in every] if counted else []
     shown = shown or [share for share in own if share.metric.startswith("share_")]
-    suffix = f"-{row.metric.removeprefix('lookup_')}" * counted
+    suffix = f"-{row.metric.removeprefix('lookup_')}" if counted else ""
     return Graph(f"{row.family}-flame-{row.function}{suffix}", title, shown, figure, tooltips)
 
 

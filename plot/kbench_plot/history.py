@@ -124,8 +124,8 @@ class _Timeline:
         notes.append(_JUDGED if changes else _UNJUDGED)
         named = self._named if of else {}
         told = (f"In {step.release}, {step.words}." for found in named.values() for step in found)
-        notes.append(_NAMED.format(" ".join(told)) * bool(named))
-        size = f", {rows[0].routes:,} routes" * (len(sizes) == 1)
+        notes.append(_NAMED.format(" ".join(told)) if named else "")
+        size = f", {rows[0].routes:,} routes" if len(sizes) == 1 else ""
         panel = lines.Panel(y_axis.axis, drawn)
         graph = lines.graph(
             self._dataset,
@@ -134,7 +134,7 @@ class _Timeline:
             " ".join(notes),
             panel,
             width=min(max(style.inches()[0], len(self._places) * _VERSION_INCHES), _MOST_INCHES),
-            warning=_BREAK * bool(self._breaks),
+            warning=_BREAK if self._breaks else "",
         )
         self._versions_axis(axes := graph.figure.axes[0])
         for place, found in named.items():  # above the plot, where no curve can cross the words

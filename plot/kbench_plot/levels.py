@@ -61,5 +61,5 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             f"{y_axis.note} {functions} Scenario: {scenario}. Destinations: {pattern}.",
             dict(group for shown in _sizes(rows) for group in _groups(shown)),
             y_axis.axis,
-            warning=_OVERLAP * (dataset.unit == "ns" and pattern != "dependent"),
+            warning=_OVERLAP if dataset.unit == "ns" and pattern != "dependent" else "",
         )

@@ -19,7 +19,7 @@ def _label(row: Row) -> str:
     params = row.params
     order, writers = params.get("order", "sorted"), params.get("writers", 1)
     others = captions.settings(row, "order", "writers")
-    return ", ".join([str(order), f"{writers} writer{'s' * (writers != 1)}", *others])
+    return ", ".join([str(order), "1 writer" if writers == 1 else f"{writers} writers", *others])
 
 
 def _tenths(curve: Curve) -> lines.Line:

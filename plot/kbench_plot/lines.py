@@ -68,8 +68,9 @@ def of_curve(curve: Curve, places: Sequence[float], rows: list[Row], scale: floa
     medians = ((row.kernel, lookup_key(row)) for row in rows if row.metric == "lookup")
     spreads = [mads[median] for median in medians if median in mads]
     scales = [scale] * len(rows)
-    whole = len(spreads) == len(rows)
-    return Line(curve.label, places, rows, curve.look, scales, curve.series, "", spreads * whole)
+    if len(spreads) != len(rows):
+        spreads = []
+    return Line(curve.label, places, rows, curve.look, scales, curve.series, "", spreads)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,10 @@ class Panel:
     @cached_property
     def series(self) -> list[list[Line]]:
         """The lines, with those that differ only in density together."""
-        return list(grouped(self.lines, lambda line: line.series or id(line)).values())
+        found: dict[str | int, list[Line]] = {}
+        for number, line in enumerate(self.lines):
+            found.setdefault(line.series or number, []).append(line)
+        return list(found.values())
 
     @property
     def crowded(self) -> bool:
@@ -152,7 +156,7 @@ def _label(same: list[Line]) -> str:
     """Return the label of lines that coincide. It wraps at commas, so that names stay whole."""
     width, lines = int(style.inches()[0] * _LABEL_CHARACTERS_PER_INCH), []
     for number, line in enumerate(same):
-        first, *parts = ("= " * bool(number) + line.label).split(", ")
+        first, *parts = (f"= {line.label}" if number else line.label).split(", ")
         lines.append(first)
         for part in parts:
             fits = len(lines[-1]) + len(part) < width
@@ -217,8 +221,10 @@ def _draw_line(axes: Axes, line: Line, panel: Panel) -> None:
     bottom, top = map(float, panel.limits)
     arrow: dict[str, Any] = {"color": colour, "clip_on": False, "markersize": 5, "in_layout": False}
     for place, low, high in line.whiskers:  # an arrowhead shows that one goes on past the frame
-        for edge, marker in [(top, "^")] * (high > top) + [(bottom, "v")] * (low < bottom):
-            axes.plot(place, edge, marker=marker, **arrow)
+        if high > top:
+            axes.plot(place, top, marker="^", **arrow)
+        if low < bottom:
+            axes.plot(place, bottom, marker="v", **arrow)
 
 
 def _notes(panel: Panel) -> list[str]:
@@ -227,7 +233,8 @@ def _notes(panel: Panel) -> list[str]:
     merged = any(same[1:] or same[0] not in panel.lines for same in panel.named)
     ends = [end for line in panel.lines for *_, end in line.whiskers]
     is_cut = max(ends, default=0) > float(panel.limits[1])
-    return [_MERGED] * merged + [_SHADED] * panel.shaded + [_CUT] * is_cut
+    applies = {_MERGED: merged, _SHADED: panel.shaded, _CUT: is_cut}
+    return [note for note in applies if applies[note]]
 
 
 def _banded(panel: Panel) -> list[list[Line]]:
@@ -281,7 +288,8 @@ def graph(
     labels = max(sum(map(_label_inches, panel.named)) for panel in panels)
     each = max((style.inches()[1] - _MARGIN_INCHES) / len(panels) ** 0.6, labels)
     height = _MARGIN_INCHES + each * len(panels)
-    warning += _CROWDED.format(len(panels[0].lines)) * panels[0].crowded
+    if panels[0].crowded:
+        warning += _CROWDED.format(len(panels[0].lines))
     figure, all_axes = style.canvas(
         dataset.only(rows + shading), title, " ".join(notes), len(panels), height, width, warning
     )

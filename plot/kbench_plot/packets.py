@@ -38,8 +38,8 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     ]
     for (scenario, table, pattern), own in by(rows, "scenario", "table", "pattern").items():
         usual = next(row for row in rows if row.scenario == scenario)
-        name = ["forwarding", *[scenario] * (scenario != "forwarding")]
-        name += [table] * (table != usual.table) + [pattern] * (pattern != usual.pattern)
+        defaults = [(scenario, "forwarding"), (table, usual.table), (pattern, usual.pattern)]
+        name = ["forwarding", *(word for word, default in defaults if word != default)]
         if pick(own, metric="packet") and not any(variables.swept_keys(own)):
             timed, shared = dataset.unit == "ns", captions.shared_keys(own)
             same = captions.settings(own[0], *set(own[0].params) - set(shared))

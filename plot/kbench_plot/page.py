@@ -66,6 +66,9 @@ def page(
     then_and_now, sources = claims.table(datasets)
     apart = [line for line in then_and_now if line.verdict == claims.HARDWARE]
     judged = [line for line in then_and_now if line not in apart]
+    claim_tables = [judged] if then_and_now else []
+    if apart:
+        claim_tables.append(apart)
     names = sorted({row.metric for run in runs for row in run.rows}, key=metrics.rank)
     said = [[*findings.sentences(run.rows), *totals.sentences(run.rows, cpus)] for run in runs]
     template = jinja2.Template(
@@ -82,7 +85,7 @@ def page(
             left_out=list(draw.left_out(datasets)),
             warnings=warnings,
             sections=sections,
-            claims=[judged, apart][: 1 + bool(apart)] * bool(then_and_now),
+            claims=claim_tables,
             claim_notes=[claims.METHOD, *(f"[{n}] {text}" for n, text in enumerate(sources, 1))],
             machines=list(dict.fromkeys(captions.machine(run.manifest) for run in runs)),
             runs=runs,

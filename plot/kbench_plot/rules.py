@@ -43,7 +43,11 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         for own, words, most, remark in views:
             cut = (_up_to(curve, most) for curve in found)
             at_end = remark is fits.per_rule
-            drawn = [replace(line, remark=remark(line.rows) * at_end) for line in cut if line.rows]
+            drawn = [
+                replace(line, remark=remark(line.rows) if at_end else "")
+                for line in cut
+                if line.rows
+            ]
             row = drawn[0].rows[0]
             title = f"{captions.family(row.family)}: {y_axis.title}, by the number of rules{words}"
             note = f"{y_axis.note} Only the last rule matches. {style.lookup_words(row)} {scenario}"

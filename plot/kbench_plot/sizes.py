@@ -73,12 +73,13 @@ def _graph(
     (y_axis, panel), *others = panels.items()
     row, remarks = panel.lines[0].rows[0], any(line.remark for line in panel.lines)
     marks = fits.outgrown(_by_size(found[0], "memory_after_lookups"), _caches(dataset, y_axis))
+    on_remarks = _FIT if articles else _TOTALS
     notes = [
         y_axis.note,
         style.lookup_words(row) if of else "",
         curves.meanings([line.rows[0] for line in panel.lines]),
-        (_FIT if articles else _TOTALS) * remarks,
-        _OUTGROWS.format(found[0].label) * bool(marks),
+        on_remarks if remarks else "",
+        _OUTGROWS.format(found[0].label) if marks else "",
     ]
     name, title = y_axis.name, y_axis.title
     if others:
@@ -87,9 +88,9 @@ def _graph(
         panels = {
             y: replace(p, axis=f"{y.name.capitalize()}:\n{p.axis}") for y, p in panels.items()
         }
-    title = (
-        f"{captions.family(row.family)}: {title}, by table size" + ", the articles' way" * articles
-    )
+    title = f"{captions.family(row.family)}: {title}, by table size"
+    if articles:
+        title += ", the articles' way"
     graph = lines.graph(
         dataset, f"{row.family}-{name}{suffix}", title, " ".join(notes), *panels.values()
     )

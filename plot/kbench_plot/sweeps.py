@@ -191,8 +191,8 @@ def _graph(
     objects = any(line.rows[0].params.get("objects") for line in drawn)
     notes = [
         "" if sweep.key == "churn" and y_axis.of_lookup else y_axis.note,
-        _LOOSE_TRIE * (y_axis is y_axes.MEMORY and row.family == "ipv4"),
-        _ROUTES_ALONE * (y_axis in y_axes.INSERTION and objects),
+        _LOOSE_TRIE if y_axis is y_axes.MEMORY and row.family == "ipv4" else "",
+        _ROUTES_ALONE if y_axis in y_axes.INSERTION and objects else "",
         sweep.note,
         style.lookup_words(row) if y_axis.of_lookup else "",
         note,
@@ -211,7 +211,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         for name, note, found in swept(dataset, sweep.key):
             first = True
             for y_axis in (*sweep.before, y_axes.lookup(dataset.unit), *sweep.after):
-                own = name.format(sweep.name + f"-{y_axis.name}" * (not first))
+                own = name.format(sweep.name if first else f"{sweep.name}-{y_axis.name}")
                 if graph := _graph(dataset, sweep, y_axis, found, own, note):
                     yield graph
                     first = False

@@ -30,10 +30,11 @@ def swept_keys(rows: list[Row]) -> Iterator[str]:
 
 def _graph(dataset: Dataset, rows: list[Row], key: str) -> Graph:
     first, shared = rows[0], captions.shared_keys(rows)
-    sizes = len(by(rows, "routes")) > 1
+    sizes_differ = len(by(rows, "routes")) > 1
 
     def label(row: Row) -> str:
-        return ", ".join([*captions.settings(row, key, *shared), *[row.size_words] * sizes])
+        words = captions.settings(row, key, *shared)
+        return ", ".join([*words, row.size_words] if sizes_differ else words)
 
     drawn = [
         sweeps.along(Curve(words, own, curves.look(number)), key, first.metric)
@@ -42,8 +43,9 @@ def _graph(dataset: Dataset, rows: list[Row], key: str) -> Graph:
     cost = "time" if metrics.is_timed(first.unit) else "instructions"
     title = f"{captions.family(first.family)}, {first.scenario}: {cost} to {_COSTS[first.metric]}"
     same = captions.settings(first, *set(first.params) - set(shared))
-    which = [first.table, *[first.size_words] * (not sizes), *same, first.function, first.pattern]
-    axis = cost.capitalize() + f" ({first.unit})" * (cost == "time")
+    size = "" if sizes_differ else first.size_words
+    which = [first.table, size, *same, first.function, first.pattern]
+    axis = f"Time ({first.unit})" if cost == "time" else "Instructions"
     graph = lines.graph(
         dataset,
         f"{first.family}-{first.scenario}-{first.metric.partition('_')[0]}-{key.lower()}",

@@ -101,7 +101,8 @@ def operate(rng, held, done, moves):
         (folder / name).write_bytes(text)
     elif roll < 0.55:
         words = [address(rng, family).encode() for _ in range(rng.choice([0, 1, 9, 9, 9, 1100]))]
-        text = b"\n".join(words + [rng.choice(JUNK)] * (rng.random() < 0.1))
+        junk = rng.choice(JUNK)
+        text = b"\n".join([*words, junk] if rng.random() < 0.1 else words)
         with (folder / "destinations").open("wb", buffering=0) as file:
             cut = rng.randrange(len(text) + 1)
             file.write(text[:cut])

@@ -74,7 +74,7 @@ def write_report(runs: list["Run"], router: "Router | None" = None) -> Path:
             own = list(tables.tables(rows, router.cores, _REPORT_COLUMNS))
             listed.append(page.Listing(f"{run.folder.resolve().name}, {label}", own, notes))
     warnings = [
-        f"{run.folder.resolve().name}: " * (len(runs) > 1) + warning
+        f"{run.folder.resolve().name}: {warning}" if len(runs) > 1 else warning
         for run in runs
         for warning in checks.warnings(run)
     ]

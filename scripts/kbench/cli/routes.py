@@ -85,7 +85,9 @@ def info(
     if as_json:
         print(json.dumps(facts))
         return
-    lines = [f"Format: {table.format}", *[f"Origin: {table.origin}"] * bool(table.origin)]
+    lines = [f"Format: {table.format}"]
+    if table.origin:
+        lines.append(f"Origin: {table.origin}")
     for name, family in FAMILIES.items():
         lines.append(f"{family.title} prefixes: {facts[name]:,}")
         cells = [f"{'/' + length:>6} {count:<9,}" for length, count in lengths[name].items()]

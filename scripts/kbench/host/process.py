@@ -58,7 +58,7 @@ def group(
     """Start `command` in a process group of its own, and end the whole group on the way out."""
     options.setdefault("stdin", subprocess.DEVNULL)
     child = subprocess.Popen(command, start_new_session=True, **options)
-    gently = f"kill -TERM -{child.pid} && sleep 0.5; " * bool(grace_s)
+    gently = f"kill -TERM -{child.pid} && sleep 0.5; " if grace_s else ""
     with reaper.undoing("sh", "-c", f"{gently}kill -KILL -{child.pid}"):
         try:
             yield child

@@ -39,7 +39,9 @@ def next_hops(routes: RouteSet, setup: Setup = PLAIN, decoy: bool = False) -> In
         mixed = (mixed ^ word) * _MIX
         mixed ^= mixed >> np.uint64(32)
     chosen = (mixed * _MIX >> np.uint64(40)).astype(np.intp)
-    return (chosen + decoy * (setup.gateways // 2)) % setup.gateways
+    if decoy:
+        chosen += setup.gateways // 2
+    return chosen % setup.gateways
 
 
 def object_ids(hops: Indices, setup: Setup) -> Indices:

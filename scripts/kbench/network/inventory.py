@@ -19,7 +19,7 @@ def table_name(number: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def sentence(family: Family, counts: Counts, rules: int, next_hops: int) -> str:
@@ -30,9 +30,10 @@ def sentence(family: Family, counts: Counts, rules: int, next_hops: int) -> str:
             tables[table] += count
             types["ECMP" if has_several else _TYPES[kind]] += count
     places = [f"{n:,} in {table_name(table)}" for table, n in tables.most_common(_MOST_TABLES)]
-    places += [f"{len(tables) - _MOST_TABLES:,} more"] * (len(tables) > _MOST_TABLES)
+    if len(tables) > _MOST_TABLES:
+        places.append(f"{len(tables) - _MOST_TABLES:,} more")
     kinds = [f"{count:,} {name}" for name, count in types.most_common()]
-    details = [f" ({', '.join(words)})" * bool(words) for words in (kinds, places)]
+    details = [f" ({', '.join(words)})" if words else "" for words in (kinds, places)]
     return (
         f"{family.title} has {counted(tables.total(), 'route')}{details[0]} in "
         f"{counted(len(tables), 'table')}{details[1]}, {counted(rules, 'rule')}, and "

@@ -92,13 +92,13 @@ def _timing_warnings(run: Run) -> Iterator[str]:
     ]
     if noisy := [spread for spread in spreads if spread[0] > _NOISY_SPREAD]:
         worst, name = max(noisy)
-        together = all(value.slices for _, value in values_of(run, "lookup") if value.value)
-        others = f"Of {len(spreads)} such times, {len(noisy)} vary by over {_NOISY_SPREAD:.0%}. "
-        yield (
-            f"noisy run: the lookup time of {name} has a standard deviation of {worst:.0%} "
-            f"between boots. {others * (len(noisy) > 1)}{_RATIOS_HOLD * together}"
-            + _likely_cause(run)
-        )
+        text = f"noisy run: the lookup time of {name} has a standard deviation of {worst:.0%} "
+        text += "between boots. "
+        if len(noisy) > 1:
+            text += f"Of {len(spreads)} such times, {len(noisy)} vary by over {_NOISY_SPREAD:.0%}. "
+        if all(value.slices for _, value in values_of(run, "lookup") if value.value):
+            text += _RATIOS_HOLD
+        yield text + _likely_cause(run)
     elif (share := _share_busy(run)) > _BUSY_BOOTS:
         yield f"noisy run: other CPUs were busy in {share:.0%} of the boots. {_likely_cause(run)}"
 

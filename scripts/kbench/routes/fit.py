@@ -28,7 +28,7 @@ def _level(routes: RouteSet, depth: int) -> dict[str, Any]:
     left = rest - right
     between = 2 + np.searchsorted(model.EDGES, left / np.maximum(rest, 1), "right")
     share = np.select([left == 0, left == right, right == 0], [0, 1, 2], between)
-    outcomes = is_prefix * len(model.SHARES) + share
+    outcomes = np.where(is_prefix, len(model.SHARES), 0) + share
     classes = model.size_class(counts)
     return {
         "most": int(counts.max()),

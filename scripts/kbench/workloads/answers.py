@@ -106,7 +106,7 @@ class Checker:
         gateway, length = answers["gateway"][:, : routes.family.width], answers["length"]
         if by_mac:
             known = gateways.numbers(answers["gateway"][:, :6], gateways.macs(self._pool))
-            gateway = self._pool[known] * (known >= 0)[:, None]
+            gateway = np.where((known >= 0)[:, None], self._pool[known], 0)
         path = gateways.numbers(gateway, self._pool) - self._next_hops[found]
         right = (answers["hit"] == 1) & (path >= 0) & (path < self._paths)
         right &= (length == routes.lengths[found]) | (length == _LENGTH_UNKNOWN)

@@ -84,6 +84,7 @@ def chosen(offered: Sequence[Function], words: Sequence[str], family: Family) ->
         if (name := word.lower()) not in known:
             raise unknown("function", word, known)
         of_family = (f for f in offered if f.family == family.name)
-        found += [f for f in of_family if name in (f.name, f.level, ALL * (f.level in LEVELS))]
+        wanted = LEVELS if name == ALL else (name,)
+        found += [f for f in of_family if f.name == name or f.level in wanted]
         found += [f for f in offered if f.is_control and name == f.name]
     return list(dict.fromkeys(found))

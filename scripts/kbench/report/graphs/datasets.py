@@ -61,8 +61,8 @@ class Dataset:
 
     def only(self, rows: list[Row]) -> "Dataset":
         """Narrow the dataset to these rows, so that a caption names only their runs and kernels."""
-        labels, sources = {row.kernel for row in rows}, {id(row.manifest) for row in rows}
-        manifests = [manifest for manifest in self.manifests if id(manifest) in sources]
+        labels = {row.kernel for row in rows}
+        manifests = [m for m in self.manifests if any(row.manifest is m for row in rows)]
         kernels = [kernel for kernel in self.kernels if kernel.label in labels]
         return dataclasses.replace(self, manifests=manifests, kernels=kernels, rows=rows)
 

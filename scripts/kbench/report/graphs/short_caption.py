@@ -19,7 +19,7 @@ _SCAN = (
 def warning(rows: list[Row]) -> str:
     """Return what a graph of these rows must say itself, so as not to mislead."""
     scanned = (row for row in rows if row.pattern == "scan" and row.scenario.endswith("-full"))
-    return _SCAN * any(metrics.is_timed(row.unit) for row in scanned)
+    return _SCAN if any(metrics.is_timed(row.unit) for row in scanned) else ""
 
 
 def _routes(rows: list[Row]) -> str:
@@ -40,14 +40,16 @@ def _drawn(rows: list[Row]) -> list[str]:
     boots = min((row.boots for row in rows if metrics.is_timed(row.unit)), default=0)
     if any(row.interval for row in rows):
         spread = f"whiskers: 95% over {min(row.boots for row in rows if row.interval)} boots"
+    elif boots:
+        spread = "1 boot, no interval" if boots == 1 else f"{boots} boots, no interval"
     else:
-        spread = f"{boots} boot{'s' * (boots > 1)}, no interval" * bool(boots)
+        spread = ""
     return [
         _routes([row for row in rows if row.table]),
-        f"{math.floor(100 * share)}% of the destinations timed" * (share < 0.99),
+        f"{math.floor(100 * share)}% of the destinations timed" if share < 0.99 else "",
         f"{some(patterns, 2)} destinations" if patterns else "",
         spread,
-        "shading: MAD" * any(row.metric == "lookup_mad" for row in rows),
+        "shading: MAD" if any(row.metric == "lookup_mad" for row in rows) else "",
         some(functions, 1) if len(set(functions)) == 1 else "",
     ]
 
@@ -56,13 +58,15 @@ def _where(dataset: Dataset) -> list[str]:
     releases = sorted({kernel.release for kernel in dataset.kernels}, key=version_order)
     span = " to ".join(dict.fromkeys([*releases[:1], *releases[-1:]]))
     labels = [kernel.label for kernel in dataset.kernels]
-    span += f" ({labels[0]})" * (len(labels) == 1 and labels != releases)
+    if len(labels) == 1 and labels != releases:
+        span += f" ({labels[0]})"
     manifests = dataset.manifests
     counted = "(instructions counted in QEMU, not time)"
     machine = f"on {some([captions.cpu(manifest) for manifest in manifests], 2)}"
-    virtual = ", in a VM" * any(manifest.machine.virtual for manifest in manifests)
+    if any(manifest.machine.virtual for manifest in manifests):
+        machine += ", in a VM"
     days = sorted({manifest.day for manifest in manifests})
-    how = machine + virtual if dataset.manifest.engine.timed else counted
+    how = machine if dataset.manifest.engine.timed else counted
     return [
         f"Linux {span}. Engine: {dataset.engine} {how}",
         " to ".join(dict.fromkeys([days[0], days[-1]])),
@@ -74,6 +78,7 @@ def lines(dataset: Dataset, width: int) -> list[str]:
     found = []
     for first, *others in (_drawn(dataset.rows), _where(dataset)):
         for phrase in filter(None, others):
-            first += f"; {phrase}" * (len(first) + len(phrase) + 3 <= width)
+            if len(f"{first}; {phrase}.") <= width:
+                first += f"; {phrase}"
         found += textwrap.wrap(captions.printable(f"{first}."), width, break_on_hyphens=False)
     return found

@@ -33,10 +33,10 @@ def ipv4_trie(text: str) -> list[Node]:
             nodes.append(Node(len(above), edge, [leaf], True))
         else:
             lines = [prefix, f"bits {bits}, full {full}, empty {empty}"]
-            every = [f"{slot:0{bits}b}" for slot in range(2 ** int(bits))]
-            nodes.append(
-                Node(len(above), edge, lines, False, every * (int(empty) <= _MOST_EMPTY_DRAWN))
-            )
+            slots = []
+            if int(empty) <= _MOST_EMPTY_DRAWN:
+                slots = [f"{slot:0{bits}b}" for slot in range(2 ** int(bits))]
+            nodes.append(Node(len(above), edge, lines, False, slots))
             above.append((len(indent), int(own_length), int(bits)))
     return nodes
 
@@ -47,6 +47,6 @@ def ipv6_radix(text: str) -> list[Node]:
     for line in text.splitlines():
         facts = dict(word.split("=") for word in line.split())
         holds_route = facts["route"] == "1"
-        lines = [facts["prefix"], *["fib6_info"] * holds_route]
+        lines = [facts["prefix"], "fib6_info"] if holds_route else [facts["prefix"]]
         nodes.append(Node(int(facts["depth"]), edges[facts["branch"]], lines, holds_route))
     return nodes

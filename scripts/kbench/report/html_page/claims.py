@@ -72,9 +72,11 @@ class _Figure:
         return found or (None if self.is_sampled else (self.value, self.value))
 
     def words(self, form: str, unit: str) -> str:
-        low, high = map(form.format, self.interval or (0, 0))
-        spread = f" ({low} to {high})" * (low != high) if self.interval else " (no interval)"
-        return form.format(self.value) + unit + spread
+        figure = form.format(self.value) + unit
+        if not self.interval:
+            return f"{figure} (no interval)"
+        low, high = map(form.format, self.interval)
+        return figure if low == high else f"{figure} ({low} to {high})"
 
 
 class _Results:

@@ -27,8 +27,10 @@ def _cell(row: Row | None) -> str:
     if row.unit == metrics.COUNT:
         return f"{row.figure:,.0f}"
     scale = figures.scale([row.figure], row.unit)
-    ends = row.interval if row.interval and metrics.is_timed(row.unit) else ()
-    return f"{scale(row.figure)} {scale.unit}" + f" ({' to '.join(map(scale, ends))})" * bool(ends)
+    figure = f"{scale(row.figure)} {scale.unit}"
+    if row.interval and metrics.is_timed(row.unit):
+        return f"{figure} ({' to '.join(map(scale, row.interval))})"
+    return figure
 
 
 def _of_family(family: str, rows: list[Row]) -> Iterator[list[str]]:

@@ -93,19 +93,26 @@ def _live_notes(point: Record) -> Iterator[str]:
             yield f"Under {value.pattern}, these {family} tables answered: {counts} destinations."
 
 
-def footnotes(run: Run, cpus: int) -> list[str]:
+def _on_medians(run: Run) -> str:
     engine = run.manifest.engine
     boots = max(point.boot for point in run.points) + 1
-    repeatable = engine.timed and any(point.answers_checked for point in run.points)
-    spread = f"The brackets hold its 95% interval over {boots} boots."
-    if boots < summary.MIN_BOOTS:
-        spread = f"For a 95% interval, use --repeat {summary.MIN_BOOTS} or more." * repeatable
+    if boots >= summary.MIN_BOOTS:
+        spread = f"The brackets hold its 95% interval over {boots} boots."
+    elif engine.timed and any(point.answers_checked for point in run.points):
+        spread = f"For a 95% interval, use --repeat {summary.MIN_BOOTS} or more."
+    else:
+        spread = ""
     unit = "" if engine.timed else ", in instructions (insns)"
-    notes = any(point.table for point in run.points) * [
+    return (
         f"The cost of one lookup or packet is a median{unit}. {spread} The MAD, or "
         "median absolute deviation, is the spread between batches of lookups within a boot, and "
-        "is not an error bar.",
-    ]
+        "is not an error bar."
+    )
+
+
+def footnotes(run: Run, cpus: int) -> list[str]:
+    engine = run.manifest.engine
+    notes = [_on_medians(run)] if any(point.table for point in run.points) else []
     notes += [note for point in run.points for note in _live_notes(point)]
     notes += [
         note.format(cpus=cpus) for name, note in _NOTES.items() if any(checks.values_of(run, name))
@@ -139,7 +146,9 @@ def _text(table: tables.Table) -> str:
         heading = [*column.heading.split("\n"), ""][:depth]
         columns.append([pad(cell, width) for cell in [*heading, "-" * width, *column.cells]])
     lines = [(" " * tables.GAP).join(line).rstrip() for line in zip(*columns, strict=True)]
-    return "\n".join([_wrapped(f"{table.caption}:")] * bool(table.caption) + lines)
+    if table.caption:
+        lines.insert(0, _wrapped(f"{table.caption}:"))
+    return "\n".join(lines)
 
 
 def as_table(run: Run, cpus: int) -> None:

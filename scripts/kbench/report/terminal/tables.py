@@ -55,10 +55,12 @@ def _keys(row: Row) -> dict[str, str]:
 
 
 def _cell(row: Row | None, scale: figures.Scale) -> str:
-    if row and row.over:
+    if not row:
+        return ""
+    if row.over:
         return figures.over(row, scale)
-    if not row or row.value is None:
-        return "unavailable" if row and row.metric == metrics.LOOKUP else "n/a" * bool(row)
+    if row.value is None:
+        return "unavailable" if row.metric == metrics.LOOKUP else "n/a"
     if row.interval and row.metric in metrics.MEDIANS:
         return f"{scale(row.value)} [{', '.join(map(scale, row.interval))}]"
     return scale(row.value)
@@ -95,9 +97,9 @@ def _caption(fixed: dict[str, str]) -> str:
 def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
     """Yield tables that fit the width. A key that all the lines share goes into the caption."""
     order = ["route set", "family", "table", "", *_SIZES, "function", "pattern"]
-    names = sorted(
-        {n: 0 for keys, _ in lines for n in keys}, key=lambda n: order.index(n * (n in order))
-    )
+    present = dict.fromkeys(name for keys, _ in lines for name in keys)
+    # A scenario's keys, such as `rules`, take the place of "" in that order.
+    names = sorted(present, key=lambda name: order.index(name if name in order else ""))
     cells = {name: [keys.get(name, "") for keys, _ in lines] for name in names}
     fixed = {n: own[0] for n, own in cells.items() if len(set(own)) == 1 and n not in _SIZES}
     keys = [
@@ -120,7 +122,7 @@ def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
 def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
     """Yield the tables of one kernel. Plain route sets share theirs, and other scenarios do not."""
     keyed = {row.scenario for row in rows if row.params.without("density") or row.is_users}
-    for own in grouped(rows, lambda row: row.scenario * (row.scenario in keyed)).values():
+    for own in grouped(rows, lambda row: row.scenario if row.scenario in keyed else "").values():
         calls = [row for row in own if row.function and row.metric != "control"]
         lookups = by([row for row in calls if row.level != metrics.PACKET], *LOOKUP)
         packets = by([row for row in calls if row.level == metrics.PACKET], *LOOKUP)

@@ -50,7 +50,7 @@ def amount(value: float, unit: str) -> str:
 
 
 def _boots_over(row: Row) -> str:
-    return f" in {row.boots - len(row.values)} of {row.boots} boots" * bool(row.values)
+    return f" in {row.boots - len(row.values)} of {row.boots} boots" if row.values else ""
 
 
 def over(row: Row, own: Scale) -> str:
@@ -80,5 +80,6 @@ def listed(words: Sequence[str]) -> str:
 def some(words: Sequence[str], most: int | None = MOST_NAMED) -> str:
     """List the first `most` of the distinct words, or all for None, and count the rest."""
     distinct = list(dict.fromkeys(words))
-    more = len(distinct[most:]) if most else 0
-    return listed(distinct[:most] + [f"{more:,} more"] * bool(more))
+    if most and len(distinct) > most:
+        return listed([*distinct[:most], f"{len(distinct) - most:,} more"])
+    return listed(distinct)

@@ -44,7 +44,7 @@ def read_bird_static(lines: Lines) -> None:
     """Read the `route` statements of a BIRD configuration, and refuse any other prefix in it."""
     in_comment = False
     for line in lines:
-        text = "/*" * in_comment + line
+        text = f"/*{line}" if in_comment else line
         in_comment = any(match["open"] is not None for match in _BIRD_COMMENT.finditer(text))
         for statement in re.split(r"[;{}]", _BIRD_COMMENT.sub(" ", text)):
             route = _BIRD_STATIC.match(statement)
