@@ -58,7 +58,7 @@ def main(routes: str) -> None:
     table = read.table(routes)
     for part in (10, 1):
         name = f"kbench-{uuid.uuid4().hex[:8]}"
-        sets = [own.excerpt(len(own) // part, 0) for own in table.routes.values()]
+        sets = [whole.excerpt(len(whole) // part, 0) for whole in table.routes.values()]
         with paths.scratch() as folder:
             try:
                 _measure(name, sets, folder)

@@ -105,7 +105,7 @@ def stored(folder, *args, **kwargs):
     return write(folder, *documents(*args, **kwargs))
 
 
-def plottable(made):
-    rows = summary.rows(made)
-    changes = compare.within(made, 0.01, rows).changes if len(made.kernels) > 1 else []
-    return datasets.Run(made.manifest, rows, changes)
+def plottable(run):
+    rows = summary.rows(run)
+    changes = compare.within(run, 0.01, rows).changes if len(run.kernels) > 1 else []
+    return datasets.Run(run.manifest, rows, changes)

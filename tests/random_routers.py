@@ -14,10 +14,13 @@ def _prefix(rng, version):
 
 
 def _path(rng, version, number, name, tunnels):
-    own = {4: f"10.0.{number}.{rng.randint(2, 4)}", 6: f"2001:db8:{number}::{rng.randint(2, 4)}"}
+    on_link = {
+        4: f"10.0.{number}.{rng.randint(2, 4)}",
+        6: f"2001:db8:{number}::{rng.randint(2, 4)}",
+    }
     via = rng.choice(
         [
-            *[f"via {own[version]} dev {name}"] * 3,
+            *[f"via {on_link[version]} dev {name}"] * 3,
             f"via {'inet6 ' if version == 4 else ''}fe80::{rng.randint(2, 4)} dev {name}",
             f"via {'192.0.2.9' if version == 4 else '2001:db8:ff::9'} dev {name} onlink",
         ]

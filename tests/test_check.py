@@ -68,13 +68,13 @@ COSTS = {
 def check(patch, *options, status):
     """Returns the verdict, which must be short and must name nothing of this machine."""
     words = ["check", patch, "--kernel", "debian:6.12", "-o", patch.parent / "run", *options]
-    said = kbench(*words, status=status, timeout=3000).stdout
-    print(said)
+    printed = kbench(*words, status=status, timeout=3000).stdout
+    print(printed)
     if not options:
-        assert len(said.splitlines()) <= 12
-        assert max(map(len, said.splitlines())) <= 72
-        assert not re.search(rf"{patch.parent}|\.tar|(lookup|packet|insert)_[a-z]+ ", said)
-    return said
+        assert len(printed.splitlines()) <= 12
+        assert max(map(len, printed.splitlines())) <= 72
+        assert not re.search(rf"{patch.parent}|\.tar|(lookup|packet|insert)_[a-z]+ ", printed)
+    return printed
 
 
 def planted_line(patch):
@@ -86,12 +86,12 @@ def planted_line(patch):
 def test_a_cost_in_rule_matching_is_found_and_what_did_not_run_is_named(tmp_path):
     places = (RULE_MATCH, planted.SEND_REDIRECT, NFTABLES)
     planted.patch(patch := tmp_path / "rules.patch", *((place, loop(20)) for place in places))
-    said = check(patch, status=1)
-    text = " ".join(said.split())
+    printed = check(patch, status=1)
+    text = " ".join(printed.split())
     assert re.match(
         r"Worse: with 10 rules, an IPv\d .*lookup.* takes \d+ more instructions\.", text
     )
-    assert f"  {planted_line(patch)}  fib_rule_match()  +" in said
+    assert f"  {planted_line(patch)}  fib_rule_match()  +" in printed
     assert "Never ran: ip_rt_send_redirect()." in text
     assert "net/netfilter/nft_tunnel.c (needs CONFIG_NFT_TUNNEL=y)" in text
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
@@ -116,15 +116,19 @@ def test_comments_need_no_boot_though_they_move_a_line_that_a_warning_quotes(tmp
 def test_a_planted_cost_is_found_on_its_line(tmp_path, name):
     place, function, figure = COSTS[name]
     planted.patch(patch := tmp_path / f"{name}.patch", (place, loop(500)))
-    said = check(patch, status=1)
-    assert re.search(rf"^{figure}.*\n(.*\n)?  {planted_line(patch)}  {function}\(\) ", said, re.M)
+    printed = check(patch, status=1)
+    assert re.search(
+        rf"^{figure}.*\n(.*\n)?  {planted_line(patch)}  {function}\(\) ", printed, re.M
+    )
 
 
 @pytest.mark.slow
 def test_code_that_nothing_runs_is_not_judged_and_moves_no_figure(tmp_path):
     planted.patch(patch := tmp_path / "moved.patch", (planted.SEND_REDIRECT, nops(5003)))
-    said = check(patch, status=3)
-    assert said.startswith("Not judged: none of the changed code ran.\n\nNever ran: ip_rt_send_r")
+    printed = check(patch, status=3)
+    assert printed.startswith(
+        "Not judged: none of the changed code ran.\n\nNever ran: ip_rt_send_r"
+    )
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=3).stdout)
     assert {change["verdict"] for change in found["changes"]} == {"no significant change"}
 
@@ -133,8 +137,8 @@ def test_code_that_nothing_runs_is_not_judged_and_moves_no_figure(tmp_path):
 def test_work_that_the_plugin_cannot_follow_gives_no_all_clear(tmp_path):
     planted.patch(patch := tmp_path / "moved.patch", (planted.SEND_REDIRECT, nops(5003)))
     (mine := tmp_path / "mine.toml").write_text('family = "ipv4"\nsizes = 100\nfunction = "bpf"')
-    said = check(patch, "--scenario", mine, status=3)
-    assert said.startswith("Not judged: it is unknown whether the changed code ran.")
+    printed = check(patch, "--scenario", mine, status=3)
+    assert printed.startswith("Not judged: it is unknown whether the changed code ran.")
 
 
 @pytest.mark.slow
@@ -147,9 +151,9 @@ def test_code_that_the_config_leaves_out_is_not_judged(tmp_path):
 @pytest.mark.slow
 def test_one_more_argument_shows_its_exact_cost(tmp_path):
     planted.edited(patch := tmp_path / "argument.patch", *real_patches.ONE_MORE_ARGUMENT)
-    said = check(patch, "--threshold", "5", status=3)
-    assert said.startswith("Partly judged: ")
-    assert re.search(r"^ipv4 (table lookup|\w+ path).* insns +\+\d\.\d%$", said, re.M)
+    printed = check(patch, "--threshold", "5", status=3)
+    assert printed.startswith("Partly judged: ")
+    assert re.search(r"^ipv4 (table lookup|\w+ path).* insns +\+\d\.\d%$", printed, re.M)
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
     assert "fib_table_lookup" in found["code"][0]["missed"]
     assert "fib_table_lookup" not in found["code"][0]["never_ran"]
@@ -180,7 +184,7 @@ def test_two_kernels_get_a_differential_flame_graph(tmp_path):
 @pytest.mark.slow
 def test_the_map_of_coverage_is_what_the_points_reach_today():
     def pairs(found):
-        functions = (item for own in found.files.values() for item in own.items())
+        functions = (item for of_file in found.files.values() for item in of_file.items())
         return {(name, point) for name, bits in functions for point in found.entering(bits)}
 
     stored, measured = pairs(choice.coverage()), pairs(coverage.measure())
@@ -199,9 +203,9 @@ def test_no_figure_of_any_point_differs_between_two_boots_of_one_kernel(tmp_path
 @pytest.mark.slow
 def test_each_commit_of_a_range_gets_its_own_verdict(history):
     tree, commits = history
-    said = kbench("check", "HEAD~3..HEAD~1", "--each", cwd=tree, status=1, timeout=3000).stdout
-    assert said.startswith(f"Worse in {commits[6][:12]}: ")
-    assert f'{commits[7][:12]} ("commit 7")\nIt changes no machine code.' in said
+    printed = kbench("check", "HEAD~3..HEAD~1", "--each", cwd=tree, status=1, timeout=3000).stdout
+    assert printed.startswith(f"Worse in {commits[6][:12]}: ")
+    assert f'{commits[7][:12]} ("commit 7")\nIt changes no machine code.' in printed
 
 
 @pytest.mark.slow
@@ -219,6 +223,6 @@ def test_b4_fails_the_one_patch_of_a_branch_that_costs(history, tmp_path):
         done = command(b4, "--offline-mode", "prep", "--check", cwd=tree, env=env, timeout=3000)
     finally:
         git(tree, "checkout", "--quiet", "--detach", commits[8])
-    said = done.stdout + done.stderr
-    assert "kbench: ERROR: Worse: with 10k routes, an IPv4 table lookup takes 20 more" in said
-    assert "Success: 1, " in said
+    printed = done.stdout + done.stderr
+    assert "kbench: ERROR: Worse: with 10k routes, an IPv4 table lookup takes 20 more" in printed
+    assert "Success: 1, " in printed

@@ -94,9 +94,9 @@ def test_a_worker_with_other_tools_is_refused_by_name(cluster, tmp_path):
         (tools / name).chmod(0o755)
     cluster.worker("usual")
     cluster.worker("odd", PATH=f"{tools}:{os.environ['PATH']}")
-    said = kbench("run", "--cluster", cluster.address, "-o", tmp_path / "run", status=3).stderr
-    assert "the worker odd is refused: its QEMU is qemu-system-x86_64 99" in said
-    assert "its gcc is gcc 99" in said
+    printed = kbench("run", "--cluster", cluster.address, "-o", tmp_path / "run", status=3).stderr
+    assert "the worker odd is refused: its QEMU is qemu-system-x86_64 99" in printed
+    assert "its gcc is gcc 99" in printed
     assert not (tmp_path / "run").exists()
 
 
@@ -136,8 +136,8 @@ def test_check_on_a_cluster_finds_the_planted_line(cluster, tmp_path):
     planted.patch(patch := tmp_path / "forward.patch", (planted.IP_FORWARD, planted.nops(40)))
     cluster.worker("only", KBENCH_CACHE=str(paths.cache()))
     words = ["check", patch, "--kernel", "debian:6.12", "--cluster", cluster.address]
-    said = kbench(*words, "-o", tmp_path / "run", status=1, timeout=3000).stdout
-    assert "ip_forward()  +40.0" in said
+    printed = kbench(*words, "-o", tmp_path / "run", status=1, timeout=3000).stdout
+    assert "ip_forward()  +40.0" in printed
     assert "10 rules" not in (tmp_path / "run/points.jsonl").read_text()
 
 

@@ -81,7 +81,7 @@ def test_a_line_of_which_one_instruction_ran_does_not_count_as_run(tmp_path):
     text = 'void f(void) {\nasm volatile("cld; std; cld; std; cld");\n}\n'
     item = compiled(tmp_path / "new", text).items["f"]
     frames = objects.frames((item.definition, at) for at in item.offsets)
-    every = [tracing.Instruction("f", *key, own, 1) for key, own in frames.items()]
+    every = [tracing.Instruction("f", *key, stack, 1) for key, stack in frames.items()]
     on_line = [one for one in every if one.frames[0].line == 2]
     code = CodeChange(base="a", kernel="b", functions={"f": ["a.c:2"]}, symbols=["f"])
 
@@ -135,7 +135,7 @@ def test_a_call_that_never_ran_leaves_its_line_unjudged(tmp_path):
     )
     item = compiled(tmp_path / "new", text).items["f"]
     frames = objects.frames((item.definition, at) for at in item.offsets)
-    every = [tracing.Instruction("f", *key, own, 1) for key, own in frames.items()]
+    every = [tracing.Instruction("f", *key, stack, 1) for key, stack in frames.items()]
     but_the_call = [one for one in every if one.offset not in item.unbounded()]
     assert len(but_the_call) == len(every) - 1
     assert [tracing.shares(ran, {"a.c:3"}) for ran in (every, but_the_call)] == [

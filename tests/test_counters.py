@@ -138,9 +138,9 @@ def test_the_functions_add_up_to_the_whole(twins):
 
 def test_a_profile_draws_exact_flame_graphs_of_instructions_and_misses(tmp_path):
     options = ["--engine", "icount", "--function", "table", "-o", tmp_path]
-    said = kbench("profile", "ipv4-full", *options).stdout
+    printed = kbench("profile", "ipv4-full", *options).stdout
     # With a rule, a lookup tries the local table before the one that the rule names.
-    assert re.findall(r"^fib_table_lookup +([\d.]+) ", said, re.M) == ["1.00", "2.00"]
+    assert re.findall(r"^fib_table_lookup +([\d.]+) ", printed, re.M) == ["1.00", "2.00"]
     graph = (tmp_path / "plots/ipv4-flame-fib_lookup-instructions.svg").read_text()
     assert re.search(r"<title>fib_table_lookup: [\d.]+ instructions \(", graph)
     texts = svg_texts(tmp_path / "plots/ipv4-flame-fib_lookup-instructions.svg")
@@ -154,13 +154,13 @@ def test_a_profile_draws_exact_flame_graphs_of_instructions_and_misses(tmp_path)
 @pytest.mark.build_tree
 def test_a_functions_lines_add_up_to_its_instructions(tmp_path):
     options = ["--engine", "icount", "--function", "table", "--annotate", "fib_table_lookup"]
-    said = kbench("profile", "ipv4-full", *options, "-o", tmp_path).stdout
-    listing = said.split("net/ipv4/fib_trie.c\n")[1]
+    printed = kbench("profile", "ipv4-full", *options, "-o", tmp_path).stdout
+    listing = printed.split("net/ipv4/fib_trie.c\n")[1]
     assert re.search(r"^ +[\d.]+ +\d+ +index = get_cindex\(key, n\);", listing, re.M)
     point = next(p for p in store.read(tmp_path).points if not p.params["rules"])
     (counted,) = [v for v in point.values if v.metric == "lookup_instructions"]
-    own = sum(counted.lines["fib_table_lookup"].values())
-    assert own == pytest.approx(counted.functions["fib_table_lookup"], abs=0.05)
+    in_lines = sum(counted.lines["fib_table_lookup"].values())
+    assert in_lines == pytest.approx(counted.functions["fib_table_lookup"], abs=0.05)
 
 
 @pytest.mark.slow
@@ -185,20 +185,22 @@ def test_a_qemu_with_no_plugins_still_counts_instructions_and_says_what_it_lacks
     assert "counts only instructions here, and no atomics, cache misses" in done.stderr
     assert value(tmp_path / "run", "lookup_mean") > 50
     assert not rows(tmp_path / "run", metric="lookup_l1_misses")
-    said = kbench("compare", tmp_path / "run", tmp_path / "run", status=3).stdout
-    assert said.startswith("Not judged: a side has no figure for insert_instructions")
+    printed = kbench("compare", tmp_path / "run", tmp_path / "run", status=3).stdout
+    assert printed.startswith("Not judged: a side has no figure for insert_instructions")
     kbench("compare", tmp_path / "run", tmp_path / "run", "--metric", "lookup")
 
 
 @pytest.mark.build_tree
 def test_an_operation_and_a_script_are_profiled_for_each_route_with_their_misses(tmp_path):
     words = ["ipv4-full", "--operation", "insert", "--annotate", "fib_table_insert"]
-    said = kbench("profile", *words, "-o", tmp_path / "insert").stdout
-    assert re.search(r"^ +[\d.]+ +\d+ +fi = fib_create_info\(cfg, extack\);", said, re.M)
+    printed = kbench("profile", *words, "-o", tmp_path / "insert").stdout
+    assert re.search(r"^ +[\d.]+ +\d+ +fi = fib_create_info\(cfg, extack\);", printed, re.M)
     (table,) = profiles.function_tables(summary.rows(store.read(tmp_path / "insert")), "insert")
     assert re.search(r"^function +calls +insns +share +L1 +L2 +mispredicted$", table, re.M)
     calls, *_, l1, _, mispredicted = re.search(r"^fib_table_insert (.*)", table, re.M)[1].split()
     assert (calls, float(l1) > 0, float(mispredicted) > 0) == ("1.00", True, True)
     script = ROOT / "routes/scripts/add-addresses.sh"
-    said = kbench("profile", "--script", script, "--sizes", "50", "-o", tmp_path / "script").stdout
-    assert re.search(r"^inet_rtm_newaddr +1.00 ", said, re.M)
+    printed = kbench(
+        "profile", "--script", script, "--sizes", "50", "-o", tmp_path / "script"
+    ).stdout
+    assert re.search(r"^inet_rtm_newaddr +1.00 ", printed, re.M)

@@ -167,7 +167,7 @@ def test_conntrack_and_nat_are_found_for_their_own_family(edge):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "said"),
+    ("name", "text", "cause"),
     [
         ("ruleset", "table t {\nchain c {\n}", "1: a brace opens"),
         ("ruleset", "table t {\n}\n}", "3: a brace closes"),
@@ -181,8 +181,8 @@ def test_conntrack_and_nat_are_found_for_their_own_family(edge):
         ("ipsets", "create a hash:ip\nsave -file x", "2: .* no option of ipset"),
     ],
 )
-def test_what_those_programs_do_not_print_is_refused_by_its_line(edge, name, text, said):
-    with pytest.raises(InputError, match=f"{name}.txt:{said}"):
+def test_what_those_programs_do_not_print_is_refused_by_its_line(edge, name, text, cause):
+    with pytest.raises(InputError, match=f"{name}.txt:{cause}"):
         snapshot.read(given(edge, name, text))
 
 

@@ -82,10 +82,10 @@ def edge():
             ip rule add to 198.18.0.0/15 lookup 100; ip -6 rule add fwmark 5 lookup 100
             echo '{RULESET}' | nft -f -""",
         )
-        for role, own in configs.items():
+        for role, config in configs.items():
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             shutil.chown(folder, "frr")
-            for name, text in own.items():
+            for name, text in config.items():
                 (folder / f"{name}.conf").write_text(text)
                 words = ["ip", "netns", "exec", names[role], *daemon(folder, name)]
                 stack.enter_context(process.group(words))

@@ -12,7 +12,7 @@ from kbench.scenarios import catalogue
 from support import first_point
 
 
-def made(cost, metric="nexthop_dump_instructions", unit="instructions", labels="a", boots=1):
+def growing_run(cost, metric="nexthop_dump_instructions", unit="instructions", labels="a", boots=1):
     """`cost` takes a kernel's label and a size, and gives None for one that passed a limit."""
 
     def edit(point):
@@ -33,15 +33,15 @@ def made(cost, metric="nexthop_dump_instructions", unit="instructions", labels="
     ],
 )
 def test_only_a_cost_that_outgrows_its_size_is_named(cost, words):
-    said = findings.sentences(summary.rows(made(lambda _, n: cost(n))))
-    assert [words in sentence for sentence in said] == ([True] if words else [])
+    sentences = findings.sentences(summary.rows(growing_run(lambda _, n: cost(n))))
+    assert [words in sentence for sentence in sentences] == ([True] if words else [])
 
 
 def test_a_limit_that_was_passed_bounds_the_exponent():
-    run = made(lambda _, n: None if n > 5000 else n * n / 1e7, "nexthop_dump", "s")
-    (said,) = findings.sentences(summary.rows(run))
-    assert "at least 2.4: " in said
-    assert "and over 60 s for 10,004" in said
+    run = growing_run(lambda _, n: None if n > 5000 else n * n / 1e7, "nexthop_dump", "s")
+    (sentence,) = findings.sentences(summary.rows(run))
+    assert "at least 2.4: " in sentence
+    assert "and over 60 s for 10,004" in sentence
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_limit_that_was_passed_bounds_the_exponent():
     ],
 )
 def test_a_side_past_its_limit_is_judged_only_against_one_well_within_it(before, after, verdict):
-    run = made(lambda label, _: {"a": before, "b": after}[label], "failover", "s", "ab")
+    run = growing_run(lambda label, _: {"a": before, "b": after}[label], "failover", "s", "ab")
     comparison = compare.within(run, 0.01)
     assert {c.verdict for c in comparison.changes if c.row.metric == "failover"} == {verdict}
     assert judged.ruling(comparison, "failover").status == {"faster": 0, "slower": 1}.get(

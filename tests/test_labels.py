@@ -65,8 +65,8 @@ def test_a_trace_of_an_earlier_release_has_its_share_too():
     def edit(point):
         point["values"][0] |= {"pattern": "trace:t", "hits": 1, "misses": 100_000}
 
-    (said,) = findings.sentences(summary.rows(invented.run({"a": [[26]]}, edit=edit)))
-    assert said == "Only 0.001% of the destinations of trace:t were timed: 1 of 100,001."
+    (sentence,) = findings.sentences(summary.rows(invented.run({"a": [[26]]}, edit=edit)))
+    assert sentence == "Only 0.001% of the destinations of trace:t were timed: 1 of 100,001."
 
 
 @pytest.mark.parametrize(
@@ -95,8 +95,10 @@ def test_a_failover_is_not_said_to_take_less_than_a_boot_did():
         seconds = 0.0016 if point["boot"] == 2 else 0.0003
         point["values"].append(invented.value("failover", seconds, "s"))
 
-    (said,) = findings.sentences(summary.rows(invented.run({"a": [[9] * 3]}, edit=edit)))
-    assert "takes 0.52 ms when a group loses a member (1.60 ms in the slowest of 3 boots)" in said
+    (sentence,) = findings.sentences(summary.rows(invented.run({"a": [[9] * 3]}, edit=edit)))
+    assert (
+        "takes 0.52 ms when a group loses a member (1.60 ms in the slowest of 3 boots)" in sentence
+    )
 
 
 def _request(folder, kernels=1):
@@ -135,14 +137,14 @@ def test_a_lookup_that_fails_while_it_is_timed_is_stored_and_outlasts_a_retry(
     folders = set()
     for second in (flaky, kernel):
         kernels = [kernel.renamed("base"), second.renamed("new")]
-        monkeypatch.setattr(runner, "_kernels", lambda *_, own=kernels: (own, {}))
+        monkeypatch.setattr(runner, "_kernels", lambda *_, chosen=kernels: (chosen, {}))
         outcome = runner.measure(_request(None, kernels=2))
         assert [point.kernel for point in outcome.points if point.wrong] == ["new"]
         folders.add(outcome.folder)
     (folder,) = folders
-    said = " ".join(kbench("compare", folder, status=1).stdout.split())
-    assert said.startswith("Wrong: new gave a wrong answer in ipv4-full.")
-    assert "batches, a lookup did not find what it had found before" in said
+    printed = " ".join(kbench("compare", folder, status=1).stdout.split())
+    assert printed.startswith("Wrong: new gave a wrong answer in ipv4-full.")
+    assert "batches, a lookup did not find what it had found before" in printed
 
 
 @pytest.mark.timed

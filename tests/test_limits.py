@@ -117,10 +117,10 @@ def test_ctrl_c_many_times_from_the_start_on(uml, tmp_path, delay_s):
         for gap_s in (0.001, 0.03, 0.2):
             child.send_signal(signal.SIGINT)
             time.sleep(gap_s)
-        said = child.stderr.read().decode()
+        printed = child.stderr.read().decode()
         assert child.wait() == 130
-    assert "Traceback" not in said
-    assert "KeyboardInterrupt" not in said
+    assert "Traceback" not in printed
+    assert "KeyboardInterrupt" not in printed
     assert list(scratch.iterdir()) == []
 
 

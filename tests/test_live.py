@@ -162,9 +162,9 @@ def test_what_is_lacking_is_named(router, tmp_path):
         "live",
     )
     powerless = "setpriv", "--bounding-set=-bpf,-sys_admin,-net_admin,-perfmon"
-    said = refusal(*powerless, KBENCH, "live", "--netns", router)
-    assert "needs root" in said
-    assert "sudo" not in said
+    printed = refusal(*powerless, KBENCH, "live", "--netns", router)
+    assert "needs root" in printed
+    assert "sudo" not in printed
     assert "no network namespace" in refusal(KBENCH, "live", "--netns", "../x", status=2)
     assert "no link" in refusal(KBENCH, "live", "--netns", router, "--iif", "x", status=2)
 
@@ -241,11 +241,11 @@ def test_lookups_enter_by_a_real_link_and_meet_its_rules(small, family, tmp_path
         "rule add iif lo lookup 10",
         "rule add iif wan lookup 1000",
     )
-    said, record, lookups = live(name, tmp_path / "wan")
-    assert "iif wan, lookup 1000+main" in said
+    printed, record, lookups = live(name, tmp_path / "wan")
+    assert "iif wan, lookup 1000+main" in printed
     assert record.routes == 40 + connected(family)
     assert lookups["random"].tables["1000"] > 30 * lookups["random"].tables["main"]
-    assert "not timed: 1 in tables that did not answer" in said
+    assert "not timed: 1 in tables that did not answer" in printed
     assert "iif far, lookup main" in live(name, tmp_path / "far", "--iif", "far")[0]
 
 
@@ -280,8 +280,8 @@ def test_routes_that_encapsulate_are_timed(small, family, tmp_path):
     ],
 )
 def test_routes_that_cannot_be_timed_are_counted(small, family, words, reason, tmp_path):
-    said, record, lookups = live(small(*routes(family, words)), tmp_path)
-    assert f"routes were not timed: {reason}" in said
+    printed, record, lookups = live(small(*routes(family, words)), tmp_path)
+    assert f"routes were not timed: {reason}" in printed
     assert record.routes == 40 + connected(family)
     share = lookups["random"].measured / lookups["random"].destinations
     assert share == pytest.approx(1 / record.routes, rel=0.05)
@@ -292,10 +292,10 @@ def test_a_run_with_no_time_fails(small, family, tmp_path):
     strays = "".join(f"11.0.{n // 256}.{n % 256}\n" for n in range(1000))
     (trace := tmp_path / "trace.txt").write_text(f"10.0.0.1\n{strays}")
     name = small(*routes(family, "{} VIA"))
-    said, _, lookups = live(name, tmp_path / "run", pattern=f"trace:{trace}", status=3)
+    printed, _, lookups = live(name, tmp_path / "run", pattern=f"trace:{trace}", status=3)
     (lookup,) = lookups.values()
     assert (lookup.value, lookup.measured, lookup.destinations) == (None, 1, 1001)
-    assert "no lookup was timed" in said
+    assert "no lookup was timed" in printed
     inside(name, "ip", "rule", "add", "blackhole")
     done = kbench("live", "--netns", name, "-o", tmp_path / "none", status=3)
     assert "no table answers a lookup by wan" in done.stderr
@@ -307,8 +307,8 @@ def test_a_run_that_its_limit_cuts_is_not_complete(small, family, tmp_path):
     for trace in traces:
         trace.write_text("10.0.0.1\n")
     name, pattern = small(*routes(family, "{} VIA")), ",".join(f"trace:{t}" for t in traces)
-    said, _, lookups = live(name, tmp_path / "run", "--time-limit", 1, pattern=pattern, status=3)
-    assert "Raise --time-limit" in said
+    printed, _, lookups = live(name, tmp_path / "run", "--time-limit", 1, pattern=pattern, status=3)
+    assert "Raise --time-limit" in printed
     assert not store.read(tmp_path / "run").complete
     assert lookups["trace:0.txt"].value > 0
     assert "time limit" in lookups["trace:199.txt"].reason

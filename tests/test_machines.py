@@ -98,8 +98,8 @@ def test_a_lab_sees_all_of_tmp_while_another_program_deletes_files_there(x86):
 
     done = threading.Event()
     with ExitStack() as stack:
-        own = {"dir": "/tmp", "prefix": "-kbench test\n"}
-        kept = [stack.enter_context(NamedTemporaryFile(**own)).name for _ in range(100)]
+        naming = {"dir": "/tmp", "prefix": "-kbench test\n"}
+        kept = [stack.enter_context(NamedTemporaryFile(**naming)).name for _ in range(100)]
         churn = stack.enter_context(ThreadPoolExecutor()).submit(come_and_go)
         stack.callback(done.set)
         seen = kbench("shell", "--engine", "icount", "--", "stat", "-Lc%F", *kept).stdout
@@ -129,7 +129,7 @@ def test_a_lab_of_24_cpus_sees_them_all(x86, tmp_path):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 def test_each_virtual_cpus_thread_is_pinned_to_a_cpu_of_its_own(x86, tmp_path):
-    own, seen = cpus.for_lab(cpus.first(None))[:2], {}
+    lab_cpus, seen = cpus.for_lab(cpus.first(None))[:2], {}
 
     def look():
         if (tmp_path / "booted").exists() and not seen:
@@ -139,8 +139,8 @@ def test_each_virtual_cpus_thread_is_pinned_to_a_cpu_of_its_own(x86, tmp_path):
             (tmp_path / "seen").touch()
 
     wait = ["sh", "-c", f"until [ -e {tmp_path}/seen ]; do sleep 0.1; done"]
-    assert _Threaded().run(Boot(x86, tmp_path, wait, 256, own, 2), look) == 0
-    assert seen == {0: {own[0]}, 1: {own[1]}}
+    assert _Threaded().run(Boot(x86, tmp_path, wait, 256, lab_cpus, 2), look) == 0
+    assert seen == {0: {lab_cpus[0]}, 1: {lab_cpus[1]}}
 
 
 def test_this_machine_is_not_taken_for_an_emulator_and_an_emulator_is(x86, tmp_path):

@@ -155,5 +155,5 @@ def test_b4_uses_no_network_and_no_folder_of_the_users(picked, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     assert picked(COVER + ONE + REPLY + TWO + REROLLED) == ["one", "new2"]
     assert (reached, list(tmp_path.iterdir())) == ([], [])
-    said = capsys.readouterr().err
-    assert said == "Taking v2 from file0, and leaving out the diffs of 3 other mails\n"
+    printed = capsys.readouterr().err
+    assert printed == "Taking v2 from file0, and leaving out the diffs of 3 other mails\n"

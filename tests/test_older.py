@@ -73,9 +73,9 @@ def test_doctor_names_the_options_that_a_built_kernel_lacks(today, tmp_path):
         (tmp_path / name).touch()
     config = tmp_path / "include/config/auto.conf"
     config.write_text(re.sub(r"CONFIG_(9P_FS|DUMMY|IPV6_SUBTREES)=y\n", "", config.read_text()))
-    said = kbench("doctor", f"built:{tmp_path}", status=3).stdout
-    assert "lacks: CONFIG_DUMMY=y, CONFIG_9P_FS=y\n" in said
-    assert "also has CONFIG_IPV6_SUBTREES=y." in said
+    printed = kbench("doctor", f"built:{tmp_path}", status=3).stdout
+    assert "lacks: CONFIG_DUMMY=y, CONFIG_9P_FS=y\n" in printed
+    assert "also has CONFIG_IPV6_SUBTREES=y." in printed
 
 
 @pytest.mark.build_tree

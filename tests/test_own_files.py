@@ -58,12 +58,12 @@ def test_a_graph_replaces_only_a_graph_of_kbench(tmp_path, name):
     files = sorted((run / "plots").iterdir())
     assert len(files) == 4
     for file in files:
-        own = file.read_bytes()
+        drawn = file.read_bytes()
         file.write_text(MINE)
         with pytest.raises(InputError, match="kbench did not make it"):
             results.plot([run], name, forms="svg,png,pdf")
         assert file.read_text() == MINE
-        file.write_bytes(own)
+        file.write_bytes(drawn)
 
 
 def test_the_report_replaces_only_a_report(tmp_path):
@@ -85,10 +85,10 @@ def test_an_export_replaces_only_a_list_of_kbench(tmp_path):
 
 def test_pruning_spares_the_users_files_in_the_caches_folder(own_cache):
     mine = ["models/mine.bin", "downloads/linux-notes.txt", "trees/oak", "tables/ris-notes"]
-    own = ["models/ipv4-0123456789abcdef.npz", "downloads/linux-6.12.5.tar.xz"]
-    own += ["tables/rrc00-bview.20260101.0000.gz"]
-    for name in mine + own:
+    kbenchs = ["models/ipv4-0123456789abcdef.npz", "downloads/linux-6.12.5.tar.xz"]
+    kbenchs += ["tables/rrc00-bview.20260101.0000.gz"]
+    for name in mine + kbenchs:
         (own_cache / name).parent.mkdir(parents=True, exist_ok=True)
         (own_cache / name).write_text(MINE)
     kbench("cache", "prune", "--all")
-    assert [name for name in mine + own if (own_cache / name).exists()] == mine
+    assert [name for name in mine + kbenchs if (own_cache / name).exists()] == mine

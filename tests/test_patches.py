@@ -170,5 +170,5 @@ def test_one_failed_lookup_in_100_000_is_wrong_in_each_of_ten_runs(tmp_path):
     run = ["run", "ipv4-full", "--sizes", 1000, "--engine", "icount", "--kernel", "label=base"]
     for trial in [*range(10), 9]:
         kbench(*run, "--kernel", spec, "-o", tmp_path / str(trial), status=3)
-        said = kbench("compare", tmp_path / str(trial), status=1).stdout
-        assert said.startswith("Wrong: flaky gave a wrong answer in ipv4-full.")
+        printed = kbench("compare", tmp_path / str(trial), status=1).stdout
+        assert printed.startswith("Wrong: flaky gave a wrong answer in ipv4-full.")

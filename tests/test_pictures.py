@@ -76,8 +76,8 @@ def test_a_label_and_a_file_name_stay_text_in_trees_and_csv(six):
 
 
 def test_too_large_a_tree_is_refused_before_any_build(own_cache):
-    said = kbench("tree", "ipv4-full", "--size", "101", status=2).stderr
-    assert "too large to draw: the limit is 100" in said
+    printed = kbench("tree", "ipv4-full", "--size", "101", status=2).stderr
+    assert "too large to draw: the limit is 100" in printed
     assert not own_cache.exists()
 
 

@@ -23,30 +23,32 @@ def check(folder, edits, status, kernel="debian:6.12"):
     """Return the verdict's first sentence, and the JSON of `compare`, which must agree with it."""
     planted.edited(patch := folder / "fault.patch", *edits, source=kernel)
     started, run = time.monotonic(), folder / "run"
-    said = kbench("check", patch, "--kernel", kernel, "-o", run, status=status, timeout=3600).stdout
-    print(said, f"{time.monotonic() - started:.0f} s")
-    assert "/" + "kbench/trees" not in said
-    assert first_sentence(kbench("compare", run, status=status).stdout) == first_sentence(said)
+    printed = kbench(
+        "check", patch, "--kernel", kernel, "-o", run, status=status, timeout=3600
+    ).stdout
+    print(printed, f"{time.monotonic() - started:.0f} s")
+    assert "/" + "kbench/trees" not in printed
+    assert first_sentence(kbench("compare", run, status=status).stdout) == first_sentence(printed)
     found = json.loads(kbench("compare", run, "--format", "json", status=status).stdout)
-    return first_sentence(said), found
+    return first_sentence(printed), found
 
 
 @pytest.mark.parametrize("kernel", ["debian:6.12", pytest.param("debian:7.3", marks=slow)])
 def test_a_warning_is_broken_and_ends_the_run(tmp_path, kernel):
-    said, found = check(tmp_path, faults.WARNING, 1, kernel)
+    printed, found = check(tmp_path, faults.WARNING, 1, kernel)
     assert re.match(
-        r"Broken: the patched kernel warns with .*: WARNING: net/ipv4/ip_forward.c:\d+", said
+        r"Broken: the patched kernel warns with .*: WARNING: net/ipv4/ip_forward.c:\d+", printed
     )
     assert "ip_forward+0x" in (tmp_path / "run" / found["faults"][0]["log"]).read_text()
     assert len(found["faults"]) <= 2  # as many as boot at once
 
 
 def test_a_syntax_error_is_broken_in_every_format(tmp_path):
-    said, found = check(tmp_path, faults.SYNTAX_ERROR, 1)
-    assert re.match(r"Broken: .* does not build: net/ipv4/ip_forward.c:\d+:\d+: error: ", said)
+    printed, found = check(tmp_path, faults.SYNTAX_ERROR, 1)
+    assert re.match(r"Broken: .* does not build: net/ipv4/ip_forward.c:\d+:\d+: error: ", printed)
     assert (tmp_path / "run/points.jsonl").read_text() == ""
     words = ("check", tmp_path / "fault.patch", "--kernel", "debian:6.12", "-o", tmp_path / "run")
-    assert json.loads(kbench(*words, "--format", "json", status=1).stdout)["conclusion"] == said
+    assert json.loads(kbench(*words, "--format", "json", status=1).stdout)["conclusion"] == printed
     done = kbench(*words, "--format", "b4", status=1)
     assert (done.stdout.splitlines()[0], done.stderr) == (f"ERROR: {found['conclusion']}", "")
 
@@ -67,22 +69,24 @@ def test_a_syntax_error_is_broken_in_every_format(tmp_path):
     ],
 )
 def test_a_fault_of_the_patched_kernel_leads_the_verdict(tmp_path, name, error):
-    said, _ = check(tmp_path, getattr(faults, name), 1)
-    assert re.match(f"Broken: the patched kernel {error}", said)
+    printed, _ = check(tmp_path, getattr(faults, name), 1)
+    assert re.match(f"Broken: the patched kernel {error}", printed)
 
 
 @slow
 @pytest.mark.parametrize("kernel", ["debian:6.12", "debian:7.3"])
 def test_a_leak_is_broken_and_names_its_cache(tmp_path, kernel):
-    said, _ = check(tmp_path, faults.LEAKED_DSTS, 1, kernel)
-    assert re.match(r"Broken: .* leaks .*: [\d,]{5} objects of the slab cache ip6_dst_cache", said)
+    printed, _ = check(tmp_path, faults.LEAKED_DSTS, 1, kernel)
+    assert re.match(
+        r"Broken: .* leaks .*: [\d,]{5} objects of the slab cache ip6_dst_cache", printed
+    )
 
 
 @slow
 @pytest.mark.parametrize("name", ["LARGE_PACKETS", "LARGE_PACKETS_ON_ONE_LINE"])
 def test_a_cost_on_a_line_that_no_point_runs_is_not_passed(tmp_path, name):
-    said, _ = check(tmp_path, getattr(faults, name), 3)
-    assert re.match(r"Partly judged: 1 of the 2 changed lines ran|Not judged: too little", said)
+    printed, _ = check(tmp_path, getattr(faults, name), 3)
+    assert re.match(r"Partly judged: 1 of the 2 changed lines ran|Not judged: too little", printed)
 
 
 @pytest.mark.parametrize(
@@ -96,8 +100,8 @@ def test_a_cost_on_a_line_that_no_point_runs_is_not_passed(tmp_path, name):
     ],
 )
 def test_code_that_is_compiled_out_is_not_judged(tmp_path, name):
-    said, found = check(tmp_path, getattr(faults, name), 3)
-    assert said == "Not judged: this config builds none of the changed code."
+    printed, found = check(tmp_path, getattr(faults, name), 3)
+    assert printed == "Not judged: this config builds none of the changed code."
     ((place, options),) = found["code"][0]["unbuilt"].items()
     assert place.startswith("net/ipv4/ip_forward.c:")
     assert ("CONFIG_NET_IPGRE=y" in options) == (name != "OPTION_ON")
@@ -127,16 +131,16 @@ def test_a_macro_that_only_error_paths_use_is_not_judged(tmp_path):
 
 @slow
 def test_a_variable_in_another_section_is_measured(tmp_path):
-    said, found = check(tmp_path, faults.NOT_READ_MOSTLY, 0)
-    assert said.startswith("No worse")
+    printed, found = check(tmp_path, faults.NOT_READ_MOSTLY, 0)
+    assert printed.startswith("No worse")
     assert found["code"][0]["data"] == ["ptype_base"]
     assert any(change["metric"] == "packet" for change in found["changes"])
 
 
 @slow
 def test_a_line_that_is_free_in_one_point_is_found_where_it_is_dear(tmp_path):
-    said, found = check(tmp_path, real_patches.ALWAYS_WAIT, 1)
-    assert re.match(r"Worse: .* more RCU wait", said)
+    printed, found = check(tmp_path, real_patches.ALWAYS_WAIT, 1)
+    assert re.match(r"Worse: .* more RCU wait", printed)
     flushes = [c for c in found["changes"] if c["metric"] == "nexthop_flush_rcu_waits"]
     assert [(change["scenario"], change["difference"]) for change in flushes] == [
         ("500 next hops", 500)
@@ -147,5 +151,5 @@ def test_a_line_that_is_free_in_one_point_is_found_where_it_is_dear(tmp_path):
 @pytest.mark.parametrize("size", [1, 3, 16, 33, 64, 100, 250, 1000, 4096, 5003])
 def test_moving_code_is_no_leak_and_no_cost(tmp_path, size):
     file, anchor = planted.SEND_REDIRECT
-    said, found = check(tmp_path, [(file, anchor, planted.nops(size) + anchor)], 3)
-    assert (said, found["faults"]) == ("Not judged: none of the changed code ran.", [])
+    printed, found = check(tmp_path, [(file, anchor, planted.nops(size) + anchor)], 3)
+    assert (printed, found["faults"]) == ("Not judged: none of the changed code ran.", [])

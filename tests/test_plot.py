@@ -209,8 +209,10 @@ def _levels_run(name="levels", **manifest):
     """A stored run's `levels`, under any name."""
     run = plottable(store.read(RUNS / "full"))
     manifest = changed(run.manifest, **manifest)
-    own = [changed(r, scenario=name, manifest=manifest) for r in pick(run.rows, scenario="levels")]
-    return replace(run, manifest=manifest, rows=own)
+    renamed = [
+        changed(r, scenario=name, manifest=manifest) for r in pick(run.rows, scenario="levels")
+    ]
+    return replace(run, manifest=manifest, rows=renamed)
 
 
 def test_ipv6_is_set_against_ipv4_whichever_was_measured_first():
@@ -240,29 +242,31 @@ def test_sizes_that_a_scenarios_own_graph_leaves_out_are_drawn_as_curves():
     assert "Scenario: mine, synthetic, rules 9." in captions["levels-mine"]
 
 
-def _own(*cases, sizes=3):
+def _users_run(*cases, sizes=3):
     """Invented scenarios of a user's: each a name, its params and its function."""
     run = plottable(
         invented.run({"k": [[10], [20], [30]][:sizes]}, own_scenarios=[case[0] for case in cases])
     )
-    own = [
+    users_rows = [
         changed(row, scenario=name, params=Params.parse(params), function=row.function and function)
         for name, params, function in cases
         for row in run.rows
         if row.metric != "control"
     ]
-    return replace(run, rows=own)
+    return replace(run, rows=users_rows)
 
 
 def test_series_that_coincide_are_one_line_which_names_them_and_no_other():
-    graph = first_graph(_own(("a", "", "fib_lookup"), ("b", "", "fib_lookup"), ("c", "", "other")))
+    graph = first_graph(
+        _users_run(("a", "", "fib_lookup"), ("b", "", "fib_lookup"), ("c", "", "other"))
+    )
     assert labels(graph.figure.axes[0]) == ["a (synthetic)\n= b (synthetic)"]
     assert len(graph.figure.axes[0].lines) == 1
     assert "Series that coincide are drawn as one" in graph.caption
 
 
 def test_a_users_scenario_gets_bars_of_its_cases():
-    run = _own(*(("mine", f"paths={n} vrfs=4", "fib_lookup") for n in (1, 2)), sizes=1)
+    run = _users_run(*(("mine", f"paths={n} vrfs=4", "fib_lookup") for n in (1, 2)), sizes=1)
     graphs = {graph.name: graph for _, graph in draw.drawings([run])}
     assert list(graphs) == ["ipv4-lookup", "ipv4-memory"]
     axes = graphs["ipv4-lookup"].figure.axes[0]
@@ -274,14 +278,17 @@ def test_a_users_scenario_gets_bars_of_its_cases():
 def test_a_long_label_leaves_the_plot_its_room():
     params = "gateways=16 in_vrf=yes objects=yes paths=2 vrf_by=l3mdev vrf_routes=10000 vrfs=8"
     assert (
-        first_graph(_own(("router", params, "fib_lookup"))).figure.axes[0].get_position().width
+        first_graph(_users_run(("router", params, "fib_lookup")))
+        .figure.axes[0]
+        .get_position()
+        .width
         > 0.6
     )
 
 
 def test_the_answer_has_each_of_a_users_cases_or_says_how_many_there_are():
     def subjects(count):
-        run = _own(*(("mine", f"gateways={n + 1}", "fib_lookup") for n in range(count)))
+        run = _users_run(*(("mine", f"gateways={n + 1}", "fib_lookup") for n in range(count)))
         return [card.subject for card in headline.cards(datasets.merged([run])[0], 32)]
 
     assert subjects(2) == [f"mine (IPv4, synthetic, gateways {n})" for n in (1, 2)]
@@ -379,8 +386,8 @@ def test_a_first_run_ends_with_a_short_answer_beside_the_articles():
 
 @pytest.mark.parametrize(("table", "named"), [("edge", ""), ("ris", "ris routes, ")])
 def test_a_tables_heading_gives_a_routers_name_once(table, named):
-    own = pick(_levels_run("edge").rows, function="fib_lookup", pattern="random")
-    first, *_ = tables.tables([changed(row, table=table) for row in own], 1, 200)
+    lookups = pick(_levels_run("edge").rows, function="fib_lookup", pattern="random")
+    first, *_ = tables.tables([changed(row, table=table) for row in lookups], 1, 200)
     assert first.caption == f"edge, IPv4, {named}fib_lookup(), random destinations"
     detail = "IPv4, ris" if named else "IPv4"
-    assert captions.route_set(changed(own[0], table=table)) == f"edge ({detail})"
+    assert captions.route_set(changed(lookups[0], table=table)) == f"edge ({detail})"

@@ -40,15 +40,17 @@ def test_doctor_says_how_to_get_a_qemu_with_plugins(tmp_path):
     assert "cache misses and operations: yes" in kbench("doctor").stdout
     refusal = "echo '-plugin: plugin interface not enabled in this build' >&2; exit 1"
     body = f'case " $* " in *" -plugin "*) {refusal};; esac\nexec {shutil.which(QEMU)} "$@"'
-    said = kbench("doctor", env=os.environ | {"PATH": script_for_qemu(tmp_path, body)}).stdout
-    assert "cache misses and operations: no: " in said
-    assert "--enable-plugins" in said
+    printed = kbench("doctor", env=os.environ | {"PATH": script_for_qemu(tmp_path, body)}).stdout
+    assert "cache misses and operations: no: " in printed
+    assert "--enable-plugins" in printed
 
 
 def test_doctor_goes_on_past_a_qemu_that_crashes(tmp_path):
-    said = kbench("doctor", env=os.environ | {"PATH": script_for_qemu(tmp_path, "exit 134")}).stdout
-    assert f"engine icount: no: {QEMU} fails" in said
-    assert "--engine auto means uml" in said
+    printed = kbench(
+        "doctor", env=os.environ | {"PATH": script_for_qemu(tmp_path, "exit 134")}
+    ).stdout
+    assert f"engine icount: no: {QEMU} fails" in printed
+    assert "--engine auto means uml" in printed
 
 
 def debians_qemu(suite, folder):

@@ -106,21 +106,23 @@ def test_no_script_changes_a_file_outside_its_lab(home, engine, way, user):
         command("chown", "-R", "65534:65534", victim)
     before = _state(victim)
     if way == "shell":
-        said = _run_as(user, home, "shell", "--engine", engine, "--", "sh", script, status=9).stdout
+        printed = _run_as(
+            user, home, "shell", "--engine", engine, "--", "sh", script, status=9
+        ).stdout
     else:
         words = way, script, "--sizes", 1, "--engine", engine, "-o", victim.with_suffix(".run")
-        said = _run_as(user, home, "run", *words, status=3).stderr
+        printed = _run_as(user, home, "run", *words, status=3).stderr
     assert _state(victim) == before
-    assert "saw the file" in said
-    assert "tried all" in said
+    assert "saw the file" in printed
+    assert "tried all" in printed
 
 
 def _in_the_sandbox(folder, code):
     """A guest's root can load a module, and so make any system call that UML itself can."""
-    (own := folder / "own").mkdir()
+    (private := folder / "own").mkdir()
     words = [sys.executable, "-I", "-S", "-c", f"import os, socket\n{code}"]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "cwd": folder}
-    with containment.started(words, own, View(), **streams) as (child, _):
+    with containment.started(words, private, View(), **streams) as (child, _):
         return child.communicate()[0].decode()
 
 
@@ -204,8 +206,8 @@ def test_with_no_sandbox_uml_runs_nothing_foreign_and_all_else(uml, tmp_path):
     lines += [f"{powerless} {words} 2>&1; echo status $?" for words in runs.values()]
     # The limit is that of a user namespace of the test's own.
     (tmp_path / "all.sh").write_text("\n".join(lines))
-    own = "unshare --map-root-user --pid --fork --kill-child --mount-proc"
-    said = as_root_in_own_mounts(f"{own} sh {tmp_path}/all.sh").stdout
-    assert re.findall(r"status (\d+)", said) == ["3", "3", "3", "0"], said
-    assert re.findall(r"on uml, (.*) could write .* allows no sandbox", said) == [*runs][:3]
-    assert said.count("Use --engine icount or kvm") == 3
+    unshare = "unshare --map-root-user --pid --fork --kill-child --mount-proc"
+    printed = as_root_in_own_mounts(f"{unshare} sh {tmp_path}/all.sh").stdout
+    assert re.findall(r"status (\d+)", printed) == ["3", "3", "3", "0"], printed
+    assert re.findall(r"on uml, (.*) could write .* allows no sandbox", printed) == [*runs][:3]
+    assert printed.count("Use --engine icount or kvm") == 3

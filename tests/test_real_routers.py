@@ -64,9 +64,9 @@ def _udp_socket(name):
     def make():
         with Path("/run/netns", name).open("rb") as file:
             namespaces.enter(file.fileno())
-        made = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        made.settimeout(5)
-        return made
+        opened = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        opened.settimeout(5)
+        return opened
 
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(make).result()

@@ -74,9 +74,9 @@ def test_no_request_leaves_the_file_the_console_is_silent_and_the_page_fits(brow
 def test_a_request_and_an_error_would_be_seen(browser, tmp_path):
     with web_server({}) as url:
         (tmp_path / "page.html").write_text(f"<img src='{url}/x'><script>oops</script>")
-        requests, said = visit(browser, tmp_path / "page.html")
+        requests, console = visit(browser, tmp_path / "page.html")
     assert f"{url}/x" in requests
-    assert any("oops" in line for line in said)
+    assert any("oops" in line for line in console)
 
 
 def test_it_opens_with_the_forwarding_paths_answer(browser, whole):

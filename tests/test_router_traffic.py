@@ -146,8 +146,8 @@ def test_a_share_that_the_firewall_drops_comes_with_its_reason(home, tmp_path):
     edit(home / "ruleset.txt", "policy drop;", f"policy drop; {rules}")
     add_keys(home, 'family = "ipv4"\ndirection = "out"')
     done = kbench("run", home, *QUICKLY, "--pattern", "random", "-o", tmp_path / "run")
-    said = " ".join(done.stdout.split())
-    assert re.search(r"Only 9\d\S*% of the .* The rest are dropped by the firewall", said)
+    printed = " ".join(done.stdout.split())
+    assert re.search(r"Only 9\d\S*% of the .* The rest are dropped by the firewall", printed)
     assert "no figure for new-flows" in done.stderr
     assert [row["value"] for row in rows(tmp_path / "run", pattern="new-flows")] == [""] * 3
 
@@ -155,9 +155,9 @@ def test_a_share_that_the_firewall_drops_comes_with_its_reason(home, tmp_path):
 def test_replies_that_are_dropped_give_no_figure(home, tmp_path):
     edit(home / "ruleset.txt", "policy drop;", "policy drop; iifname up0 drop")
     add_keys(home, 'family = "ipv4"\ndirection = "in"')
-    said = kbench("run", home, *QUICKLY, "-o", tmp_path / "run", status=3).stderr
+    printed = kbench("run", home, *QUICKLY, "-o", tmp_path / "run", status=3).stderr
     assert re.search(
-        r'for replies to packets from house, no packet left.*\n.*direction = "out"', said
+        r'for replies to packets from house, no packet left.*\n.*direction = "out"', printed
     )
 
 
@@ -235,4 +235,6 @@ def test_debians_own_kernel_gets_the_modules_that_a_router_needs(tmp_path):
     assert value(tmp_path / "run", "packet", pattern="new-flows") > 0
     parts = ready.find(spec.parse("debian-image:6.12"))
     modular = (name for name in kconfig.router_options() if parts.options.get(name) == "m")
-    assert prebuilt.modules(parts, [own for name in modular for own in prebuilt.modules_of(name)])
+    assert prebuilt.modules(
+        parts, [module for name in modular for module in prebuilt.modules_of(name)]
+    )

@@ -46,12 +46,12 @@ def test_every_scenario_has_every_pattern_and_metric(wide):
     scenarios = ["ipv4-full", "ipv4-32", "ipv6-full", "ipv6-48", "ipv6-128"]
     assert list(dict.fromkeys(row["scenario"] for row in found)) == scenarios
     for scenario in scenarios:
-        own = [row for row in found if row["scenario"] == scenario]
-        assert [row["pattern"] for row in own if row["metric"] == "lookup"][:6] == PATTERNS
-        metrics = {row["metric"]: row for row in own}
+        of_scenario = [row for row in found if row["scenario"] == scenario]
+        assert [row["pattern"] for row in of_scenario if row["metric"] == "lookup"][:6] == PATTERNS
+        metrics = {row["metric"]: row for row in of_scenario}
         assert metrics.keys() >= {"depth_avg", "depth_max", "nodes", "insert", "insert_system"}
         assert 100 < float(metrics["memory"]["value"]) / 2000 < 1500
-        assert {(row["low"], row["high"], row["boots"]) for row in own} == {("", "", "1")}
+        assert {(row["low"], row["high"], row["boots"]) for row in of_scenario} == {("", "", "1")}
     assert "no figure for trace:trace.txt" in wide[1].stderr
 
 

@@ -185,9 +185,9 @@ def test_routes_times_paths_is_capped_by_memory(written, monkeypatch):
     ],
 )
 def test_an_engine_without_parallel_cpus_says_so(scenario, engine, remedy):
-    said = kbench("run", scenario, "--engine", engine, status=2).stderr
-    assert "real parallel CPU" in said
-    assert remedy in said
+    printed = kbench("run", scenario, "--engine", engine, status=2).stderr
+    assert "real parallel CPU" in printed
+    assert remedy in printed
 
 
 def test_readers_go_from_one_to_all_in_one_size_of_lab():

@@ -38,14 +38,14 @@ def test_a_script_that_prints_a_gigabyte_is_ended(uml, tmp_path, key):
     ],
 )
 def test_a_script_that_forks_without_end_is_ended(uml, x86, tmp_path, engine, key, text):
-    said = failure(tmp_path, text, "--engine", engine, key=key, more="sizes = 1")
-    assert "mine.sh had over 500 processes at once" in said
+    printed = failure(tmp_path, text, "--engine", engine, key=key, more="sizes = 1")
+    assert "mine.sh had over 500 processes at once" in printed
 
 
 def test_a_set_up_that_stops_the_labs_own_program_is_ended_from_outside(uml, tmp_path):
     started = time.monotonic()
-    said = failure(tmp_path, "kill -STOP $PPID", key="setup", more="sizes = 1\ntime_limit = 1")
-    assert "the set-up did not end within its limit of 4 s" in said
+    printed = failure(tmp_path, "kill -STOP $PPID", key="setup", more="sizes = 1\ntime_limit = 1")
+    assert "the set-up did not end within its limit of 4 s" in printed
     assert time.monotonic() - started < 60
 
 
@@ -74,5 +74,7 @@ def test_a_set_ups_jobs_end_first_its_daemons_stay_and_a_scripts_are_timed(uml, 
     ("key", "text"), [("script", "setsid -f sleep 99"), ("setup", "sleep 99 &")]
 )
 def test_background_work_that_never_ends_fails_the_point(uml, tmp_path, key, text):
-    said = failure(tmp_path, text, key=key, more="sizes = 1\ntime_limit = 1")
-    assert re.search(r"background work of mine.sh did not end within \d s: sleep\n.*setsid", said)
+    printed = failure(tmp_path, text, key=key, more="sizes = 1\ntime_limit = 1")
+    assert re.search(
+        r"background work of mine.sh did not end within \d s: sleep\n.*setsid", printed
+    )

@@ -57,35 +57,35 @@ def test_planted_costs_and_waits_are_found_under_a_script(tmp_path):
 
     (tmp_path / "warns.sh").write_text("ip neigh del 192.0.2.2 dev lo || echo the last words")
     words = ("--script", tmp_path / "warns.sh", "--engine", "icount", "--kernel", spec)
-    said = kbench("run", *words, "-o", tmp_path / "warned", status=3).stderr
-    assert re.search(r"the last words\n.*the kernel logged a warning", said)
+    printed = kbench("run", *words, "-o", tmp_path / "warned", status=3).stderr
+    assert re.search(r"the last words\n.*the kernel logged a warning", printed)
 
 
 def check(folder, edits, *options, status):
     planted.edited(folder / "real.patch", *edits)
     started = time.monotonic()
     words = (folder / "real.patch", "--kernel", "debian:6.12", *options, "-o", folder / "run")
-    said = kbench("check", *words, status=status, timeout=3600).stdout
-    print(said, f"{time.monotonic() - started:.0f} s")
-    return " ".join(said.split())
+    printed = kbench("check", *words, status=status, timeout=3600).stdout
+    print(printed, f"{time.monotonic() - started:.0f} s")
+    return " ".join(printed.split())
 
 
 @pytest.mark.slow
 def test_a_dump_under_rtnl_is_worse_and_its_function_is_named(tmp_path):
-    said = check(tmp_path, real_patches.LOCKED_DUMP, status=1)
-    assert re.match(r"Worse: .* in one hold of RTNL.* to dump the routes", said)
-    assert "inet_dump_fib()" in said
+    printed = check(tmp_path, real_patches.LOCKED_DUMP, status=1)
+    assert re.match(r"Worse: .* in one hold of RTNL.* to dump the routes", printed)
+    assert "inet_dump_fib()" in printed
 
 
 @pytest.mark.slow
 def test_a_second_walk_for_each_ipsec_policy_is_worse(tmp_path):
-    said = check(tmp_path, real_patches.WALK_THE_POLICIES, status=1)
-    assert re.match(r"Worse: with 1k IPsec policies.*net/xfrm/xfrm_policy.c:\d+", said)
+    printed = check(tmp_path, real_patches.WALK_THE_POLICIES, status=1)
+    assert re.match(r"Worse: with 1k IPsec policies.*net/xfrm/xfrm_policy.c:\d+", printed)
 
 
 @pytest.mark.slow
 def test_one_copy_fewer_in_srv6_is_better(tmp_path):
-    said = check(tmp_path, real_patches.COPY_ONLY_IF_NEEDED, status=0)
-    assert re.match(r"Better: with SRv6 at layer 2, an IPv6 packet takes [\d,]+ fewer", said)
+    printed = check(tmp_path, real_patches.COPY_ONLY_IF_NEEDED, status=0)
+    assert re.match(r"Better: with SRv6 at layer 2, an IPv6 packet takes [\d,]+ fewer", printed)
     (kernel, _) = json.loads((tmp_path / "run/manifest.json").read_text())["kernels"]
     assert (kernel["config"], kernel["needs"]) == ("production", [])

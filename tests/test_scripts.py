@@ -115,7 +115,7 @@ def test_a_script_gets_its_size_its_folder_and_the_lab_and_an_edited_one_is_not_
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "cause"),
     [
         ("echo the end; exit 7", r"\| the end\n.*failed with status 7"),
         ("false\ntrue", "failed with status 1"),
@@ -124,13 +124,13 @@ def test_a_script_gets_its_size_its_folder_and_the_lab_and_an_edited_one_is_not_
         ("#!/bin/sh\nip link add type veth\ntrue", "kernel lacks: .*Unknown device.*\n.*config ="),
     ],
 )
-def test_a_script_that_goes_wrong_fails_its_point(uml, tmp_path, text, said):
-    assert re.search(said, failure(tmp_path, text, more="time_limit = 3"))
+def test_a_script_that_goes_wrong_fails_its_point(uml, tmp_path, text, cause):
+    assert re.search(cause, failure(tmp_path, text, more="time_limit = 3"))
 
 
 def test_a_busy_script_is_ended_on_an_emulator(x86, tmp_path):
-    said = failure(tmp_path, "while :; do :; done", "--engine", "icount", more="time_limit = 1")
-    assert "did not end within" in said
+    printed = failure(tmp_path, "while :; do :; done", "--engine", "icount", more="time_limit = 1")
+    assert "did not end within" in printed
 
 
 def test_a_script_that_does_no_networking_gets_no_count(x86, tmp_path):
@@ -177,8 +177,8 @@ def test_the_filter_also_passes_packets_in_a_vrf_and_behind_rules(uml, tmp_path)
 
 def test_a_misspelt_sysctl_gets_a_hint(uml, tmp_path):
     more = 'sizes = 1\nsysctl."net.ipv4.conf.all.rp_fliter" = 1'
-    said = failure(tmp_path, "true", key="setup", more=more)
-    assert "the nearest is net.ipv4.conf.all.rp_filter" in said
+    printed = failure(tmp_path, "true", key="setup", more=more)
+    assert "the nearest is net.ipv4.conf.all.rp_filter" in printed
 
 
 @pytest.mark.parametrize("prefix", ["0.0.0.0/0", "128.0.0.0/1"])
@@ -220,8 +220,8 @@ def test_a_firewall_rule_that_drops_packets_fails_the_point(tmp_path, verdict):
         f"add chain ip t c {{ type filter hook forward priority 0; }}; add rule ip t c {verdict}'"
     )
     more = 'sizes = 100\nflows = 100\nfunction = "packet"\nconfig = ["NF_TABLES", "NFT_REJECT"]'
-    said = failure(tmp_path, text, *IMAGE, key="setup", more=more)
-    assert "the set-up drops the packets" in said
+    printed = failure(tmp_path, text, *IMAGE, key="setup", more=more)
+    assert "the set-up drops the packets" in printed
 
 
 @pytest.mark.slow

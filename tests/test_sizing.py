@@ -57,13 +57,13 @@ def test_a_case_past_its_limit_or_without_a_family_does_not_look_better():
         ]
 
     (dataset,) = datasets.merged([invented.plottable(invented.run({"a": [[9]] * 5}, edit=edit))])
-    made = capacity.page(dataset, Router(4, 10, 64))
-    assert dict(zip(made.headings, made.lines[-1].cells, strict=True)) == {
+    page = capacity.page(dataset, Router(4, 10, 64))
+    assert dict(zip(page.headings, page.lines[-1].cells, strict=True)) == {
         "With a next-hop group": "2.00 s",
         "With one next-hop object": "not measured",
         "With one inline upstream": "over 61.00 s",
     }
-    assert made.answer[0].startswith("4 cores are not enough")
+    assert page.answer[0].startswith("4 cores are not enough")
 
 
 def test_a_grown_column_has_its_own_size_and_each_column_differs_in_one_thing():
@@ -82,14 +82,14 @@ def test_a_grown_column_has_its_own_size_and_each_column_differs_in_one_thing():
         ]
 
     (dataset,) = datasets.merged([invented.plottable(invented.run({"a": [[9]] * 4}, edit=edit))])
-    made = capacity.page(dataset, Router(4, 10, 64))
-    assert made.headings == [
+    page = capacity.page(dataset, Router(4, 10, 64))
+    assert page.headings == [
         "With inline next hops",
         "With next-hop objects",
         "With 130 IPv4 routes",
     ]
-    assert made.lines[0].cells == ["100 IPv4"] * 2 + ["130 IPv4"]
-    assert made.answer[-1] == "The graphs show 1 more case."
+    assert page.lines[0].cells == ["100 IPv4"] * 2 + ["130 IPv4"]
+    assert page.answer[-1] == "The graphs show 1 more case."
 
 
 @pytest.mark.parametrize(
@@ -138,6 +138,6 @@ def test_a_grown_table_keeps_the_users_routes_and_says_that_it_is_grown(tmp_path
         ("mine.txt", 200),
         ("mine.txt+grown", 260),
     ]
-    own, larger = (set("".join(p.routes(DEFAULT_SEED).text()).split()) for p in (whole, grown))
-    assert own < larger
+    given, larger = (set("".join(p.routes(DEFAULT_SEED).text()).split()) for p in (whole, grown))
+    assert given < larger
     assert len(larger) == 260

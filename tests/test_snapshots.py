@@ -42,7 +42,7 @@ def _rebuild_random_routers(folder, seeds, tunnels):
         text = "".join(file.read_text() for file in router.glob("ipv?-r*.txt"))
         assert left_out.get("rules with realms", 0) == text.count("realms")
         assert left_out.get("settings for TCP in routes", 0) <= text.count("initcwnd")
-    return routers, {kind for own in facts.values() for kind in own["left_out"]}
+    return routers, {kind for of_router in facts.values() for kind in of_router["left_out"]}
 
 
 @pytest.mark.kernel
@@ -111,7 +111,7 @@ def test_a_grown_table_keeps_the_mix_of_routes():
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "said"),
+    ("file", "old", "new", "cause"),
     [
         (
             "ipv4-answers",
@@ -134,10 +134,10 @@ def test_a_grown_table_keeps_the_mix_of_routes():
         ),
     ],
 )
-def test_a_lab_that_is_not_the_router_gives_no_figure(uml, edge, tmp_path, file, old, new, said):
+def test_a_lab_that_is_not_the_router_gives_no_figure(uml, edge, tmp_path, file, old, new, cause):
     edit(edge / f"{file}.txt", old, new)
     add_keys(edge, 'family = "ipv4"\ndirection = "out"')
-    assert re.search(said, kbench("run", edge, *QUICKLY, "-o", tmp_path / "run", status=3).stderr)
+    assert re.search(cause, kbench("run", edge, *QUICKLY, "-o", tmp_path / "run", status=3).stderr)
 
 
 @pytest.mark.parametrize("file", sorted(path.name for path in EDGE.glob("*.txt")))
@@ -245,6 +245,6 @@ def test_errors_in_the_words_of_musl_are_the_same_answers(uml, edge, tmp_path):
 
 
 def test_routes_from_ip_route_say_what_they_lose():
-    said = kbench("routes", "info", EDGE / "ipv4-routes.txt").stderr
-    assert "ECMP routes (16) and its blackholes or the like (2) become plain" in said
-    assert "`kbench snapshot`" in said
+    printed = kbench("routes", "info", EDGE / "ipv4-routes.txt").stderr
+    assert "ECMP routes (16) and its blackholes or the like (2) become plain" in printed
+    assert "`kbench snapshot`" in printed

@@ -47,9 +47,9 @@ def counted(**figures):
     ],
 )
 def test_every_cost_decides_by_default(name):
-    status, said = concluded(counted(**{name: (10**7, 6 * 10**7)}))
+    status, conclusion = concluded(counted(**{name: (10**7, 6 * 10**7)}))
     assert status == 1
-    assert re.match(r"Worse: with ipv4-32, .* (takes|has) [\d,.]+ (MiB )?more ", said)
+    assert re.match(r"Worse: with ipv4-32, .* (takes|has) [\d,.]+ (MiB )?more ", conclusion)
     assert concluded(counted(**{name: (6 * 10**7, 10**7)}))[0] == 0
     assert concluded(counted(**{name: (10**7, 6 * 10**7)}), names="nodes")[0] == 0
 
@@ -81,9 +81,11 @@ def test_the_estimate_decides_a_trade_off(kind, instructions, misses, status):
 
 @pytest.mark.parametrize("boots", [1, 2])
 def test_too_few_boots_are_not_judged(boots):
-    status, said = concluded(invented.run({"a": [[100] * boots], "b": [[300] * boots]}))
+    status, conclusion = concluded(invented.run({"a": [[100] * boots], "b": [[300] * boots]}))
     assert status == 3
-    assert said.startswith("Not judged: there is no verdict on lookup, since a time needs 3 pairs")
+    assert conclusion.startswith(
+        "Not judged: there is no verdict on lookup, since a time needs 3 pairs"
+    )
 
 
 def test_two_timed_runs_are_not_judged():
@@ -98,9 +100,9 @@ def test_an_operation_past_its_limit_in_most_boots_is_a_regression(over, status)
         facts = {"value": None, "over": 15} if passed else {}
         point["values"].append(value("failover", 0.3, "s") | facts)
 
-    found, said = concluded(invented.run({"a": [[100] * 10], "b": [[100] * 10]}, edit=edit))
+    found, conclusion = concluded(invented.run({"a": [[100] * 10], "b": [[100] * 10]}, edit=edit))
     assert found == status
-    assert ("over 15.00 in 9 of 10 boots" in said) == (over == 9)
+    assert ("over 15.00 in 9 of 10 boots" in conclusion) == (over == 9)
 
 
 @pytest.mark.parametrize("lacking", ["a", "b", "ab"])
@@ -123,8 +125,8 @@ def test_a_scenario_whose_operation_has_no_figure_is_not_judged():
 def test_a_kernel_that_never_booted_is_not_judged():
     manifest, points = invented.documents({"a": [[200]], "b": [[200]]}, "icount")
     manifest |= {"left_out": {"b": "it hung"}, "complete": False}
-    status, said = concluded(invented.typed(manifest, points[:1]))
-    assert (status, said.split(".")[0]) == (3, "Not judged: b could not be measured")
+    status, conclusion = concluded(invented.typed(manifest, points[:1]))
+    assert (status, conclusion.split(".")[0]) == (3, "Not judged: b could not be measured")
 
 
 @pytest.mark.parametrize("points", [1, 2])
@@ -139,10 +141,12 @@ def test_a_wrong_answer_leads_the_verdict(tmp_path, points, kernel, status, star
 
     invented.stored(tmp_path, {label: [[200]] * points for label in "ab"}, "icount", edit=edit)
     for names in ("", "memory"):
-        found, said = concluded(store.read(tmp_path), names=names)
+        found, conclusion = concluded(store.read(tmp_path), names=names)
         assert found == status
-        assert said.startswith(f"{start} a wrong answer in ipv4-32. {kernel} is wrong in ipv4-32")
-        assert "10.0.0.1 found no route" in said
+        assert conclusion.startswith(
+            f"{start} a wrong answer in ipv4-32. {kernel} is wrong in ipv4-32"
+        )
+        assert "10.0.0.1 found no route" in conclusion
 
 
 def test_a_run_with_a_wrong_answer_says_so_in_every_output(tmp_path, capsys):
@@ -175,11 +179,11 @@ def test_runs_that_differ_in_more_than_the_kernel_are_set_side_by_side(other, di
     manifest, points = invented.documents({"k": [[320]]}, "icount", **options)
     if "routes" in difference:
         manifest["route_sets"] = dict.fromkeys(manifest["route_sets"], "other")
-    status, said = concluded(first, invented.typed(manifest, points))
+    status, conclusion = concluded(first, invented.typed(manifest, points))
     assert status == 3
-    assert said.startswith(f"Not judged: the runs differ in {difference}")
-    assert "300.0 320.0 insns +6.7% no verdict" in said
-    assert "% more" not in said
+    assert conclusion.startswith(f"Not judged: the runs differ in {difference}")
+    assert "300.0 320.0 insns +6.7% no verdict" in conclusion
+    assert "% more" not in conclusion
 
 
 POINT = {"scenario": "ipv4-32", "family": "ipv4", "table": "synthetic", "routes": 1, "params": ""}
@@ -193,8 +197,10 @@ def test_a_crash_is_the_patchs_only_if_the_base_has_none(faulty, status, start):
     manifest, points = invented.documents({label: [[200], [200]] for label in "ab"}, "icount")
     crashes = [{"kernel": k, "kind": "crash", "error": "Oops", "point": POINT} for k in faulty]
     left = [point for point in points if point["routes"] > 1 or point["kernel"] not in faulty]
-    found, said = concluded(invented.typed(manifest | {"faults": crashes, "complete": False}, left))
-    assert (found, said[: len(start)]) == (status, start)
+    found, conclusion = concluded(
+        invented.typed(manifest | {"faults": crashes, "complete": False}, left)
+    )
+    assert (found, conclusion[: len(start)]) == (status, start)
 
 
 @pytest.mark.parametrize(
@@ -213,9 +219,11 @@ def test_what_only_the_new_kernel_keeps_is_a_leak(after, leak):
     def edit(point):
         point["left_over"] = after if point["kernel"] == "b" else {"kmalloc-64": 2}
 
-    status, said = concluded(invented.run({"a": [[200]], "b": [[100]]}, "icount", edit=edit))
+    status, conclusion = concluded(invented.run({"a": [[200]], "b": [[100]]}, "icount", edit=edit))
     assert status == bool(leak)
-    assert said.startswith(f"Broken: b leaks with ipv4-32 (IPv4): {leak}." if leak else "Better")
+    assert conclusion.startswith(
+        f"Broken: b leaks with ipv4-32 (IPv4): {leak}." if leak else "Better"
+    )
 
 
 @pytest.mark.parametrize(("chose_points", "status"), [(True, 3), (False, 0)])
@@ -224,10 +232,10 @@ def test_code_that_ran_in_part_sets_the_status_where_kbench_chose_the_points(cho
     facts = {"code": [code], "chose_points": chose_points}
     lookups = {"a": [[200]], "b": [[200]]}
     run = invented.run(lookups, "icount", edit=lambda p: p.update(ran={"f.c:1": 1}), **facts)
-    found, said = concluded(run)
+    found, conclusion = concluded(run)
     assert found == status
-    assert said.startswith("Partly judged: 1 of the 2 changed lines ran") == chose_points
-    assert "Never ran: line 2 in f()." in said
+    assert conclusion.startswith("Partly judged: 1 of the 2 changed lines ran") == chose_points
+    assert "Never ran: line 2 in f()." in conclusion
 
 
 @pytest.mark.parametrize("command", ["check", "compare"])

@@ -89,9 +89,9 @@ def shown(tree, revision="HEAD"):
 
 
 def b4(tree, *words):
-    own = {name: str(tree.parent / "b4") for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME")}
+    folders = {name: str(tree.parent / "b4") for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME")}
     program = Path(sys.executable).with_name("b4")
-    return command(program, "--offline-mode", *words, cwd=tree, env=os.environ | own)
+    return command(program, "--offline-mode", *words, cwd=tree, env=os.environ | folders)
 
 
 def with_line(text, after):
@@ -102,20 +102,20 @@ def with_line(text, after):
 
 @pytest.mark.parametrize("tree", ["sha1", "sha256"], indirect=True)
 def test_what_a_branch_merged_from_upstream_is_in_its_base(tree, find):
-    own = []
+    on_branch = []
     for number in (1, 2):
-        own.append((commit(tree, f"own{number}"), f"own{number}"))
+        on_branch.append((commit(tree, f"own{number}"), f"own{number}"))
         upstream(tree, f"theirs{number}")
         merge(tree, "main")
-    own.append((commit(tree, "own3"), "own3"))
+    on_branch.append((commit(tree, "own3"), "own3"))
     upstream(tree, "not merged")
     before = fingerprint(tree)
-    assert steps(find("main..HEAD").specs) == [(own[-1][0], "own1 own2 own3")]
+    assert steps(find("main..HEAD").specs) == [(on_branch[-1][0], "own1 own2 own3")]
     specs = find("main..HEAD", each=True).specs
-    assert steps(specs) == own
+    assert steps(specs) == on_branch
     assert specs == commits.series(tree, "main..", commits.only_changes(""))
     assert [sources.version(one.source) for one in specs] == [[6, 12]] * 4
-    assert sources.resolve(specs[1].source).commit.startswith(f'{own[0][0]} ("change own1")')
+    assert sources.resolve(specs[1].source).commit.startswith(f'{on_branch[0][0]} ("change own1")')
     assert fingerprint(tree) == before
 
 
@@ -123,15 +123,15 @@ def test_a_merge_answers_only_for_what_it_changes_itself(tree, find):
     git(tree, "checkout", "--quiet", "-b", "side")
     side = commit(tree, "side")
     git(tree, "checkout", "--quiet", "topic")
-    own = commit(tree, "own")
+    head = commit(tree, "own")
     git(tree, "merge", "--quiet", "--no-commit", "side")
     merged = commit(tree, "slipped in")
-    expected = [(own, "own"), (side, "side"), (merged, "slipped in")]
+    expected = [(head, "own"), (side, "side"), (merged, "slipped in")]
     assert steps(find("main..", each=True).specs) == expected
 
 
 def test_two_merge_bases_are_both_in_the_base(tree, find):
-    own = commit(tree, "own")
+    head = commit(tree, "own")
     for name in ("left", "right"):
         git(tree, "checkout", "--quiet", "-b", name, "main")
         commit(tree, name)
@@ -140,7 +140,7 @@ def test_two_merge_bases_are_both_in_the_base(tree, find):
         merge(tree, "left")
         merge(tree, "right")
     assert [changed for _, changed in steps(find("main..").specs)] == ["own"]
-    assert steps(find("main..", each=True).specs) == [(own, "own")]
+    assert steps(find("main..", each=True).specs) == [(head, "own")]
 
 
 def test_a_commit_that_conflicts_with_upstream_is_judged_with_its_resolution(tree, find, capsys):
@@ -200,19 +200,19 @@ def test_a_cover_letter_of_b4_is_no_patch(tree, find, strategy):
     cover = git(tree, "rev-parse", "HEAD")
     if strategy == "tip-commit":
         git(tree, "reset", "--quiet", "--hard", "main")
-    own = commit(tree, "own")
+    head = commit(tree, "own")
     if strategy == "tip-commit":
         git(tree, "cherry-pick", "--allow-empty", cover)
-    assert steps(find().specs) == [(own, "own")]
-    assert steps(find(*find().words).specs) == [(own, "own")]
-    assert steps(find("main..", each=True).specs) == [(own, "own")]
+    assert steps(find().specs) == [(head, "own")]
+    assert steps(find(*find().words).specs) == [(head, "own")]
+    assert steps(find("main..", each=True).specs) == [(head, "own")]
 
 
 def test_an_empty_commit_is_passed_over_unless_it_is_named(tree, find):
-    own = commit(tree, "own")
+    head = commit(tree, "own")
     git(tree, "commit", "--quiet", "--allow-empty", "-m", "nothing")
     (tree / "stray").touch()
-    assert steps(find().specs) == [(own, "own")]
+    assert steps(find().specs) == [(head, "own")]
     assert steps(find("HEAD", each=True).specs) == [(git(tree, "rev-parse", "HEAD")[:12], "")]
 
 
@@ -237,11 +237,11 @@ def test_a_patch_is_its_commit_and_applies_to_its_parent_whatever_the_settings(t
     git(tree, "mv", "net/old name", "net/new name")
     (tree / "net/order").write_text("once\n\nx\nx\nx\n")
     (tree / "net/copy.c").write_text(TWINS)
-    own = commit(tree, "fib.c", with_line(TWINS, "first"))
+    head = commit(tree, "fib.c", with_line(TWINS, "first"))
     commit(tree, "later")
-    found = find("-", feed=shown(tree, own))
-    assert found.words == [f"{git(tree, 'rev-parse', f'{own}~1')[:12]}..{own}"]
-    patched = find("-", feed=shown(tree, own), kernel=f"{tree}@{own}~1").specs[1]
+    found = find("-", feed=shown(tree, head))
+    assert found.words == [f"{git(tree, 'rev-parse', f'{head}~1')[:12]}..{head}"]
+    patched = find("-", feed=shown(tree, head), kernel=f"{tree}@{head}~1").specs[1]
     assert patched.patches
     assert files(patched) == files(found.specs[1])
 
@@ -284,7 +284,7 @@ def test_a_series_that_is_committed_is_its_commits(tree, find):
 
 
 def test_each_patch_that_b4_checks_is_its_commit(tree):
-    own = [commit(tree, "fib.c", with_line(TWINS, "first")), commit(tree, "own")]
+    commits = [commit(tree, "fib.c", with_line(TWINS, "first")), commit(tree, "own")]
     (script := tree.parent / "finder.py").write_text(
         "import pathlib, sys, tempfile\n"
         "from kbench.kernel import spec, subject\n"
@@ -295,16 +295,16 @@ def test_each_patch_that_b4_checks_is_its_commit(tree):
     git(tree, "config", "b4.prep-perpatch-check-cmd", f"{sys.executable} {script}")
     git(tree, "config", "diff.context", "2")
     b4(tree, "prep", "--enroll", "main")
-    said = b4(tree, "prep", "--check").stderr
-    assert [line.split()[-1] for line in said.splitlines() if "judged" in line] == own
+    printed = b4(tree, "prep", "--check").stderr
+    assert [line.split()[-1] for line in printed.splitlines() if "judged" in line] == commits
 
 
 def test_a_tree_may_change_its_object_format_and_be_sent_to_a_worker(tree, find, monkeypatch):
     sources.resolve(str(tree))
     (tree / ".git").rename(tree.parent / "former")
     start(tree, "sha256")
-    own = commit(tree, "own")
-    assert steps(find("-", feed=shown(tree)).specs) == [(own, "own")]
+    head = commit(tree, "own")
+    assert steps(find("-", feed=shown(tree)).specs) == [(head, "own")]
     (tree / "net/own").write_text("edited\n")
     assert steps(find().specs) == [("the patch", "own")]
     (sent,) = sources.for_sending([sources.resolve(str(tree))], tree.parent)

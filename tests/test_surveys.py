@@ -22,12 +22,12 @@ def test_a_history_leaves_out_a_kernel_that_cannot_be_had_and_draws_the_rest(uml
 
 
 def test_a_dry_run_builds_nothing_and_says_what_it_would(own_cache):
-    said = kbench("history", "--engine", "icount", "--dry-run", "6.1.9", "6.6.9").stderr
+    printed = kbench("history", "--engine", "icount", "--dry-run", "6.1.9", "6.6.9").stderr
     assert re.search(
-        r"To build, .*: 6.1.9 \(x86_64\); 6.6.9 \(x86_64\)\nTo measure: 10 boots", said
+        r"To build, .*: 6.1.9 \(x86_64\); 6.6.9 \(x86_64\)\nTo measure: 10 boots", printed
     )
-    said = kbench("variants", "ipv6-subtrees", "--engine", "uml", "--dry-run").stderr
-    assert "CONFIG_IPV6_SUBTREES=n (um)\nTo measure: 60 boots" in said
+    printed = kbench("variants", "ipv6-subtrees", "--engine", "uml", "--dry-run").stderr
+    assert "CONFIG_IPV6_SUBTREES=n (um)\nTo measure: 60 boots" in printed
     assert not own_cache.exists()
 
 

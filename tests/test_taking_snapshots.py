@@ -54,9 +54,12 @@ def test_the_command_changes_nothing_and_saves_what_the_script_does(in_a_router,
     saved = snapshot.read(tmp_path / "one")
     assert len(saved.routes["ipv6"]) > 40
     assert (saved.left_out, saved.was_changing) == ({"links with tc programs": 1}, False)
-    own = [tmp_path / "one", *(tmp_path / "one").iterdir()]
-    assert {(path.stat().st_uid, path.stat().st_gid) for path in own} == {(1234, 56)}
-    modes = {stat.S_IMODE(path.stat().st_mode) for path in [*own, *(tmp_path / "other").iterdir()]}
+    saved_paths = [tmp_path / "one", *(tmp_path / "one").iterdir()]
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in saved_paths} == {(1234, 56)}
+    modes = {
+        stat.S_IMODE(path.stat().st_mode)
+        for path in [*saved_paths, *(tmp_path / "other").iterdir()]
+    }
     assert modes == {0o600, 0o700}
 
 

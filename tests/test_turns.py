@@ -245,7 +245,7 @@ def test_a_list_in_order_is_timed_whole_however_few_samples_the_suite_takes(
 
 def test_the_slices_file_keeps_its_settings_and_goes_on_where_it_ended(uml):
     """Half of the destinations lose their route, so a slice says by failing where it is."""
-    said = lab("""
+    printed = lab("""
         ip route add 10.0.0.0/24 dev out1; ip route add 10.0.1.0/24 dev out1
         echo 10.0.0.0 >$K/ipv4/dst_start; echo 10.0.1.255 >$K/ipv4/dst_end
         echo 8 >$K/ipv4/batch; echo 32 >$K/ipv4/count; echo 100 >$K/ipv4/rewarm
@@ -258,7 +258,7 @@ for step, then in (("first", "del"), ("second", "add"), ("third", "del")):
     os.system(f"echo 1 >{K}/reset; ip route {then} 10.0.1.0/24 dev out1")
 END
     """)
-    first, second, third = (figures(said[step]) for step in ("first", "second", "third"))
+    first, second, third = (figures(printed[step]) for step in ("first", "second", "third"))
     assert (first["hits"], first["samples"]) == ("512", "32")
     assert "routes changed" in second["error"]
     assert (third["samples"], third["batch"], "hits" in third) == ("32", "8", False)

@@ -133,14 +133,14 @@ def test_the_table_has_a_line_for_each_change_and_one_for_the_rest(tmp_path):
     assert re.findall(r"^(\S.*?) +200.0 +205.0 insns +\+2.5%$", text, re.M) == [
         "table lookup, ipv4-32, 1 route"
     ]
-    said, commands = " ".join(text.split()), text.rpartition(":\n")[2]
+    printed, commands = " ".join(text.split()), text.rpartition(":\n")[2]
     order = [
         *("+2.5%", "+0.1%", "No change in 8 other figures", "commit of base", "not SMP"),
         *("unreported if it was under", "Not judged: insert, dump and delete", "blind to caches"),
         *("Compiler: gcc 12.", "Counted by kbench 0 (icount) with synthetic routes"),
     ]
-    assert sorted(order, key=said.index) == order
-    assert "could see" not in said
+    assert sorted(order, key=printed.index) == order
+    assert "could see" not in printed
     assert list(map(shlex.split, commands.replace("\\\n", "").splitlines())) == [
         shlex.split(command.replace("-o ~/mine", "") + " -o again"),
         ["kbench", "compare", "again", "--threshold", "0.5"],
@@ -174,13 +174,13 @@ def test_a_trade_off_shows_both_sides_its_weights_and_the_function(tmp_path):
     for kernel, size in zip(manifest["kernels"], (0, 64), strict=True):
         kernel["code_sizes"] = {"walk": size}
     invented.write(tmp_path, manifest, points)
-    said = " ".join(kbench("compare", tmp_path, "--verbose").stdout.split())
-    assert said.startswith(
+    printed = " ".join(kbench("compare", tmp_path, "--verbose").stdout.split())
+    assert printed.startswith(
         "Better: with ipv4-32, an IPv4 table lookup takes 1 fewer L2 miss but 20 more"
     )
-    assert "walk() -1 in all 250.0 270.0 insns +8.0% walk() +20.0" in said
-    assert "not a time: instructions + 100 x L2 misses + 100 x transfers." in said
-    assert " ns " not in said
+    assert "walk() -1 in all 250.0 270.0 insns +8.0% walk() +20.0" in printed
+    assert "not a time: instructions + 100 x L2 misses + 100 x transfers." in printed
+    assert " ns " not in printed
 
 
 def test_a_count_that_was_zero_has_an_amount_as_its_limit(tmp_path):

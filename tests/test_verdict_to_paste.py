@@ -54,17 +54,17 @@ def test_an_improvement_is_called_better(after, opening):
 
 
 def test_an_operation_costs_so_much_for_each_route():
-    said = short({"insert_instructions": (154_440_311, 102_201_093)})
-    assert "takes 52,200 fewer instructions for each route to insert" in one_line(said)
-    assert re.search(r"^insert, ipv4-32 +154,440 +102,201 insns/route +-33.8%$", said, re.M)
+    printed = short({"insert_instructions": (154_440_311, 102_201_093)})
+    assert "takes 52,200 fewer instructions for each route to insert" in one_line(printed)
+    assert re.search(r"^insert, ipv4-32 +154,440 +102,201 insns/route +-33.8%$", printed, re.M)
 
 
 def test_the_causes_add_up_with_a_row_for_the_rest():
     spread = {f"small{number}": 0.1 for number in range(100)}
     before = {"value": 200, "functions": {"walk": 100, "select": 100}}
     after = {"value": 198.1, "functions": {"walk": 91.1, "select": 97, **spread}}
-    said = short({"lookup_mean": (200, 198.1), "lookup_instructions": (before, after)})
-    assert re.findall(r"^  (\S.*?)  ([-+][\d.]+)$", said, re.M) == [
+    printed = short({"lookup_mean": (200, 198.1), "lookup_instructions": (before, after)})
+    assert re.findall(r"^  (\S.*?)  ([-+][\d.]+)$", printed, re.M) == [
         ("walk()", "-8.9"),
         ("select()", "-3.0"),
         ("the rest", "+10.0"),
@@ -76,11 +76,11 @@ def test_every_kind_of_cost_that_got_worse_has_a_row_and_the_rest_is_stored(tmp_
     figures = {f"{name}_instructions": (10**7, 10**8) for name in operations}
     figures |= {"memory": (3 << 20, 4 << 20), "delete_rcu_waits": (100, 102)}
     invented.write(tmp_path, *documents(figures, (200, 220)))
-    said = kbench("compare", tmp_path, status=1).stdout
-    assert len(said.splitlines()) <= 12
+    printed = kbench("compare", tmp_path, status=1).stdout
+    assert len(printed.splitlines()) <= 12
     for row in (r"table lookup.*\+10.0%", r"insns/route +\+900", r"MiB +\+33.3%", "RCU waits"):
-        assert re.search(row, said)
-    assert said.count("+900.0%") < len(operations)
+        assert re.search(row, printed)
+    assert printed.count("+900.0%") < len(operations)
     whole = kbench("compare", tmp_path, "--verbose", status=1).stdout
     assert (whole.count("+900.0%"), "more changed" in whole) == (len(operations), False)
 
@@ -94,9 +94,9 @@ def test_every_kind_of_cost_that_got_worse_has_a_row_and_the_rest_is_stored(tmp_
 )
 def test_a_lookup_says_which_it_is(family, function, row, clause):
     sides = [{"value": figure, "function": function} for figure in (200, 300)]
-    said = short({"lookup": sides}, point={"family": family, "scenario": "mine"})
-    assert f"\n{row} " in said
-    assert f"{clause} takes 100 more instructions" in one_line(said)
+    printed = short({"lookup": sides}, point={"family": family, "scenario": "mine"})
+    assert f"\n{row} " in printed
+    assert f"{clause} takes 100 more instructions" in one_line(printed)
 
 
 def test_the_footer_names_the_base_the_config_and_the_routes_and_no_branch():
@@ -105,20 +105,20 @@ def test_the_footer_names_the_base_the_config_and_the_routes_and_no_branch():
         {}, (200, 220), public_command=["kbench", "check", "a.patch"], **facts
     )
     manifest["kernels"][0]["commit"] = BASE
-    said = one_line(judged.short_text(compare.within(invented.typed(manifest, points), 0.01)))
-    assert "with synthetic routes, on Linux 6.12.0, x86-64, minimal config" in said
-    assert said.endswith("base 0123456789ab: kbench check a.patch")
-    assert "private" not in said
+    printed = one_line(judged.short_text(compare.within(invented.typed(manifest, points), 0.01)))
+    assert "with synthetic routes, on Linux 6.12.0, x86-64, minimal config" in printed
+    assert printed.endswith("base 0123456789ab: kbench check a.patch")
+    assert "private" not in printed
 
 
 @pytest.mark.parametrize("users", [[], ["ipv4-32"]])
 def test_only_the_users_script_is_said_to_leave_something_out(users):
-    said = short({"script_left_out": (10**8, 10**8)}, own_scenarios=users)
-    assert ("The script's count leaves out" in said) == bool(users)
+    printed = short({"script_left_out": (10**8, 10**8)}, own_scenarios=users)
+    assert ("The script's count leaves out" in printed) == bool(users)
 
 
 def test_a_time_has_one_line_and_no_twin():
     manifest, points = documents({"lookup_mean": (101, 121)}, (100, 120), "uml", boots=6)
-    said = judged.text(compare.within(invented.typed(manifest, points), 0.01))
-    assert re.search(r"^table lookup, ipv4-32 +100.0 +120.0 ns +\+20.0% \+-0.\d$", said, re.M)
-    assert said.count(" ns ") == 1
+    printed = judged.text(compare.within(invented.typed(manifest, points), 0.01))
+    assert re.search(r"^table lookup, ipv4-32 +100.0 +120.0 ns +\+20.0% \+-0.\d$", printed, re.M)
+    assert printed.count(" ns ") == 1

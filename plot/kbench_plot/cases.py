@@ -22,8 +22,8 @@ def _groups(
     remark: Callable[[Row], str] = lambda _: "",
 ) -> dict[str, list[Bar]]:
     return {
-        words: [Bar(name(row), row, curves.colour(row.scenario), remark(row)) for row in own]
-        for words, own in grouped(rows, heading).items()
+        words: [Bar(name(row), row, curves.colour(row.scenario), remark(row)) for row in group]
+        for words, group in grouped(rows, heading).items()
     }
 
 
@@ -33,8 +33,8 @@ def _of_cases(dataset: Dataset, y_axis: y_axes.YAxis, rows: list[Row], suffix: s
     one_set = len(by(rows, "scenario", "table")) == 1
 
     def name(row: Row) -> str:
-        own = ", ".join(captions.settings(row, *shared))
-        return own if one_set and own else curves.name(row, *shared)
+        distinctive = ", ".join(captions.settings(row, *shared))
+        return distinctive if one_set and distinctive else curves.name(row, *shared)
 
     first = rows[0]
     same = [w for w in captions.settings(first) if w not in captions.settings(first, *shared)]
@@ -62,14 +62,14 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     for suffix, medians in datasets.lookups(rows).items():
         of = {"function": medians[0].function, "pattern": medians[0].pattern}
         for y_axis in [y_axes.lookup(dataset.unit), *y_axes.MISSES, *others]:
-            if own := pick(rows, metric=y_axis.metric, **of):
-                yield _of_cases(dataset, y_axis, own, suffix)
+            if measured := pick(rows, metric=y_axis.metric, **of):
+                yield _of_cases(dataset, y_axis, measured, suffix)
     of_tables = [y_axes.MEMORY, *y_axes.INSERTION, *others]
     if not rows[0].is_users:
         of_tables.append(y_axes.NODES)
     for y_axis in of_tables:
-        if own := pick(rows, metric=y_axis.metric, function=""):
-            yield _of_cases(dataset, y_axis, own, "")
+        if measured := pick(rows, metric=y_axis.metric, function=""):
+            yield _of_cases(dataset, y_axis, measured, "")
 
 
 def patterns(dataset: Dataset) -> Iterator[Graph]:

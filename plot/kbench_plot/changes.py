@@ -42,7 +42,7 @@ def _graph(dataset: Dataset, found: list[growth.Curve]) -> Graph:
     axis, scale = ("Wall time (ms)", 1e-3) if timed else ("Million instructions", 1e6)
     names = [_names(curve.rows[0], operation.sized_by) for curve in found]
     shared = [word for word in names[0] if all(word in other for other in names)]
-    labels = [", ".join(word for word in own if word not in shared) for own in names]
+    labels = [", ".join(word for word in words if word not in shared) for words in names]
     name = f"{first.family}-{operation.name.replace('_', '-')}"
     title = f"{captions.family(first.family)}: {'time' if timed else 'instructions'} to "
     title += operation.description
@@ -83,4 +83,6 @@ def _is_asked(curve: growth.Curve) -> bool:
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     for rows in by(dataset.rows, "family", "scenario").values():
         asked = filter(_is_asked, growth.curves(rows))
-        yield from (_graph(dataset, own) for own in by(asked, "operation").values())
+        yield from (
+            _graph(dataset, of_operation) for of_operation in by(asked, "operation").values()
+        )

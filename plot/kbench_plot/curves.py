@@ -67,12 +67,21 @@ def of_route_sets(rows: list[Row]) -> list[Curve]:
     all_series = grouped(rows, lambda row: (row.scenario, row.table, row.params.without("density")))
     earlier: Counter[str] = Counter()
     for number, ((scenario, *_), series) in enumerate(all_series.items()):
-        sets, own = grouped(series, route_set).values(), look(number)
+        sets, series_look = grouped(series, route_set).values(), look(number)
         if scenario in ROUTE_SETS:
-            own |= {"color": colour(scenario), "linestyle": look(earlier[scenario])["linestyle"]}
+            series_look |= {
+                "color": colour(scenario),
+                "linestyle": look(earlier[scenario])["linestyle"],
+            }
             earlier[scenario] += 1
         for place, of_set in enumerate(sets):
             pale = _PALEST * place / max(len(sets) - 1, 1)
-            shade = {"color": theme.faded(own["color"], pale), "linestyle": "--"} if place else {}
-            found.append(Curve(name(of_set[0]), of_set, own | shade, name(series[0], "density")))
+            shade = (
+                {"color": theme.faded(series_look["color"], pale), "linestyle": "--"}
+                if place
+                else {}
+            )
+            found.append(
+                Curve(name(of_set[0]), of_set, series_look | shade, name(series[0], "density"))
+            )
     return found

@@ -71,9 +71,9 @@ def _covered(rows: list[Row], drawings: list[Drawing]) -> set[str]:
 
 def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
     """Yield one kernel's graphs. A scenario that has none of its own gets curves or bars."""
-    own = [drawing for draw in _OF_SCENARIOS for drawing in draw(dataset)]
+    of_scenarios = [drawing for draw in _OF_SCENARIOS for drawing in draw(dataset)]
     # A route set stays a curve against its size, though its levels are drawn too.
-    drawn = _covered(dataset.rows, own) - set(curves.ROUTE_SETS)
+    drawn = _covered(dataset.rows, of_scenarios) - set(curves.ROUTE_SETS)
     for rows in by(dataset.rows, "family").values():
         if rest := [row for row in rows if row.scenario not in drawn]:
             sizes_for_a_curve = 3 if all(row.is_users for row in rest) else 2
@@ -82,7 +82,7 @@ def _of_kernel(dataset: Dataset, beside_others: bool) -> Iterator[Drawing]:
             elif not beside_others:  # their bars show as much
                 yield from cases.graphs(dataset.only(rest))
             yield from cases.patterns(dataset.only(rest))
-    yield from own
+    yield from of_scenarios
 
 
 def left_out(datasets: Iterable[Dataset]) -> Iterator[str]:

@@ -52,13 +52,15 @@ def _frames(stacks: Mapping[str, float]) -> list[_Frame]:
 def _flame(axes: Axes, frames: list[_Frame], depth: int, look: _Look, tooltips: list[str]) -> None:
     for names, start, width in frames:
         colour, tooltip = look(names)
-        own: dict[str, Any] = {"gid": tooltip_id(len(tooltips))}
+        drawn_as: dict[str, Any] = {"gid": tooltip_id(len(tooltips))}
         tooltips.append(tooltip)
-        axes.add_patch(Rectangle((start, len(names) - 1), width, 1, fc=colour, ec="white", **own))
+        axes.add_patch(
+            Rectangle((start, len(names) - 1), width, 1, fc=colour, ec="white", **drawn_as)
+        )
         if (room := int(width * _CHARACTERS_PER_INCH * style.inches()[0] / 100) - 1) > 3:
             label = names[-1] if len(names[-1]) <= room else names[-1][: room - 1] + "…"
-            own |= {"va": "center", "size": 8, "color": "black"}
-            axes.text(start + 0.4, len(names) - 0.5, label, **own)
+            drawn_as |= {"va": "center", "size": 8, "color": "black"}
+            axes.text(start + 0.4, len(names) - 0.5, label, **drawn_as)
     axes.set(xlim=(0, 100), ylim=(0, depth), yticks=[])
     axes.grid(visible=False)
     axes.spines["left"].set_visible(False)
@@ -72,13 +74,17 @@ class _Profile:
 
     def amounts(self, names: tuple[str, ...]) -> tuple[float, float]:
         """Return a frame's amount with its callees, and its own."""
-        own = self.stacks.get(stack := ";".join(names), 0)
-        return own + sum(n for s, n in self.stacks.items() if s.startswith(f"{stack};")), own
+        in_itself = self.stacks.get(stack := ";".join(names), 0)
+        return in_itself + sum(
+            n for s, n in self.stacks.items() if s.startswith(f"{stack};")
+        ), in_itself
 
     def look(self, names: tuple[str, ...]) -> tuple[Any, str]:
-        whole, own = self.amounts(names)
+        whole, in_itself = self.amounts(names)
         share, digits = whole / sum(self.stacks.values()), 0 if self.measure == _SAMPLES else 2
-        amounts = f"{whole:,.{digits}f} {self.measure} ({share:.1%}), {own:,.{digits}f} of its own"
+        amounts = (
+            f"{whole:,.{digits}f} {self.measure} ({share:.1%}), {in_itself:,.{digits}f} of its own"
+        )
         return _COLOURS[parts.of(names)], f"{names[-1]}: {amounts}"
 
 
@@ -95,7 +101,7 @@ def _setting(params: Params) -> str:
     return {Params(rules=0): "No rule", Params(rules=1): "One rule"}.get(params, str(params))
 
 
-def _graph(dataset: Dataset, own: list[Row], every: list[_Profile]) -> Graph:
+def _graph(dataset: Dataset, rows: list[Row], every: list[_Profile]) -> Graph:
     profiles = every[:_MOST_PANELS]
     row, measure = profiles[0].row, profiles[0].measure
     counted = measure != _SAMPLES
@@ -108,7 +114,7 @@ def _graph(dataset: Dataset, own: list[Row], every: list[_Profile]) -> Graph:
     if every[_MOST_PANELS:]:
         note += f" These are the first {_MOST_PANELS} of {len(every):,} cases. {style.CHOOSE}"
     height = 1.1 + len(profiles) * (0.65 + depth * _ROW_INCHES)
-    unshaded = [other for other in own if other.metric != "lookup_mad"]
+    unshaded = [other for other in rows if other.metric != "lookup_mad"]
     figure, all_axes = style.canvas(dataset.only(unshaded), title, note, len(profiles), height)
     tooltips: list[str] = []
     for axes, profile, frames in zip(all_axes, profiles, flames, strict=True):
@@ -127,7 +133,7 @@ def _graph(dataset: Dataset, own: list[Row], every: list[_Profile]) -> Graph:
         axes.set_title(f"{setting}: {amount}")
     all_axes[-1].set_xlabel(f"Share of {measure} (%)")
     shown = [profile.row for profile in every] if counted else []
-    shown = shown or [share for share in own if share.metric.startswith("share_")]
+    shown = shown or [share for share in rows if share.metric.startswith("share_")]
     suffix = f"-{row.metric.removeprefix('lookup_')}" if counted else ""
     return Graph(f"{row.family}-flame-{row.function}{suffix}", title, shown, figure, tooltips)
 
@@ -142,9 +148,9 @@ def _differential(dataset: Dataset, base: _Profile, new: _Profile) -> Graph:
 
     def look(names: tuple[str, ...]) -> tuple[Any, str]:
         (before, own_before), (after, own_after) = base.amounts(names), new.amounts(names)
-        own = own_after - own_before
-        colour = colormaps["coolwarm"](0.5 + 0.4 * own / max(largest, _LEAST_COUNT))
-        amounts = f"{before:,.2f} to {after:,.2f} {new.measure}, {own:+,.2f} of its own"
+        in_itself = own_after - own_before
+        colour = colormaps["coolwarm"](0.5 + 0.4 * in_itself / max(largest, _LEAST_COUNT))
+        amounts = f"{before:,.2f} to {after:,.2f} {new.measure}, {in_itself:+,.2f} of its own"
         return colour, f"{names[-1]}: {amounts}"
 
     row, frames, tooltips = new.row, _frames(stacks), list[str]()

@@ -39,8 +39,8 @@ def _once_each(dataset: Dataset, rows: list[Row]) -> list[Row]:
     kernels = {kernel.label: kernel for kernel in dataset.kernels}
 
     def figure(row: Row) -> object:
-        own = kernels[row.kernel]
-        return own.release, _build(own), tuple(own.changes), lookup_key(row), row.metric
+        facts = kernels[row.kernel]
+        return facts.release, _build(facts), tuple(facts.changes), lookup_key(row), row.metric
 
     twins = grouped(rows, figure).values()
     return [row for same in twins for row in same if row.manifest is same[-1].manifest]
@@ -51,8 +51,8 @@ class _Timeline:
 
     def __init__(self, dataset: Dataset, family: str, y_axis: YAxis, **of: str) -> None:
         self._dataset, self._family, self._y_axis, self._of = dataset, family, y_axis, of
-        own = largest(pick(dataset.rows, family=family))
-        self._rows = _once_each(dataset, own)
+        at_largest = largest(pick(dataset.rows, family=family))
+        self._rows = _once_each(dataset, at_largest)
         labels = {row.kernel for row in pick(self._rows, metric=y_axis.metric, **of)}
         kernels = (kernel for kernel in dataset.kernels if kernel.label in labels)
         ordered = sorted(kernels, key=lambda kernel: version_order(kernel.release))
@@ -123,8 +123,10 @@ class _Timeline:
         notes = [y_axis.note, style.lookup_words(rows[0]) if of else "", curves.meanings(rows)]
         notes.append(_JUDGED if changes else _UNJUDGED)
         named = self._named if of else {}
-        told = (f"In {step.release}, {step.words}." for found in named.values() for step in found)
-        notes.append(_NAMED.format(" ".join(told)) if named else "")
+        sentences = (
+            f"In {step.release}, {step.words}." for found in named.values() for step in found
+        )
+        notes.append(_NAMED.format(" ".join(sentences)) if named else "")
         size = f", {rows[0].routes:,} routes" if len(sizes) == 1 else ""
         panel = lines.Panel(y_axis.axis, drawn)
         graph = lines.graph(

@@ -18,8 +18,10 @@ _OVERLAP = (
 def _sizes(rows: list[Row]) -> list[list[Row]]:
     """Return the rows at the largest size that the families share, then at each one's largest."""
     families = by(rows, "family").values()
-    shared = set.intersection(*({row.routes for row in own} for own in families))
-    wholes = [r for own in families for r in by(own, "routes")[max(by(own, "routes"))]]
+    shared = set.intersection(*({row.routes for row in of_family} for of_family in families))
+    wholes = [
+        r for of_family in families for r in by(of_family, "routes")[max(by(of_family, "routes"))]
+    ]
     equal = [row for row in rows if shared and row.routes == max(shared)]
     return [equal, wholes] if equal and len(by(wholes + equal, "routes")) > 1 else [wholes]
 
@@ -30,9 +32,9 @@ def _groups(rows: list[Row]) -> Iterator[tuple[str, list[Bar]]]:
         ratio = f"{row.value / ipv4[0].figure:.1f} times IPv4" if ipv4 and row.value else ""
         return Bar(captions.LEVELS[row.level], row, curves.colour(f"{row.family}-full"), ratio)
 
-    for (family, routes), own in sorted(by(rows, "family", "routes").items()):
-        own.sort(key=lambda row: [*captions.LEVELS].index(row.level))
-        yield f"{captions.family(family)}, {routes:,} routes", list(map(bar, own))
+    for (family, routes), group in sorted(by(rows, "family", "routes").items()):
+        group.sort(key=lambda row: [*captions.LEVELS].index(row.level))
+        yield f"{captions.family(family)}, {routes:,} routes", list(map(bar, group))
 
 
 def graphs(dataset: Dataset) -> Iterator[Graph]:
@@ -44,14 +46,14 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
     sets = grouped(medians, lambda row: (stem(row), row.table, row.pattern))
     for (name, table, pattern), rows in sets.items():
         one_family = by(rows, "family").values()
-        several = any(len(by(own, "level")) > 1 for own in one_family)
+        several = any(len(by(of_family, "level")) > 1 for of_family in one_family)
         if not several or len(by(rows, "params")) > 1:  # a sweep has graphs of its own
             continue
         functions = " ".join(
             f"The {captions.LEVELS[level]} is "
-            + " or ".join(of[0].function + "()" for of in by(own, "family").values())
+            + " or ".join(of[0].function + "()" for of in by(of_level, "family").values())
             + "."
-            for level, own in by(rows, "level").items()
+            for level, of_level in by(rows, "level").items()
         )
         scenario = ", ".join([*by(rows, "scenario"), table, *captions.settings(rows[0])])
         yield bars.graph(

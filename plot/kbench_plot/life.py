@@ -30,10 +30,10 @@ def _tenths(curve: Curve) -> lines.Line:
 def graphs(dataset: Dataset) -> Iterator[Graph]:
     rows = [row for row in dataset.rows if row.params.keys() & {"order", "writers"}]
     tables = by(largest(rows), "family", "scenario", "table", "routes")
-    for (family, _, table, routes), own in tables.items():
-        if not pick(own, metric="delete"):
+    for (family, _, table, routes), of_table in tables.items():
+        if not pick(of_table, metric="delete"):
             continue
-        points = by(own, "params").values()
+        points = by(of_table, "params").values()
         found = [Curve(_label(of[0]), of, curves.look(n)) for n, of in enumerate(points)]
         groups = {
             heading: [Bar(c.label, pick(c.rows, metric=metric)[0], c.look["color"]) for c in found]
@@ -44,7 +44,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         yield bars.graph(
             dataset, f"{family}-life", title, f"{note} {_NOTE}", groups, "Wall time (s)"
         )
-        if pick(own, metric="insert_tenth_1"):
+        if pick(of_table, metric="insert_tenth_1"):
             panel = lines.Panel("Wall time per route (µs)", list(map(_tenths, found)))
             title = f"{start} a route, as a table fills to {routes:,}"
             graph = lines.graph(dataset, f"{family}-life-tenths", title, note, panel)

@@ -36,20 +36,22 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         *pick(dataset.rows, metric="packet"),
         *pick(dataset.rows, metric="lookup", level="input"),
     ]
-    for (scenario, table, pattern), own in by(rows, "scenario", "table", "pattern").items():
+    for (scenario, table, pattern), measured in by(rows, "scenario", "table", "pattern").items():
         usual = next(row for row in rows if row.scenario == scenario)
         defaults = [(scenario, "forwarding"), (table, usual.table), (pattern, usual.pattern)]
         name = ["forwarding", *(word for word, default in defaults if word != default)]
-        if pick(own, metric="packet") and not any(variables.swept_keys(own)):
-            timed, shared = dataset.unit == "ns", captions.shared_keys(own)
-            same = captions.settings(own[0], *set(own[0].params) - set(shared))
+        if pick(measured, metric="packet") and not any(variables.swept_keys(measured)):
+            timed, shared = dataset.unit == "ns", captions.shared_keys(measured)
+            same = captions.settings(measured[0], *set(measured[0].params) - set(shared))
             which = ", ".join(dict.fromkeys((scenario, table, *same), 0))
             # With one function, the cases are the bars.
-            by_case = len(by(own, "function")) == 1 < len(by(own, "params"))
-            named = [key for row in own for key in row.params] if by_case else shared
-            groups = grouped(own, functools.partial(_heading, named))
+            by_case = len(by(measured, "function")) == 1 < len(by(measured, "params"))
+            named = [key for row in measured for key in row.params] if by_case else shared
+            groups = grouped(measured, functools.partial(_heading, named))
             names = {
-                r: ", ".join(captions.settings(r, *shared)) or "as it is" for r in own if by_case
+                r: ", ".join(captions.settings(r, *shared)) or "as it is"
+                for r in measured
+                if by_case
             }
             yield bars.graph(
                 dataset,

@@ -70,7 +70,7 @@ def page(
     if apart:
         claim_tables.append(apart)
     names = sorted({row.metric for run in runs for row in run.rows}, key=metrics.rank)
-    said = [[*findings.sentences(run.rows), *totals.sentences(run.rows, cpus)] for run in runs]
+    sentences = [[*findings.sentences(run.rows), *totals.sentences(run.rows, cpus)] for run in runs]
     template = jinja2.Template(
         Path(__file__).with_name("page.html").read_text("utf-8"),
         autoescape=True,
@@ -81,7 +81,7 @@ def page(
         template.render(
             sizing=capacity.page(datasets[0], router),
             cards=list(headline.cards(datasets[0], cpus)),
-            totals=[sentence for of_run in said for sentence in of_run],
+            totals=[sentence for of_run in sentences for sentence in of_run],
             left_out=list(draw.left_out(datasets)),
             warnings=warnings,
             sections=sections,

@@ -40,7 +40,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         ]
         if counts[1] <= _CLOSE_UP < counts[-1]:
             views.append(("rules-first", f", up to {_CLOSE_UP}", _CLOSE_UP, fits.first_rule))
-        for own, words, most, remark in views:
+        for view, words, most, remark in views:
             cut = (_up_to(curve, most) for curve in found)
             at_end = remark is fits.per_rule
             drawn = [
@@ -52,7 +52,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
             title = f"{captions.family(row.family)}: {y_axis.title}, by the number of rules{words}"
             note = f"{y_axis.note} Only the last rule matches. {style.lookup_words(row)} {scenario}"
             graph = lines.graph(
-                dataset, name.format(own), title, note, Panel(y_axis.axis, drawn, not words)
+                dataset, name.format(view), title, note, Panel(y_axis.axis, drawn, not words)
             )
             axes = graph.figure.axes[0]
             for line in () if at_end else drawn:

@@ -37,12 +37,14 @@ def _total(row: Row) -> str:
 
 
 def _panel(found: list[Curve], y_axis: YAxis, articles: bool, **of: str) -> Panel:
-    own = [(curve, _by_size(curve, y_axis.metric, **of)) for curve in found]
-    large = {row.routes for _, rows in own for row in rows if row.routes >= y_axis.least_routes}
+    measured = [(curve, _by_size(curve, y_axis.metric, **of)) for curve in found]
+    large = {
+        row.routes for _, rows in measured for row in rows if row.routes >= y_axis.least_routes
+    }
     per_route = y_axis.per_route if len(large) > 1 else None
     axis, scale = per_route or (y_axis.axis, y_axis.scale)
     drawn: list[Line] = []
-    for curve, rows in own:
+    for curve, rows in measured:
         if not (rows := [row for row in rows if not per_route or row.routes in large]):
             continue
         line = lines.of_curve(curve, [row.routes for row in rows], rows, scale)

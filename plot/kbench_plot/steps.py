@@ -31,5 +31,5 @@ def reached(release: str, step: str) -> bool:
 
 
 def between(family: str, earlier: str, later: str) -> list[Step]:
-    own = (step for step in STEPS if step.family == family)
-    return [s for s in own if reached(later, s.release) and not reached(earlier, s.release)]
+    of_family = (step for step in STEPS if step.family == family)
+    return [s for s in of_family if reached(later, s.release) and not reached(earlier, s.release)]

@@ -154,12 +154,12 @@ def swept(dataset: Dataset, key: str) -> Iterator[tuple[str, str, list[Curve]]]:
             kind = columns(medians[0], "function", "pattern")
             rows = [r for r in of_family if not r.function or columns(r, *kind) == kind]
             sets = grouped(rows, lambda row: _words(row, key))
-            if not (sets := {words: own for words, own in sets.items() if _is_swept(own)}):
+            if not (sets := {words: of_set for words, of_set in sets.items() if _is_swept(of_set)}):
                 continue
             shared = [word for word in next(iter(sets)) if all(word in other for other in sets)]
             found = [
-                Curve(", ".join(w for w in words if w not in shared), own, curves.look(number))
-                for number, (words, own) in enumerate(sets.items())
+                Curve(", ".join(w for w in words if w not in shared), of_set, curves.look(number))
+                for number, (words, of_set) in enumerate(sets.items())
             ]
             name = f"{family}-{{}}{suffix.replace('{', '').replace('}', '')}"
             yield name, f"Scenario: {', '.join(shared)}.", found
@@ -211,7 +211,7 @@ def graphs(dataset: Dataset) -> Iterator[Graph]:
         for name, note, found in swept(dataset, sweep.key):
             first = True
             for y_axis in (*sweep.before, y_axes.lookup(dataset.unit), *sweep.after):
-                own = name.format(sweep.name if first else f"{sweep.name}-{y_axis.name}")
-                if graph := _graph(dataset, sweep, y_axis, found, own, note):
+                graph_name = name.format(sweep.name if first else f"{sweep.name}-{y_axis.name}")
+                if graph := _graph(dataset, sweep, y_axis, found, graph_name, note):
                     yield graph
                     first = False

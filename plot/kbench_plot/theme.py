@@ -79,7 +79,7 @@ def ink() -> str:
 def faded(colour: str, share: float) -> str:
     """Blend a colour towards the background by `share`."""
     pairs = zip(colors.to_rgb(colour), colors.to_rgb(rcParams["axes.facecolor"]), strict=True)
-    red, green, blue = (own + share * (paper - own) for own, paper in pairs)
+    red, green, blue = (channel + share * (paper - channel) for channel, paper in pairs)
     return colors.to_hex((red, green, blue))
 
 

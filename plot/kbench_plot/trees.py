@@ -48,10 +48,10 @@ def _dot(nodes: list[trees.Node]) -> graphviz.Digraph:
 
 def diagrams(dataset: Dataset) -> Iterator[Diagram]:
     for rows in by(dataset.rows, "kernel", *POINT).values():
-        (point, _), family, own = rows[0].readings[0], rows[0].family, pick(rows)
-        shape = [row for row in own if row.unit == "count"]
+        (point, _), family, measured = rows[0].readings[0], rows[0].family, pick(rows)
+        shape = [row for row in measured if row.unit == "count"]
         title = f"{_TITLES[family]} of {captions.route_set(point)}, {point.routes:,} routes"
-        kernel = captions.kernel(dataset.only(own).kernels[0])
+        kernel = captions.kernel(dataset.only(measured).kernels[0])
         caption = f"{_NOTES[family]} {kernel} Engine: {dataset.engine}."
         dot = _dot((trees.ipv4_trie if family == "ipv4" else trees.ipv6_radix)(point.tree or ""))
         lines = textwrap.wrap(captions.printable(caption), _CAPTION_CHARACTERS)

@@ -37,8 +37,8 @@ def _graph(dataset: Dataset, rows: list[Row], key: str) -> Graph:
         return ", ".join([*words, row.size_words] if sizes_differ else words)
 
     drawn = [
-        sweeps.along(Curve(words, own, curves.look(number)), key, first.metric)
-        for number, (words, own) in enumerate(grouped(rows, label).items())
+        sweeps.along(Curve(words, of_curve, curves.look(number)), key, first.metric)
+        for number, (words, of_curve) in enumerate(grouped(rows, label).items())
     ]
     cost = "time" if metrics.is_timed(first.unit) else "instructions"
     title = f"{captions.family(first.family)}, {first.scenario}: {cost} to {_COSTS[first.metric]}"

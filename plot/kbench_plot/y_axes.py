@@ -111,8 +111,10 @@ _SHOWN_OTHERWISE = {
 
 def of_other_metrics(rows: list[Row]) -> Iterator[YAxis]:
     """Yield a y axis for each judged metric that no other graph shows."""
-    for (name, unit), own in by(rows, "metric", "unit").items():
+    for (name, unit), of_metric in by(rows, "metric", "unit").items():
         shown = name in _SHOWN_OTHERWISE or metrics.operation_of(name)
         if (metric := metrics.find(name)).direction and not shown:
             title, axis = name.replace("_", " "), f"{name} ({unit})"
-            yield YAxis(name, name, title, axis, 1, metric.meaning, of_lookup=bool(own[0].function))
+            yield YAxis(
+                name, name, title, axis, 1, metric.meaning, of_lookup=bool(of_metric[0].function)
+            )

@@ -129,8 +129,8 @@ def profile(
         asked = plan.Options(
             named, "", routes or (), sizes, "", pattern, lookups, seed, setup, script
         )
-    made = request.make(asked, harness, specs, Mode.PROFILE, repeat=1, output=output)
-    planned = made.plan
+    run_request = request.make(asked, harness, specs, Mode.PROFILE, repeat=1, output=output)
+    planned = run_request.plan
     if len(planned.patterns) > 1:
         raise InputError("a profile is of one pattern", "Name one.")
     if any(function.is_control for point in planned.points for function in point.functions):
@@ -141,10 +141,13 @@ def profile(
         points = _with_and_without_a_rule(planned.points, settings)
     if not (harness.extras or harness.has_plugin):
         raise LabError("a counted profile needs the plugin", "Use another QEMU, or --engine uml.")
-    made, function = replace(made, plan=replace(planned, points=points)), annotate.rstrip("()")
-    prepared = runner.prepare(made)
+    run_request, function = (
+        replace(run_request, plan=replace(planned, points=points)),
+        annotate.rstrip("()"),
+    )
+    prepared = runner.prepare(run_request)
     tracer = FunctionTracer(function, operation) if function else prepared.tracer
-    outcome = runner.boot(made, replace(prepared, tracer=tracer))
+    outcome = runner.boot(run_request, replace(prepared, tracer=tracer))
     conclude(outcome, plot=not operation)
     outcome.require_whole()
     _print_counts(outcome.folder, function, operation, prepared.builds)
@@ -180,13 +183,15 @@ def tree(
     else:
         asked = plan.Options(routes=[source], sizes=size or "all", seed=seed)
     harness = Harness(choose(engine), (Listing(),))
-    made = request.make(asked, harness, [spec.parse(kernel)], Mode.TREE, output=output)
-    if (most := max(p.size * (1 + p.setup.sources) for p in made.plan.points)) > MAX_TREE_ROUTES:
+    run_request = request.make(asked, harness, [spec.parse(kernel)], Mode.TREE, output=output)
+    if (
+        most := max(p.size * (1 + p.setup.sources) for p in run_request.plan.points)
+    ) > MAX_TREE_ROUTES:
         raise InputError(
             f"a tree of {most:,} routes is too large to draw: the limit is {MAX_TREE_ROUTES}",
             "Give --size N for an excerpt, or a shorter file.",
         )
     require_packages("tree", "`kbench tree`")
-    outcome = runner.measure(made)
+    outcome = runner.measure(run_request)
     conclude(outcome, plot=True)
     outcome.require_whole()

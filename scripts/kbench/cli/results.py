@@ -71,8 +71,8 @@ def write_report(runs: list["Run"], router: "Router | None" = None) -> Path:
         notes = [*captions.routers(run.manifest), captions.engine(run.manifest)]
         notes += show.footnotes(run, router.cores)
         for label, rows in by(summed.rows, "kernel").items():
-            own = list(tables.tables(rows, router.cores, _REPORT_COLUMNS))
-            listed.append(page.Listing(f"{run.folder.resolve().name}, {label}", own, notes))
+            of_kernel = list(tables.tables(rows, router.cores, _REPORT_COLUMNS))
+            listed.append(page.Listing(f"{run.folder.resolve().name}, {label}", of_kernel, notes))
     warnings = [
         f"{run.folder.resolve().name}: {warning}" if len(runs) > 1 else warning
         for run in runs

@@ -109,10 +109,10 @@ def run(
         script,
         what_ifs,
     )
-    made = request.make(asked, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu)
-    outcome = measure(made, cluster)
+    run_request = request.make(asked, Harness(chosen), specs, repeat=repeat, output=output, cpu=cpu)
+    outcome = measure(run_request, cluster)
     is_narrowed = any([scenarios, sizes, patterns, functions, setup, script, specs[1:]])
-    stored = conclude(outcome, False, briefly=made.plan.suite == "quick" and not is_narrowed)
+    stored = conclude(outcome, False, briefly=run_request.plan.suite == "quick" and not is_narrowed)
     if stored and plot:
         results.draw([stored])
         print(results.write_report([stored]))

@@ -111,10 +111,10 @@ def history(
         (), suite, routes or (), sizes, patterns=patterns, seed=seed, like="history"
     )
     how = {"repeat": repeat, "output": output, "cpu": cpu, "drop_trees": drop_trees}
-    made = make(asked, Harness(chosen), specs, Mode.HISTORY, **how)
-    _announce([made])
+    run_request = make(asked, Harness(chosen), specs, Mode.HISTORY, **how)
+    _announce([run_request])
     if not dry_run:
-        outcome = measure(made, cluster)
+        outcome = measure(run_request, cluster)
         conclude(outcome, plot=True)
         outcome.require_whole()
 

@@ -212,9 +212,9 @@ def route_slabs(family: str) -> int | None:
         lines = map(str.split, Path("/proc/slabinfo").read_text().splitlines()[2:])
     except OSError:
         return None
-    own = [int(f[-2]) * int(f[5]) for f in lines if f[0] in ROUTE_CACHES[family]]
-    whole = len(own) == 2 and not any(map(_merged, ROUTE_CACHES[family]))
-    return sum(own) * os.sysconf("SC_PAGE_SIZE") if whole else None
+    pages = [int(f[-2]) * int(f[5]) for f in lines if f[0] in ROUTE_CACHES[family]]
+    whole = len(pages) == 2 and not any(map(_merged, ROUTE_CACHES[family]))
+    return sum(pages) * os.sysconf("SC_PAGE_SIZE") if whole else None
 
 
 def possible_cpus() -> int:

@@ -55,8 +55,8 @@ class Curve:
 def curves(rows: list[Row]) -> Iterator[Curve]:
     """Yield each operation's time or instructions against its size, for each case."""
     for operation in OPERATIONS.values():
-        own = [r for r in rows if r.metric in operation.costs and r.is_result]
-        same = grouped(own, functools.partial(_but_size, operation.sized_by))
+        costs = [r for r in rows if r.metric in operation.costs and r.is_result]
+        same = grouped(costs, functools.partial(_but_size, operation.sized_by))
         yield from (Curve(operation, sorted(found, key=size)) for found in same.values())
 
 

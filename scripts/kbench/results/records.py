@@ -274,7 +274,7 @@ class CodeChange(Struct, frozen=True, kw_only=True):
 
     @property
     def places(self) -> set[str]:
-        return {place for own in (self.functions | self.data).values() for place in own}
+        return {place for places in (self.functions | self.data).values() for place in places}
 
     @property
     def changes_code(self) -> bool:

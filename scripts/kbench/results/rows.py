@@ -115,4 +115,4 @@ def route_set(row: PointKey) -> tuple[str, str, str, Params]:
 def largest(rows: list[Row]) -> list[Row]:
     """Return the rows of each route set at the largest size that it has."""
     sets = grouped(rows, route_set).values()
-    return [row for own in sets for row in pick(own, routes=max(r.routes for r in own))]
+    return [row for of_set in sets for row in pick(of_set, routes=max(r.routes for r in of_set))]

@@ -170,10 +170,10 @@ def _require_sound(of: Scenario) -> None:
 
 def _is_script_alone(fields: Definition) -> bool:
     """Return whether a scenario has a script in each case, and says nothing of a table."""
-    own = {"cases", "family", "sizes", "config", "time_limit", "operation", "brief"}
+    script_keys = {"cases", "family", "sizes", "config", "time_limit", "operation", "brief"}
     return (
         fields.get("operation", [SCRIPT]) == [SCRIPT]
-        and fields.keys() <= own
+        and fields.keys() <= script_keys
         and all(
             SCRIPT in case and all(k in (SETUP, SCRIPT) or k not in KEYS for k in case)
             for case in fields["cases"]
@@ -294,12 +294,12 @@ def of_scripts(given: Given) -> list[Scenario]:
 
 def grown(table: Table, of: Scenario, size: int, seed: int) -> Table:
     """Fill a table of fewer than `size` routes from the model, and say so in its name."""
-    own = table.routes[of.family.name]
-    if size <= len(own):
+    of_family = table.routes[of.family.name]
+    if size <= len(of_family):
         return table
     modelled = model.table(of.family, size, seed, of.article_size)
-    new = modelled[np.isin(modelled.keys(), own.keys(), invert=True)]
-    routes = (own + new.excerpt(size - len(own), seed)).distinct()
+    new = modelled[np.isin(modelled.keys(), of_family.keys(), invert=True)]
+    routes = (of_family + new.excerpt(size - len(of_family), seed)).distinct()
     return replace(
         table, name=f"{table.name}+grown", routes=table.routes | {of.family.name: routes}
     )

@@ -13,13 +13,13 @@ from kbench.snapshots.router import LOSE, Router
 from kbench.workloads.router import WHAT_IF
 
 
-def _holds(own: Router) -> str:
+def _holds(saved: Router) -> str:
     counts, used = Counter[tuple[int, int, bool]](), set()
-    for shape, count in own.routes.counted_shapes():
-        counts[shape.table, shape.type, len(own.paths_of(shape)) > 1] += count
+    for shape, count in saved.routes.counted_shapes():
+        counts[shape.table, shape.type, len(saved.paths_of(shape)) > 1] += count
         used.add(shape.next_hop)
-    rules = len(own.snapshot.rules[own.family.name])
-    return inventory.sentence(own.family, counts, rules, len(used - {0}))
+    rules = len(saved.snapshot.rules[saved.family.name])
+    return inventory.sentence(saved.family, counts, rules, len(used - {0}))
 
 
 class Routers:
@@ -56,11 +56,13 @@ class Routers:
                 cpu=saved.about.get("cpu", ""),
                 holds=list(map(_holds, families.values())),
                 has_firewall=bool(saved.firewall),
-                entrances={family: own.entrance.name for family, own in families.items()},
+                entrances={
+                    family: of_family.entrance.name for family, of_family in families.items()
+                },
                 left_out=saved.left_out,
             )
         return found
 
 
-def table(own: Router) -> Table:
-    return Table(own.snapshot.name, "snapshot", routes={own.family.name: own.prefixes})
+def table(saved: Router) -> Table:
+    return Table(saved.snapshot.name, "snapshot", routes={saved.family.name: saved.prefixes})

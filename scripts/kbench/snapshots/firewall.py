@@ -133,7 +133,7 @@ def _unhooked(table: Statement, listed: Statement | None) -> list[Statement]:
 
 def _unfit(table: Statement, is_translated: bool, left_out: Counter[str]) -> Iterator[Statement]:
     """Yield the statements of one of nft's tables that a lab must not be given."""
-    rules = [rule for own in nftables.chains(table).values() for rule in own]
+    rules = [rule for chain in nftables.chains(table).values() for rule in chain]
     cut = [rule for rule in rules if nftables.lacks_a_part(rule, table)]
     left_out["rules of iptables that nft printed only in part"] += len(cut)
     if is_translated:
@@ -173,7 +173,7 @@ def _each_table_once(found: dict[Tool, Statements]) -> dict[Tool, Statements]:
                 natives.append(_native_part(twin, table))
             elif twin:
                 gone.add(table)
-    kept = {tool: statements.without(own, gone) for tool, own in found.items()}
+    kept = {tool: statements.without(parsed, gone) for tool, parsed in found.items()}
     return kept | {_RULESET: (*kept[_RULESET], *filter(None, natives))}
 
 
@@ -187,4 +187,4 @@ def read(file_of: Callable[[str], Path], nft_version: str, left_out: Counter[str
         is_suspect = not warns and nftables.is_of_iptables(table)
         gone.update(_unfit(table, is_suspect or nftables.table_name(table) in warned_of, left_out))
     found[_RULESET] = statements.without(found[_RULESET], gone)
-    return Firewall(tuple(Part(tool, own) for tool, own in found.items() if own))
+    return Firewall(tuple(Part(tool, parsed) for tool, parsed in found.items() if parsed))

@@ -78,7 +78,10 @@ def parse_sets(text: str) -> Statements:
             sets[name][1].append(Statement(line, number))
         else:
             raise Malformed(number, "it is not a line that `ipset save` prints there")
-    return tuple(Statement(own.text, own.line, tuple(entries)) for own, entries in sets.values())
+    return tuple(
+        Statement(creation.text, creation.line, tuple(entries))
+        for creation, entries in sets.values()
+    )
 
 
 def _set_inventory(sets: Statements) -> Counter[str]:

@@ -53,8 +53,8 @@ def link(line: str) -> Link:
     files.name_bytes(name)
     rest = (rest or "").partition("\\    alias ")[0]
     details = _KIND.search(rest)
-    kind, own = details.groups() if details else ("", "")
-    numbered = re.search(r" (?:id|table) (\d+)", own) if kind in ("vlan", "vrf") else None
+    kind, settings = details.groups() if details else ("", "")
+    numbered = re.search(r" (?:id|table) (\d+)", settings) if kind in ("vlan", "vrf") else None
     if kind in ("vlan", "vrf") and not numbered:
         raise ValueError(f"its {kind} has no number")
     qdisc, master, group = (
@@ -74,8 +74,8 @@ def link(line: str) -> Link:
         mac=_mac(mac or ""),
         is_point_to_point=link_type not in _WITH_LINK_HEADER,
         is_ppp=link_type in _PPP,
-        has_service_tag=kind == "vlan" and bool(re.search(_SERVICE_TAG, own)),
-        filters_vlans=" vlan_filtering 1" in own,
+        has_service_tag=kind == "vlan" and bool(re.search(_SERVICE_TAG, settings)),
+        filters_vlans=" vlan_filtering 1" in settings,
         has_xdp=" xdp" in head.partition(" qdisc")[0],
         qdisc=qdisc[1] if qdisc else "",
     )

@@ -74,9 +74,9 @@ def parse(line: str, links: Links) -> tuple[int, NextHop | str]:
 
 
 def paths_of(number: int, known: NextHops) -> list[Path | None]:
-    own = known[number]
-    weighted = ((known[member].path, weight) for member, weight in own.members)
-    return [p and replace(p, weight=weight) for p, weight in weighted] or [own.path]
+    hop = known[number]
+    weighted = ((known[member].path, weight) for member, weight in hop.members)
+    return [p and replace(p, weight=weight) for p, weight in weighted] or [hop.path]
 
 
 def _body(number: int, hop: NextHop, af: int) -> bytes:

@@ -34,13 +34,13 @@ _GLIBC_WORDS = {
 _UNLIKE = "Put # in front of that line of the snapshot, and please report it."
 
 
-def _compared(router: Router, own: Routes) -> Routes:
+def _compared(router: Router, listed: Routes) -> Routes:
     """Leave out the routes for broadcast and multicast, which follow from a link's own flags.
 
     The local routes follow from the addresses, which a changing router saved at another moment.
     """
     automatic = () if router.snapshot.was_changing else (shapes.LOCAL,)
-    return own[own.having(lambda shape: not shape.is_automatic or shape.type in automatic)]
+    return listed[listed.having(lambda shape: not shape.is_automatic or shape.type in automatic)]
 
 
 def _lab_shape(router: Router, kind: str, text: str) -> Shape:
@@ -56,7 +56,7 @@ def require_routes(router: Router, dump: Path) -> None:
             f"the lab's own routes cannot be read: {error}", "Please report it."
         ) from error
     wanted, numbers = _compared(router, router.routes), dict[Shape, int]()
-    saved, rebuilt = (addresses.keys(own.rows(numbers)) for own in (wanted, held))
+    saved, rebuilt = (addresses.keys(side.rows(numbers)) for side in (wanted, held))
     if np.array_equal(np.sort(saved), np.sort(rebuilt)):
         return
     for row in np.flatnonzero(~np.isin(saved, rebuilt))[:1].tolist():
@@ -106,8 +106,8 @@ def _lead_alike(router: Router, answer: Answer, text: str, keys: NDArray[Any]) -
         return False
     lengths = np.arange(IPV6.bits + 1, dtype=np.uint8)
     around = RouteSet(IPV6, IPV6.parse(answer.address) & IPV6.masks, lengths).keys()
-    own, places = router.routes, np.searchsorted(around, keys).clip(max=IPV6.bits)
-    found = (own.shapes[number] for number in own.shape_numbers[around[places] == keys])
+    table, places = router.routes, np.searchsorted(around, keys).clip(max=IPV6.bits)
+    found = (table.shapes[number] for number in table.shape_numbers[around[places] == keys])
     saved = _ways(router, theirs)
     return any(ways & ours and ways & saved for ways in (_ways(router, s) for s in found))
 
@@ -129,8 +129,8 @@ def _in_the_saved_tables(router: Router, answer: Answer, row: int) -> bool:
         theirs = router.snapshot.shape(router.family, kind, rest)
     except (LeftOut, ValueError):
         return False
-    own = router.snapshot.routes[router.family.name]
-    ours, prefix = own.shapes[own.shape_numbers[row]], own.prefixes
+    table = router.snapshot.routes[router.family.name]
+    ours, prefix = table.shapes[table.shape_numbers[row]], table.prefixes
     is_same_prefix = (start, length) == (prefix.addresses[row].tobytes(), prefix.lengths[row])
     return is_same_prefix and (theirs.table, theirs.metric) == (ours.table, ours.metric)
 
@@ -140,10 +140,10 @@ def _borne_out(router: Router, answers: list[Answer]) -> Iterator[Answer]:
     saved, family = router.snapshot, router.family
     tables = Tables(saved, saved.routes[family.name], saved.next_hops)
     for vrf in sorted({answer.vrf for answer in answers} & {0, *saved.links.by_index}):
-        own = [answer for answer in answers if answer.vrf == vrf]
+        of_vrf = [answer for answer in answers if answer.vrf == vrf]
         packet = Packet("lo", saved.links.by_index[vrf].number if vrf else 0)
-        rows = tables.find(packet, np.array([family.parse(answer.address) for answer in own]))
-        for answer, row in zip(own, rows.tolist(), strict=True):
+        rows = tables.find(packet, np.array([family.parse(answer.address) for answer in of_vrf]))
+        for answer, row in zip(of_vrf, rows.tolist(), strict=True):
             if _in_the_saved_tables(router, answer, row):
                 yield answer
 
@@ -169,8 +169,8 @@ def batch(asked: list[Answer]) -> str:
 
 def other_answers(router: Router, asked: list[Answer], output: Path, errors: Path) -> int:
     """Return how many of the lab's answers are not the router's, and raise if they are many."""
-    said = errors.read_text(errors="replace")
-    failed = {int(n): why for why, n in re.findall(r"(.*)\nCommand failed -:(\d+)", said)}
+    complaints = errors.read_text(errors="replace")
+    failed = {int(n): why for why, n in re.findall(r"(.*)\nCommand failed -:(\d+)", complaints)}
     found = iter(output.read_text(errors="surrogateescape").splitlines())
     others, keys = [], router.routes.prefixes.keys()
     for number, answer in enumerate(asked, 1):

@@ -94,8 +94,13 @@ class Router:
         """Count the dsts of a CPU that has used one path of each prefix, and every path."""
         counted = [(s, n) for s, n in self.routes.counted_shapes() if not s.is_automatic]
 
-        def shared(own: list[tuple[Shape, int]]) -> int:
-            used = {replace(p, weight=1) for s, _ in own if s.next_hop for p in self.paths_of(s)}
+        def shared(shape_counts: list[tuple[Shape, int]]) -> int:
+            used = {
+                replace(p, weight=1)
+                for s, _ in shape_counts
+                if s.next_hop
+                for p in self.paths_of(s)
+            }
             return len(used)
 
         reached = [(shape, count) for shape, count in counted if self.traffic.leads_out(shape)]
@@ -147,8 +152,8 @@ class Router:
             )
 
         routes = self.routes.reshaped(change)
-        made = {number: hop for hop, number in numbers.items()}
-        return replace(self, routes=routes, next_hops={**self.next_hops, **made})
+        new_hops = {number: hop for hop, number in numbers.items()}
+        return replace(self, routes=routes, next_hops={**self.next_hops, **new_hops})
 
     def _inline(self, shape: Shape) -> Shape:
         ways = self.paths_of(shape)

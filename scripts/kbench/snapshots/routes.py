@@ -51,8 +51,10 @@ class Routes:
 
     def rows(self, numbers: dict[Shape, int]) -> Bytes:
         """Return a row of bytes for each route. `numbers` gives equal shapes equal bytes."""
-        own = np.array([numbers.setdefault(shape, len(numbers)) for shape in self.shapes], ">u4")
-        shape = own[self.shape_numbers].reshape(-1, 1).view(np.uint8)
+        shared_numbers = np.array(
+            [numbers.setdefault(shape, len(numbers)) for shape in self.shapes], ">u4"
+        )
+        shape = shared_numbers[self.shape_numbers].reshape(-1, 1).view(np.uint8)
         return np.column_stack([self.prefixes.addresses, self.prefixes.lengths, shape])
 
     def without_repeats(self) -> "Routes":

@@ -31,8 +31,10 @@ class Tables:
     next_hops: NextHops
 
     def paths_of(self, shape: Shape) -> list[Path]:
-        own = next_hops.paths_of(shape.next_hop, self.next_hops) if shape.next_hop else shape.paths
-        return list(filter(None, own))
+        paths = (
+            next_hops.paths_of(shape.next_hop, self.next_hops) if shape.next_hop else shape.paths
+        )
+        return list(filter(None, paths))
 
     def links_of(self, shape: Shape) -> list[Link]:
         return [self.snapshot.links.by_index[path.link] for path in self.paths_of(shape)]
@@ -60,9 +62,11 @@ class Tables:
     @cached_property
     def _by_preference(self) -> Indices:
         """Return the routes' rows, with those that a lookup prefers among equal prefixes first."""
-        own = self.routes
-        ranks = np.array([shape.metric - (shape.source[1] << 32) for shape in own.shapes], np.int64)
-        return np.argsort(ranks[own.shape_numbers], kind="stable")
+        routes = self.routes
+        ranks = np.array(
+            [shape.metric - (shape.source[1] << 32) for shape in routes.shapes], np.int64
+        )
+        return np.argsort(ranks[routes.shape_numbers], kind="stable")
 
     def find(self, packet: Packet, destinations: Bytes, lost: Link | None = None) -> Indices:
         """Return the row of the route that forwards each destination, or MISS."""
@@ -75,12 +79,16 @@ class Tables:
         order = self._by_preference[usable[self._by_preference]]
         rows: dict[int, Indices] = {}
         for number in {rule.table for rule in rules}:
-            own = order[numbers[order] == number]
-            rows[number] = own[np.unique(routes.prefixes[own].keys(), return_index=True)[1]]
-        tables = {n: Table(routes.prefixes[own], kinds[own]) for n, own in rows.items()}
-        made = rule_lookup.decide(rules, tables, destinations, lambda: None)
+            of_table = order[numbers[order] == number]
+            rows[number] = of_table[
+                np.unique(routes.prefixes[of_table].keys(), return_index=True)[1]
+            ]
+        tables = {
+            n: Table(routes.prefixes[of_table], kinds[of_table]) for n, of_table in rows.items()
+        }
+        decisions = rule_lookup.decide(rules, tables, destinations, lambda: None)
         found = np.full(len(destinations), lpm.MISS, np.intp)
-        for number, own in rows.items():
-            answered = (made.tables == number) & (made.kinds == Kind.FORWARDS)
-            found[answered] = own[made.rows[answered]]
+        for number, of_table in rows.items():
+            answered = (decisions.tables == number) & (decisions.kinds == Kind.FORWARDS)
+            found[answered] = of_table[decisions.rows[answered]]
         return found

@@ -152,12 +152,14 @@ class _Sides:
                 paths = self._tables.paths_of(shape)
                 users.update({path.link: count for path in paths if path.gateway})
         with_subnet = {
-            own.link for own in saved.addresses if not own.scope and own.length < 8 * len(own.local)
+            address.link
+            for address in saved.addresses
+            if not address.scope and address.length < 8 * len(address.local)
         }
         behind_nat = {
-            own.link
-            for own in saved.addresses
-            if len(own.local) == self._family.width and self._is_behind_nat(own.local)
+            address.link
+            for address in saved.addresses
+            if len(address.local) == self._family.width and self._is_behind_nat(address.local)
         }
 
         def rank(link: Link) -> tuple[int, ...]:

@@ -78,7 +78,12 @@ class Snapshot:
 
     def all_paths(self) -> Iterator[paths.Path]:
         yield from filter(None, (hop.path for hop in self.next_hops.values()))
-        yield from (p for own in self.routes.values() for shape in own.shapes for p in shape.paths)
+        yield from (
+            p
+            for of_family in self.routes.values()
+            for shape in of_family.shapes
+            for p in shape.paths
+        )
 
 
 def _count(about: dict[str, str], word: str) -> int:

@@ -25,8 +25,8 @@ def refused(firewall: Firewall, out: Path) -> Refused:
     found: Refused = []
     for part in firewall.parts:
         spans = set(map(tuple, json.loads((out / f"{part.tool.file}.refused").read_text())))
-        own = [statement for statement, span in part.listing.spans.items() if span in spans]
-        found += [(part, statement) for statement in sorted(own, key=lambda each: each.line)]
+        matching = [statement for statement, span in part.listing.spans.items() if span in spans]
+        found += [(part, statement) for statement in sorted(matching, key=lambda each: each.line)]
     return found
 
 

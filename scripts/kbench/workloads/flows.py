@@ -88,12 +88,12 @@ class Flows(Lookups):
         return self._flows
 
     def refusal(self, routes: Callable[[], RouteSet], seed: int) -> InputError | None:
-        own, title = self._router, self.point.family.title
-        if self._direction == IN and not own.inside.is_routed_back:
-            cause = f"no {title} route leads back to {own.entrance.name}, so no reply comes in"
+        router, title = self._router, self.point.family.title
+        if self._direction == IN and not router.inside.is_routed_back:
+            cause = f"no {title} route leads back to {router.entrance.name}, so no reply comes in"
             return InputError(cause, "Name a link with hosts behind it as iif.")
         wanted = self.point.number("flows", 1)
-        if (found := len(own.traffic.destinations(wanted, seed))) < wanted:
+        if (found := len(router.traffic.destinations(wanted, seed))) < wanted:
             cause = f"each flow needs a destination, and the {title} routes lead to {found:,}"
             return InputError(cause, "Ask for fewer flows, or for a larger size.")
         return None
@@ -154,7 +154,7 @@ class Flows(Lookups):
         pattern = replace(patterns.pattern("random"), name=NEW_FLOWS)
         found = self._under(inputs, len(self.point.patterns), pattern)
         packets = [lookup for lookup in found if lookup.function.level == PACKET]
-        return [replace(own, settings=own.settings | {"flows": "new"}) for own in packets[-1:]]
+        return [replace(timed, settings=timed.settings | {"flows": "new"}) for timed in packets[-1:]]
 
     def _plan(self, inputs: Inputs) -> None:
         self._most_packets = self.point.most_destinations if inputs.timed else _COUNTED_PACKETS
@@ -183,19 +183,19 @@ class Flows(Lookups):
         return f"only {timed:,} of the {sent:,} destinations of {lookup.pattern} can be timed"
 
     def _failure(self, cause: str, out: Path, readings: Readings) -> LabError:
-        own, is_in = self._router, self._direction == IN
-        cause = f"for {'replies to ' if is_in else ''}packets from {own.entrance.name}, {cause}"
-        if refused := firewall.refused(own.firewall, out):
+        router, is_in = self._router, self._direction == IN
+        cause = f"for {'replies to ' if is_in else ''}packets from {router.entrance.name}, {cause}"
+        if refused := firewall.refused(router.firewall, out):
             cause += f". The lab could not load {firewall.named(refused)}"
         remedy = _NO_WAY_BACK if is_in else OTHER_WAY_IN
         return LabError(cause + answers.drop_counters(readings), remedy)
 
     def _exits(self, file: Path) -> dict[str, int]:
         """Count the packets by the link that they were routed to, which may lie over others."""
-        own, links = self._router, self._router.snapshot.links
+        router, links = self._router, self._router.snapshot.links
         routed_to = {
-            (links.stack(links.by_index[each.link], own.lost)[-1].index, each.mac): each.link
-            for each in own.neighbours
+            (links.stack(links.by_index[each.link], router.lost)[-1].index, each.mac): each.link
+            for each in router.neighbours
         }
         found = np.fromfile(file, answers.ANSWER)
         ways, counts = np.unique(found["gateway"][found["hit"] == 1], return_counts=True, axis=0)
@@ -209,8 +209,8 @@ class Flows(Lookups):
     def check(self, inputs: Inputs, out: Path, readings: Readings) -> Outcome:
         """Only the router itself knows the right answers, but most packets must get through."""
         found: list[Figure] = [*self._skipped]
-        made = list(zip(self.lookups, readings["lookups"], strict=True))
-        for lookup, figures in made:
+        performed = list(zip(self.lookups, readings["lookups"], strict=True))
+        for lookup, figures in performed:
             if lookup.pattern == NEW_FLOWS and DROPPED in figures:
                 figures["unavailable"] = (
                     f"no figure for {NEW_FLOWS}, since conntrack does not track them, or the "
@@ -221,7 +221,7 @@ class Flows(Lookups):
             ):
                 raise self._failure(cause, out, readings)
         of_flows = (
-            n for n, (it, read) in enumerate(made) if "flows" in it.settings and "hits" in read
+            n for n, (planned, read) in enumerate(performed) if "flows" in planned.settings and "hits" in read
         )
         if (first := next(of_flows, None)) is not None:
             exits = self._exits(out / f"{first}.answers")

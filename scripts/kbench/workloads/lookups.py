@@ -213,8 +213,8 @@ class Lookups(Workload):
             Checker(inputs.routes, self.point.setup, self._churned),
             Outcome(0, [*self._skipped]),
         )
-        made = zip(self.lookups, readings["lookups"], strict=True)
-        for number, (lookup, figures) in enumerate(made):
+        performed = zip(self.lookups, readings["lookups"], strict=True)
+        for number, (lookup, figures) in enumerate(performed):
             if not lookup.destinations or "unavailable" in figures:
                 continue
             function = lookup.function

@@ -55,8 +55,8 @@ class NextHops(Workload):
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         count = self.point.size
-        made, deleted = next_hops.many(self.point.family, _FIRST_ID + np.arange(count), _LINK)
-        create = steps.send(inputs.file("next-hops", made))
+        creations, deleted = next_hops.many(self.point.family, _FIRST_ID + np.arange(count), _LINK)
+        create = steps.send(inputs.file("next-hops", creations))
         link = steps.request(topology.spare_link_messages(_LINK, inputs.link_kind), "a link")
         # What the next operation must do first, if it needs the next hops.
         before = [steps.keep(_NOUN, _ALL), link, create]

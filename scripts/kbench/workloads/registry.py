@@ -23,7 +23,9 @@ _LISTED = [
     "next_hops:NextHops",
     "failover:Failover",
 ]
-WORKLOADS: list[type[Workload]] = [pkgutil.resolve_name(f"{__package__}.{it}") for it in _LISTED]
+WORKLOADS: list[type[Workload]] = [
+    pkgutil.resolve_name(f"{__package__}.{name}") for name in _LISTED
+]
 KEYS = {name: check for workload in WORKLOADS for name, check in workload.keys.items()}
 OPERATIONS = {op.name: op for workload in WORKLOADS for op in workload.operations}
 USUAL = [name for name, operation in OPERATIONS.items() if operation.usual]

@@ -71,37 +71,43 @@ class Rebuilt(Workload):
 
     @property
     def memory_bytes(self) -> int:
-        if not (own := self._router):
+        if not (lab_router := self._router):
             return 0
-        entries = sum(n * max(len(s.paths), 1) for s, n in own.routes.counted_shapes())
-        return PROGRAMS_BYTES + entries * ROUTE_BYTES + len(own.snapshot.links) * _LINK_BYTES
+        entries = sum(n * max(len(s.paths), 1) for s, n in lab_router.routes.counted_shapes())
+        return PROGRAMS_BYTES + entries * ROUTE_BYTES + len(lab_router.snapshot.links) * _LINK_BYTES
 
-    def _surroundings(self, inputs: Inputs, own: router.Router) -> Iterator[Step]:
-        saved = own.snapshot
+    def _surroundings(self, inputs: Inputs, lab_router: router.Router) -> Iterator[Step]:
+        saved = lab_router.snapshot
         yield steps.request(link_messages.of_links(saved.links), "a link of the snapshot")
         for name, value in saved.sysctls.items():
             yield steps.write(f"/proc/sys/net/{name}", str(value))
         addresses = map(link_messages.of_address, saved.addresses)
         yield steps.request(addresses, "an address of the snapshot")
-        neighbours = link_messages.of_neighbours(saved.links, own.neighbours, own.lost)
+        neighbours = link_messages.of_neighbours(
+            saved.links, lab_router.neighbours, lab_router.lost
+        )
         yield steps.request(neighbours, "a neighbour of the snapshot")
         # An IPv4 route may have an IPv6 gateway.
-        for name, routes in (saved.routes | {own.family.name: own.routes}).items():
+        for name, routes in (saved.routes | {lab_router.family.name: lab_router.routes}).items():
             yield _sending(inputs, f"{name}-ground", routes[router.ground(saved, routes)])
 
-    def _tables(self, inputs: Inputs, own: router.Router) -> Iterator[Step]:
-        point, saved, family = self.point, own.snapshot, own.family
-        is_left = ~router.ground(saved, own.routes) & ~own.routes.having(lambda s: s.is_automatic)
-        insertion = _sending(inputs, "routes", own.routes[is_left])
-        inputs.destinations(table.COVER, own.traffic.destinations(point.size, inputs.seed))
+    def _tables(self, inputs: Inputs, lab_router: router.Router) -> Iterator[Step]:
+        point, saved, family = self.point, lab_router.snapshot, lab_router.family
+        is_left = ~router.ground(saved, lab_router.routes) & ~lab_router.routes.having(
+            lambda s: s.is_automatic
+        )
+        insertion = _sending(inputs, "routes", lab_router.routes[is_left])
+        inputs.destinations(table.COVER, lab_router.traffic.destinations(point.size, inputs.seed))
         yield steps.step("read_empty_memory", files=["routes", table.COVER])
-        used = {shape.next_hop for shape, _ in own.routes.counted_shapes()} - {0}
-        yield steps.request(next_hops.messages(used, own.next_hops, family.af), "a next hop")
+        used = {shape.next_hop for shape, _ in lab_router.routes.counted_shapes()} - {0}
+        yield steps.request(next_hops.messages(used, lab_router.next_hops, family.af), "a next hop")
         yield table.INSERT.step(insertion, essential=True)
         if wanted := saved.rules[family.name]:
             yield steps.request(rules.messages(wanted, saved.default_rules(family)), "a rule")
         yield steps.request(link_messages.of_carriers(saved.links), "a link of the snapshot")
-        yield steps.step("read_shape", table=saved.links.table_of(own.entrance) or MAIN_TABLE)
+        yield steps.step(
+            "read_shape", table=saved.links.table_of(lab_router.entrance) or MAIN_TABLE
+        )
         yield steps.step("read_memory", moment="inserted", after_frees=True)
         (lookup,) = functions.chosen(functions.LOOKUPS, [functions.INPUT], family)
         settings = table.flow(point, lookup) | {"count": 1, "warmup": 0}
@@ -109,25 +115,27 @@ class Rebuilt(Workload):
         yield steps.step("read_memory", moment="looked_up", after_frees=False)
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
-        own = self._router
-        assert own
-        yield from self._surroundings(inputs, own)
-        yield from self._tables(inputs, own)
-        version = f"-{own.family.name[-1]}"
+        lab_router = self._router
+        assert lab_router
+        yield from self._surroundings(inputs, lab_router)
+        yield from self._tables(inputs, lab_router)
+        version = f"-{lab_router.family.name[-1]}"
         yield steps.program("routes", [*_LIST, version, "route", "show", "table", "all"])
         yield steps.program("rules", [*_LIST, version, "rule"])
-        self._asked = rebuilt.questions(own)
+        self._asked = rebuilt.questions(lab_router)
         asked = inputs.file("questions", rebuilt.batch(self._asked).encode())
         yield steps.program("replies", [*_LIST, "-force", "-batch", "-"], asked, may_fail=True)
-        if own.lost:
-            down = steps.send(inputs.file("repair", topology.link_down(own.lost.index)))
+        if lab_router.lost:
+            down = steps.send(inputs.file("repair", topology.link_down(lab_router.lost.index)))
             yield FAILOVER.step(down, essential=True, watch_rtnl=True)
 
     def check(self, inputs: Inputs, out: Path, readings: Readings) -> Outcome:
-        own = self._router
-        assert own
-        rebuilt.require_routes(own, out / "routes.out")
-        rebuilt.require_rules(own, out / "rules.out")
-        others = rebuilt.other_answers(own, self._asked, out / "replies.out", out / "replies.err")
+        lab_router = self._router
+        assert lab_router
+        rebuilt.require_routes(lab_router, out / "routes.out")
+        rebuilt.require_rules(lab_router, out / "rules.out")
+        others = rebuilt.other_answers(
+            lab_router, self._asked, out / "replies.out", out / "replies.err"
+        )
         figures: list[Figure] = [("other_answers", others, {})] if others else []
         return Outcome(len(self._asked) - others, figures)

@@ -34,15 +34,15 @@ def _command(script: Script) -> list[str]:
 
 
 def _environment(point: Parameters) -> dict[str, str]:
-    own: dict[str, object] = {"KBENCH_SIZE": point.size, "KBENCH_FAMILY": point.family.name}
+    environment: dict[str, object] = {"KBENCH_SIZE": point.size, "KBENCH_FAMILY": point.family.name}
     if point.loads_routes:
-        own |= {
+        environment |= {
             "KBENCH_IN": topology.entrance(point.setup.table),
             "KBENCH_OUT": topology.LINK,
             "KBENCH_TABLE": point.setup.table,
         }
     variables = {key: value for key, value in point.case.items() if keys.is_variable(key)}
-    return {name: str(value) for name, value in (variables | own).items()}
+    return {name: str(value) for name, value in (variables | environment).items()}
 
 
 def _running(point: Parameters, key: str) -> Step:

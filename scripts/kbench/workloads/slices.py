@@ -33,5 +33,5 @@ def cut(
     affordable = min(_ALL_REWARMING // rewarm, samples // _SLICE_SAMPLES)
     wanted = min(max(affordable, _LEAST_SLICES), _MOST_SLICES)
     count = max(min(wanted, samples // least_samples), 1)
-    own = {"count": -(-samples // count), "warmup": 0, "rewarm": min(rewarm, most)}
-    return settings | own, count
+    of_slice = {"count": -(-samples // count), "warmup": 0, "rewarm": min(rewarm, most)}
+    return settings | of_slice, count

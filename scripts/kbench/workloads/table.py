@@ -45,12 +45,12 @@ def answerable(point: Parameters, destinations: Bytes) -> Bytes:
 
 def flow(point: Parameters, function: Function) -> Settings:
     """Return the module's settings that lead `function` to the route set."""
-    if own := point.router:
+    if router := point.router:
         settings: Settings = {"function": function.name}
         if function.level != functions.OUTPUT:
-            settings |= {"iif": own.entrance.name, "src": own.source}
-        if own.inside.mark and function.level in functions.LEVELS:  # which meet no firewall
-            settings["mark"] = own.inside.mark
+            settings |= {"iif": router.entrance.name, "src": router.source}
+        if router.inside.mark and function.level in functions.LEVELS:  # which meet no firewall
+            settings["mark"] = router.inside.mark
         return settings
     return {
         "function": function.name,
@@ -89,14 +89,14 @@ def in_order(point: Parameters, inputs: Inputs, messages: Bytes) -> Bytes:
     return messages[generator(inputs.seed, "order").permutation(point.size)]
 
 
-def _own_entries(point: Parameters) -> int:
+def _table_entries(point: Parameters) -> int:
     setup = point.setup
     return point.sent * setup.entries_per_message(point.family.name)
 
 
 def _in_tenths(point: Parameters) -> bool:
     """Return whether to send in tenths. In a small table, their system calls would be the cost."""
-    return _own_entries(point) >= 10 * MESSAGES_PER_SEND
+    return _table_entries(point) >= 10 * MESSAGES_PER_SEND
 
 
 def takes_turns(point: Parameters) -> bool:
@@ -107,7 +107,7 @@ def takes_turns(point: Parameters) -> bool:
 def counted(point: Parameters, sign: int) -> tuple[Step, Step]:
     """Return the steps that check that the table gains, keeps or loses the route set."""
     count, what = steps.count_routes(point.setup.table), f"{point.family.title} routes"
-    wanted = sign * _own_entries(point)
+    wanted = sign * _table_entries(point)
     return steps.keep(_ROUTES_BEFORE, count), steps.expect(count, wanted, what, _ROUTES_BEFORE)
 
 

@@ -39,8 +39,8 @@ def _main_points(rows: list[Row]) -> list[list[Row]]:
         return forwards, row.scenario.endswith("-full"), plain, row.routes
 
     points = by(rows, *POINT)
-    own = by(largest([row for row in rows if row.is_users]), *POINT)
-    return [points[point] for point in own] or [max(points.values(), key=rank)]
+    users_points = by(largest([row for row in rows if row.is_users]), *POINT)
+    return [points[point] for point in users_points] or [max(points.values(), key=rank)]
 
 
 def _spread(row: Row) -> str:

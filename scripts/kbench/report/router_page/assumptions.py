@@ -87,7 +87,7 @@ def _contents(base: Case) -> str:
 
 def _machine(dataset: Dataset, base: Case) -> Iterator[str]:
     manifest, first = dataset.manifest, base.first
-    (kernel,) = (own for own in dataset.kernels if own.label == first.kernel)
+    (kernel,) = (built for built in dataset.kernels if built.label == first.kernel)
     facts, here = manifest.routers.get(first.scenario), captions.cpu(manifest)
     where = f"{here}, in a virtual machine" if manifest.machine.virtual else here
     start = f"It was measured on {manifest.day} with Linux {kernel.release}"
@@ -112,8 +112,8 @@ def of(dataset: Dataset, cases: list[Case]) -> Iterator[str]:
     base, costs = cases[0], cases[0].all_costs
     yield _contents(base)
     yield from _machine(dataset, base)
-    own = list(captions.routers(dataset.manifest))
-    yield from own or _invented(base) if base.first.scenario != LIVE else own
+    contents = list(captions.routers(dataset.manifest))
+    yield from contents or _invented(base) if base.first.scenario != LIVE else contents
     yield from _directions(base)
     traffic = [_TRAFFIC.get(row.pattern, f"the destinations of {row.pattern}") for row in costs]
     spread = f", and over the 95% interval of {costs[0].boots} boots" if costs[0].interval else ""

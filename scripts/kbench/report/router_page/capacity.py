@@ -86,12 +86,14 @@ def _rates(name: str, rows: list[Row | None]) -> Line:
 def _of_packets(cases: list[Case], router: Router) -> Iterator[Line]:
     for way in sorted({way for case in cases for way in case.ways}, key=lambda way: way.order):
         costs = [case.costs(way) for case in cases]
-        patterns = {row.pattern: row.metric for own in costs for row in own}
+        patterns = {row.pattern: row.metric for of_case in costs for row in of_case}
         for pattern, metric in patterns.items():
             name = f"Million {way.words} {metric}s a second, for each core"
-            rows = [next((row for row in own if row.pattern == pattern), None) for own in costs]
+            rows = [
+                next((row for row in of_case if row.pattern == pattern), None) for of_case in costs
+            ]
             yield _rates(f"{name} ({pattern})" if len(patterns) > 1 else name, rows)
-        cells = [_span(*_cores(own, router)) if own else _ABSENT for own in costs]
+        cells = [_span(*_cores(of_case, router)) if of_case else _ABSENT for of_case in costs]
         yield Line(f"Cores needed if all traffic is {way.words}", [1] * len(cases), cells)
     for family in sorted({family for case in cases for family in case.families}):
         name = f"Million new {captions.family(family)} flows a second, for each core"
@@ -104,7 +106,7 @@ def _summed(
     """Return a line of sums over the families. A case that lacks a family gets no figure."""
     families = {family for case in cases for family in case.families}
     parts = [[of(case.families.get(family, [])) for family in families] for case in cases]
-    values = [None if None in own else sum(filter(None, own)) for own in parts]
+    values = [None if None in of_case else sum(filter(None, of_case)) for of_case in parts]
     write = captions.mib if unit == "bytes" else lambda value: figures.amount(value, unit)
     return Line(name, values, [_ABSENT if v is None else write(v) for v in values])
 
@@ -134,7 +136,7 @@ def _recovery(cases: list[Case]) -> Line:
 
 def _verdict(base: Case, words: str, router: Router) -> str:
     needs = {way: _cores(base.costs(way), router) for way in base.ways if base.costs(way)}
-    counts = listed([f"{_span(*own)} for {way.words}" for way, own in needs.items()])
+    counts = listed([f"{_span(*cores)} for {way.words}" for way, cores in needs.items()])
     low, high = (max(ends) for ends in zip(*needs.values(), strict=True))
     start = f"{router.cores:,} cores are" if router.cores > 1 else "One core is"
     work = "Route lookups alone need" if base.first.scenario == LIVE else "Forwarding needs"
@@ -158,17 +160,17 @@ def _packet_clause(base: Case, case: Case) -> str:
     changes = [Change(a[-1], b[-1], a[-1].figure, b[-1].figure) for a, b in both if a and b]
     noise.judge(changes, 0, separate_runs=False)
     ends = [(change.low, change.high, change) for change in changes]
-    tested = [(low, high, own) for low, high, own in ends if low is not None and high is not None]
+    tested = [(low, high, compared) for low, high, compared in ends if low is not None and high is not None]
     if not tested:
         return "it takes more boots to tell whether forwarding changes"
-    if not (sure := [own for low, high, own in tested if low * high > 0]):
+    if not (sure := [compared for low, high, compared in tested if low * high > 0]):
         most = max(max(-low, high) for low, high, _ in tested)
         return f"the time of a packet changes by less than {math.ceil(100 * most)}%"
     return listed(
         [
-            f"an {Way.of(own.row).words} packet takes {abs(own.change):.0%} "
-            f"{'more' if own.change > 0 else 'less'} time"
-            for own in sure
+            f"an {Way.of(compared.row).words} packet takes {abs(compared.change):.0%} "
+            f"{'more' if compared.change > 0 else 'less'} time"
+            for compared in sure
         ]
     )
 

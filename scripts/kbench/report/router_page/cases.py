@@ -64,8 +64,8 @@ class Case:
 
     @property
     def sizes(self) -> str:
-        own = self.families.items()
-        return listed([f"{rows[0].routes:,} {captions.family(name)}" for name, rows in own])
+        families = self.families.items()
+        return listed([f"{rows[0].routes:,} {captions.family(name)}" for name, rows in families])
 
     @cached_property
     def facts(self) -> dict[str, object]:
@@ -77,7 +77,11 @@ class Case:
         """Return the times of a packet, or in a live run of a lookup. The harshest is last."""
         metric = metrics.LOOKUP if self.first.scenario == LIVE else metrics.PACKET
         patterns = by(pick(self.ways.get(way, []), metric=metric, unit=NS), "pattern")
-        best = {p: _in_lists_if_possible(own) for p, own in patterns.items() if p != NEW_FLOWS}
+        best = {
+            p: _in_lists_if_possible(of_pattern)
+            for p, of_pattern in patterns.items()
+            if p != NEW_FLOWS
+        }
         kind = [p for p in best if p.startswith("trace:")] or [p for p in best if p == "zipf"]
         chosen = [*kind[:1], "random"] if "random" in best else kind[:1]
         return [best[p] for p in chosen or list(best)[:1]]
@@ -105,8 +109,8 @@ class Case:
             return f"{self.sizes} routes" if value.endswith("+grown") else f"the table {value}"
         if key == "what_if":
             return _WHAT_IFS.get(value) or f"the loss of {value.partition(':')[2]}"
-        own = captions.settings(row, *set(row.params) - {key})
-        return value if key == "scenario" else "".join(own) or f"no {key}"
+        settings = captions.settings(row, *set(row.params) - {key})
+        return value if key == "scenario" else "".join(settings) or f"no {key}"
 
 
 def cases_of(dataset: Dataset) -> list[Case]:
@@ -119,5 +123,5 @@ def cases_of(dataset: Dataset) -> list[Case]:
         return row.kernel, row.scenario, row.table, params
 
     found = grouped((row for row in rows if row.point_key in biggest), case).values()
-    cases = [own for each in found if (own := Case(each)).all_costs]
-    return sorted(cases, key=lambda own: "what_if" in own.facts)
+    cases = [candidate for each in found if (candidate := Case(each)).all_costs]
+    return sorted(cases, key=lambda candidate: "what_if" in candidate.facts)

@@ -46,8 +46,8 @@ class _Profile:
 
 def _profiles(rows: list[Row], operation: str) -> Iterator[_Profile]:
     """Yield the profiles of an operation or, if none is named, of the lookups and packets."""
-    for own in grouped(rows, lambda row: (row.kernel, lookup_key(row))).values():
-        named = {metrics.of_lookup(row.metric): row for row in own if row.value is not None}
+    for of_lookup in grouped(rows, lambda row: (row.kernel, lookup_key(row))).values():
+        named = {metrics.of_lookup(row.metric): row for row in of_lookup if row.value is not None}
         prefix = operation or metrics.LOOKUP
         if instructions := named.get(f"{prefix}_instructions"):
             further = {
@@ -76,7 +76,7 @@ def function_tables(rows: list[Row], operation: str = "") -> Iterator[str]:
                 ]
             )
         lines = aligned(table, "<".ljust(len(table[0]), ">"), width=80)
-        yield "\n".join([profile.title, *(line for own in lines for line in own)])
+        yield "\n".join([profile.title, *(line for of_row in lines for line in of_row)])
 
 
 def annotations(
@@ -85,8 +85,8 @@ def annotations(
     """Yield the traced function's source for each profile. `source` takes a kernel and a file."""
     for profile in _profiles(rows, operation):
         files: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-        for own in (profile.value.lines or {}).values():
-            for line, amount in own.items():
+        for of_function in (profile.value.lines or {}).values():
+            for line, amount in of_function.items():
                 file, number = line.rpartition(" ")[0].rsplit(":", 1)
                 files[file][int(number)] += amount / profile.items
         for file, amounts in files.items():

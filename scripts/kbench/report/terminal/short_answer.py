@@ -46,7 +46,7 @@ def text(run: Run) -> str:
     """Return the answer, or "" if the run has no full view."""
     rows = [row for row in summary.rows(run) if row.scenario == f"{row.family}-full"]
     views = by(largest(rows), "family", "table").items()
-    if not (lines := [line for (family, _), own in views for line in _of_family(family, own)]):
+    if not (lines := [line for (family, _), view in views for line in _of_family(family, view)]):
         return ""
     table = aligned([["A full view", "now", "in 2017"], *lines], "<>>")
     where = captions.caption(run.kernels, [run.manifest])

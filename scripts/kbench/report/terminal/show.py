@@ -118,7 +118,10 @@ def footnotes(run: Run, cpus: int) -> list[str]:
         note.format(cpus=cpus) for name, note in _NOTES.items() if any(checks.values_of(run, name))
     ]
     if controls := by(checks.controls(*run.points), "length"):
-        medians = (statistics.median(control.read for control in own) for own in controls.values())
+        medians = (
+            statistics.median(control.read for control in same_length)
+            for same_length in controls.values()
+        )
         notes.append(
             f"As a check of the measurement, loops of {' and '.join(map(str, controls))} "
             f"instructions read {' and '.join(f'{read:.1f}' for read in medians)} {engine.unit}."
@@ -156,8 +159,11 @@ def as_table(run: Run, cpus: int) -> None:
     blocks = list(map(_wrapped, [*checks.wrong_answers(run), *captions.routers(run.manifest)]))
     of_kernels = by(rows, "kernel")
     for kernel in run.kernels:
-        own = of_kernels.get(kernel.label, [])
-        blocks += [_wrapped(captions.kernel(kernel)), *map(_text, tables.tables(own, cpus, WIDTH))]
+        of_kernel = of_kernels.get(kernel.label, [])
+        blocks += [
+            _wrapped(captions.kernel(kernel)),
+            *map(_text, tables.tables(of_kernel, cpus, WIDTH)),
+        ]
     blocks.append(_wrapped(" ".join([captions.engine(run.manifest), *footnotes(run, cpus)])))
     sentences = [*findings.sentences(rows), *totals.sentences(rows, cpus)]
     print(*blocks, *map(_wrapped, sentences), sep="\n\n")

@@ -101,9 +101,11 @@ def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
     # A scenario's keys, such as `rules`, take the place of "" in that order.
     names = sorted(present, key=lambda name: order.index(name if name in order else ""))
     cells = {name: [keys.get(name, "") for keys, _ in lines] for name in names}
-    fixed = {n: own[0] for n, own in cells.items() if len(set(own)) == 1 and n not in _SIZES}
+    fixed = {n: texts[0] for n, texts in cells.items() if len(set(texts)) == 1 and n not in _SIZES}
     keys = [
-        Column(n, own, n in order and n not in _SIZES) for n, own in cells.items() if n not in fixed
+        Column(n, texts, n in order and n not in _SIZES)
+        for n, texts in cells.items()
+        if n not in fixed
     ]
     if keys[1:] and _width(keys) > _KEYS_SHARE * width:
         widest = max((k for k in keys if k.heading not in _SIZES), key=lambda k: k.width).heading
@@ -122,11 +124,11 @@ def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
 def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
     """Yield the tables of one kernel. Plain route sets share theirs, and other scenarios do not."""
     keyed = {row.scenario for row in rows if row.params.without("density") or row.is_users}
-    for own in grouped(rows, lambda row: row.scenario if row.scenario in keyed else "").values():
-        calls = [row for row in own if row.function and row.metric != "control"]
+    for group in grouped(rows, lambda row: row.scenario if row.scenario in keyed else "").values():
+        calls = [row for row in group if row.function and row.metric != "control"]
         lookups = by([row for row in calls if row.level != metrics.PACKET], *LOOKUP)
         packets = by([row for row in calls if row.level == metrics.PACKET], *LOOKUP)
-        points = by([row for row in own if not row.function], *POINT)
+        points = by([row for row in group if not row.function], *POINT)
         for found in filter(None, (lookups, packets, points)):
             yield from _laid_out([(_keys(line[0]), line) for line in found.values()], cpus, width)
 

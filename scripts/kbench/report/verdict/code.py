@@ -21,11 +21,11 @@ def gaps(coverage: Coverage) -> Iterator[tuple[str, list[str]]]:
     whole = coverage.never_ran
     missed = [f"{function}()" for function in whole]
     missed += [f"code that uses {name}" for name in coverage.unused]
-    missed += [_lines(name, own) for name, own in coverage.missed.items() if name not in whole]
+    missed += [_lines(name, lines) for name, lines in coverage.missed.items() if name not in whole]
     if missed:
         yield "Never ran", missed
     if coverage.hardly_ran:
-        yield "Hardly ran", [_lines(name, own) for name, own in coverage.hardly_ran.items()]
+        yield "Hardly ran", [_lines(name, lines) for name, lines in coverage.hardly_ran.items()]
     if unbuilt := coverage.code.unbuilt.items():
         places = [f"{at} (needs {listed(options)})" if options else at for at, options in unbuilt]
         yield "Not built in this config", places

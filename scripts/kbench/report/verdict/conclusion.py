@@ -81,8 +81,10 @@ def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
     if not all(run.complete for run in comparison.runs):
         yield "what is missing from the run could hide a regression"
     if unjudged := ruling.unjudged:
-        own = [change.row.metric for change in unjudged if change.obstacle == unjudged[0].obstacle]
-        yield f"there is no verdict on {some(own)}, since {unjudged[0].obstacle}"
+        metric_names = [
+            change.row.metric for change in unjudged if change.obstacle == unjudged[0].obstacle
+        ]
+        yield f"there is no verdict on {some(metric_names)}, since {unjudged[0].obstacle}"
     if alone := ruling.one_sided:
         where = some([row.scenario for row in alone])
         yield f"a side has no figure for {some([row.metric for row in alone])} in {where}"
@@ -130,8 +132,8 @@ def _of_figures(
 ) -> str:
     """Return the conclusion of a run in which all was judged. `subjects` has those of each pair."""
     outcome = ruling.outcome
-    for pair, own in zip(comparison.pairs, subjects, strict=True):
-        for subject in own:
+    for pair, of_pair in zip(comparison.pairs, subjects, strict=True):
+        for subject in of_pair:
             changes = [change for change in subject.changes if change.differs]
             if outcome is Outcome.WORSE and subject.is_worse:
                 changes.sort(key=lambda change: (not change.is_dearer, not ruling.is_worse(change)))

@@ -35,8 +35,8 @@ def _table(rows: list[Row]) -> list[str]:
         return []
     cells = [_cells(row, above) for row, above in zip(rows, [None, *rows], strict=False)]
     lines, *of_rows = aligned([_HEADINGS, *cells], _SIDES)
-    for row, own in zip(rows, of_rows, strict=True):
-        lines += [*own, *_causes(row)]
+    for row, row_lines in zip(rows, of_rows, strict=True):
+        lines += [*row_lines, *_causes(row)]
     return lines
 
 

@@ -100,7 +100,7 @@ def _varying(rows: list[Row]) -> set[str]:
     return {
         key
         for key in set().union(*details)
-        if len({own.get(key, "default") for own in details} - {""}) > 1
+        if len({of_row.get(key, "default") for of_row in details} - {""}) > 1
     }
 
 
@@ -109,9 +109,9 @@ class Names:
 
     def __init__(self, rows: Sequence[Row], hidden: Sequence[str] = ()) -> None:
         halves = by(rows, "scenario", "family")
-        self._shown = {half: _varying(own) - set(hidden) for half, own in halves.items()}
+        self._shown = {half: _varying(group) - set(hidden) for half, group in halves.items()}
         self._families = {
-            name: len(by(own, "family")) for name, own in by(rows, "scenario").items()
+            name: len(by(group, "family")) for name, group in by(rows, "scenario").items()
         }
 
     def has_family(self, row: Row) -> bool:

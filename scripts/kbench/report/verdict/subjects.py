@@ -74,10 +74,10 @@ def _gravity(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, float]:
 def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
     groups = grouped(pair.changes, lambda c: (lookup_key(c.row), named.subject(c.row)))
     found = []
-    for (_, name), own in sorted(
+    for (_, name), changes in sorted(
         groups.items(), key=lambda g: _gravity(g[1], ruling), reverse=True
     ):
-        if kept := _worth_showing(pair, own, ruling):
-            is_better = any(change in ruling.better for change in own)
-            found.append(Subject(name, kept, any(map(ruling.is_worse, own)), is_better))
+        if kept := _worth_showing(pair, changes, ruling):
+            is_better = any(change in ruling.better for change in changes)
+            found.append(Subject(name, kept, any(map(ruling.is_worse, changes)), is_better))
     return found

@@ -56,12 +56,12 @@ def _remarks(pair: Pair) -> Iterator[str]:
         yield f"The script's count leaves out {most}, which start programs and read files."
 
 
-def _of_pair(pair: Pair, title: str, own: list[Subject], ruling: Ruling) -> Step:
+def _of_pair(pair: Pair, title: str, shown: list[Subject], ruling: Ruling) -> Step:
     # The figures say nothing of a patch whose code did not run.
     is_telling = not (pair.coverage and pair.coverage.nothing_changed_ran)
     return Step(
         title=title,
-        rows=list(rows.of(pair, own, ruling)),
+        rows=list(rows.of(pair, shown, ruling)),
         unchanged_figures=sum(change.verdict == SAME for change in pair.changes if is_telling),
         remarks=list(_remarks(pair)),
         lists=list(code.gaps(pair.coverage)) if pair.coverage else [],
@@ -81,11 +81,11 @@ def _steps(comparison: Comparison, ruling: Ruling, found: list[list[Subject]]) -
     if wrong := [text for run in comparison.runs for text in checks.wrong_answers(run)]:
         yield Step("", remarks=wrong)
     first_faults = {fault.kernel: fault for fault in reversed(ruling.faults)}
-    for pair, own in zip(comparison.pairs, found, strict=True):
+    for pair, shown in zip(comparison.pairs, found, strict=True):
         if fault := first_faults.get(pair.new.label):
             yield _of_fault(fault, _title(pair, comparison, ruling))
         elif ruling.outcome is not Outcome.NO_CHANGE:
-            yield _of_pair(pair, _title(pair, comparison, ruling), own, ruling)
+            yield _of_pair(pair, _title(pair, comparison, ruling), shown, ruling)
     for label, cause in comparison.manifest.left_out.items():
         if label in first_faults:
             is_one_patch = len(comparison.manifest.labels) == 2

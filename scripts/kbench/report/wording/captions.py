@@ -55,11 +55,11 @@ def family(name: str) -> str:
 
 def settings(row: PointKey, *but: str) -> list[str]:
     """Return a point's params in words, except the keys in `but`."""
-    own = ((key, word(value)) for key, value in row.params.without(*but).items())
+    pairs = ((key, word(value)) for key, value in row.params.without(*but).items())
     return [
         _SETTINGS.get(f"{key} {text}")
         or f"{key.replace('_', ' ') if key.islower() and '.' not in key else key} {text}"
-        for key, text in own
+        for key, text in pairs
     ]
 
 
@@ -89,12 +89,14 @@ def lookup(row: Row) -> str:
 
 def timed_shares(rows: Iterable[Row]) -> Iterator[str]:
     """Yield a sentence for each pattern of which only some destinations were timed."""
-    for pattern, own in by((row for row in rows if row.timed_part), "pattern").items():
-        least = min(own, key=lambda row: row.timed_share)
+    for pattern, of_pattern in by((row for row in rows if row.timed_part), "pattern").items():
+        least = min(of_pattern, key=lambda row: row.timed_share)
         timed, drawn = least.timed_part or (1, 1)
         # Rounded down, so that nearly all never reads as all.
         percent = math.floor(1000 * timed / drawn) / 10 or float(f"{100 * timed / drawn:.1g}")
-        where = f" at the least, in {route_set(least)}" if len(by(own, "timed_part")) > 1 else ""
+        where = (
+            f" at the least, in {route_set(least)}" if len(by(of_pattern, "timed_part")) > 1 else ""
+        )
         why = next((f" The rest {v.reason}." for _, v in least.readings if v.reason), "")
         yield printable(
             f"Only {percent:g}% of the destinations of {pattern} were timed{where}: "
@@ -165,7 +167,7 @@ def left_out(facts: RouterFacts) -> str:
 def routers(manifest: Manifest) -> Iterator[str]:
     """Yield a paragraph on what each router of a run holds."""
     for name, facts in manifest.routers.items():
-        links = " and ".join(f"{link} for {family(own)}" for own, link in facts.entrances.items())
+        links = " and ".join(f"{link} for {family(family_name)}" for family_name, link in facts.entrances.items())
         rebuilt = [f"Packets come in by {links}.", left_out(facts)] if facts.digest else []
         yield printable(
             " ".join([f"In {name if facts.digest else 'this router'},", *facts.holds, *rebuilt])

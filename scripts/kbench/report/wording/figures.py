@@ -45,17 +45,17 @@ def scale(values: Sequence[float], unit: str) -> Scale:
 
 
 def amount(value: float, unit: str) -> str:
-    own = scale([value], unit)
-    return f"{own(value)} {own.unit}".strip()
+    readable = scale([value], unit)
+    return f"{readable(value)} {readable.unit}".strip()
 
 
 def _boots_over(row: Row) -> str:
     return f" in {row.boots - len(row.values)} of {row.boots} boots" if row.values else ""
 
 
-def over(row: Row, own: Scale) -> str:
+def over(row: Row, written: Scale) -> str:
     """Write the limit that an operation passed, without its unit."""
-    return f"over {own(row.over or 0)}{_boots_over(row)}"
+    return f"over {written(row.over or 0)}{_boots_over(row)}"
 
 
 def cost(row: Row) -> str:

@@ -28,8 +28,12 @@ def steep(rows: list[Row]) -> Iterator[str]:
     kernels = len(by(rows, "kernel"))
     for curve in (curve for curve in growth.curves(rows) if curve.is_steep):
         operation, (first, *_, last) = curve.operation, curve.fitted
-        own = last.readings[0][1].functions
-        culprit = f" The dearest function is {max(own, key=own.__getitem__)}()." if own else ""
+        functions = last.readings[0][1].functions
+        culprit = (
+            f" The dearest function is {max(functions, key=functions.__getitem__)}()."
+            if functions
+            else ""
+        )
         yield (
             f"{operation.name} grows faster than linearly, with an exponent of "
             f"{'at least ' if last.over else ''}{curve.exponent:.1f}: {figures.cost(first)} for "
@@ -45,7 +49,7 @@ def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
         (row for row in costs if row.is_result),
         lambda r: (r.kernel, r.scenario, r.family, r.table, r.params.without(key)),
     )
-    return [max(by(own, "routes").items())[1] for own in sets.values()]
+    return [max(by(of_set, "routes").items())[1] for of_set in sets.values()]
 
 
 def _failovers(rows: list[Row], kernels: int) -> Iterator[str]:
@@ -60,18 +64,18 @@ def _failovers(rows: list[Row], kernels: int) -> Iterator[str]:
         aside = f" ({'; '.join(notes)})" if notes else ""
         return f"{figures.cost(row)} when {captions.REPAIRS[str(row.params['repair'])]}{aside}"
 
-    for own in _sets(rows, FAILOVER.name, "repair"):
-        first = own[0]
+    for repairs in _sets(rows, FAILOVER.name, "repair"):
+        first = repairs[0]
         verb = "takes" if first.unit == metrics.SECONDS else "costs the kernel"
         yield (
             f"With {first.routes:,} routes ({_where(first, kernels, 'repair')}), recovering from a "
-            f"lost upstream {verb} {listed([way(r) for r in sorted(own, key=lambda r: r.least)])}."
+            f"lost upstream {verb} {listed([way(r) for r in sorted(repairs, key=lambda r: r.least)])}."
         )
 
 
 def _listeners(rows: list[Row], kernels: int) -> Iterator[str]:
-    for own in _sets(rows, INSERT.name, "listeners"):
-        none, *some = sorted(own, key=lambda row: int(row.params["listeners"]))
+    for insertions in _sets(rows, INSERT.name, "listeners"):
+        none, *some = sorted(insertions, key=lambda row: int(row.params["listeners"]))
         if some and not none.params["listeners"]:
             costs = [
                 f"{figures.cost(row)} with {row.params['listeners']} "
@@ -95,8 +99,8 @@ def _scripts(rows: list[Row], kernels: int) -> Iterator[str]:
 def _holds(rows: list[Row], kernels: int) -> Iterator[str]:
     """Yield the longest hold of RTNL in each scenario that is about operations."""
     holds = [r for r in pick(rows) if r.metric.endswith(metrics.HOLD) and r.value]
-    for (scenario, _), own in by(holds, "scenario", "kernel").items():
-        longest = max(own, key=lambda row: row.figure)
+    for (scenario, _), of_scenario in by(holds, "scenario", "kernel").items():
+        longest = max(of_scenario, key=lambda row: row.figure)
         if scenario in longest.manifest.operations and (held := longest.readings[0][1].functions):
             yield (
                 f"The longest hold of the RTNL lock is {figures.cost(longest)}, by {min(held)}(), "

@@ -42,16 +42,16 @@ def _exits(rows: list[Row]) -> str:
 def directions(rows: list[Row]) -> Iterator[str]:
     """Yield a sentence for each router on the ways that its packets really took."""
     as_saved = [row for row in pick(rows, metric="exit_links") if "what_if" not in row.params]
-    for scenario, own in by(as_saved, "scenario").items():
-        entrances, clauses = own[0].manifest.routers[scenario].entrances, []
-        if outward := [row for row in own if direction(row) == OUT]:
+    for scenario, of_router in by(as_saved, "scenario").items():
+        entrances, clauses = of_router[0].manifest.routers[scenario].entrances, []
+        if outward := [row for row in of_router if direction(row) == OUT]:
             families = defaultdict(list)
             for name, of_family in by(outward, "family").items():
                 way = f"from {entrances[name]} to {_exits(of_family)}"
                 families[way].append(captions.family(name))
             ways = [f"{way} for {listed(names)}" for way, names in families.items()]
             clauses.append(f"the direction {OUT} is {', and '.join(ways)}")
-        if inward := [row for row in own if direction(row) == IN]:
+        if inward := [row for row in of_router if direction(row) == IN]:
             clauses.append(
                 f"the direction {IN} is that of the replies, which go to {_exits(inward)}"
             )

@@ -24,8 +24,10 @@ def on_cpus(point: list[Row], cpus: int) -> float | None:
 
 def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
     """Yield the total memory of both families, for each case of a user's own scenario."""
-    own = router_facts.once([row for row in rows if row.is_users])
-    routers = grouped(own, lambda r: (r.kernel, r.scenario, r.table, r.params.without(DIRECTION)))
+    users_rows = router_facts.once([row for row in rows if row.is_users])
+    routers = grouped(
+        users_rows, lambda r: (r.kernel, r.scenario, r.table, r.params.without(DIRECTION))
+    )
     for (kernel, scenario, table, params), of_router in routers.items():
         points = by(largest(of_router), "family")
         memory = {name: r.figure for name, p in points.items() for r in pick(p, metric="memory")}
