@@ -12,13 +12,9 @@ from pathlib import Path
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *(
-            "forked",
-            "kbench.cli.app",
-            "kbench.report.verdict.formats",
-            "kbench.report.terminal.show",
-        ),
-        *("kbench.run.runner", "kbench.engines.choose", "kbench_plot.page", "pyroute2"),
+        *("forked", "kbench.cli.app", "kbench.report.verdict.formats"),
+        *("kbench.report.terminal.show", "kbench.run.runner", "kbench.engines.choose"),
+        *("kbench_plot.page", "pyroute2"),
     ]
 )
 

@@ -90,7 +90,7 @@ def least_distance(colours, vision):
 
 
 @pytest.mark.parametrize("vision", VISIONS)
-@pytest.mark.parametrize("style", theme.OWN)
+@pytest.mark.parametrize("style", theme.KBENCH_STYLES)
 def test_colour_blind_readers_can_tell_the_colours_apart(style, vision):
     with theme.applied(style):
         colours = [*map(theme.colour, range(5)), matplotlib.rcParams["axes.facecolor"]]

@@ -28,7 +28,7 @@ _METADATA = {
 FORMS = tuple(_METADATA)
 # How kbench knows a file as its own: by its columns, by its caption, or by having a title and no
 # program's name.
-_OWN = {
+_SIGNATURES = {
     ".csv": re.compile(rb"kernel,engine,scenario,family,table,routes,(?!params,)"),
     ".svg": re.compile(rb"(?s).*\bEngine:"),
     ".png": re.compile(rb"(?s)\x89PNG(?!.*XtSoftware\0).*XtTitle\0"),
@@ -63,7 +63,7 @@ class Drawing(ABC):
 
     def require_own(self, file: Path) -> None:
         """Raise if writing this file would replace one that kbench did not make."""
-        paths.require_own(file, _OWN[file.suffix].match)
+        paths.require_own(file, _SIGNATURES[file.suffix].match)
 
     def inline(self) -> str:
         """Return an svg element with no title or caption. Call it last, since it hides them."""

@@ -74,7 +74,9 @@ def _graph(
         return
     (y_axis, panel), *others = panels.items()
     row, remarks = panel.lines[0].rows[0], any(line.remark for line in panel.lines)
-    marks = fits.outgrown(_by_size(found[0], "memory_after_lookups"), _caches(dataset, y_axis))
+    marks = fits.routes_filling_caches(
+        _by_size(found[0], "memory_after_lookups"), _caches(dataset, y_axis)
+    )
     on_remarks = _FIT if articles else _TOTALS
     notes = [
         y_axis.note,

@@ -46,7 +46,7 @@ def _colours(paper: str, ink: str, grid: str, palette: list[str]) -> dict[str, A
     }
 
 
-OWN = {
+KBENCH_STYLES = {
     "light": _colours("#ffffff", "#222222", "#e4e4e4", _ON_LIGHT),
     "dark": _colours("#15181d", "#e6e6e6", "#33383f", _ON_DARK),
 }
@@ -55,12 +55,12 @@ OWN = {
 def applied(
     name: str = "light", inches: tuple[float, float] | None = None
 ) -> AbstractContextManager[None]:
-    """Apply a style, which is one of OWN, one of matplotlib's, or a style's file."""
-    library: dict[str, Any] = {**matplotlib.style.library, **OWN}
+    """Apply a style, which is one of KBENCH_STYLES, one of matplotlib's, or a style's file."""
+    library: dict[str, Any] = {**matplotlib.style.library, **KBENCH_STYLES}
     chosen = {known.lower(): style for known, style in library.items()}.get(name.lower())
     if chosen is None:
         if not paths.typed(name).is_file():
-            raise unknown("style", name, [*OWN, *matplotlib.style.available])
+            raise unknown("style", name, [*KBENCH_STYLES, *matplotlib.style.available])
         try:
             chosen = matplotlib.rc_params_from_file(paths.typed(name), True, False)
         except ValueError as error:
@@ -68,7 +68,7 @@ def applied(
         if not chosen:
             raise InputError(f"{name} is no matplotlib style", "Give a file of rcParams.")
     size = {"figure.figsize": inches} if inches else {}
-    layers: Any = ["default", _LAYOUT, OWN["light"], chosen, _FIXED | size]
+    layers: Any = ["default", _LAYOUT, KBENCH_STYLES["light"], chosen, _FIXED | size]
     return matplotlib.style.context(layers)
 
 

@@ -1,5 +1,5 @@
-"""The `kbench` command.
+"""The `kbench` command and its subcommands.
 
-Commands import what they need when they run: start-up stays short, and those that
-only read files work where Linux-only libraries are missing.
+Each subcommand imports what it needs only when it runs. That keeps start-up short, and lets those
+that only read files work on systems that lack Linux's libraries.
 """

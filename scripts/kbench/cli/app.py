@@ -1,4 +1,4 @@
-"""Assembles the commands, and is the one place where failures become exit statuses."""
+"""Assembles the subcommands, runs one, and turns any failure into an exit status."""
 
 import sys
 from collections.abc import Callable
@@ -62,7 +62,11 @@ def _run() -> int:
 
 
 def exit_status(interrupted: Callable[[], bool]) -> int:
-    streams.outlast_readers()
+    """Run the command line, report any failure, and return the exit status.
+
+    `interrupted` says whether Ctrl-C or a signal to stop has come.
+    """
+    streams.ignore_broken_pipes()
     try:
         return _run()
     except Exception as error:  # left to Python, a bug would exit 1, which means a regression

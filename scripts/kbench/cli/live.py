@@ -1,4 +1,4 @@
-"""The commands for the router that kbench runs on: live and snapshot."""
+"""The commands `live` and `snapshot`, which measure or save the router that kbench runs on."""
 
 import shlex
 from pathlib import Path

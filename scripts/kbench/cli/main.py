@@ -1,4 +1,4 @@
-"""Where kbench starts. It imports almost nothing before it is ready for Ctrl-C."""
+"""The entry point. It sets up the handling of Ctrl-C before it imports the rest of kbench."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ _CLEAN_UP_S = 5
 
 
 class _Interruption:
-    """Handles SIGTERM and SIGHUP like Ctrl-C, so that labs are stopped and files removed."""
+    """Treats SIGTERM and SIGHUP like Ctrl-C, so that kernels are stopped and files removed."""
 
     def __init__(self) -> None:
         self._since: float | None = None
@@ -24,7 +24,10 @@ class _Interruption:
         return self._since is not None
 
     def _on_signal(self, *_: object) -> None:
-        """Interrupt once. Later signals give the clean-up time, then leave it to the reaper."""
+        """Raise KeyboardInterrupt for the first signal, and ignore others during the clean-up.
+
+        A signal after _CLEAN_UP_S exits at once. The process in host/reaper.py then cleans up.
+        """
         if self._since is None and not self.all_done:
             self._since = time.monotonic()
             raise KeyboardInterrupt

@@ -200,6 +200,7 @@ Metrics = Annotated[
 
 
 def fraction(percent: str) -> float:
+    """Parse the value of --threshold, such as "2" or "0.5%", into a fraction."""
     if not re.fullmatch(r"(\d{1,4}\.?|\d{0,4}\.\d+) ?%?", percent):
         raise InputError(f"--threshold {percent} is not a percentage", "Write 2 or 0.5%.")
     return float(percent.rstrip("% ")) / 100

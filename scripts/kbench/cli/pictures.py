@@ -1,4 +1,4 @@
-"""The commands that look inside a lookup: profile and tree."""
+"""The commands `profile` and `tree`, which show where a lookup's cost lies and what it walks."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ _PROFILED = {"batch": 1024, "count": 20_000}
 
 
 def _print_counts(folder: Path, function: str, operation: str, builds: dict[str, "Build"]) -> None:
+    """Print the annotated source of `function` if one is named, or else the cost by function."""
     from kbench.report.terminal import profiles
     from kbench.results import store, summary
 
@@ -40,6 +41,7 @@ def _print_counts(folder: Path, function: str, operation: str, builds: dict[str,
 
 
 def _with_and_without_a_rule(points: list["Point"], settings: dict[str, int]) -> list["Point"]:
+    """Measure each point that has no parameters twice: with no policy rule, and with one."""
     return [
         replace(point, case=case, settings=settings)
         for point in points
@@ -47,7 +49,8 @@ def _with_and_without_a_rule(points: list["Point"], settings: dict[str, int]) ->
     ]
 
 
-def _having(operation: str, points: list["Point"]) -> list["Point"]:
+def _points_performing(operation: str, points: list["Point"]) -> list["Point"]:
+    """Return the points that perform an operation. Raise if none does."""
     if not (found := [point for point in points if operation in point.operations]):
         offered = dict.fromkeys(name for point in points for name in point.operations)
         raise unknown("operation of these scenarios called", operation, offered)
@@ -136,7 +139,7 @@ def profile(
     if any(function.is_control for point in planned.points for function in point.functions):
         raise InputError("a control makes no calls to profile", "Name a lookup function.")
     if operation:
-        points = _having(operation, planned.points)
+        points = _points_performing(operation, planned.points)
     else:
         points = _with_and_without_a_rule(planned.points, settings)
     if not (harness.extras or harness.has_plugin):

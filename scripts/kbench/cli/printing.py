@@ -1,4 +1,4 @@
-"""Printing a verdict, in the format that was asked for, for each command that judges."""
+"""Printing a verdict in the format that the user chose, for `check`, `compare` and `bisect`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,9 +44,9 @@ def _of_failure(error: KbenchError, form: Format) -> str:
 
 @contextmanager
 def always_a_verdict(form: Format) -> Iterator[None]:
-    """Print a verdict for a failure too, so that a program can always read the output.
+    """Print a "Not judged" verdict if the block fails, so that a program has output to read.
 
-    b4 takes any line on standard error for a failed patch, so it gets none.
+    For b4, standard error is silenced, since b4 takes any line there for a failed patch.
     """
     try:
         with ui.silenced(form is Format.B4):

@@ -1,4 +1,4 @@
-"""Commands that read stored runs: show, plot and report."""
+"""The commands `show`, `plot` and `report`, which read stored results."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -28,7 +28,7 @@ class Format(StrEnum):
 
 
 def load(folder: Path, for_verdict: bool = False) -> "Run":
-    """Read a run, and print a warning for each reason to doubt it."""
+    """Read a run's folder, and warn of anything that makes its figures doubtful, such as noise."""
     from kbench.results import checks, store
 
     run = store.read(folder, for_verdict)
@@ -51,12 +51,14 @@ def _for_plotting(run: "Run") -> "datasets.Run":
 
 
 def draw(runs: list["Run"]) -> list[Path]:
+    """Draw the runs' graphs into plots/ in the first run's folder, and return their files."""
     from kbench_plot import draw
 
     return draw.save([_for_plotting(run) for run in runs], runs[0].folder / "plots")
 
 
 def write_report(runs: list["Run"], router: "Router | None" = None) -> Path:
+    """Write report.html into the first run's folder, and return its path."""
     from kbench.report.router_page import capacity
     from kbench.report.terminal import show, tables
     from kbench.report.wording import captions

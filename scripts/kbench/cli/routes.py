@@ -1,4 +1,4 @@
-"""`kbench routes`: looking at route sets, fetching them and injecting them."""
+"""The command `kbench routes`, which describes, lists, downloads and injects routing tables."""
 
 import json
 import re

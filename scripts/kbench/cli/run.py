@@ -1,4 +1,4 @@
-"""The commands that boot one kind of lab: run and shell."""
+"""The commands `run` and `shell`, which boot a kernel to measure it or to work in it."""
 
 import importlib.util
 from typing import TYPE_CHECKING, Annotated
@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 
 def engine_for(name: str, cluster: str) -> str:
-    """Return the engine to use. A cluster defaults to icount, as its machines may differ."""
+    """Return the engine's name. On a cluster the default is icount, as machines differ in speed."""
     return "icount" if cluster and name.lower() in ("", "auto") else name
 
 
 def measure(request: "Request", cluster: str) -> "Outcome":
+    """Carry out a request on this machine, or on the Dask cluster at the address `cluster`."""
     from kbench.run import runner
 
     if not cluster:
@@ -33,7 +34,10 @@ def measure(request: "Request", cluster: str) -> "Outcome":
 
 
 def conclude(outcome: "Outcome", plot: bool, briefly: bool = False) -> "Run | None":
-    """Show whatever was measured, even if some of it failed."""
+    """Print whatever was measured, even if some of it failed, and return the stored run.
+
+    `briefly` prints only the summary of a full table's costs, if the run has one.
+    """
     from kbench.report.terminal import short_answer, show
 
     if not outcome.points:

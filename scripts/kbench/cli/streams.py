@@ -24,8 +24,11 @@ class _Pipe(io.FileIO):
             raise OSError(error.errno, error.strerror, _NAMES[self.fileno()]) from None
 
 
-def outlast_readers() -> None:
-    """Ignore broken pipes, so `| head` keeps the exit status. Libraries would make it 1."""
+def ignore_broken_pipes() -> None:
+    """Make standard output and error ignore a closed pipe.
+
+    Otherwise `kbench ... | head` would exit with 1, which means a regression.
+    """
     for name in ("stdout", "stderr"):
         if old := getattr(sys, name):
             buffer = io.BufferedWriter(_Pipe(old.fileno(), "w", closefd=False))

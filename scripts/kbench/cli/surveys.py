@@ -1,4 +1,4 @@
-"""The commands that go over many kernels: history and variants."""
+"""The commands `history` and `variants`, which measure many versions or configs of the kernel."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +21,7 @@ _DryRun = Annotated[bool, Option("--dry-run", help="Only say what would be built
 
 
 def _announce(requests: list["Request"]) -> None:
+    """Say which kernels must be built and how many boots are needed, and how long that takes."""
     from kbench.kernel import build, cache, ready
     from kbench.run import schedule
 

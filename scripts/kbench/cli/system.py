@@ -1,4 +1,4 @@
-"""The commands about this machine: doctor and cache."""
+"""The commands `doctor` and `cache`, which examine this machine and manage kbench's cache."""
 
 import functools
 import platform
@@ -17,7 +17,8 @@ from kbench.host import cpus, packages, paths
 _GIB = 2**30
 
 
-def _verdict(name: str, check: Callable[[], object]) -> bool:
+def _print_check(name: str, check: Callable[[], object]) -> bool:
+    """Run a check, print yes or no after `name`, and return whether it passed."""
     try:
         check()
     except KbenchError as error:
@@ -28,6 +29,7 @@ def _verdict(name: str, check: Callable[[], object]) -> bool:
 
 
 def _tuning() -> Iterator[str]:
+    """Yield advice on whatever about this machine makes measurements noisy or impossible."""
     from kbench.engines import containment
     from kbench.results import checks
     from kbench.run import machine
@@ -63,6 +65,7 @@ def _check_plugin() -> None:
 
 
 def _examine(text: str) -> None:
+    """Say whether the ready-built kernel that `text` names can be booted and measured."""
     from kbench.engines.choose import ENGINES
     from kbench.kernel import kconfig, prebuilt, ready, spec
 
@@ -73,8 +76,8 @@ def _examine(text: str) -> None:
         )
     print(ui.printable(f"{parts.name} is Linux {parts.release}, built by {parts.compiler}."))
     engine = ENGINES["uml" if parts.arch == "um" else "icount"]
-    usable = _verdict("A lab can boot it", lambda: prebuilt.require_bootable(parts))
-    usable = usable and _verdict("The module builds", lambda: engine.locate(parsed).kernel())
+    usable = _print_check("A lab can boot it", lambda: prebuilt.require_bootable(parts))
+    usable = usable and _print_check("The module builds", lambda: engine.locate(parsed).kernel())
     if unlike := ", ".join(kconfig.unlike_minimal(parts.options, parts.source)):
         print(f"note: kbench's own config also has {unlike}. Figures and scenarios depend on that.")
     if not usable:
@@ -109,21 +112,23 @@ def doctor(
     def bootable(name: str) -> None:
         ENGINES["icount"].locate(spec.parse(name)).check()
 
-    usable = [name for name, engine in ENGINES.items() if _verdict(f"engine {name}", engine.check)]
+    usable = [
+        name for name, engine in ENGINES.items() if _print_check(f"engine {name}", engine.check)
+    ]
     if "icount" in usable:
-        _verdict("icount's counts of cache misses and operations", _check_plugin)
+        _print_check("icount's counts of cache misses and operations", _check_plugin)
     for name in usable:
         if not ENGINES[name].shared:
             check = functools.partial(ENGINES[name].require_sandbox, "a script")
-            _verdict(f"scripts and shells on {name}", check)
+            _print_check(f"scripts and shells on {name}", check)
     auto = "kvm" if "kvm" in usable else "uml"
     print(f"--engine auto means {auto}.\n")
     release = platform.release()
-    _verdict("make module", lambda: ready.headers(release))
-    _verdict("insmod", lambda: check_kernel_accepts_modules(Path("/")))
+    _print_check("make module", lambda: ready.headers(release))
+    _print_check("insmod", lambda: check_kernel_accepts_modules(Path("/")))
     others = sorted(path.parent.name for path in ready.MODULES.glob("*/kernel"))
     for name in (f"installed:{other}" for other in others or [release]):
-        _verdict(f"--kernel {name}", functools.partial(bootable, name))
+        _print_check(f"--kernel {name}", functools.partial(bootable, name))
     print(f"\nDefault kernel: {ENGINES[auto].default_source()}\nCache: {paths.cache()}")
     for advice in _tuning():
         print(f"note: {advice}.")

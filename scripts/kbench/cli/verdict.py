@@ -1,4 +1,4 @@
-"""The commands that judge kernels: compare and bisect."""
+"""The commands `compare` and `bisect`, which say whether a kernel got worse."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -133,7 +133,10 @@ def compare(
 
 @contextmanager
 def _stopping_git() -> Iterator[None]:
-    """git would take a failure's status for that of a bad commit, and go on to blame another."""
+    """Turn any failure into the exit status that stops `git bisect run`.
+
+    git would take another status to mean a bad commit, and end by blaming the wrong one.
+    """
     try:
         yield
     except Exception as error:
@@ -142,7 +145,7 @@ def _stopping_git() -> Iterator[None]:
 
 
 class BisectCommand(TyperCommand):
-    """Gives a mistake in the options the status that stops git, too."""
+    """Makes a mistake in the options stop `git bisect run` too, and not mark a commit bad."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         try:

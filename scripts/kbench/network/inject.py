@@ -14,7 +14,7 @@ from kbench.linux import Failure, netlink, procfs
 from kbench.network import gateways, route_messages, topology
 from kbench.routes.routeset import RouteSet
 
-_OWN = Path("/proc/thread-self/ns/net")
+_THIS_NAMESPACE = Path("/proc/thread-self/ns/net")
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def _inside(name: str) -> Iterator[None]:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
         raise InputError(f"{name!r} cannot name a namespace", "Use letters, digits, . _ and -.")
     path = Path(netns.NETNS_RUN_DIR, name)
-    if path.exists() and path.samefile(_OWN):
+    if path.exists() and path.samefile(_THIS_NAMESPACE):
         raise InputError(f"{name} is the namespace that kbench runs in", "Name another.")
     if os.geteuid():
         raise LabError("injecting routes needs root", "Use sudo, or run it in `kbench shell`.")

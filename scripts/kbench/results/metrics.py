@@ -109,8 +109,10 @@ def _on_the_table(operation: Operation) -> list[Metric]:
     name, to = operation.name, f"to {operation.description}"
 
     def count(suffix: str, meaning: str, noise: Noise, gates: bool = False) -> Metric:
-        group = name if gates else ""
-        return Metric(f"{name}_{suffix}", COUNT, meaning, MORE, noise, group, HIDDEN, gates)
+        operation_name = name if gates else ""
+        return Metric(
+            f"{name}_{suffix}", COUNT, meaning, MORE, noise, operation_name, HIDDEN, gates
+        )
 
     counted = f"The kernel's instructions {to}, with the work that it defers."
     waits = f"The RCU grace periods that the kernel waits for {to}."

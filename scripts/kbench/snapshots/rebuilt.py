@@ -135,7 +135,7 @@ def _in_the_saved_tables(router: Router, answer: Answer, row: int) -> bool:
     return is_same_prefix and (theirs.table, theirs.metric) == (ours.table, ours.metric)
 
 
-def _borne_out(router: Router, answers: list[Answer]) -> Iterator[Answer]:
+def _confirmed_by_tables(router: Router, answers: list[Answer]) -> Iterator[Answer]:
     """Yield the answers that the saved tables give too. The others are of another moment."""
     saved, family = router.snapshot, router.family
     tables = Tables(saved, saved.routes[family.name], saved.next_hops)
@@ -154,7 +154,7 @@ def questions(router: Router) -> list[Answer]:
         return []
     saved = router.snapshot.answers[router.family.name]
     if router.snapshot.was_changing:
-        return list(_borne_out(router, saved))
+        return list(_confirmed_by_tables(router, saved))
     return [answer for answer in saved if _is_rebuilt(router, answer.text)]
 
 

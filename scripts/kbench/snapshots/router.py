@@ -25,7 +25,7 @@ from kbench.snapshots.traffic import Inside, Traffic
 OBJECTS, INLINE, NO_FIREWALL, LOSE = "objects", "inline", "no-firewall", "lose:"
 
 
-def ground(snapshot: Snapshot, routes: Routes) -> NDArray[np.bool_]:
+def needed_first(snapshot: Snapshot, routes: Routes) -> NDArray[np.bool_]:
     """Return which routes must come first: those of the links' subnets, and those to gateways."""
     width = routes.prefixes.family.width
     gateways = {path.gateway for path in snapshot.all_paths() if len(path.gateway) == width}
@@ -129,7 +129,9 @@ class Router:
     def _with_objects(self) -> "Router":
         numbers: dict[NextHop, int] = {}
         first = max([*self.next_hops, *self.snapshot.unusable], default=0) + 1
-        dark = {link.index for link in self.snapshot.links.values() if not link.has_carrier}
+        without_carrier = {
+            link.index for link in self.snapshot.links.values() if not link.has_carrier
+        }
 
         def number(hop: NextHop) -> int:
             return numbers.setdefault(hop, first + len(numbers))
@@ -142,7 +144,7 @@ class Router:
             if (
                 not is_fit
                 or shape.next_hop
-                or not all(w.gateway and w.link not in dark for w in ways)
+                or not all(w.gateway and w.link not in without_carrier for w in ways)
             ):
                 return shape
             ids = [number(NextHop(way)) for way in ways]

@@ -211,20 +211,20 @@ def read(folder: Path) -> Snapshot:
     reader.was_changing = _count(about, "changing") > 0
     known = reader.links()
     hops, unusable = reader.next_hops(known)
-    own_firewall = firewall.read(reader.file, about.get("nft", ""), reader.left_out)
-    if own_firewall and _count(about, "br_netfilter"):
+    saved_firewall = firewall.read(reader.file, about.get("nft", ""), reader.left_out)
+    if saved_firewall and _count(about, "br_netfilter"):
         bridges = sum(bool(known.ports(link)) for link in known.values())
         reader.left_out["bridges' own calls of the IP firewall, by br_netfilter"] += bridges
-    own_routes, own_rules, answers = {}, {}, {}
+    saved_routes, saved_rules, answers = {}, {}, {}
     for name, family in FAMILIES.items():
         parse = functools.partial(_Known(known, hops, unusable, reader.was_changing).shape, family)
-        own_routes[name] = routes.read(
+        saved_routes[name] = routes.read(
             reader.file(f"{name}-routes"), family, parse, reader.left_out
         )
         if reader.was_changing:  # a dump may then pass a route twice
-            own_routes[name] = own_routes[name].without_repeats()
+            saved_routes[name] = saved_routes[name].without_repeats()
         found = reader.each(f"{name}-rules", functools.partial(rules.parse, family=family))
-        own_rules[name] = sorted(found, key=lambda rule: rule.priority)
+        saved_rules[name] = sorted(found, key=lambda rule: rule.priority)
         answers[name] = reader.each(f"{name}-answers", functools.partial(_answer, family=family))
     digest = hashlib.sha256()
     for file in sorted(folder.glob("*.txt")):
@@ -241,9 +241,9 @@ def read(folder: Path) -> Snapshot:
         next_hops=hops,
         unusable=unusable,
         sysctls=_sysctls_in_order(dict(reader.each("sysctls", lambda line: _sysctl(line, known)))),
-        firewall=own_firewall,
-        routes=own_routes,
-        rules=own_rules,
+        firewall=saved_firewall,
+        routes=saved_routes,
+        rules=saved_rules,
         answers=answers,
         left_out=dict(+reader.left_out),
     )

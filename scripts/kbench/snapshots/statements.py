@@ -51,7 +51,10 @@ def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
 
 def without(statements: Statements, gone: Container[Statement]) -> Statements:
     kept = (each for each in statements if each not in gone)
-    return tuple(replace(member, body=without(member.body, gone)) if member.body else member for member in kept)
+    return tuple(
+        replace(member, body=without(member.body, gone)) if member.body else member
+        for member in kept
+    )
 
 
 def listing(statements: Statements, syntax: Syntax) -> Listing:

@@ -307,13 +307,13 @@ def measure(request: Request) -> tuple[Path, LabError | None]:
         if request.table and version_order(kernel.release)[0] < [6, 5]:
             cause = "bpf_fib_lookup() takes a table only since Linux 6.5"
             raise InputError(cause, "Name a link whose rules lead there with --iif, or --vrf.")
-        (taken := _Measurement(request, kernel.label, cpu)).take()
-    if (failure := taken.failure()) and not taken.records:
+        (measurement := _Measurement(request, kernel.label, cpu)).take()
+    if (failure := measurement.failure()) and not measurement.records:
         raise failure
-    facts = RouterFacts(holds=taken.holds, release=kernel.release, cpu=manifest.machine.cpu)
+    facts = RouterFacts(holds=measurement.holds, release=kernel.release, cpu=manifest.machine.cpu)
     manifest = replace(manifest, routers={LIVE: facts})
     with store.writer(folder, manifest) as run:
-        for record, digest in taken.records:
+        for record, digest in measurement.records:
             run.append(record, digest, "")
-        run.finish({}, not taken.cut, {})
+        run.finish({}, not measurement.cut, {})
     return folder, failure

@@ -154,7 +154,9 @@ class Flows(Lookups):
         pattern = replace(patterns.pattern("random"), name=NEW_FLOWS)
         found = self._under(inputs, len(self.point.patterns), pattern)
         packets = [lookup for lookup in found if lookup.function.level == PACKET]
-        return [replace(timed, settings=timed.settings | {"flows": "new"}) for timed in packets[-1:]]
+        return [
+            replace(timed, settings=timed.settings | {"flows": "new"}) for timed in packets[-1:]
+        ]
 
     def _plan(self, inputs: Inputs) -> None:
         self._most_packets = self.point.most_destinations if inputs.timed else _COUNTED_PACKETS
@@ -221,7 +223,9 @@ class Flows(Lookups):
             ):
                 raise self._failure(cause, out, readings)
         of_flows = (
-            n for n, (planned, read) in enumerate(performed) if "flows" in planned.settings and "hits" in read
+            n
+            for n, (planned, read) in enumerate(performed)
+            if "flows" in planned.settings and "hits" in read
         )
         if (first := next(of_flows, None)) is not None:
             exits = self._exits(out / f"{first}.answers")

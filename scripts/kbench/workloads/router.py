@@ -32,7 +32,7 @@ what_if = keys.matching(
     f"Give {router.OBJECTS}, {router.INLINE}, {router.NO_FIREWALL} or {router.LOSE}LINK.",
 )
 
-_OWN_KEYS = (WHAT_IF, DIRECTION, "iif", "flows", "readers", "setup", "script")
+_ALLOWED_KEYS = (WHAT_IF, DIRECTION, "iif", "flows", "readers", "setup", "script")
 _LIST = ["ip", "-Numeric", "-oneline"]
 _LINK_BYTES = 100_000
 
@@ -61,7 +61,7 @@ class Rebuilt(Workload):
 
     def conflict(self) -> InputError | None:
         others = [key for key in self.point.case if key.islower() and "." not in key]
-        for key in (key for key in others if key not in _OWN_KEYS):
+        for key in (key for key in others if key not in _ALLOWED_KEYS):
             return InputError(f"a snapshot says itself what {key} would", "Edit its files instead.")
         return None
 
@@ -89,11 +89,11 @@ class Rebuilt(Workload):
         yield steps.request(neighbours, "a neighbour of the snapshot")
         # An IPv4 route may have an IPv6 gateway.
         for name, routes in (saved.routes | {lab_router.family.name: lab_router.routes}).items():
-            yield _sending(inputs, f"{name}-ground", routes[router.ground(saved, routes)])
+            yield _sending(inputs, f"{name}-ground", routes[router.needed_first(saved, routes)])
 
     def _tables(self, inputs: Inputs, lab_router: router.Router) -> Iterator[Step]:
         point, saved, family = self.point, lab_router.snapshot, lab_router.family
-        is_left = ~router.ground(saved, lab_router.routes) & ~lab_router.routes.having(
+        is_left = ~router.needed_first(saved, lab_router.routes) & ~lab_router.routes.having(
             lambda s: s.is_automatic
         )
         insertion = _sending(inputs, "routes", lab_router.routes[is_left])

@@ -1,4 +1,4 @@
-"""What the graphs are drawn from: runs, merged where they may share a graph."""
+"""Merging the rows of several runs into datasets, each of which can share a graph."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ ARTICLES = "articles"
 
 @dataclass(frozen=True)
 class Run:
-    """A run's rows, and the changes between its kernels."""
+    """One run's rows, with the changes that were found between its kernels."""
 
     manifest: Manifest
     rows: list[Row]
@@ -23,7 +23,10 @@ class Run:
 
 
 def lookups(rows: list[Row]) -> dict[str, list[Row]]:
-    """Group the medians by function and pattern, keyed by the suffix of the graph's name."""
+    """Group the median lookup costs by kernel function and pattern.
+
+    Each key is the suffix of that group's graph. It names what differs from the first group.
+    """
     kinds = by(pick(rows, metric="lookup"), "function", "pattern")
     first = next(iter(kinds), ())
     return {
@@ -34,7 +37,7 @@ def lookups(rows: list[Row]) -> dict[str, list[Row]]:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Runs of one engine and one sort, merged."""
+    """The merged rows of runs that used the same engine and get the same kind of graphs."""
 
     sort: str  # history, profile, tree, articles, a variant's name, or empty
     manifests: list[Manifest]
@@ -60,7 +63,7 @@ class Dataset:
         return " ".join([*shares, captions.caption(self.kernels, self.manifests)])
 
     def only(self, rows: list[Row]) -> "Dataset":
-        """Narrow the dataset to these rows, so that a caption names only their runs and kernels."""
+        """Return a dataset of these rows, with only the runs and kernels that they are from."""
         labels = {row.kernel for row in rows}
         manifests = [m for m in self.manifests if any(row.manifest is m for row in rows)]
         kernels = [kernel for kernel in self.kernels if kernel.label in labels]
@@ -68,7 +71,11 @@ class Dataset:
 
 
 def _merge(sort: str, runs: list[Run]) -> Dataset:
-    """Merge runs. A label is numbered if an earlier run has it for another kernel or its point."""
+    """Merge runs into one dataset.
+
+    A kernel's label gets "(run N)" if an earlier run used that label for another kernel, or
+    measured the same point under it.
+    """
     kernels: dict[str, KernelFacts] = {}
     rows: list[Row] = []
     changes: list[Change] = []
@@ -94,7 +101,7 @@ def _merge(sort: str, runs: list[Run]) -> Dataset:
 
 
 def merged(runs: list[Run]) -> list[Dataset]:
-    """Merge the runs that have the same engine and method, so that they share graphs."""
+    """Return a dataset for each group of runs with the same engine and the same kind of graphs."""
     timelines = {run.manifest.engine.name for run in runs if run.manifest.mode is Mode.HISTORY}
 
     def sort(manifest: Manifest) -> str:

@@ -1,4 +1,4 @@
-"""What a graph's labels say of a curve: its slope, and where it outgrows a cache."""
+"""Figures that label a curve: its slope, and the table size at which it outgrows a CPU cache."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _EACH = {metrics.BYTES: ("{:.0f} B", 1), metrics.SECONDS: ("{:.1f} µs", 1e-6)}
 
 
 def per_route(rows: list[Row]) -> str:
-    """Return the slope of a line through the origin, or "" if no such line fits."""
+    """Write the cost of each route, or return "" if the cost is not proportional to the routes."""
     x, y = np.array([(row.routes, row.figure) for row in rows], float).T
     slope = float(x @ y / (x @ x))
     spread, left = ((y - y.mean()) ** 2).sum(), ((y - slope * x) ** 2).sum()
@@ -21,7 +21,7 @@ def per_route(rows: list[Row]) -> str:
 
 
 def per_rule(rows: list[Row]) -> str:
-    """Return the cost of each rule after the first, by linear regression."""
+    """Write what each policy rule adds to a lookup, by regression, or "" for too few data."""
     points = [(int(row.params["rules"]), row.figure) for row in rows if row.params["rules"]]
     if len(points) < 3:
         return ""
@@ -37,8 +37,8 @@ def first_rule(rows: list[Row]) -> str:
     return f"first rule: {rows[1].figure - rows[0].figure:+.0f} {rows[0].unit}{doubt}"
 
 
-def outgrown(rows: list[Row], caches: dict[str, int]) -> dict[str, float]:
-    """Return the number of routes at which the table's memory reaches each cache's size."""
+def routes_filling_caches(rows: list[Row], caches: dict[str, int]) -> dict[str, float]:
+    """Return a label for each CPU cache, with the number of routes whose memory would fill it."""
     rows = [row for row in rows if row.figure > 0]
     if not rows[1:]:
         return {}

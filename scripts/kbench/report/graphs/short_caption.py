@@ -1,4 +1,4 @@
-"""The two lines under a graph. The whole caption is in the report, and in the file's metadata."""
+"""The two short lines under a graph. The report and the file's metadata have the full one."""
 
 import math
 import textwrap
@@ -17,13 +17,13 @@ _SCAN = (
 
 
 def warning(rows: list[Row]) -> str:
-    """Return what a graph of these rows must say itself, so as not to mislead."""
+    """Return a warning if the graph has times of a scan over a full table, or else ""."""
     scanned = (row for row in rows if row.pattern == "scan" and row.scenario.endswith("-full"))
     return _SCAN if any(metrics.is_timed(row.unit) for row in scanned) else ""
 
 
 def _routes(rows: list[Row]) -> str:
-    """Name the tables, and their size if it is the same throughout, since then no axis gives it."""
+    """Name the tables, with their size if it never varies, since no axis then shows it."""
     if not rows:
         return "No routes"
     tables = some([row.table for row in rows], 2)
@@ -33,7 +33,7 @@ def _routes(rows: list[Row]) -> str:
 
 
 def _drawn(rows: list[Row]) -> list[str]:
-    """Return phrases for what is drawn, with the most needed first."""
+    """Return phrases that say what the graph shows, the most important first."""
     functions = [f"{row.function}()" for row in rows if row.function]
     patterns = [row.pattern for row in rows if row.pattern]
     share = min((row.timed_share for row in rows), default=1)
@@ -55,6 +55,7 @@ def _drawn(rows: list[Row]) -> list[str]:
 
 
 def _where(dataset: Dataset) -> list[str]:
+    """Return a phrase on the kernels and the machine, and one with the dates."""
     releases = sorted({kernel.release for kernel in dataset.kernels}, key=version_order)
     span = " to ".join(dict.fromkeys([*releases[:1], *releases[-1:]]))
     labels = [kernel.label for kernel in dataset.kernels]
@@ -74,7 +75,7 @@ def _where(dataset: Dataset) -> list[str]:
 
 
 def lines(dataset: Dataset, width: int) -> list[str]:
-    """Each line keeps its first phrase, and as many more as fit."""
+    """Return the caption's lines. Each has its first phrase, and as many more as fit in `width`."""
     found = []
     for first, *others in (_drawn(dataset.rows), _where(dataset)):
         for phrase in filter(None, others):

@@ -1,4 +1,4 @@
-"""Parse the kernel's dumps of its trees into nodes, in depth-first order."""
+"""Parsing the kernel's listings of its routing trees into nodes, in depth-first order."""
 
 import ipaddress
 import re
@@ -18,6 +18,7 @@ class Node:
 
 
 def ipv4_trie(text: str) -> list[Node]:
+    """Parse the text of /proc/net/fib_trie."""
     nodes: list[Node] = []
     above: list[tuple[int, int, int]] = []  # each ancestor's indent, prefix length and bits
     for match in filter(None, map(_TRIE_LINE.match, text.splitlines())):
@@ -26,7 +27,7 @@ def ipv4_trie(text: str) -> list[Node]:
             nodes[-1].lines.append(f"fib_alias {length}")
             continue
         above = [ancestor for ancestor in above if ancestor[0] < len(indent)]
-        address, _, own_length = (prefix or leaf).partition("/")
+        address, _, prefix_length = (prefix or leaf).partition("/")
         _, start, width = above[-1] if above else (0, 0, 0)
         edge = f"{int(ipaddress.ip_address(address)):032b}"[start : start + width]
         if leaf:
@@ -37,11 +38,12 @@ def ipv4_trie(text: str) -> list[Node]:
             if int(empty) <= _MOST_EMPTY_DRAWN:
                 slots = [f"{slot:0{bits}b}" for slot in range(2 ** int(bits))]
             nodes.append(Node(len(above), edge, lines, False, slots))
-            above.append((len(indent), int(own_length), int(bits)))
+            above.append((len(indent), int(prefix_length), int(bits)))
     return nodes
 
 
 def ipv6_radix(text: str) -> list[Node]:
+    """Parse the listing of the IPv6 tree that kbench's kernel module writes."""
     edges = {"root": "", "left": "0", "right": "1", "subtree": "source"}
     nodes = []
     for line in text.splitlines():

@@ -1,4 +1,4 @@
-"""Then and now: the figures of Vincent Bernat's 2017 articles, beside those of the results."""
+"""Checking each figure of Vincent Bernat's 2017 articles against what was measured."""
 
 import math
 import operator
@@ -40,6 +40,8 @@ _Now = tuple[str, str]  # what was measured, and the verdict
 
 @dataclass(frozen=True)
 class Line:
+    """One claim, with the articles' figure, today's figure, and whether the claim still holds."""
+
     claim: str
     then: str
     now: str
@@ -49,6 +51,8 @@ class Line:
 
 @dataclass(frozen=True)
 class _Figure:
+    """A measured value with its value in each boot, from which its interval is worked out."""
+
     value: float
     boots: NDArray[np.float64]  # each one's own figure
     is_sampled: bool  # so that one boot says little
@@ -61,7 +65,7 @@ class _Figure:
         return replace(self, value=self.value / divisor, boots=self.boots / divisor)
 
     def combined(self, how: Callable[[Any, Any], Any], other: "_Figure") -> "_Figure":
-        """Pair the boots of each round, which were timed side by side."""
+        """Combine two figures boot by boot, since such boots were timed together."""
         count = min(len(self.boots), len(other.boots))
         boots = how(self.boots[:count], other.boots[:count])
         return _Figure(summary.estimate(boots.tolist())[0] or 0, boots, self.is_sampled)
@@ -89,9 +93,9 @@ class _Results:
         self.sources: list[str] = []  # of the rows given out
 
     def row(self, metric: str, sort: str = ARTICLES, **wanted: Any) -> Row:
-        """Return the row with the most boots, among those measured as the articles did.
+        """Return the matching row with the most boots, among those measured as the articles did.
 
-        Of two with as many, that of a real table wins.
+        If two have as many boots, one from a real table is preferred to a synthetic one.
         """
         for dataset in (data for data in self._datasets if data.sort == sort):
             found = pick(dataset.rows, metric=metric, **wanted)
@@ -114,10 +118,12 @@ class _Results:
 
 
 def _time(figure: _Figure, unit: str = "ns") -> _Now:
+    """Write a time. It gets no verdict, since the articles used other hardware."""
     return figure.words("{:,.0f}" if unit == "ns" else "{:.2g}", f" {unit}"), HARDWARE
 
 
 def _near(figure: _Figure, then: float, form: str, unit: str = "") -> _Now:
+    """Write a figure, and say whether its interval lies within 25% of the articles' `then`."""
     low, high = figure.interval or (-math.inf, math.inf)
     least, most = (1 - _TOLERANCE) * then, (1 + _TOLERANCE) * then
     verdict = HOLDS if least <= low <= high <= most else UNDECIDED
@@ -133,7 +139,7 @@ def _lookup_ratio(results: _Results, point: _Columns, other: _Columns) -> _Now:
 
 
 def _memory(results: _Results, metric: str, then_mib: int, **point: Any) -> _Now:
-    """Compare memory as the articles counted it, and add the whole cost of the routes."""
+    """Compare the part of the memory that the articles counted, and also give the total."""
     counted = _Figure.exact(results.row(metric, **point).figure / _MIB)
     now, verdict = _near(counted, then_mib, "{:,.0f}", " MiB")
     whole = results.row("memory_after_lookups", **point).figure / _MIB
@@ -151,17 +157,20 @@ def _rule_slopes(r: _Results) -> _Now:
     return f"{early} a rule, then {late}", HARDWARE
 
 
-def _insertion_bend(r: _Results) -> _Now:
+def _insertion_slowdown(r: _Results) -> _Now:
+    """Return how much longer it takes to insert an IPv6 route in a table ten times as large."""
     small, large = (r.value("insert", **_DENSE6, routes=n).over(n) for n in (50_000, 500_000))
     return _ratio(large, small)
 
 
-def _walk(r: _Results, family: str, then: int) -> _Now:
+def _table_walk_share(r: _Results, family: str, then: int) -> _Now:
+    """Compare the share of a lookup's time that goes to walking the table."""
     share = r.value("share_walk", "profile", family=family, routes=1000, params=Params(rules=1))
     return _near(share, then, "{:.0f}", "%")
 
 
 def _cores(r: _Results) -> _Now:
+    """Compare the lookup rate of two cores with that of one."""
     two = r.row("lookup_rate", "", family="ipv4", params=Params(readers=2))
     same = columns(two, "kernel", "scenario", "family", "table", "routes")
     single = r.value("lookup_rate", "", **same, params=Params(readers=1))
@@ -209,7 +218,11 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
         lambda r: _first_rule(r, "ipv4"),
     ),
     ("IPv4, each rule past the 100th", "costs more", _rule_slopes),
-    ("IPv4 table walk, share of a lookup with rules", "50%", lambda r: _walk(r, "ipv4", 50)),
+    (
+        "IPv4 table walk, share of a lookup with rules",
+        "50%",
+        lambda r: _table_walk_share(r, "ipv4", 50),
+    ),
     ("IPv4 lookups a second, two cores against one", "2 times (expected)", _cores),
     ("IPv6 lookup, 40,000 routes", "450 ns", lambda r: _time(r.value("lookup", **_V6))),
     (
@@ -236,18 +249,25 @@ _CLAIMS: list[tuple[str, str, Callable[[_Results], _Now]]] = [
         "60 s",
         lambda r: _time(r.value("insert", **_DENSE6, routes=500_000), "s"),
     ),
-    ("IPv6 insertion of one route, at 500,000 against 50,000", "far more", _insertion_bend),
+    ("IPv6 insertion of one route, at 500,000 against 50,000", "far more", _insertion_slowdown),
     (
         "IPv6, evaluating rules (now only once there is one)",
         "100 ns",
         lambda r: _first_rule(r, "ipv6"),
     ),
-    ("IPv6 table walks, share of a lookup with rules", "55%", lambda r: _walk(r, "ipv6", 55)),
+    (
+        "IPv6 table walks, share of a lookup with rules",
+        "55%",
+        lambda r: _table_walk_share(r, "ipv6", 55),
+    ),
 ]
 
 
 def table(datasets: list[Dataset]) -> tuple[list[Line], list[str]]:
-    """Return the lines and their sources. Both are empty without a run of the articles suite."""
+    """Return a line for each claim, and the captions of the runs that the lines refer to.
+
+    Both lists are empty unless one of the runs used the suite `articles`.
+    """
     if not any(dataset.sort == ARTICLES for dataset in datasets):
         return [], []
     results = _Results(datasets)

@@ -1,4 +1,4 @@
-"""The figures that a report opens with: what one table costs, in each family."""
+"""The cards at the top of the HTML report, which give a table's main costs in each family."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,7 +30,11 @@ class Card:
 
 
 def _main_points(rows: list[Row]) -> list[list[Row]]:
-    """Return each user's case at its largest size, or else the point most like a whole table."""
+    """Return the rows of each point that gets a card.
+
+    Those are the user's scenarios at their largest sizes. If there are none, it is the one point
+    that is most like a real router with a full table.
+    """
 
     def rank(point: list[Row]) -> tuple[bool | int, ...]:
         row = point[0]
@@ -50,6 +54,7 @@ def _spread(row: Row) -> str:
 
 
 def _lookups(point: list[Row]) -> Iterator[Figure]:
+    """Yield a lookup's cost and, if that is a time, its rate and its share of a packet's time."""
     medians = [row for row in pick(point, metric="lookup") if row.level != "control"]
     if not medians:
         return
@@ -89,8 +94,10 @@ def _figures(point: list[Row], cpus: int) -> Iterator[Figure]:
 
 
 def cards(dataset: Dataset, cpus: int) -> Iterator[Card]:
-    """Yield the opening cards, which are of the first run that the report was given."""
-    first = router_facts.once([row for row in dataset.rows if row.manifest is dataset.manifest])
+    """Yield the cards. If the report has several runs, they describe only the first."""
+    first = router_facts.one_direction(
+        [row for row in dataset.rows if row.manifest is dataset.manifest]
+    )
     for of_kernel in list(by(first, "kernel").values())[-_MOST_KERNELS:]:
         for family, rows in sorted(by(of_kernel, "family").items()):
             points = _main_points(rows)

@@ -1,4 +1,4 @@
-"""What is in the figures of a router's page and what is not, in plain words."""
+"""Sentences that say what a router's estimate includes, and what it leaves out."""
 
 from collections.abc import Iterator
 
@@ -15,8 +15,8 @@ _TRAFFIC = {
 }
 
 
-def _invented(base: Case) -> Iterator[str]:
-    """Describe a router that a scenario's keys laid out."""
+def _described_router(base: Case) -> Iterator[str]:
+    """Describe a router that was built from a scenario's parameters, and not from a snapshot."""
     first, params = base.first, base.first.params
     yield f"The table has {base.sizes} routes ({first.table})."
     if words := captions.settings(first, "rules", "vrfs", "vrf_routes", "in_vrf", "repair"):
@@ -40,6 +40,7 @@ def _invented(base: Case) -> Iterator[str]:
 
 
 def _firewall(base: Case, facts: RouterFacts) -> str:
+    """Say how much of the router's firewall the packets passed, and what conntrack knew of them."""
     if not facts.flows_established:
         return (
             "Your nftables ruleset is in it. Each packet is UDP, and of a flow that conntrack "
@@ -67,6 +68,7 @@ def _directions(base: Case) -> Iterator[str]:
 
 
 def _contents(base: Case) -> str:
+    """Say which of the kernel's work the measured time includes."""
     first = base.first
     facts = first.manifest.routers.get(first.scenario)
     if first.scenario == LIVE:
@@ -86,6 +88,7 @@ def _contents(base: Case) -> str:
 
 
 def _machine(dataset: Dataset, base: Case) -> Iterator[str]:
+    """Say which kernel and CPU were measured, and how they differ from the router's."""
     manifest, first = dataset.manifest, base.first
     (kernel,) = (built for built in dataset.kernels if built.label == first.kernel)
     facts, here = manifest.routers.get(first.scenario), captions.cpu(manifest)
@@ -109,11 +112,12 @@ def _machine(dataset: Dataset, base: Case) -> Iterator[str]:
 
 
 def of(dataset: Dataset, cases: list[Case]) -> Iterator[str]:
+    """Yield all the sentences. The first of `cases` is the router as it is."""
     base, costs = cases[0], cases[0].all_costs
     yield _contents(base)
     yield from _machine(dataset, base)
     contents = list(captions.routers(dataset.manifest))
-    yield from contents or _invented(base) if base.first.scenario != LIVE else contents
+    yield from contents or _described_router(base) if base.first.scenario != LIVE else contents
     yield from _directions(base)
     traffic = [_TRAFFIC.get(row.pattern, f"the destinations of {row.pattern}") for row in costs]
     spread = f", and over the 95% interval of {costs[0].boots} boots" if costs[0].interval else ""

@@ -1,4 +1,4 @@
-"""The page that answers a network engineer: one table, with a column for each case of a router."""
+"""Estimating the cores and the memory that a router needs, as it is and with each change to it."""
 
 import math
 import re
@@ -25,6 +25,8 @@ _ABSENT = "not measured"
 
 @dataclass(frozen=True)
 class Router:
+    """The router that the user asks about: its cores, its line rate and its size of packet."""
+
     cores: int
     gigabits: float
     packet_bytes: int
@@ -47,6 +49,8 @@ class Router:
 
 @dataclass(frozen=True)
 class Line:
+    """One line of the page's table, with a cell for each case."""
+
     name: str
     values: list[float | None]  # for each case
     cells: list[str]
@@ -62,7 +66,7 @@ class Page:
 
 
 def _cores(rows: list[Row], router: Router) -> tuple[int, int]:
-    """Return the fewest and the most cores that these times allow."""
+    """Return the fewest and the most cores that the line rate needs, given these packet times."""
     ends = [end for row in rows for end in row.interval or [row.figure]]
     return router.cores_for(min(ends)), router.cores_for(max(ends))
 
@@ -84,6 +88,7 @@ def _rates(name: str, rows: list[Row | None]) -> Line:
 
 
 def _of_packets(cases: list[Case], router: Router) -> Iterator[Line]:
+    """Yield the lines for packets a second, for the cores needed, and for new flows a second."""
     for way in sorted({way for case in cases for way in case.ways}, key=lambda way: way.order):
         costs = [case.costs(way) for case in cases]
         patterns = {row.pattern: row.metric for of_case in costs for row in of_case}
@@ -103,7 +108,7 @@ def _of_packets(cases: list[Case], router: Router) -> Iterator[Line]:
 def _summed(
     name: str, cases: list[Case], unit: str, of: Callable[[list[Row]], float | None]
 ) -> Line:
-    """Return a line of sums over the families. A case that lacks a family gets no figure."""
+    """Return a line that adds up `of` over the families. A case that lacks one gets no figure."""
     families = {family for case in cases for family in case.families}
     parts = [[of(case.families.get(family, [])) for family in families] for case in cases]
     values = [None if None in of_case else sum(filter(None, of_case)) for of_case in parts]
@@ -112,11 +117,12 @@ def _summed(
 
 
 def _figure(metric: str) -> Callable[[list[Row]], float | None]:
-    """Return a function that gives a point's metric, or its time limit if it passed that."""
+    """Return a function that finds a metric's value in a point's rows, or the limit it exceeded."""
     return lambda point: next((r.least or None for r in point if r.metric == metric), None)
 
 
 def _recovery(cases: list[Case]) -> Line:
+    """Return the line for the time that the kernel takes to recover from a lost upstream."""
     name = "Time to recover from a lost upstream"
     if any(str(case.facts.get("what_if")).startswith("lose:") for case in cases):
         name = "Time for the kernel to take the link down"
@@ -135,6 +141,7 @@ def _recovery(cases: list[Case]) -> Line:
 
 
 def _verdict(base: Case, words: str, router: Router) -> str:
+    """Say whether the router's cores are enough for its line rate, and how many are needed."""
     needs = {way: _cores(base.costs(way), router) for way in base.ways if base.costs(way)}
     counts = listed([f"{_span(*cores)} for {way.words}" for way, cores in needs.items()])
     low, high = (max(ends) for ends in zip(*needs.values(), strict=True))
@@ -155,12 +162,16 @@ def _verdict(base: Case, words: str, router: Router) -> str:
 
 
 def _packet_clause(base: Case, case: Case) -> str:
-    """Compare the harshest traffic's times over pairs of boots, and name the largest change."""
+    """Say how a case changes the time of a packet, under the traffic that is hardest on caches."""
     both = [(base.costs(way), case.costs(way)) for way in base.ways]
     changes = [Change(a[-1], b[-1], a[-1].figure, b[-1].figure) for a, b in both if a and b]
     noise.judge(changes, 0, separate_runs=False)
     ends = [(change.low, change.high, change) for change in changes]
-    tested = [(low, high, compared) for low, high, compared in ends if low is not None and high is not None]
+    tested = [
+        (low, high, compared)
+        for low, high, compared in ends
+        if low is not None and high is not None
+    ]
     if not tested:
         return "it takes more boots to tell whether forwarding changes"
     if not (sure := [compared for low, high, compared in tested if low * high > 0]):
@@ -176,6 +187,7 @@ def _packet_clause(base: Case, case: Case) -> str:
 
 
 def _comparison(number: int, cases: list[Case], words: str, memory: Line, recovery: Line) -> str:
+    """Say how the case with this number differs from the first in memory, recovery and speed."""
     clauses, (before, after) = [], (memory.values[0], memory.values[number])
     if before and after and max(before / after, after / before) >= _LEAST_FACTOR:
         clauses.append(f"the routes need {memory.cells[number]} in place of {memory.cells[0]}")
@@ -187,7 +199,10 @@ def _comparison(number: int, cases: list[Case], words: str, memory: Line, recove
 
 
 def page(dataset: Dataset, router: Router) -> Page | None:
-    """Return the page for the first run, if packets were timed there, or lookups by `live`."""
+    """Return the page for the dataset's first run, or None if it has nothing to estimate from.
+
+    It needs timed packets, or the timed lookups of `kbench live`.
+    """
     found = cases_of(dataset)
     if not found or "what_if" in found[0].facts:  # a what-if cannot stand for the router
         return None

@@ -1,4 +1,4 @@
-"""The columns of a router's page: the router as it is, and each case that differs in one thing."""
+"""Grouping a run's rows into cases: the router as it is, and each variation of it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,7 @@ _WHAT_IFS = {
 
 
 class Way(NamedTuple):
-    """A family and a direction. Only a snapshot's flows have a direction."""
+    """One kind of traffic: a family, and a direction if the router came from a snapshot."""
 
     family: str
     direction: str
@@ -40,18 +40,20 @@ class Way(NamedTuple):
 
 
 def _in_lists_if_possible(rows: list[Row]) -> Row:
-    """Drivers hand packets over in lists."""
+    """Prefer the row of packets that were received in lists, as drivers hand them over."""
     return max(rows, key=lambda row: row.function.endswith("_list"))
 
 
 @dataclass(frozen=True)
 class Case:
+    """One configuration of a router on one kernel, with the rows of both families."""
+
     rows: list[Row]
 
     @cached_property
     def families(self) -> dict[str, list[Row]]:
-        """Return the rows of one point for each family."""
-        return by(router_facts.once(self.rows), "family")
+        """Return each family's rows, of one direction only, so that each table counts once."""
+        return by(router_facts.one_direction(self.rows), "family")
 
     @cached_property
     def ways(self) -> dict[Way, list[Row]]:
@@ -69,12 +71,17 @@ class Case:
 
     @cached_property
     def facts(self) -> dict[str, object]:
+        """Return the kernel, scenario, table and parameters, which tell one case from another."""
         row = self.first
         params = row.params.without(DIRECTION)
         return {"kernel": row.kernel, "scenario": row.scenario, "table": row.table, **params}
 
     def costs(self, way: Way) -> list[Row]:
-        """Return the times of a packet, or in a live run of a lookup. The harshest is last."""
+        """Return the times of a packet, or of a lookup in a live run, for up to two patterns.
+
+        A trace or zipf comes first. Random destinations, which are hardest on the caches, come
+        last.
+        """
         metric = metrics.LOOKUP if self.first.scenario == LIVE else metrics.PACKET
         patterns = by(pick(self.ways.get(way, []), metric=metric, unit=NS), "pattern")
         best = {
@@ -87,7 +94,7 @@ class Case:
         return [best[p] for p in chosen or list(best)[:1]]
 
     def new_flows(self, family: str) -> Row | None:
-        """Return the time of a flow's first packet."""
+        """Return the row for the first packet of a new flow, if that was measured."""
         rows = pick(self.rows, family=family, metric=metrics.PACKET, unit=NS, pattern=NEW_FLOWS)
         return rows[0] if rows else None
 
@@ -96,12 +103,13 @@ class Case:
         return [row for way in self.ways for row in self.costs(way)]
 
     def differences(self, base: "Case") -> list[str]:
+        """Return the names of the facts in which this case differs from `base`."""
         return [
             key for key in base.facts | self.facts if base.facts.get(key) != self.facts.get(key)
         ]
 
     def words(self, key: str) -> str:
-        """Return what follows "with", to say what this case has for a key."""
+        """Describe one of this case's facts, in words that can follow "with"."""
         row, value = self.first, str(self.facts.get(key, ""))
         if key == "kernel":
             return f"the kernel {value}"
@@ -114,7 +122,7 @@ class Case:
 
 
 def cases_of(dataset: Dataset) -> list[Case]:
-    """Return the cases of the first run that have a time. The first is the router as it is."""
+    """Return the timed cases of the dataset's first run. The router as it is comes first."""
     rows = [row for row in dataset.rows if row.manifest is dataset.manifest]
     biggest = {row.point_key for row in largest(rows)}
 

@@ -1,4 +1,4 @@
-"""A counted profile as text: a table of functions, or one function's lines."""
+"""Printing where a lookup or an operation spends its instructions, by function or by line."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ _FURTHER_COLUMNS = {"l1_misses": "L1", "l2_misses": "L2", "mispredictions": "mis
 
 @dataclass(frozen=True)
 class _Profile:
-    """The counts of one lookup, packet or operation."""
+    """The instructions and other counted events of one kind of lookup, packet or operation."""
 
     row: Row  # of its instructions
     further: dict[str, Value]  # by their columns' headings
@@ -28,7 +28,7 @@ class _Profile:
 
     @property
     def items(self) -> int:
-        """Return what the stored counts must be divided by."""
+        """Return the number of routes, or other things, that the stored counts are the total of."""
         return (units.items(self.row) or (1, ""))[0]
 
     @property
@@ -59,6 +59,7 @@ def _profiles(rows: list[Row], operation: str) -> Iterator[_Profile]:
 
 
 def function_tables(rows: list[Row], operation: str = "") -> Iterator[str]:
+    """Yield a table for each profile, with a line for each kernel function, the dearest first."""
     for profile in _profiles(rows, operation):
         items, calls = profile.items, profile.value.calls or {}
         table = [["function", "calls", "insns", "share", *profile.further]]
@@ -82,7 +83,10 @@ def function_tables(rows: list[Row], operation: str = "") -> Iterator[str]:
 def annotations(
     rows: list[Row], source: Callable[[str, str], list[str]], operation: str = ""
 ) -> Iterator[str]:
-    """Yield the traced function's source for each profile. `source` takes a kernel and a file."""
+    """Yield the source of the traced function, with the instructions that each line took.
+
+    `source` is given a kernel's label and a file's path, and returns the lines of that file.
+    """
     for profile in _profiles(rows, operation):
         files: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
         for of_function in (profile.value.lines or {}).values():

@@ -1,4 +1,4 @@
-"""What a first run ends with: a full view's costs, beside those of the 2017 articles."""
+"""The summary that a quick run prints: a full Internet table's costs, now and in 2017."""
 
 import textwrap
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def _of_family(family: str, rows: list[Row]) -> Iterator[list[str]]:
 
 
 def text(run: Run) -> str:
-    """Return the answer, or "" if the run has no full view."""
+    """Return the summary, or "" if the run measured no full Internet table."""
     rows = [row for row in summary.rows(run) if row.scenario == f"{row.family}-full"]
     views = by(largest(rows), "family", "table").items()
     if not (lines := [line for (family, _), view in views for line in _of_family(family, view)]):

@@ -1,4 +1,4 @@
-"""A run as a table, CSV or JSON."""
+"""Printing a run as tables, CSV or JSON, for `kbench show`."""
 
 import csv
 import io
@@ -46,7 +46,10 @@ def _as_text(cell: Any) -> Any:
 
 
 def _flat(rows: list[Row]) -> Iterator[tuple[Row, dict[str, object]]]:
-    """Yield each row's columns, and after a median of only some destinations, their share."""
+    """Yield each row with its columns by name.
+
+    If only some of a row's destinations were timed, a further line gives their percentage.
+    """
     for row in rows:
         low, high = row.interval or (row.over and row.least, None)
         written = {"params": str(row.params), "low": low, "high": high}
@@ -83,6 +86,7 @@ def as_json(run: Run) -> None:
 
 
 def _live_notes(point: Record) -> Iterator[str]:
+    """Yield notes on the routes that `kbench live` could not time, and the tables that answered."""
     family = captions.family(point.family)
     if point.routes_left_out:
         counts = ", and ".join(f"{n:,} {why}" for why, n in point.routes_left_out.items())
@@ -111,6 +115,7 @@ def _on_medians(run: Run) -> str:
 
 
 def footnotes(run: Run, cpus: int) -> list[str]:
+    """Return the notes that explain a run's tables, and that say how the run was checked."""
     engine = run.manifest.engine
     notes = [_on_medians(run)] if any(point.table for point in run.points) else []
     notes += [note for point in run.points for note in _live_notes(point)]

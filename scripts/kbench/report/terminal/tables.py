@@ -1,4 +1,4 @@
-"""One kernel's rows as tables of a given width, with a column for each metric that has one."""
+"""Laying one kernel's rows out as tables of a given width, with a column for each metric."""
 
 import re
 from collections.abc import Iterator
@@ -42,6 +42,7 @@ def _width(columns: list[Column]) -> int:
 
 
 def _keys(row: Row) -> dict[str, str]:
+    """Return the cells that identify a row's line, by their headings."""
     keys = {
         "route set": row.scenario,
         "family": "" if row.scenario.startswith(row.family) else captions.family(row.family),
@@ -67,6 +68,7 @@ def _cell(row: Row | None, scale: figures.Scale) -> str:
 
 
 def _figure_columns(lines: list[_Line], cpus: int) -> Iterator[Column]:
+    """Yield a column for each metric that is shown, and one for the memory on `cpus` CPUs."""
     named = [{row.metric: row for row in rows} for _, rows in lines]
     present = {name: metrics.find(name) for line in named for name in line}
     for name in sorted((n for n in present if present[n].column), key=metrics.rank):
@@ -85,6 +87,7 @@ def _figure_columns(lines: list[_Line], cpus: int) -> Iterator[Column]:
 
 
 def _caption(fixed: dict[str, str]) -> str:
+    """Write the values that all the lines of a table share as its caption."""
     forms = {"route set": "{}", "family": "{}", "table": "{} routes", "function": "{}()"}
     forms |= {"pattern": "{} destinations"}
     if fixed.get("table") == fixed.get("route set"):  # A snapshot gives its name to both.
@@ -95,7 +98,10 @@ def _caption(fixed: dict[str, str]) -> str:
 
 
 def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
-    """Yield tables that fit the width. A key that all the lines share goes into the caption."""
+    """Yield as many tables as it takes to fit the width.
+
+    An identifying column that is the same in every line moves into the caption.
+    """
     order = ["route set", "family", "table", "", *_SIZES, "function", "pattern"]
     present = dict.fromkeys(name for keys, _ in lines for name in keys)
     # A scenario's keys, such as `rules`, take the place of "" in that order.
@@ -122,7 +128,10 @@ def _laid_out(lines: list[_Line], cpus: int, width: int) -> Iterator[Table]:
 
 
 def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
-    """Yield the tables of one kernel. Plain route sets share theirs, and other scenarios do not."""
+    """Yield the tables of one kernel.
+
+    Built-in scenarios with no parameter but the density share tables. Any other has separate ones.
+    """
     keyed = {row.scenario for row in rows if row.params.without("density") or row.is_users}
     for group in grouped(rows, lambda row: row.scenario if row.scenario in keyed else "").values():
         calls = [row for row in group if row.function and row.metric != "control"]

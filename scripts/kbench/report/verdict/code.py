@@ -1,4 +1,4 @@
-"""What a verdict says of the patch's own code: what never ran, and what was not built."""
+"""Naming the code that a patch changed and that never ran, or was not built."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ def _lines(function: str, places: list[str]) -> str:
 
 
 def gaps(coverage: Coverage) -> Iterator[tuple[str, list[str]]]:
-    """Yield each kind of changed code that no figure is of: a heading, and the code's names."""
+    """Yield a heading and a list of names for each kind of changed code that was not measured."""
     whole = coverage.never_ran
     missed = [f"{function}()" for function in whole]
     missed += [f"code that uses {name}" for name in coverage.unused]

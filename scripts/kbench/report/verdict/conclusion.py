@@ -1,4 +1,4 @@
-"""The sentence that opens a verdict, and so explains its exit status."""
+"""The first sentence of a verdict, which gives the reason for its exit status."""
 
 from collections.abc import Iterator
 
@@ -52,7 +52,10 @@ def _amount(change: Change) -> str:
 
 
 def _clause(changes: list[Change], named: Names) -> str:
-    """Say how one subject changed: by the first of its counts, and by one that goes against it."""
+    """Say how one lookup or operation changed.
+
+    The clause gives the first figure, and also one that moved the other way if there is one.
+    """
     counts = [change for change in changes if not is_estimate(change)] or changes
     against = [change for change in counts if change.is_dearer != counts[0].is_dearer]
     row, amounts = counts[0].row, " but ".join(map(_amount, [counts[0], *against[:1]]))
@@ -68,7 +71,7 @@ def _clause(changes: list[Change], named: Names) -> str:
 
 
 def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
-    """Yield what stands in the way of a judgement, the gravest first."""
+    """Yield each reason why the comparison cannot be judged, the most serious first."""
     for run in comparison.runs:
         if run.wrong:
             yield f"the baseline {_wrong(run.wrong)}"
@@ -101,11 +104,12 @@ def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
 
 
 def _of_kernels(pairs: list[Pair], comparison: Comparison) -> str:
-    """Name the pairs' kernels, where the comparison has several that could be meant."""
+    """Return " of" and the names of the pairs' new kernels, or "" if only one pair was compared."""
     return f" of {some([pair.new.label for pair in pairs])}" if comparison.pairs[1:] else ""
 
 
 def _how_much_ran(ruling: Ruling, comparison: Comparison) -> str:
+    """Say how many of the changed lines ran, for a patch that was only partly judged."""
     coverages = [pair.coverage for pair in ruling.partly_ran if pair.coverage]
     parts = [part for coverage in coverages for part in coverage.parts.items()]
     are_lines = all(":" in name for name, _ in parts) and not any(c.code.unbuilt for c in coverages)
@@ -119,7 +123,7 @@ def _how_much_ran(ruling: Ruling, comparison: Comparison) -> str:
 
 
 def broken(fault: Fault) -> str:
-    """Say what a kernel did, with the first line of its error."""
+    """Say how a kernel failed, such as by a crash, with the first line of its error."""
     error, point = fault.error.rstrip("."), fault.point
     if fault.kind is FaultKind.BUILD:
         return f"does not build: {error}"
@@ -130,7 +134,10 @@ def broken(fault: Fault) -> str:
 def _of_figures(
     comparison: Comparison, ruling: Ruling, subjects: list[list[Subject]], named: Names
 ) -> str:
-    """Return the conclusion of a run in which all was judged. `subjects` has those of each pair."""
+    """Return the sentence for a comparison that was fully judged.
+
+    `subjects` has a list for each pair of kernels.
+    """
     outcome = ruling.outcome
     for pair, of_pair in zip(comparison.pairs, subjects, strict=True):
         for subject in of_pair:

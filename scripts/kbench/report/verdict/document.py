@@ -1,4 +1,4 @@
-"""A verdict for programs: its conclusion with every figure, as JSON."""
+"""Writing a verdict as JSON, with every figure, for programs to read."""
 
 import json
 import math
@@ -75,6 +75,6 @@ def as_json(comparison: Comparison, ruling: Ruling, verdict: Verdict) -> str:
 
 
 def of_failure(conclusion: str, error: KbenchError) -> str:
-    """Return the document of a command that failed before it had a run to judge."""
+    """Return the JSON for a command that failed before it had any results to judge."""
     found = {"conclusion": conclusion, "status": error.status, "regression": False}
     return json.dumps(found | {"faults": [], "wrong": [], "changes": []}, indent=1)

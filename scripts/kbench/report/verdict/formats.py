@@ -1,4 +1,4 @@
-"""A verdict as text for a commit message, as Markdown, and as b4 reads a check's output."""
+"""Writing a verdict as text for a commit message, as Markdown, or for `b4 prep --check`."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _HEADINGS, _SIDES = ["", "before", "after", "", ""], "<>><>"
 
 
 def _causes(row: Row) -> Iterator[str]:
-    """Yield a line for each cause, and one for the rest, so that they add up to the change."""
+    """Yield a line for each cause of a row's change, and one for the rest, so that they add up."""
     parts = [(cause.name, round(cause.amount, row.decimals)) for cause in row.causes]
     rest = round(round(row.difference, row.decimals) - sum(n for _, n in parts), row.decimals)
     if parts and rest:
@@ -76,7 +76,7 @@ def as_text(verdict: Verdict) -> str:
 
 
 def as_markdown(verdict: Verdict) -> str:
-    """A table stands as code, since its causes are lines under their rows."""
+    """Write the verdict as Markdown. Tables are code blocks, since causes go under their rows."""
     blocks = [escaped(verdict.conclusion)]
     for step in verdict.steps:
         if step.title:
@@ -89,7 +89,11 @@ def as_markdown(verdict: Verdict) -> str:
 
 
 def for_b4(verdict: Verdict) -> str:
-    """b4 takes silence for a pass, a line with "ERROR:" for a failure, and any other to warn."""
+    """Write the verdict as b4 expects a check's output.
+
+    b4 takes no output for a pass, a line with "ERROR:" for a failure, and any other line for a
+    warning.
+    """
     if verdict.outcome.status == PASSED:
         return ""
     level = "ERROR" if verdict.outcome.status == FAILED else "WARNING"

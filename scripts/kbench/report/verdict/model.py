@@ -1,4 +1,4 @@
-"""What a verdict holds. Every format prints this, whole or shortened."""
+"""The records that hold a verdict's words and figures, which every format prints."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ from kbench.judge.ruling import Outcome
 
 @dataclass(frozen=True)
 class Cause:
-    """A part of a row's change, such as that of one line of the source."""
+    """A part of a row's change, and the function, line or slab cache that it comes from."""
 
     name: str
     amount: float  # in the row's unit
@@ -15,7 +15,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Row:
-    """One figure, before and after. Rows with one `subject` stand together."""
+    """One figure on both kernels. Rows with the same `subject` are printed together."""
 
     subject: str  # such as "ipv4 table lookup, 10k routes"
     counted: str  # such as "L1 misses", or "" for the subject's whole cost
@@ -31,7 +31,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Step:
-    """What changed between two kernels, or between two cases of one."""
+    """What changed between two kernels, or between two settings of a scenario on one kernel."""
 
     title: str  # which is empty if the verdict has only one step, of a patch
     rows: list[Row] = field(default_factory=list)  # the gravest first

@@ -1,4 +1,4 @@
-"""Plain names for a verdict's figures, for a reader who knows no metric's name."""
+"""Plain names for a verdict's figures, for a reader who does not know kbench's metrics."""
 
 from collections.abc import Sequence
 
@@ -37,7 +37,7 @@ _COUNTED = _OF_THE_TREE | {
 
 
 def _call(row: Row) -> tuple[str, str]:
-    """Return the name of a row's lookup or packet, in a table and in a sentence."""
+    """Return two names for a row's lookup or packet: one for a table, and one for a sentence."""
     if row.level == metrics.PACKET:
         name = "listed packet" if row.function == LISTED else "packet"
         return name, name
@@ -57,7 +57,7 @@ def _measured_thing(row: Row) -> str:
 
 
 def is_whole_cost(row: Row) -> bool:
-    """Return whether a figure is all the instructions, or the time, of what was measured."""
+    """Return whether a row is the total time or instructions of a lookup or an operation."""
     if operation := metrics.operation_of(row.metric):
         return row.metric in operation.costs
     return row.unit in (INSTRUCTIONS, NS) and metrics.of_lookup(row.metric) in metrics.LOOKUP_COSTS
@@ -85,7 +85,7 @@ def _size(row: Row) -> str:
 
 
 def _details(row: Row) -> dict[str, str]:
-    """Return all that may tell a row from another of its scenario, its family and its metric."""
+    """Return a row's table, parameters, size and pattern, each as it would be written in a name."""
     return {
         "table": row.table,
         **{key: f"{key}={word(value)}" for key, value in row.params.items()},
@@ -95,7 +95,7 @@ def _details(row: Row) -> dict[str, str]:
 
 
 def _varying(rows: list[Row]) -> set[str]:
-    """Return the details in which some of these rows differ."""
+    """Return the keys of those details whose values differ among these rows."""
     details = [_details(row) for row in rows]
     return {
         key
@@ -105,21 +105,24 @@ def _varying(rows: list[Row]) -> set[str]:
 
 
 class Names:
-    """Names that leave out what all the figures of a scenario share, and the keys in `hidden`."""
+    """Names each row by only the details that tell it from the other rows of its scenario.
+
+    The parameters in `hidden` are never named.
+    """
 
     def __init__(self, rows: Sequence[Row], hidden: Sequence[str] = ()) -> None:
-        halves = by(rows, "scenario", "family")
-        self._shown = {half: _varying(group) - set(hidden) for half, group in halves.items()}
+        groups = by(rows, "scenario", "family")
+        self._shown = {key: _varying(group) - set(hidden) for key, group in groups.items()}
         self._families = {
             name: len(by(group, "family")) for name, group in by(rows, "scenario").items()
         }
 
     def has_family(self, row: Row) -> bool:
-        """Return False for a script that is about no family."""
+        """Return whether to name a row's family, which a script without routes may not need."""
         return row.table != NO_TABLE or self._families[row.scenario] > 1
 
     def setting(self, row: Row) -> str:
-        """Return the name of a row's point, which completes "with ..."."""
+        """Name a row's scenario and its details, in words that can follow "with"."""
         shown = self._shown[row.scenario, row.family]
         name = str(row.params.get(row.scenario, row.scenario))  # that of --script or --setup
         details = [text for key, text in _details(row).items() if key in shown and text]

@@ -1,4 +1,4 @@
-"""The commands that repeat a comparison."""
+"""The shell commands with which a reader can repeat a comparison."""
 
 import re
 import shlex
@@ -11,8 +11,8 @@ from kbench.results.records import Mode
 _PLACES = ("-o", "--output", "--cluster")
 
 
-def _elsewhere(command: str) -> list[str]:
-    """Split a command into words, without its output folder and its cluster."""
+def _without_places(command: str) -> list[str]:
+    """Split a command into words, and drop the options for its output folder and its cluster."""
     try:
         words = shlex.split(command)
     except ValueError:
@@ -25,6 +25,7 @@ def _elsewhere(command: str) -> list[str]:
 
 
 def commands(comparison: Comparison, gate: Gate) -> Iterator[list[str]]:
+    """Yield the words of each command: those that measure, and then the one that compares."""
     options = ["--metric", ",".join(gate.names)] if gate.names else []
     if (percent := f"{comparison.threshold * 100:g}") != f"{DEFAULT_THRESHOLD_PERCENT:g}":
         options += ["--threshold", percent]
@@ -34,7 +35,7 @@ def commands(comparison: Comparison, gate: Gate) -> Iterator[list[str]]:
     folders = []
     names = ["before", "after"] if comparison.runs[1:] else ["again"]
     for name, run in zip(names, comparison.runs, strict=True):
-        command = _elsewhere(run.manifest.command)
+        command = _without_places(run.manifest.command)
         if run.manifest.mode is Mode.BISECT:  # which has no -o, and prints its own verdict
             yield command
             return
@@ -46,7 +47,7 @@ def commands(comparison: Comparison, gate: Gate) -> Iterator[list[str]]:
 
 
 def _quoted(word: str) -> str:
-    """Quote a word for a shell, which leaves a revision's ~ and ^ alone."""
+    """Quote a word for a shell, unless it needs none. The ~ and ^ of a git revision need none."""
     return word if re.fullmatch(r"\w[\w~^./-]*", word, re.ASCII) else shlex.quote(word)
 
 

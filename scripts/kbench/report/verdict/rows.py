@@ -1,4 +1,4 @@
-"""The rows of a verdict's table, with the causes of each."""
+"""Building the rows of a verdict's table, each with the causes of its change."""
 
 from collections.abc import Iterator
 
@@ -59,19 +59,25 @@ def _row(pair: Pair, subject: str, change: Change, is_essential: bool) -> model.
 
 
 def _kind_of_cost(change: Change) -> tuple[bool, str, str]:
-    """Tell lookups and packets from all else, and one count or unit from another."""
+    """Return a key that figures share if they count the same thing, such as L1 misses."""
     return bool(change.row.function), change.row.unit, names.counted(change.row)
 
 
 def _that_got_worse(subject: Subject, ruling: Ruling) -> list[Change]:
-    """Return a subject's worse figures. The dearest count stands for an estimate."""
+    """Return the figures of a subject that got worse.
+
+    If only its estimate did, return the first figure that rose, which explains the estimate.
+    """
     worse = [c for c in subject.changes if ruling.is_worse(c) and not is_estimate(c)]
     dearer = [change for change in subject.changes if change.is_dearer]
     return worse or (dearer[:1] if subject.is_worse else [])
 
 
 def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Row]:
-    """Yield the rows. The first is essential, and so is the first of each cost that got worse."""
+    """Yield the rows, and mark those that the short verdict must keep.
+
+    It keeps the first row, and the first row of each kind of cost that got worse.
+    """
     kinds = set()
     for subject in subjects:
         worse = _that_got_worse(subject, ruling)

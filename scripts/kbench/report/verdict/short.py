@@ -1,4 +1,4 @@
-"""The filter that shortens a verdict, so that it can be pasted into a commit message."""
+"""Shortening a verdict, so that it can be pasted into a commit message."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,7 +34,7 @@ def _names_a_new_cause(row: Row, earlier: list[Row]) -> bool:
 
 
 def _ever_longer(step: Step) -> Iterator[Step]:
-    """Yield the step with its essential rows alone, and then with one more thing each time."""
+    """Yield ever longer versions of a step: its essential rows, then a row or its causes more."""
     shown = {number for number, row in enumerate(step.rows) if row.is_essential}
     with_causes = {0}
     yield _with_rows(step, shown, with_causes)
@@ -47,7 +47,7 @@ def _ever_longer(step: Step) -> Iterator[Step]:
 
 
 def _fitted(step: Step, verdict: Verdict) -> Step:
-    """Return as much of a step as fits, if it were the verdict's only one."""
+    """Return the longest version of a step that keeps a verdict of one step within MOST_LINES."""
     candidates = _ever_longer(step)
     fitting = next(candidates)
     for longer in candidates:
@@ -58,7 +58,10 @@ def _fitted(step: Step, verdict: Verdict) -> Step:
 
 
 def shortened(verdict: Verdict) -> Verdict:
-    """Keep only a command that stands alone, since those of a run name this machine's files."""
+    """Return the verdict without its method, and with only the rows and causes that fit.
+
+    If it takes several commands to repeat, they are dropped too, since they name local files.
+    """
     commands = [] if verdict.commands[1:] else verdict.commands
     frame = replace(verdict, method=[], commands=commands)
     return replace(frame, steps=[_fitted(step, frame) for step in verdict.steps])

@@ -1,4 +1,4 @@
-"""Choosing which of a pair's changes are worth a row, and putting the gravest first."""
+"""Choosing which changes between two kernels get a row, and putting the most serious first."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from kbench.results.rows import grouped, lookup_key
 
 @dataclass(frozen=True)
 class Subject:
-    """One lookup, packet, operation or table, with those of its figures that are worth a row."""
+    """One thing that was measured, such as a lookup, with those of its changes that get a row."""
 
     name: str
     changes: list[Change]  # the weightiest first
@@ -24,11 +24,12 @@ class Subject:
 
 
 def is_estimate(change: Change) -> bool:
+    """Return whether a change is of the weighted sum of instructions, misses and other events."""
     return metrics.of_lookup(change.row.metric) == metrics.ESTIMATE
 
 
 def _repeats(change: Change, others: dict[str, Change], ruling: Ruling) -> bool:
-    """Return whether another of its subject's changes, by their metrics, says the same."""
+    """Return whether a change adds nothing to `others`, its subject's changes by their metrics."""
     name = metrics.of_lookup(change.row.metric)
     if ruling.was_named(change):
         return False
@@ -46,7 +47,7 @@ def _repeats(change: Change, others: dict[str, Change], ruling: Ruling) -> bool:
 
 
 def _weight(change: Change) -> float:
-    """Return a change's part in its lookup's estimate, or else its own size."""
+    """Return the size of a change, with each kind of event weighted as in the estimate."""
     if is_estimate(change):
         return 0
     return metrics.COUNTERS.get(metrics.of_lookup(change.row.metric), 1) * abs(change.difference)
@@ -64,8 +65,8 @@ def _worth_showing(pair: Pair, changes: list[Change], ruling: Ruling) -> list[Ch
     return sorted(kept, key=_weight, reverse=True)
 
 
-def _gravity(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, float]:
-    """What got worse comes first, then lookups and packets, and then the larger change."""
+def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, float]:
+    """Return a sort key that ranks what got worse highest, then lookups and packets, then size."""
     overall = list(filter(is_estimate, changes)) or [c for c in changes if c.differs]
     size = max((min(abs(change.change), 100) for change in overall), default=0)
     return any(map(ruling.is_worse, changes)), bool(changes[0].row.function), size
@@ -75,7 +76,7 @@ def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
     groups = grouped(pair.changes, lambda c: (lookup_key(c.row), named.subject(c.row)))
     found = []
     for (_, name), changes in sorted(
-        groups.items(), key=lambda g: _gravity(g[1], ruling), reverse=True
+        groups.items(), key=lambda g: _seriousness(g[1], ruling), reverse=True
     ):
         if kept := _worth_showing(pair, changes, ruling):
             is_better = any(change in ruling.better for change in changes)

@@ -1,4 +1,4 @@
-"""The unit that a verdict gives a change in. An operation's cost is that of each route."""
+"""Choosing the unit in which a verdict shows a change, such as instructions for each route."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _SHORTER = {"next hop": "hop", "namespace": "netns"}
 
 @dataclass(frozen=True)
 class Unit:
-    """Divides a stored figure into the one that is shown."""
+    """The unit that a figure is shown in, with the scale that converts a stored value to it."""
 
     scale: figures.Scale
     each: str = ""  # what an operation's cost is for one of, such as "route"
@@ -32,7 +32,10 @@ class Unit:
 
 
 def items(row: Row) -> tuple[int, str] | None:
-    """Return how many things an operation worked on, and what one is called, if that is known."""
+    """Return how many things an operation worked on, and a noun for one, such as "route".
+
+    Return None if that is unknown, or if the row is not the total cost of an operation.
+    """
     operation = metrics.operation_of(row.metric)
     if not (operation and names.is_whole_cost(row)):
         return None
@@ -57,7 +60,7 @@ def of(change: Change) -> Unit:
 
 
 def rounded(number: float) -> str:
-    """Write a positive number to the digits that mean something, such as 23, 0.31 or 52,200."""
+    """Write a positive number to at most three significant digits, such as 23, 0.31 or 52,200."""
     if not number:
         return "0"
     decimals = _SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(number))

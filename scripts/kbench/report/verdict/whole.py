@@ -1,4 +1,4 @@
-"""Putting a comparison and its ruling into the words of a whole verdict."""
+"""Building the full verdict from a comparison of kernels and the ruling on it."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from kbench.results.records import INSTRUCTIONS, SYNTHETIC, Fault, FaultKind, Ke
 
 
 def _of_commit(pair: Pair, ruling: Ruling) -> str:
-    """Name a commit of a series, after how it changed the figures that decide."""
+    """Name a commit of a series, with "Worse from" or "Better from" if it changed the result."""
     commit = pair.new.commit if pair.new.commit.startswith(pair.new.label) else pair.new.label
     if any(map(ruling.is_worse, pair.changes)):
         return f"Worse from {commit}"
@@ -58,18 +58,20 @@ def _remarks(pair: Pair) -> Iterator[str]:
 
 def _of_pair(pair: Pair, title: str, shown: list[Subject], ruling: Ruling) -> Step:
     # The figures say nothing of a patch whose code did not run.
-    is_telling = not (pair.coverage and pair.coverage.nothing_changed_ran)
+    counts_unchanged = not (pair.coverage and pair.coverage.nothing_changed_ran)
     return Step(
         title=title,
         rows=list(rows.of(pair, shown, ruling)),
-        unchanged_figures=sum(change.verdict == SAME for change in pair.changes if is_telling),
+        unchanged_figures=sum(
+            change.verdict == SAME for change in pair.changes if counts_unchanged
+        ),
         remarks=list(_remarks(pair)),
         lists=list(code.gaps(pair.coverage)) if pair.coverage else [],
     )
 
 
 def _of_fault(fault: Fault, title: str) -> Step:
-    """A broken kernel's figures are left out: a leak, for one, would read as a gain."""
+    """Describe a kernel that failed. It gets no figures, since a leak could look like a gain."""
     remarks = [f"It {conclusion.broken(fault)}."] if title else []
     if fault.log:
         what = "compiler's output" if fault.kind is FaultKind.BUILD else "console"
@@ -95,14 +97,14 @@ def _steps(comparison: Comparison, ruling: Ruling, found: list[list[Subject]]) -
 
 
 def _compiler(kernel: KernelFacts) -> str:
-    """Shorten a compiler's banner, to such as "gcc 12.2"."""
+    """Shorten a compiler's version line to a name and a version, such as "gcc 12.2"."""
     name = kernel.compiler.partition(" (")[0].partition(" version")[0]
     versions = re.findall(r"\d+\.\d+", re.sub(r"\(.*?\)", "", kernel.compiler))
     return " ".join([name, *versions[:1]])
 
 
 def _footer(comparison: Comparison) -> str:
-    """Say what measured which kernel, with which routes."""
+    """Say which kbench and engine measured which kernel, and with which routes."""
     manifest, kernels = comparison.manifest, comparison.kernels
     how = manifest.engine.name
     if manifest.engine.timed:

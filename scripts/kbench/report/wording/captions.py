@@ -1,4 +1,4 @@
-"""The words that say what a figure is of."""
+"""Names and sentences that say which routes, kernel and machine a figure was measured with."""
 
 import math
 import re
@@ -46,15 +46,17 @@ def printable(text: str) -> str:
 
 
 def mib(size: float) -> str:
+    """Write a number of bytes in MiB, or in KiB if it is under 1 MiB."""
     return f"{size / 2**20:,.1f} MiB" if size >= 2**20 else f"{size / 2**10:,.1f} KiB"
 
 
 def family(name: str) -> str:
+    """Turn "ipv4" or "ipv6" into "IPv4" or "IPv6"."""
     return name.replace("ip", "IP")
 
 
 def settings(row: PointKey, *but: str) -> list[str]:
-    """Return a point's params in words, except the keys in `but`."""
+    """Return a phrase for each of a point's parameters, except those named in `but`."""
     pairs = ((key, word(value)) for key, value in row.params.without(*but).items())
     return [
         _SETTINGS.get(f"{key} {text}")
@@ -64,12 +66,12 @@ def settings(row: PointKey, *but: str) -> list[str]:
 
 
 def shared_keys(rows: Sequence[PointKey]) -> list[str]:
-    """Return the keys whose value is the same in all the rows."""
+    """Return the names of the parameters that have the same value in all the rows."""
     return [k for k, v in rows[0].params.items() if all(row.params.get(k) == v for row in rows)]
 
 
 def route_set(row: PointKey) -> str:
-    """Name a point's route set, with its table unless the name implies that."""
+    """Name a point's routes: its scenario, then any family, table and parameters that add to it."""
     scenario = row.scenario
     implied = SYNTHETIC if scenario in _GENERATED else scenario  # A snapshot names both.
     notes = [
@@ -82,13 +84,13 @@ def route_set(row: PointKey) -> str:
 
 
 def lookup(row: Row) -> str:
-    """Name a row's pattern, and its function unless that is the default."""
+    """Name a row's pattern of destinations, after its kernel function unless that is usual."""
     usual = row.function in USUAL_LEVELS
     return printable(", ".join(filter(None, ["" if usual else row.function, row.pattern])))
 
 
 def timed_shares(rows: Iterable[Row]) -> Iterator[str]:
-    """Yield a sentence for each pattern of which only some destinations were timed."""
+    """Yield a warning for each pattern in which some destinations could not be timed."""
     for pattern, of_pattern in by((row for row in rows if row.timed_part), "pattern").items():
         least = min(of_pattern, key=lambda row: row.timed_share)
         timed, drawn = least.timed_part or (1, 1)
@@ -113,6 +115,7 @@ def _distinct(words: Iterable[str]) -> str:
 
 
 def config(facts: KernelFacts) -> str:
+    """Name the kernel config that a kernel was built with."""
     name = f"kbench's {facts.config}" if facts.config in ("minimal", "production") else facts.config
     return f"{name} config with the scenario's options" if facts.needs else f"{name} config"
 
@@ -124,6 +127,7 @@ def _build(kernels: list[KernelFacts]) -> str:
 
 
 def kernel(facts: KernelFacts) -> str:
+    """Return a sentence with a kernel's release, its config and its compiler."""
     label = "" if facts.label == facts.release else f" ({facts.label})"
     return f"Linux {facts.release}{label}, {_build([facts])}."
 
@@ -138,6 +142,7 @@ def cpu(manifest: Manifest) -> str:
 
 
 def machine(manifest: Manifest) -> str:
+    """Describe the machine's CPU, and those of its settings that affect times."""
     host = manifest.machine
     words = {True: "on", False: "off", None: "unknown"}
     facts = [
@@ -153,6 +158,7 @@ def machine(manifest: Manifest) -> str:
 
 
 def engine(manifest: Manifest) -> str:
+    """Return a sentence on how the kernel was run, and on what that way cannot measure."""
     facts = manifest.engine
     where = f"on {cpu(manifest)}" if facts.timed else "(instructions counted in QEMU, not time)"
     blind = f", blind to {facts.blind_to}" if facts.blind_to else ""
@@ -160,14 +166,17 @@ def engine(manifest: Manifest) -> str:
 
 
 def left_out(facts: RouterFacts) -> str:
+    """Return a sentence that lists the parts of a router's snapshot that were not rebuilt."""
     counts = "; ".join(f"{kind} ({count:,})" for kind, count in facts.left_out.items())
     return f"The lab leaves out: {counts}." if counts else "The lab is given the whole snapshot."
 
 
 def routers(manifest: Manifest) -> Iterator[str]:
-    """Yield a paragraph on what each router of a run holds."""
+    """Yield a paragraph for each measured router, on its routes, its rules and its input links."""
     for name, facts in manifest.routers.items():
-        links = " and ".join(f"{link} for {family(family_name)}" for family_name, link in facts.entrances.items())
+        links = " and ".join(
+            f"{link} for {family(family_name)}" for family_name, link in facts.entrances.items()
+        )
         rebuilt = [f"Packets come in by {links}.", left_out(facts)] if facts.digest else []
         yield printable(
             " ".join([f"In {name if facts.digest else 'this router'},", *facts.holds, *rebuilt])
@@ -175,6 +184,7 @@ def routers(manifest: Manifest) -> Iterator[str]:
 
 
 def caption(kernels: list[KernelFacts], manifests: list[Manifest]) -> str:
+    """Return a full caption, which names the kernels, how they were run, and when."""
     if len(kernels) == 1:
         built = kernel(kernels[0])
     else:

@@ -1,4 +1,4 @@
-"""Numbers with their units, at a size that is easy to read."""
+"""Writing numbers in units that are easy to read, and lists of names as prose."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ _LEAST_WHOLE = 50_000  # instructions, which then need no decimal
 
 @dataclass(frozen=True)
 class Scale:
+    """Writes values in one unit, such as MiB. `size` is that unit in the stored one."""
+
     size: float
     unit: str
     decimals: int
@@ -34,7 +36,7 @@ class Scale:
 
 
 def scale(values: Sequence[float], unit: str) -> Scale:
-    """Choose one scale for figures that stand side by side."""
+    """Choose one unit and precision for values that will be shown together."""
     if unit == metrics.COUNT:
         return Scale(1, "", 0 if all(isinstance(value, int) for value in values) else 2)
     largest = max(map(abs, values), default=0)
@@ -45,6 +47,7 @@ def scale(values: Sequence[float], unit: str) -> Scale:
 
 
 def amount(value: float, unit: str) -> str:
+    """Write one value with the unit that suits it, such as "1.50 MiB"."""
     readable = scale([value], unit)
     return f"{readable(value)} {readable.unit}".strip()
 
@@ -54,18 +57,19 @@ def _boots_over(row: Row) -> str:
 
 
 def over(row: Row, written: Scale) -> str:
-    """Write the limit that an operation passed, without its unit."""
+    """Write "over" and the time limit that an operation exceeded, without a unit."""
     return f"over {written(row.over or 0)}{_boots_over(row)}"
 
 
 def cost(row: Row) -> str:
-    """Write a row's value with its unit, or the limit that the operation passed."""
+    """Write a row's value with its unit, or the time limit if the operation exceeded it."""
     if row.over:
         return f"over {amount(row.over, row.unit).replace('.00', '')}{_boots_over(row)}"
     return amount(row.figure, row.unit)
 
 
 def percent(fraction: float) -> str:
+    """Write a relative change as a percentage with a sign."""
     if abs(fraction) == float("inf"):
         return "from 0"
     return f"{fraction:+.{1 if abs(fraction) < 10 else 0}%}".replace("-0.0%", "+0.0%")
@@ -78,7 +82,7 @@ def listed(words: Sequence[str]) -> str:
 
 
 def some(words: Sequence[str], most: int | None = MOST_NAMED) -> str:
-    """List the first `most` of the distinct words, or all for None, and count the rest."""
+    """List the first `most` distinct words and count the rest. None lists them all."""
     distinct = list(dict.fromkeys(words))
     if most and len(distinct) > most:
         return listed([*distinct[:most], f"{len(distinct) - most:,} more"])

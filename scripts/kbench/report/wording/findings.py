@@ -1,4 +1,4 @@
-"""What a run found about changing its table, in sentences."""
+"""Sentences that sum up a run, such as how long a failover takes or which cost grows too fast."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from kbench.workloads.table import INSERT
 
 
 def _where(row: Row, kernels: int, *but: str) -> str:
+    """Name a row's scenario, family, table and parameters, and its kernel if there are several."""
     words = [row.scenario, captions.family(row.family), row.table, *captions.settings(row, *but)]
     if kernels > 1:
         words.append(row.kernel)
@@ -24,7 +25,7 @@ def _caveat(row: Row) -> str:
 
 
 def steep(rows: list[Row]) -> Iterator[str]:
-    """Yield a sentence for each cost that grows faster than its size."""
+    """Yield a sentence for each operation whose cost grows faster than linearly with its size."""
     kernels = len(by(rows, "kernel"))
     for curve in (curve for curve in growth.curves(rows) if curve.is_steep):
         operation, (first, *_, last) = curve.operation, curve.fitted
@@ -42,8 +43,8 @@ def steep(rows: list[Row]) -> Iterator[str]:
         )
 
 
-def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
-    """Group an operation's costs at the largest size by cases that differ only in `key`."""
+def _costs_differing_in(rows: list[Row], name: str, key: str) -> list[list[Row]]:
+    """Return an operation's costs at the largest size, in groups that differ only in `key`."""
     costs = [r for r in rows if r.metric in OPERATIONS[name].costs and key in r.params]
     sets = grouped(
         (row for row in costs if row.is_result),
@@ -53,6 +54,7 @@ def _sets(rows: list[Row], name: str, key: str) -> list[list[Row]]:
 
 
 def _failovers(rows: list[Row], kernels: int) -> Iterator[str]:
+    """Yield a sentence that compares the ways to recover from a lost upstream, cheapest first."""
     locks = by(pick(rows, metric="failover_rtnl"), "kernel", "point_key")
 
     def way(row: Row) -> str:
@@ -64,17 +66,19 @@ def _failovers(rows: list[Row], kernels: int) -> Iterator[str]:
         aside = f" ({'; '.join(notes)})" if notes else ""
         return f"{figures.cost(row)} when {captions.REPAIRS[str(row.params['repair'])]}{aside}"
 
-    for repairs in _sets(rows, FAILOVER.name, "repair"):
+    for repairs in _costs_differing_in(rows, FAILOVER.name, "repair"):
         first = repairs[0]
         verb = "takes" if first.unit == metrics.SECONDS else "costs the kernel"
+        ways = listed([way(row) for row in sorted(repairs, key=lambda row: row.least)])
         yield (
             f"With {first.routes:,} routes ({_where(first, kernels, 'repair')}), recovering from a "
-            f"lost upstream {verb} {listed([way(r) for r in sorted(repairs, key=lambda r: r.least)])}."
+            f"lost upstream {verb} {ways}."
         )
 
 
 def _listeners(rows: list[Row], kernels: int) -> Iterator[str]:
-    for insertions in _sets(rows, INSERT.name, "listeners"):
+    """Yield a sentence on how much netlink listeners slow the insertion of routes."""
+    for insertions in _costs_differing_in(rows, INSERT.name, "listeners"):
         none, *some = sorted(insertions, key=lambda row: int(row.params["listeners"]))
         if some and not none.params["listeners"]:
             costs = [
@@ -89,15 +93,15 @@ def _listeners(rows: list[Row], kernels: int) -> Iterator[str]:
 
 
 def _scripts(rows: list[Row], kernels: int) -> Iterator[str]:
-    """Yield the exponent of each script that is not steep, which has a sentence of its own."""
+    """Yield a sentence on how each script's cost grows, unless `steep` already gives one."""
     for curve in growth.curves(rows):
         if curve.operation.runs_programs and curve.exponent is not None and not curve.is_steep:
             where = _where(curve.rows[0], kernels)
             yield f"The script grows with an exponent of {curve.exponent:.1f} ({where})."
 
 
-def _holds(rows: list[Row], kernels: int) -> Iterator[str]:
-    """Yield the longest hold of RTNL in each scenario that is about operations."""
+def _rtnl_holds(rows: list[Row], kernels: int) -> Iterator[str]:
+    """Yield a sentence on the longest hold of the RTNL lock in each scenario of operations."""
     holds = [r for r in pick(rows) if r.metric.endswith(metrics.HOLD) and r.value]
     for (scenario, _), of_scenario in by(holds, "scenario", "kernel").items():
         longest = max(of_scenario, key=lambda row: row.figure)
@@ -108,15 +112,16 @@ def _holds(rows: list[Row], kernels: int) -> Iterator[str]:
             )
 
 
-def _tries(rows: list[Row]) -> Iterator[str]:
-    """Yield the IPv4 trie's size if the run has no other figure for memory, as in a live run."""
+def _trie_sizes(rows: list[Row]) -> Iterator[str]:
+    """Yield a sentence on the IPv4 trie's size if no other memory was measured, as in `live`."""
     for row in pick(rows, metric="trie_size") if not pick(rows, metric="memory") else ():
         yield f"The IPv4 trie takes {captions.mib(row.figure)}, by /proc/net/fib_triestat."
 
 
 def sentences(rows: list[Row]) -> list[str]:
+    """Return all the sentences that apply to these rows."""
     kernels = len(by(rows, "kernel"))
     operated = [*_failovers(rows, kernels), *_listeners(rows, kernels), *steep(rows)]
-    operated += [*_scripts(rows, kernels), *_holds(rows, kernels)]
+    operated += [*_scripts(rows, kernels), *_rtnl_holds(rows, kernels)]
     of_routers = [*router_facts.directions(rows), *router_facts.not_loaded(rows)]
-    return [*of_routers, *captions.timed_shares(rows), *operated, *_tries(rows)]
+    return [*of_routers, *captions.timed_shares(rows), *operated, *_trie_sizes(rows)]

@@ -1,4 +1,4 @@
-"""Text that fits a commit message, and text that Markdown shows as it is."""
+"""Wrapping and aligning text to fit a commit message, and escaping it for Markdown."""
 
 import re
 import textwrap
@@ -10,6 +10,7 @@ WIDTH = 72
 
 
 def wrap(text: str, first: str = "", rest: str = "") -> str:
+    """Wrap a paragraph. `first` indents its first line, and `rest` the others."""
     return textwrap.fill(
         captions.printable(text),
         WIDTH,
@@ -25,7 +26,11 @@ def used(lines: list[list[str]]) -> list[int]:
 
 
 def aligned(table: list[list[str]], sides: str, width: int = WIDTH) -> Iterator[list[str]]:
-    """Yield the lines of each row, headings first. A name that is too long goes above it."""
+    """Align a table whose first row is its headings, and yield the lines of each row.
+
+    `sides` has "<" or ">" for each column. A first cell that is too long gets lines of its own
+    above the other cells.
+    """
     columns = [n for n in used(table[1:] or table) if n]
     widths = {n: max(len(line[n]) for line in table) for n in columns}
     gaps = {n: "  " if sides[n] == ">" else " " for n in columns}
@@ -42,4 +47,5 @@ def aligned(table: list[list[str]], sides: str, width: int = WIDTH) -> Iterator[
 
 
 def escaped(text: str) -> str:
+    """Escape the characters that Markdown would take for formatting."""
     return re.sub(r"([\\`*_\[\]<>|&~@#$])", r"\\\1", captions.printable(text))

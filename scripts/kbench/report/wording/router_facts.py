@@ -1,4 +1,8 @@
-"""What the labs of a snapshot found out about it: its directions, and what they could not load."""
+"""Sentences on a router that was rebuilt from a snapshot: its traffic, and its firewall.
+
+Traffic in the direction "out" goes from hosts on the inside to an uplink. The direction "in" is
+that of the replies.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -15,12 +19,12 @@ _MOST_LINKS = 4
 
 
 def direction(row: Row) -> str:
-    """Return a row's direction, or "" if it is not of a snapshot's flows."""
+    """Return "in" or "out" for a row of a snapshot's traffic, and "" for any other row."""
     return str(row.params.get(DIRECTION, ""))
 
 
-def once(rows: list[Row]) -> list[Row]:
-    """Leave out the direction in where the direction out has the same table's figures."""
+def one_direction(rows: list[Row]) -> list[Row]:
+    """Drop the inbound rows of a router that has outbound ones, so that its table counts once."""
     outward = {(r.kernel, r.scenario, r.family) for r in rows if direction(r) == OUT}
     return [
         r for r in rows if direction(r) != IN or (r.kernel, r.scenario, r.family) not in outward
@@ -28,6 +32,7 @@ def once(rows: list[Row]) -> list[Row]:
 
 
 def _exits(rows: list[Row]) -> str:
+    """Name the links by which the packets left, with each one's share if there are several."""
     counts = Counter[str]()
     for _, value in (reading for row in rows for reading in row.readings):
         counts.update(value.links or {})
@@ -40,7 +45,7 @@ def _exits(rows: list[Row]) -> str:
 
 
 def directions(rows: list[Row]) -> Iterator[str]:
-    """Yield a sentence for each router on the ways that its packets really took."""
+    """Yield a sentence for each router on the links by which its packets came in and left."""
     as_saved = [row for row in pick(rows, metric="exit_links") if "what_if" not in row.params]
     for scenario, of_router in by(as_saved, "scenario").items():
         entrances, clauses = of_router[0].manifest.routers[scenario].entrances, []
@@ -59,7 +64,7 @@ def directions(rows: list[Row]) -> Iterator[str]:
 
 
 def not_loaded(rows: list[Row]) -> Iterator[str]:
-    """Yield a sentence for each firewall of which a kernel's lab left a part out."""
+    """Yield a sentence for each firewall that a measured kernel could load only in part."""
     left_out = pick(rows, metric="firewall_left_out")
     for (scenario, kernel), (first, *_) in by(left_out, "scenario", "kernel").items():
         yield captions.printable(
@@ -69,6 +74,7 @@ def not_loaded(rows: list[Row]) -> Iterator[str]:
 
 
 def lacks_firewall_parts(rows: list[Row]) -> bool:
+    """Return whether a part of the router's firewall was not saved, or could not be loaded."""
     facts = rows[0].manifest.routers.get(rows[0].scenario)
     unsaved = facts and any(map(_OF_THE_FIREWALL.search, facts.left_out))
     return bool(unsaved or pick(rows, metric="firewall_left_out"))

@@ -1,4 +1,4 @@
-"""What a whole router's routes cost in memory."""
+"""The kernel memory that a router's routes take in all, over both families and all CPUs."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _TWO_CACHES = re.compile(r"memory_after_lookups_(fib6_nodes?|ip6_dst_cache)")
 
 
 def on_cpus(point: list[Row], cpus: int) -> float | None:
-    """Project a point's memory, in bytes, for when each of `cpus` has used every route."""
+    """Estimate the bytes that a table takes once each of `cpus` CPUs has used every route."""
     found = [pick(point, metric=m) for m in ("base_memory", "per_cpu_memory", "memory")]
     if not all(found):
         return None
@@ -23,8 +23,8 @@ def on_cpus(point: list[Row], cpus: int) -> float | None:
 
 
 def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
-    """Yield the total memory of both families, for each case of a user's own scenario."""
-    users_rows = router_facts.once([row for row in rows if row.is_users])
+    """Yield a sentence on the total memory of each router that a user's scenario describes."""
+    users_rows = router_facts.one_direction([row for row in rows if row.is_users])
     routers = grouped(
         users_rows, lambda r: (r.kernel, r.scenario, r.table, r.params.without(DIRECTION))
     )
@@ -49,7 +49,10 @@ def sentences(rows: list[Row], cpus: int) -> Iterator[str]:
 
 
 def with_two_caches(rows: list[Row]) -> list[Row]:
-    """Add rows for `two_caches`, which is IPv6 memory as the articles counted it."""
+    """Add a row `two_caches` for each IPv6 point, with the sum of two slab caches.
+
+    The 2017 articles counted only those two, which hold the fib6 nodes and the dsts.
+    """
     points = by((r for r in rows if _TWO_CACHES.fullmatch(r.metric)), "kernel", *POINT)
     return rows + [
         structs.replace(
