@@ -12,7 +12,7 @@ option = $(if $(value $(2)),$(1) "$$$(2)")
 COMMON = --engine "$$ENGINE" $(call option,--repeat,REPEAT) $(call option,--output,OUT)
 
 .PHONY: help bench figures history variants routes module lint test-quick test test-all speed install clean
-.PHONY: coverage engine test-packages
+.PHONY: engine test-packages
 
 help:
 	@echo 'make bench     measure and draw       [ROUTES= SUITE= ENGINE= KERNEL= REPEAT= OUT=]'
@@ -20,7 +20,6 @@ help:
 	@echo 'make history   across kernel versions [KERNELS= ROUTES= ENGINE= REPEAT= OUT=]'
 	@echo 'make variants  across config options  [KERNEL= ENGINE= REPEAT= OUT=]'
 	@echo 'make routes    write the route sets to routes/lists/ [SIZE=]'
-	@echo 'make coverage  measure again which code each point of `kbench check` reaches'
 	@echo 'make module    build kbench_mod/kbench.ko alone [KDIR=]'
 	@echo 'make install   set up $(KBENCH), with what ENGINE needs'
 	@echo 'make test      lint and test; test-quick needs no kernel, test-all adds slow checks'
@@ -67,10 +66,6 @@ variants: install
 
 routes: $(VENV)/.installed
 	@$(KBENCH) routes export routes/lists $(call option,--size,SIZE)
-
-coverage: $(VENV)/.installed
-	@$(PACKAGES) icount
-	$(VENV)/bin/python -m kbench.cli.coverage
 
 module:
 	$(MAKE) -C kbench_mod $(if $(KDIR),KDIR='$(abspath $(KDIR))')

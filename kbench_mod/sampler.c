@@ -108,7 +108,7 @@ noinline int kb_time_batch(struct kb_sampler *sampler, struct kb_batch *batch, s
 		*ticks = settings->function->time(&sampler->flow, batch);
 	if (masked)
 		local_irq_restore(flags);
-	sampler->interrupted = interrupts() != before;
+	sampler->interrupted = !masked && interrupts() != before;
 	return leave(sampler, entered);
 }
 
@@ -172,7 +172,7 @@ static int warm_model(struct kb_sampler *sampler, u32 count)
 
 	if (run->settings->readers)
 		err = pass_over(sampler, min(count * run->batch_size, run->list.len));
-	return err ?: run_up(sampler, start, MODEL_WARM_UP);
+	return err ?: run_up(sampler, start, min_t(u32, count * run->batch_size, MODEL_WARM_UP));
 }
 
 /* Each pass ends where the @count samples will start: they begin with the coldest entries. */

@@ -8,7 +8,7 @@ import pytest
 from kbench.engines.uml import Uml
 from kbench.errors import LabError
 from kbench.network import gateways
-from kbench.network.setup import PLAIN
+from kbench.network.setup import PLAIN, Setup
 from kbench.routes import lpm
 from kbench.routes.addresses import IPV4, IPV6
 from kbench.routes.routeset import RouteSet
@@ -23,6 +23,7 @@ TABLES = {
     IPV6: ["2000::/8", "2001::/16", "2001:100::/24", "3000::/8", "2001:200::/24"],
     IPV4: ["32.0.0.0/8", "32.1.0.0/16", "32.1.1.0/24", "48.0.0.0/8", "32.1.2.0/24"],
 }
+SETUP = Setup(gateways=64)  # so that each of the routes has its own
 WIDEST, ABOVE, RIGHT, APART, CHURNED = range(5)
 
 
@@ -40,11 +41,11 @@ def _check(folder, family, route, length=None, count=1, beside_writer=True):
     found = np.full(2000, RIGHT)
     got = np.where(np.arange(2000) < count, route, RIGHT)
     answers = np.zeros((2000, 18), np.uint8)
-    answers[:, : family.width] = gateways.pool(family)[hops[got]]
+    answers[:, : family.width] = gateways.pool(family, SETUP)[hops[got]]
     answers[:, 16], answers[:, 17] = got != lpm.MISS, routes.lengths[got]
     answers[:count, 17] = length or routes.lengths[route]
     answers.tofile(folder / "answers")
-    checker = Checker(routes, PLAIN, np.array([CHURNED]))
+    checker = Checker(routes, SETUP, np.array([CHURNED]))
     expected = Expected(routes.addresses[found], found)
     return checker.check(expected, folder / "answers", beside_writer)
 

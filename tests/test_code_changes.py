@@ -38,7 +38,7 @@ def diff(before, after):
 def compiled(folder, text):
     folder.mkdir()
     (folder / "a.c").write_text(text)
-    flags = objects.compiler_flags(folder, folder).split()
+    flags = objects.compiler_flags(folder).replace("`pwd`", str(folder)).split()
     command(
         "gcc", "-O2", "-fno-pie", "-fno-asynchronous-unwind-tables", *flags, "-c", "a.c", cwd=folder
     )
@@ -152,16 +152,6 @@ def test_a_macro_leads_to_the_lines_that_use_it_by_way_of_others(tmp_path):
     (tmp_path / "a.c").write_text("a = OUTER(1);\nb = 2;\n")
     frames = {objects.Frame("f", "a.c", line) for line in (1, 2)}
     assert macros.uses(tmp_path, [diff(header % 1, header % 2)], frames) == {("a.c", 1)}
-
-
-def test_every_point_that_enters_a_changed_function_is_chosen():
-    points = choice.offered(ONE_CPU).points
-    assert set(choice.coverage().points) == {choice.name(point.point_key) for point in points}
-    function = "remove_nexthop_from_groups"
-    change = CodeChange(base="a", kernel="b", functions={function: ["f:1"]}, symbols=[function])
-    chosen = {point.scenario.name for point in choice.reaching(points, [change], "6.12.1")}
-    assert {"10k routes", "5k routes", "500 next hops", "a shrinking group"} <= chosen
-    assert "10 rules" not in chosen
 
 
 def test_a_scenario_of_the_users_may_have_the_name_of_one_that_check_offers():

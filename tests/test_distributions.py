@@ -105,7 +105,7 @@ def test_a_busybox_that_is_linked_dynamically_will_do(tmp_path, monkeypatch):
     shutil.copy(packages.which("ip"), tmp_path / "busybox")
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     assert packages.missing(["uml"]) == []
-    names = {Path(library).name.partition(".")[0] for library in vm._libraries(vm.busybox())}
+    names = {Path(library).name.partition(".")[0] for library in vm.libraries(vm.busybox())}
     assert names >= {"libc", "ld-linux-x86-64"}
 
 

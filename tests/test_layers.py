@@ -15,7 +15,8 @@ MAY_IMPORT = {
     "ui": "errors",
     "linux": "protocol",
     "protocol": "",
-    "guest": "linux protocol",
+    "mailbox": "",
+    "guest": "linux protocol mailbox",
     "host": "errors ui",
     "routes": "errors ui host",
     "network": "errors ui linux routes",
@@ -24,10 +25,10 @@ MAY_IMPORT = {
     "results": "errors ui host workloads",
     "scenarios": "errors host routes network snapshots workloads results",
     "kernel": "errors ui host results",
-    "engines": "errors ui protocol host kernel",
+    "engines": "errors ui protocol mailbox host kernel",
     "instruments": "errors linux protocol host workloads results scenarios kernel",
     "run": "errors ui linux protocol host routes network snapshots workloads results scenarios "
-    "kernel engines instruments",
+    "kernel engines instruments judge",
     "this_router": "errors ui linux protocol host routes network snapshots workloads results "
     "scenarios kernel instruments run",
     "judge": "errors workloads results",
@@ -37,7 +38,7 @@ MAY_IMPORT = {
 MAY_IMPORT = {layer: set(others.split()) for layer, others in MAY_IMPORT.items()}
 COMMANDS = ("kbench.cli", "kbench.__main__", "kbench.routes.fit")  # nothing else imports these
 STANDARD_LIBRARY_ONLY = (
-    *("kbench.guest", "kbench.linux", "kbench.protocol"),
+    *("kbench.guest", "kbench.linux", "kbench.protocol", "kbench.mailbox"),
     *("kbench.host.packages", "kbench.host.reaper"),
 )
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from kbench.errors import InputError
 from kbench.network import gateways
+from kbench.network.setup import Setup
 from kbench.routes import fit, lpm, model, patterns
 from kbench.routes.addresses import IPV4, IPV6
 from kbench.routes.readers import read, traces
@@ -100,7 +101,7 @@ def test_lpm_agrees_with_trying_every_route(family, data):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_gateways_are_spread_evenly(name):
-    uses = Counter(gateways.next_hops(synthetic(name, 6400)).tolist())
+    uses = Counter(gateways.next_hops(synthetic(name, 6400), Setup(gateways=64)).tolist())
     assert len(uses) == 64
     assert 55 < min(uses.values()) <= max(uses.values()) < 150
 

@@ -61,7 +61,7 @@ def test_a_comma_separates_only_before_a_key(tree):
         f"a,b@v6.12,append=isolcpus=1,2,CONFIG_X=n,patch={patch},cc=gcc-11,append=x,label=a, b"
     )
     assert parsed == spec.Spec(
-        "a,b@v6.12", (patch,), None, {"CONFIG_X": "n"}, "gcc-11", "isolcpus=1,2 x", "a, b"
+        "a,b@v6.12", (patch,), "", {"CONFIG_X": "n"}, "gcc-11", "isolcpus=1,2 x", "a, b"
     )
     assert spec.parse("CONFIG_X=y").source == ""
 

@@ -31,4 +31,4 @@ ip neighbour add $gateway dev $link lladdr 02:00:00:00:09:09
 # In small batches, since SRv6 takes per-CPU memory that the kernel refills only between them.
 for prefix in $prefixes; do
     echo "route replace $prefix table $KBENCH_TABLE $how via $gateway dev $link onlink"
-done | split --lines 50 --filter "$ip -batch -"
+done | split --lines 50 --filter "$ip -batch - && sleep 0.01"

@@ -6,6 +6,7 @@ A lab may run emulated, so this imports only the standard library.
 from typing import Any, TypedDict
 
 JOB = "job.json"
+BOOTED, STATUS = "booted", "status"  # written once the module is loaded, and when the command ends
 # The files that a lab writes.
 HEARTBEAT, READINGS, ERROR = "heartbeat", "readings.json", "error.json"
 RUNNING = "running"  # holds the name of an operation that has a time limit, while it runs
@@ -99,6 +100,7 @@ class Readings(TypedDict):
     max_size: list[int]  # of IPv6: the kernel's own limit, and what counts against it
     lookups: list[Figures]
     operations: dict[str, Cost]
+    jiffy: int  # in ticks of a sealed lab's clock, or 0 in any other lab
     left_over: dict[str, int] | None  # what a counted lab's kernel holds once the namespace is gone
 
 
@@ -118,3 +120,8 @@ TOO_MUCH_OUTPUT = (  # the cause, and its remedy
     f"a script printed over {MOST_OUTPUT_BYTES >> 20} MiB, which is the limit",
     "Send its output to /dev/null.",
 )
+
+
+# A sealed lab has these folders. kbench's own scripts are in the last.
+SEALED_IN, SEALED_OUT, SEALED_SCRIPTS = "/lab/in", "/lab/out", "/lab/scripts"
+ADDRESSES = "The module and the mailbox are at"  # on its console, before those addresses

@@ -62,8 +62,8 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def silenced(wanted: bool) -> Iterator[None]:
-    console.quiet = wanted
+    was, console.quiet = console.quiet, wanted
     try:
         yield
     finally:
-        console.quiet = False
+        console.quiet = was

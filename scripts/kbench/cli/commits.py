@@ -74,7 +74,7 @@ def compared(commits: Commits, gate: "Gate", threshold: float) -> "Comparison":
     """Build and measure the commits, and compare each with its base."""
     from kbench.judge import compare
 
-    request = _request(commits)
+    request = replace(_request(commits), threshold=threshold)
     gate.require_measured(request.harness.measures, request.harness.engine.name)
     outcome = measure(request, commits.cluster)
     ui.say(f"Results: {outcome.folder}")

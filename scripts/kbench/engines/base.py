@@ -19,11 +19,7 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.running import Running
 from kbench.kernel.spec import Spec
-from kbench.protocol import HEARTBEAT
-
-# Written in the lab's folder once the module is loaded, and when the command ends.
-BOOTED = "booted"
-STATUS = "status"
+from kbench.protocol import BOOTED, HEARTBEAT, PULSE, STATUS
 
 LEAST_MEMORY_MIB = 384  # that a lab is given
 
@@ -65,6 +61,9 @@ class Boot:
     pinned_to: Sequence[int] = ()  # CPUs of this machine
     cpus: int = 1
     plugins: Sequence[str] = ()  # for an emulator to load
+    seed: int = 0  # of the kernel's random numbers, on an emulator
+    # A job's folder, which a sealed lab performs in place of `command`.
+    sealed_job: Path | None = None
     interactive: bool = False  # the console is the user's terminal
     # The command touches HEARTBEAT as it works, and counts as hung when it stops.
     heartbeat: bool = False
@@ -78,6 +77,9 @@ class Launch:
 
     command: list[str]
     view: View | None
+    attend: Callable[[], None] = lambda: None  # is called while the lab runs, and once after
+    attend_every_s: float = 0.2
+    has_quota: bool = True  # which a lab that runs nothing but kbench's own programs can do without
 
 
 @dataclass(frozen=True)
@@ -152,36 +154,46 @@ class Engine(ABC):
 
     def run(self, boot: Boot, poll: Callable[[], None] = lambda: None) -> int:
         """Boot the lab and return its command's exit status. Call `poll` while it runs."""
+        return self.supervise(boot, self.launcher(boot), poll)
+
+    def supervise(
+        self, boot: Boot, launcher: AbstractContextManager[Launch], poll: Callable[[], None]
+    ) -> int:
         console = boot.folder / "console.log"
         limit_s = silence_limit_s()
-        heartbeat, (heard_s, _) = boot.folder / HEARTBEAT, process.stopwatch().read()
+        signs = [boot.folder / HEARTBEAT, *([boot.folder / PULSE] if boot.sealed_job else [])]
+        heard_s, _ = process.stopwatch().read()
         settled, pid, last_beat = False, 0, 0
 
         def alive() -> bool:
             nonlocal settled, last_beat, heard_s
             settled = settled or self.settle(boot, pid)
+            launch.attend()
             quota.poll()
             poll()
             if not boot.heartbeat and (boot.folder / BOOTED).exists():
                 return True
             now, _ = process.stopwatch().read()
-            if heartbeat.exists() and (beat := heartbeat.stat().st_mtime_ns) != last_beat:
+            beat = max((file.stat().st_mtime_ns for file in signs if file.exists()), default=0)
+            if beat != last_beat:
                 last_beat, heard_s = beat, now
             return now - heard_s < limit_s
 
         pin = (
             ["taskset", "--cpu-list", ",".join(map(str, boot.pinned_to))] if boot.pinned_to else []
         )
-        with self.launcher(boot) as launch, console.open("ab") as log:
+        with launcher as launch, console.open("ab") as log:
             streams = {"stdin": None} if boot.interactive else {"stdout": log}
             errors = None if boot.interactive else subprocess.STDOUT
             own = [boot.folder, *(launch.view.folders if launch.view else ())]
+            own = own if launch.has_quota else []
             quota, command = lab_folder.Quota(own, boot.memory_mib), pin + launch.command
             starting = containment.started(
                 command, boot.folder, launch.view, self.orphan_signal, stderr=errors, **streams
             )
             with starting as (lab, pid), boot.observer(pid):
-                exit_status = process.wait(lab, alive)
+                exit_status = process.wait(lab, alive, launch.attend_every_s)
+            launch.attend()
         quota.require_kept()
         if (status := lab_folder.word(boot.folder / STATUS)).isdecimal():
             return int(status)

@@ -11,13 +11,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kbench.engines.base import BOOTED, STATUS, Boot, Engine, Launch
+from kbench.engines.base import Boot, Engine, Launch
 from kbench.errors import InputError, KernelError, LabError
 from kbench.host import packages, process, reaper
 from kbench.kernel import ready
 from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.running import Running
 from kbench.kernel.spec import Spec
+from kbench.protocol import BOOTED, STATUS
 
 _SCRIPT = """\
 {prologue}

@@ -12,12 +12,16 @@ from pathlib import Path
 from kbench.engines import vm
 from kbench.engines.base import Boot, Launch, Parallelism
 from kbench.engines.sandbox import View
+from kbench.engines.sealed import SavedMachine
 from kbench.errors import LabError
 from kbench.host import cpus, packages, paths, process
 from kbench.host.packages import QEMU
 from kbench.kernel.spec import Spec
 
-_MACHINE = (QEMU, "-nodefaults", "-machine", "q35", "-display", "none", "-no-reboot")
+_BARE = (QEMU, "-nodefaults", "-display", "none", "-no-reboot")
+_MACHINE = (*_BARE, "-machine", "q35")
+_CONSOLE = ("-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console")
+_FIXED_DATE = ("-rtc", "base=2020-01-01,clock=vm")
 _KVM_DEVICE = Path("/dev/kvm")
 _PROBE_LIMIT_S, _EMULATED_PROBE_LIMIT_S = 10, 120
 # With one CPU an SMP kernel would strip its own lock prefixes, but for noreplace-smp.
@@ -46,6 +50,11 @@ def _has_9p() -> bool:
 @functools.cache
 def _version() -> str:
     return process.output([QEMU, "--version"])
+
+
+def _seeded(boot: Boot) -> list[str]:
+    """Return the options that give an emulated lab the same random numbers and date each time."""
+    return ["-seed", str(boot.seed), *_FIXED_DATE] if boot.seed else []
 
 
 class _Qemu(vm.VirtualMachine):
@@ -77,7 +86,8 @@ class _Qemu(vm.VirtualMachine):
             *("-smp", f"{boot.cpus},sockets={boot.cpus}"),
             *_share("root", Path("/"), "readonly=on"),
             *_share("lab", boot.folder),
-            *("-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"),
+            *_CONSOLE,
+            *_seeded(boot),
             *("-kernel", str(boot.kernel.image), "-initrd", str(initramfs)),
             *("-append", " ".join(args), *self.qemu_args),
             *(word for plugin in boot.plugins for word in ("-plugin", plugin)),
@@ -111,6 +121,15 @@ class Icount(_Qemu):
         # RCU then frees in a thread of its own, and not in whichever one a tick falls into.
         "rcutree.use_softirq=0",
     )
+
+    def run(self, boot: Boot, poll: Callable[[], None] = lambda: None) -> int:
+        if not boot.sealed_job:
+            return super().run(boot, poll)
+        qemu = [*_BARE, *_CONSOLE, *_FIXED_DATE, *self.qemu_args]
+        kernel_args = [*_KERNEL_ARGS, *vm.KERNEL_ARGS, *self.kernel_args]
+        machine = SavedMachine(boot, qemu, kernel_args, self.version())
+        machine.save(lambda boot, launcher: self.supervise(boot, launcher, poll))
+        return self.supervise(boot, machine.restoring(), poll)
 
     def parallelism(self, specs: Sequence[Spec], cpu: int | None = None) -> Parallelism:
         readers = min(_MOST_READERS, *map(self._built_for, specs))

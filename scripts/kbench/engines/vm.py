@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kbench.engines import containment
-from kbench.engines.base import BOOTED, STATUS, Boot, Engine, Parallelism
+from kbench.engines.base import Boot, Engine, Parallelism
 from kbench.errors import InputError, LabError
 from kbench.host import packages, process
 from kbench.kernel import kconfig, ready
 from kbench.kernel.build import Build
 from kbench.kernel.prebuilt import Prebuilt
 from kbench.kernel.spec import Spec
-from kbench.protocol import TMP_NAMES
+from kbench.protocol import BOOTED, STATUS, TMP_NAMES
 
 # slab_nomerge keeps each cache's own line in /proc/slabinfo.
 KERNEL_ARGS = ["slab_nomerge", "loglevel=5"]
@@ -56,11 +56,21 @@ def busybox() -> Path:
 
 
 @functools.cache
-def _libraries(program: Path) -> list[str]:
+def libraries(program: Path) -> list[str]:
     try:
         return re.findall(r"(/\S+) \(0x", process.output(["ldd", program]))
     except subprocess.CalledProcessError:  # it is static
         return []
+
+
+def pack(root: Path, archive: Path) -> None:
+    """Write a folder as an initramfs, which holds no time and no user of this machine."""
+    files = sorted(root.rglob("*"))
+    for path in files:
+        os.utime(path, (0, 0), follow_symlinks=False)
+    names = "".join(f"{path.relative_to(root)}\n" for path in files)
+    command: list[str | Path] = [busybox(), "cpio", "-o", "-H", "newc", "-R", "0:0", "-F", archive]
+    process.output(command, names.encode(), cwd=root)
 
 
 class VirtualMachine(Engine):
@@ -138,7 +148,7 @@ class VirtualMachine(Engine):
         in_tmp = (os.fsencode(path.name) for path in Path("/tmp").iterdir())
         (boot.folder / TMP_NAMES).write_bytes(b"\0".join(in_tmp))
         files = {"busybox": busybox()} | {module.name: module for module in boot.kernel.loads}
-        files |= {library.lstrip("/"): Path(library) for library in _libraries(busybox())}
+        files |= {library.lstrip("/"): Path(library) for library in libraries(busybox())}
         for name, source in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, root / name)
@@ -151,8 +161,5 @@ class VirtualMachine(Engine):
         for script in (init, root / "init"):
             script.chmod(0o755)
         archive = boot.folder / "initramfs.cpio"
-        names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
-        process.output(
-            [busybox(), "cpio", "-o", "-H", "newc", "-F", archive], names.encode(), cwd=root
-        )
+        pack(root, archive)
         return archive

@@ -1,8 +1,10 @@
 """The lab that the steps work in: a fresh namespace, the job's files, and the module."""
 
+import fcntl
 import json
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from kbench.guest import alarms, debugfs, quirks
@@ -13,7 +15,9 @@ from kbench.linux import Failure, namespaces, netlink, procfs
 from kbench.protocol import HEARTBEAT, JOB, READINGS, JobFile, Readings
 
 _GRACE_S = 0.05
-_LATEST_FREE_S = 6  # kfree_rcu() holds a batch back for up to five
+_RNDRESEEDCRNG = 0x5207
+_COARSE_CLOCK = 6  # CLOCK_MONOTONIC_COARSE, which moves by jiffies
+LATEST_FREE_S = 6  # kfree_rcu() holds a batch back for up to five
 
 
 class Unavailable(Failure):
@@ -34,7 +38,8 @@ class _Heartbeat:
 
 
 class Lab:
-    def __init__(self, inputs: Path, out: Path) -> None:
+    def __init__(self, inputs: Path, out: Path, export: Callable[..., None] | None) -> None:
+        self._export, self.is_sealed = export, export is not None
         self.alarms = alarms.Watch()
         self.inputs, self.out = inputs, out
         self.job: JobFile = json.loads((inputs / JOB).read_text())
@@ -74,6 +79,7 @@ class Lab:
             max_size=[],
             lookups=[],
             operations={},
+            jiffy=round(time.clock_getres(_COARSE_CLOCK) * 1e9) if self.is_sealed else 0,
             left_over=None,
         )
 
@@ -109,6 +115,12 @@ class Lab:
             except netlink.Refused as error:
                 raise Failure(f"the kernel refused {what}: {error.reason}") from error
 
+    def publish(self, name: str, text: str) -> None:
+        """Write a file that kbench reads while the lab runs."""
+        (self.out / name).write_text(text)
+        if self._export:
+            self._export(name)
+
     def write_outputs(self) -> None:
         while self.outputs:
             name, content = self.outputs.popitem()
@@ -117,6 +129,8 @@ class Lab:
     def write_readings(self) -> None:
         self.write_outputs()
         (self.out / READINGS).write_text(json.dumps(self.readings))
+        if self._export:
+            self._export()
 
     def settle(self) -> None:
         """Let RCU and the workqueues finish what was left to them."""
@@ -124,23 +138,29 @@ class Lab:
         time.sleep(_GRACE_S)
         self.module.reset()
 
-    def outwait_frees(self, always: bool = False) -> None:
+    def reseed(self) -> None:
+        """Start a sealed kernel's random numbers afresh, however many it has drawn so far."""
+        if self.is_sealed:
+            with Path("/dev/urandom").open("rb", buffering=0) as device:
+                fcntl.ioctl(device, _RNDRESEEDCRNG)
+
+    def wait_for_deferred_frees(self, always: bool = False) -> None:
         """Sleep until kfree_rcu() has freed all, on a kernel that cannot be told to hurry."""
         if always or ("free_barrier" in self.missing and "memory" not in self.missing):
-            time.sleep(_LATEST_FREE_S)
+            time.sleep(LATEST_FREE_S)
 
     def after_send(self, _sent: int = 0) -> None:
         """Let the listeners read. In a count, let RCU free, at the same point in every boot."""
         self.beat()
-        if self.counts_operations:
-            time.sleep(_GRACE_S)
-        if self.listeners:
+        if self.counts_operations or self.listeners:
             started = time.monotonic()
+            if self.counts_operations:
+                time.sleep(_GRACE_S)
             self.listeners.drain()
             self._paused_s += time.monotonic() - started
 
     def clock(self) -> float:
-        """Return a time that stands still while listeners read and other labs have their turns."""
+        """Return a time that stands still after each send, and in other labs' turns."""
         return time.monotonic() - self._paused_s - self.turns.waited_s
 
     def forget_clones(self) -> None:

@@ -121,23 +121,31 @@ _ACTIONS: dict[str, Callable[..., object]] = {
 }
 
 
-def _measure(lab: Lab) -> None:
-    if SYMBOLS in lab.job["artifacts"]:
+def _measure(lab: Lab, allocations: dict[str, int] | None) -> None:
+    if SYMBOLS in lab.job["artifacts"] and not lab.is_sealed:
         (lab.out / SYMBOLS).write_bytes(Path("/proc/kallsyms").read_bytes())
-    with teardown.afterwards(lab):
+    with teardown.afterwards(lab, allocations):
+        controls.mark_idling(lab)
+        lab.reseed()
         lab.build_network()
         controls.measure(lab)
         for step in lab.job["steps"]:
+            lab.reseed()
             _perform(lab, step)
     lab.alarms.check()
     lab.write_readings()
 
 
-def main() -> None:
-    inputs, out = map(Path, sys.argv[1:])
+def perform(
+    inputs: Path,
+    out: Path,
+    export: Callable[..., None] | None = None,
+    allocations: dict[str, int] | None = None,
+) -> None:
+    """Do a job. A sealed lab gives `export`, which lets kbench see the files in `out`."""
     print(BEGUN, flush=True)
     try:
-        _measure(Lab(inputs, out))
+        _measure(Lab(inputs, out, export), allocations)
     except (Failure, OSError, MemoryError) as failure:
         refused = failure if isinstance(failure, netlink.Refused) else None
         error: Error = {
@@ -149,3 +157,8 @@ def main() -> None:
             "alarm": isinstance(failure, alarms.Alarmed),
         }
         (out / ERROR).write_text(json.dumps(error))
+
+
+def main() -> None:
+    inputs, out = map(Path, sys.argv[1:])
+    perform(inputs, out)

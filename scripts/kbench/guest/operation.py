@@ -12,14 +12,16 @@ from kbench.protocol import RUNNING, Cost
 @contextmanager
 def _counted(lab: Lab) -> Iterator[None]:
     """Mark the work. No other thread runs until this one waits, so every boot is the same."""
+    usual = os.sched_getscheduler(0), os.sched_getparam(0)
     lab.settle()
     os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    lab.reseed()
     lab.module.mark_operation(True)
     yield
-    lab.outwait_frees()
+    lab.wait_for_deferred_frees()
     lab.settle()
     lab.module.mark_operation(False)
-    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    os.sched_setscheduler(0, *usual)
 
 
 def measure(lab: Lab, name: str, work: Work, limited: bool, watch_rtnl: bool) -> Cost:
@@ -27,7 +29,7 @@ def measure(lab: Lab, name: str, work: Work, limited: bool, watch_rtnl: bool) ->
     lab.turns.next_stage()
     if limited:
         lab.settle()
-        (lab.out / RUNNING).write_text(name)
+        lab.publish(RUNNING, name)
     with ExitStack() as stack:
         if lab.counts_operations:
             stack.enter_context(_counted(lab))
@@ -35,6 +37,6 @@ def measure(lab: Lab, name: str, work: Work, limited: bool, watch_rtnl: bool) ->
         cost = work()
     cost["rtnl"] = samples
     if limited:
-        (lab.out / RUNNING).write_text("")
+        lab.publish(RUNNING, "")
     lab.turns.next_stage()
     return cost

@@ -166,7 +166,8 @@ def prepare(lab: Lab, places: dict[str, str]) -> None:
     )
     command = "\n".join(["set -e", SCRATCH_MOUNTS.format(folder=lab.out), _OWN_SYSFS, *binds])
     processes.bound()
-    _Command(lab, "preparing the lab for scripts", _PROGRAM_S).run(command, {})
+    if not lab.is_sealed:  # which has only kbench's own scripts, and folders that it can write to
+        _Command(lab, "preparing the lab for scripts", _PROGRAM_S).run(command, {})
 
 
 def _in_folder(folder: str, command: list[str]) -> str:
@@ -178,10 +179,10 @@ def set_up(
 ) -> None:
     """Run a script and its background jobs. A daemon leaves the session, and so goes on."""
     lab.beat()
-    (lab.out / SETTING_UP).write_text(str(limit_s))
+    lab.publish(SETTING_UP, str(limit_s))
     line = _in_folder(folder, command)
     _Command(lab, name, limit_s).run(line, environment, waits_for_session=True)
-    (lab.out / SETTING_UP).write_text("")
+    lab.publish(SETTING_UP, "")
 
 
 def script(

@@ -39,7 +39,8 @@ def read_empty_memory(lab: Lab, files: list[str]) -> None:
     _shape(lab, MAIN_TABLE)
     with netlink.connect() as sock:  # the first that is closed shrinks the kernel's table of them
         sock.bind((0, 0))
-    lab.outwait_frees(always=lab.counts_operations)  # where sleeping takes no real time
+    # A counted lab's sleep takes no real time, and a sealed one has slept before it was saved.
+    lab.wait_for_deferred_frees(always=lab.counts_operations and not lab.is_sealed)
     now = _memory(lab)
     for _ in range(_MOST_WAITS):
         earlier, now = now, _memory(lab)
@@ -51,7 +52,7 @@ def read_empty_memory(lab: Lab, files: list[str]) -> None:
 
 def read_memory(lab: Lab, moment: str, after_frees: bool) -> None:
     if after_frees:
-        lab.outwait_frees()
+        lab.wait_for_deferred_frees()
     lab.readings["memory"][moment] = _memory(lab)
 
 
@@ -60,7 +61,7 @@ def read_script_memory(lab: Lab, moment: str) -> None:
     for _ in range(2):  # a folder is let go only after its files
         Path("/proc/sys/vm/drop_caches").write_text("3")
         lab.settle()
-    lab.outwait_frees(always=lab.counts_operations)
+    lab.wait_for_deferred_frees(always=lab.counts_operations and not lab.is_sealed)
     lab.readings["memory"][moment] = _memory(lab)
 
 

@@ -70,14 +70,18 @@ def group(
                     child.wait(seconds)
 
 
-def wait(child: "subprocess.Popen[bytes]", keep_waiting: Callable[[], bool]) -> int | None:
-    """Return the exit status, or None once `keep_waiting`, called five times a second, is false."""
+def wait(
+    child: "subprocess.Popen[bytes]", keep_waiting: Callable[[], bool], every_s: float = 0.2
+) -> int | None:
+    """Return the exit status, or None once `keep_waiting`, which is called so often, is false."""
+    ended = threading.Thread(target=child.wait, daemon=True)
+    ended.start()
     while True:
-        for _ in range(5):  # Popen.wait() would look more often, which many labs make dear
-            if (status := child.poll()) is not None:
-                return status
-            if interrupted.wait(0.04):
-                raise KeyboardInterrupt
+        ended.join(every_s)
+        if not ended.is_alive():
+            return child.returncode
+        if interrupted.is_set():
+            raise KeyboardInterrupt
         if not keep_waiting():
             return None
 

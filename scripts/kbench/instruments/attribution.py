@@ -15,16 +15,13 @@ from kbench.results.records import Value
 from kbench.workloads.base import Operation
 
 # The innermost frame that any of these names decides. A stack with none is not counted: the
-# worker's other system calls, the idle loop, and the thread that drives grace periods.
-_DEFERRED = re.compile(r"process_(one_work|scheduled_works)|rcu_do_batch|rcu_core|call_timer_fn")
+# lab's other system calls, the idle loop, and the thread that drives grace periods.
+_DISPATCHERS = {"process_one_work", "process_scheduled_works", "call_timer_fn"}
+_DEFERRED = re.compile("|".join([*sorted(_DISPATCHERS), "rcu_do_batch", "rcu_core"]))
 _WORK = re.compile(r"\w*sys_(sendto|recvfrom|unshare)|proc_sys_call_handler|net_[rt]x_action")
-_BY_CHANCE = re.compile(
-    r"(asm_)?(exc_page_fault|common_interrupt|sysvec_\w+)|__schedule|try_to_wake_up|"
-    r"vmstat_\w+|neigh_(periodic|managed)_work|deferred_probe_\w+|"
-    r"crng_reseed|mix_interrupt_randomness|"
-    r"rcu_accelerate_cbs\w*|note_gp_changes|rcu_force_quiescent_state|rcu_check_quiescent_state|"
-    # When a CPU's list of free pages is filled or emptied depends on all that ran before.
-    r"free_pcppages_bulk|__rmqueue_pcplist|rmqueue_bulk"
+# Interrupts, faults in the caller's memory and the scheduler are not the networking code's work.
+_UNRELATED = re.compile(
+    r"(asm_)?(exc_page_fault|common_interrupt|sysvec_\w+)|__schedule|try_to_wake_up"
 )
 # The ways in which any program asks for networking.
 _NETWORKING = re.compile(
@@ -35,64 +32,55 @@ _NETWORKING = re.compile(
 )
 # The C library makes these calls by itself, when it looks for a name service.
 _OF_ANY_PROGRAM = re.compile(r"\w*sys_(socket|connect)|sock_close")
-# What starting programs and reading files leaves to RCU, timers and workqueues. Any other
-# deferred work counts, so that a name which is missing here adds noise and hides no cost.
-_LEFT_BY_PROGRAMS = re.compile(
-    r"delayed_(put_task_struct|put_pid|fput|mntput|free_\w+)|__put_task_struct\w*|put_cred_rcu|"
-    r"thread_stack_\w+|vm_area_free\w*|mt_free_\w+|radix_tree_node_rcu_free|tlb_remove_table_rcu|"
-    r"file_free_rcu|free_fdtable_rcu|i_callback|__d_free\w*|rcu_free_slab|pte_free_now|"
-    r"(p9|v9fs|netfs|virtio|wb|writeback|jump_label|blk|fsnotify|srcu|psi|memcg|lru)_\w+|"
-    r"free_work|drain_vmap_area_work|pcpu_balance_workfn|mmput_async_fn|process_srcu|"
-    r"process_timeout|delayed_work_timer_fn|(idle_worker|pool_mayday)_timeout|idle_cull_fn|"
-    r"flush_memcg_stats_dwork|clocksource_watchdog|tsc_\w+|mce_timer_fn|toggle_allocation_gate|"
-    r"kfree_rcu_monitor|fill_page_cache_func|sync_rcu_\w+|wait_rcu_exp_gp|rcu_sr_normal_\w+|"
-    r"rcu_barrier_callback|wakeme_after_rcu|rcu_tasks_\w+|call_rcu_tasks_\w+|"
-    r"free_task|put_pid\w*|sched_\w+|inode_free_by_rcu|delayed_vfree_work|vfree_atomic|"
-    # A callback that only frees memory does not show whose that was.
-    r"kmem_cache_free|kv?free|kfree_rcu_work|__call_rcu_common|call_rcu"
-)
-# These lead from RCU, a timer or a workqueue to a callback, and run for every one of them.
-_DISPATCHING = re.compile(
-    r"_*(rcu|raw_spin|x86|local_bh|cond_resched|pv_queued|timer|mod_timer|queue_work|pwq|wq|"
-    r"worker|move_linked|assign_work|kick_pool|set_work|strscpy|sized_strscpy|sched_clock|"
-    r"native|raise_softirq|invoke_rcu|check_cpu|print_cpu|do_softirq|srso|its|swake_up|wake_up|"
-    r"complete|strnlen|list_|do_nocb|lock_timer|enqueue_timer|calc_wheel|radix_tree|idr_find|"
-    r"queue_delayed|clear_pending|irq_entries)\w*"
-)
-# Their costs follow a program's process id, and the slabs that earlier programs left.
-_BY_CHANCE_IN_A_SCRIPT = ("__netlink_lookup", "__slab_free")
+_SLEEPING = re.compile(r"schedule|sleep|wait|synchronize_|rcu_barrier|flush_work")
 _SYSCTL = "proc_sys_call_handler"
 _FULL_WAITS, _EXPEDITED = {"synchronize_rcu", "rcu_barrier"}, "synchronize_rcu_expedited"
 _WAITS = {*_FULL_WAITS, _EXPEDITED}
-_LEAST_SHARE = 0.001  # of the instructions, for a function's own to be stored
 
 _Rule = Callable[[Stack], bool]
 
 
 @functools.cache
+def _role(function: str) -> re.Pattern[str] | None:
+    kinds = (_UNRELATED, _DEFERRED, _WORK, _NETWORKING)
+    return next((kind for kind in kinds if kind.fullmatch(function)), None)
+
+
+def _callback(stack: Stack) -> Stack:
+    """Return the innermost dispatcher of timers or works, with the function that it called."""
+    for depth in reversed(range(len(stack))):
+        if stack[depth] in _DISPATCHERS:
+            return stack[depth : depth + 2]
+    return ()
+
+
+def housekeeping(idle: Section) -> set[Stack]:
+    """Return the timers and works that ran in an idle lab, and so belong to no operation."""
+    return {callback for stack in idle.counts if (callback := _callback(stack))}
+
+
 def _is_own_work(stack: Stack) -> bool:
-    if not stack or _BY_CHANCE.fullmatch(stack[-1]):
-        return False
-    is_root = _WORK.fullmatch(stack[-1]) or _DEFERRED.fullmatch(stack[-1])
-    return bool(is_root) or _is_own_work(stack[:-1])
+    for function in reversed(stack):
+        if (role := _role(function)) and role is not _NETWORKING:
+            return role is not _UNRELATED
+    return False
 
 
-@functools.cache
 def _root(stack: Stack) -> str:
     """Return the innermost frame that says what a script's stack is for, or "" for nothing."""
-    if not stack or _BY_CHANCE.fullmatch(name := stack[-1]) or name in _BY_CHANCE_IN_A_SCRIPT:
-        return ""
-    if _NETWORKING.fullmatch(name) or _DEFERRED.fullmatch(name):
-        return name
-    if name == _SYSCTL and "vfs_write" in stack:  # any program may read one
-        return name
-    if not _DEFERRED.fullmatch(root := _root(stack[:-1])):
-        return root
-    return "" if _LEFT_BY_PROGRAMS.fullmatch(name) else root if _DISPATCHING.match(name) else name
+    for function in reversed(stack):
+        if (role := _role(function)) is _UNRELATED:
+            return ""
+        # Any program may read a sysctl, and start a namespace of another kind.
+        if function == _SYSCTL and "vfs_write" not in stack:
+            continue
+        if role and not function.endswith("sys_unshare"):
+            return function
+    return ""
 
 
 def _is_networking(stack: Stack) -> bool:
-    return bool(root := _root(stack)) and not _DEFERRED.fullmatch(root)
+    return bool(_root(stack))
 
 
 def _waits(calls: Mapping[Stack, int], counts: _Rule) -> dict[Stack, int]:
@@ -120,7 +108,7 @@ def _of_rtnl(operation: str, section: Section) -> Iterator[Value]:
         reason = "the QEMU plugin did not find this kernel's RTNL lock"
         yield from (metrics.value(name, None, reason=reason) for name in names)
         return
-    hold = {s: n for s, n in section.longest_hold.items() if not any(map(_BY_CHANCE.fullmatch, s))}
+    hold = {s: n for s, n in section.longest_hold.items() if _UNRELATED not in map(_role, s)}
     longest = sum(hold.values())
     yield metrics.value(names[0], longest, functions={_holder(hold): longest} if hold else None)
     waiters = Counter[str]()
@@ -130,11 +118,39 @@ def _of_rtnl(operation: str, section: Section) -> Iterator[Value]:
     yield metrics.value(names[1], waiters.total(), functions=dict(sorted(waiters.items())) or None)
 
 
-def _by_function(counted: Mapping[Stack, NDArray[np.int64]], counter: str) -> Counter[str]:
-    column, found = list(metrics.COUNTERS).index(f"{metrics.LOOKUP}_{counter}"), Counter[str]()
-    for stack, counts in counted.items():
-        found[stack[-1]] += int(counts[column])
-    return found
+def elapsed(operation: str, section: Section, seconds: float, jiffy: int) -> Iterator[Value]:
+    """Yield how long the operation and its slowest hold of RTNL took, on the lab's own clock.
+
+    A sleep ends at a tick, so a difference of under half a jiffy is no wait.
+    """
+    yield metrics.value(f"{operation}_elapsed", round(seconds * 1e9), resolution=jiffy / 2)
+    if section.follows_rtnl:
+        instructions, halts = section.slowest_hold
+        sleeps = {s: n for s, n in section.locked_calls.items() if s[-1] == "schedule" and halts}
+        sleepers = Counter[str]()
+        for stack, number in sleeps.items():
+            sleepers[next((f for f in reversed(stack) if not _SLEEPING.search(f)), stack[0])] += (
+                number
+            )
+        # The plugin does not say which sleep lasted how long, so only a lone sleeper is named.
+        functions = dict.fromkeys(sleepers, halts * jiffy) if len(sleepers) == 1 else None
+        ticks = instructions + halts * jiffy
+        yield metrics.value(
+            f"{operation}_rtnl_elapsed", ticks, resolution=jiffy / 2, functions=functions
+        )
+
+
+def _by_function(counted: Mapping[Stack, NDArray[np.int64]]) -> dict[str, Counter[str]]:
+    """Return each function's own part of each count, such as "l1_misses"."""
+    functions, places = np.unique([stack[-1] for stack in counted], return_inverse=True)
+    sums = np.zeros((len(functions), len(metrics.COUNTERS)), np.int64)
+    np.add.at(sums, places, list(counted.values()))
+    return {
+        name.removeprefix(f"{metrics.LOOKUP}_"): Counter(
+            dict(zip(functions.tolist(), column, strict=True))
+        )
+        for name, column in zip(metrics.COUNTERS, sums.T.tolist(), strict=True)
+    }
 
 
 def _of_work(operation: str, section: Section, is_work: _Rule, is_profile: bool) -> Iterator[Value]:
@@ -142,15 +158,15 @@ def _of_work(operation: str, section: Section, is_work: _Rule, is_profile: bool)
     if not counted:
         cause = f"the QEMU plugin saw none of the work of {operation}"
         raise LabError(cause, "Please report it, with the kernel's version.")
-    own, calls = _by_function(counted, "instructions"), Counter[str]()
+    by_function = _by_function(counted)
+    own, calls = by_function["instructions"], Counter[str]()
     for stack, number in section.calls.items() if is_profile else ():
         if is_work(stack):
             calls[stack[-1]] += number
-    least = 0 if is_profile else _LEAST_SHARE * own.total()
     yield metrics.value(
         f"{operation}_instructions",
         own.total(),
-        functions={name: count for name, count in sorted(own.items()) if count >= least},
+        functions=dict(+own),
         blocks=section.blocks(is_work),
         calls=dict(calls) or None,
     )
@@ -164,22 +180,30 @@ def _of_work(operation: str, section: Section, is_work: _Rule, is_profile: bool)
         "l2_misses",
         *(["mispredictions"] if is_profile else []),
     ]:
-        parts = _by_function(counted, counter)
+        parts = by_function[counter]
         functions = dict(sorted((+parts).items())) if is_profile else None
         yield metrics.value(f"{operation}_{counter}", parts.total(), functions=functions)
     yield from _of_rtnl(operation, section)
 
 
-def values(operation: Operation, section: Section, is_profile: bool = False) -> Iterator[Value]:
-    name = operation.name
+def values(
+    operation: Operation, section: Section, when_idle: set[Stack], is_profile: bool = False
+) -> Iterator[Value]:
+    """Yield an operation's counts. `when_idle` is the lab's housekeeping."""
+    name, rule = operation.name, _is_networking if operation.runs_programs else _is_own_work
+
+    @functools.cache
+    def is_work(stack: Stack) -> bool:
+        return rule(stack) and _callback(stack) not in when_idle
+
     if not operation.runs_programs:
-        yield from _of_work(name, section, _is_own_work, is_profile)
+        yield from _of_work(name, section, is_work, is_profile)
         return
-    left_out = (int(both[1][0]) for s, both in section.counts.items() if not _is_networking(s))
+    left_out = (int(both[1][0]) for s, both in section.counts.items() if not is_work(s))
     yield metrics.value(f"{name}_left_out", sum(left_out))
     roots = {root for root in map(_root, section.counts) if not _OF_ANY_PROGRAM.fullmatch(root)}
     if _SYSCTL in roots or any(map(_NETWORKING.fullmatch, roots)):
-        yield from _of_work(name, section, _is_networking, is_profile)
+        yield from _of_work(name, section, is_work, is_profile)
     else:
         reason = "the script asked the kernel for no networking, so there is nothing to count"
         yield metrics.value(f"{name}_instructions", None, reason=reason)

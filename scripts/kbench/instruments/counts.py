@@ -2,8 +2,8 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,78 +17,137 @@ from kbench.results.records import Blocks
 
 Stack = tuple[str, ...]  # outermost first
 
+# As plugin.c and stacks.c write them.
+_HEADER = np.dtype(
+    [(name, np.int64) for name in "is_operation empty counted rtnl hold halts nodes".split()]  # noqa: SIM905
+)
+_NODE = np.dtype(
+    [
+        ("caller", np.int64),
+        *((name, np.uint64) for name in ("address", "end")),
+        *((name, np.int64) for name in ("visits", "locked", "longest", "sizes", "length")),
+        ("counts", np.int64, (2, len(COUNTERS))),
+    ]
+)
 
-@dataclass(frozen=True)
+
+def _stacks(
+    callers: NDArray[np.int64], names: list[str], functions: NDArray[np.intp]
+) -> tuple[list[Stack], NDArray[np.intp]]:
+    """Return the distinct stacks of functions, after an empty one, and each node's among them.
+
+    `callers` counts the nodes from 1, and `functions` has each node's place in `names`.
+    """
+    stacks: list[Stack] = [()]
+    numbers = np.full(len(callers) + 1, -1, np.intp)
+    numbers[0], waiting = 0, np.arange(len(callers))
+    while len(waiting):  # one level of calls at a time
+        is_next = numbers[callers[waiting]] >= 0
+        level, waiting = waiting[is_next], waiting[~is_next]
+        keys = numbers[callers[level]] * len(names) + functions[level]
+        distinct, places = np.unique(keys, return_inverse=True)
+        numbers[level + 1] = len(stacks) + places
+        stacks += [
+            (*stacks[key // len(names)], names[key % len(names)]) for key in distinct.tolist()
+        ]
+    return stacks, numbers[1:]
+
+
 class Section:
-    is_operation: bool
-    batches: tuple[int, int]  # of a run: the empty ones, and the counted ones
-    # In those two kinds of batch, each in the order of COUNTERS.
-    counts: dict[Stack, NDArray[np.int64]]
-    follows_rtnl: bool  # whether the plugin found that lock
-    calls: dict[Stack, int] = field(default_factory=lambda: defaultdict(int))
-    # The calls under the RTNL lock, and the instructions of its longest hold.
-    locked_calls: dict[Stack, int] = field(default_factory=lambda: defaultdict(int))
-    longest_hold: dict[Stack, int] = field(default_factory=lambda: defaultdict(int))
-    # How often each block of the kernel ran: a stack, a symbol, an offset and its sizes.
-    visits: list[tuple[Stack, str, int, str, int]] = field(default_factory=list)
+    """What the plugin counted in one run of lookups, or in one operation."""
+
+    def __init__(
+        self, header: np.void, nodes: NDArray[np.void], sizes: str, symbols: Symbols
+    ) -> None:
+        self.is_operation, self.follows_rtnl = bool(header["is_operation"]), bool(header["rtnl"])
+        self.batches = int(header["empty"]), int(header["counted"])  # of a run
+        # The instructions of the RTNL hold that lasted longest, and how often the CPU halted in it.
+        self.slowest_hold = int(header["hold"]), int(header["halts"])
+        self._nodes, self._sizes, self._all_symbols = nodes, sizes, symbols
+        self._symbols, self._places = symbols.of_each(nodes["address"])
+        own = [parts.LOOP if s.module == "kbench" else s.function for s in self._symbols]
+        names, functions = np.unique(own, return_inverse=True)
+        self._stacks, self._numbers = _stacks(
+            nodes["caller"], names.tolist(), functions[self._places]
+        )
+        # At the edge of a page, QEMU may list one more instruction than it ran.
+        self._lengths = np.rint(nodes["counts"][:, 1, 0] / np.maximum(nodes["visits"], 1)).astype(
+            int
+        )
+
+    def _by_stack(self, amounts: NDArray[np.int64]) -> dict[Stack, int]:
+        sums = np.zeros(len(self._stacks), np.int64)
+        np.add.at(sums, self._numbers, amounts)
+        return {self._stacks[n]: int(sums[n]) for n in np.flatnonzero(sums).tolist()}
+
+    @cached_property
+    def counts(self) -> dict[Stack, NDArray[np.int64]]:
+        """Return each stack's counts in the empty batches and the counted ones, as in COUNTERS."""
+        order = np.argsort(self._numbers, kind="stable")
+        firsts = np.flatnonzero(np.diff(self._numbers[order], prepend=0))
+        if not len(order):
+            return {}
+        sums = np.add.reduceat(self._nodes["counts"][order], firsts)
+        return dict(zip(self._stacks[1:], sums, strict=True))
+
+    @cached_property
+    def _is_call(self) -> NDArray[np.bool_]:
+        """Return which nodes start a function, and not a part that the compiler split off."""
+        starts = [
+            symbol.number if symbol.name == symbol.function else 0 for symbol in self._symbols
+        ]
+        return np.equal(self._nodes["address"], np.array(starts, np.uint64)[self._places])  # type: ignore[no-any-return]
+
+    @cached_property
+    def calls(self) -> dict[Stack, int]:
+        return self._by_stack(self._nodes["visits"] * self._is_call)
+
+    @cached_property
+    def locked_calls(self) -> dict[Stack, int]:
+        """Return the calls under the RTNL lock."""
+        return self._by_stack(self._nodes["locked"] * self._is_call)
+
+    @cached_property
+    def longest_hold(self) -> dict[Stack, int]:
+        """Return the instructions of the hold of the RTNL lock that has the most."""
+        return self._by_stack(self._nodes["longest"] * self._lengths)
 
     def blocks(self, counts: Callable[[Stack], bool], per: float = 1) -> dict[str, Blocks]:
         """Return the blocks of the stacks that `counts` accepts, with their visits over `per`."""
-        found: dict[str, dict[tuple[int, str], int]] = defaultdict(lambda: defaultdict(int))
-        for stack, symbol, offset, sizes, visits in self.visits:
-            if counts(stack):
-                found[symbol][offset, sizes] += visits
-        return {
-            symbol: [(*block, visits / per) for block, visits in own.items()]
-            for symbol, own in found.items()
-        }
+        nodes = self._nodes
+        accepted = np.array([counts(stack) for stack in self._stacks])[self._numbers]
+        chosen = np.flatnonzero(accepted & (nodes["visits"] > 0))
+        keys = nodes["address"][chosen] << np.uint64(12) | self._lengths[chosen].astype(np.uint64)
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        visits, sample = np.bincount(places, nodes["visits"][chosen]) / per, chosen[firsts]
+        columns = self._places[sample], nodes["address"][sample], nodes["sizes"][sample]
+        found = defaultdict(list)
+        for place, address, start, length, runs in zip(
+            *(column.tolist() for column in (*columns, self._lengths[sample], visits)), strict=True
+        ):
+            if not (symbol := self._symbols[place]).module:
+                found[symbol].append(
+                    (address - symbol.number, self._sizes[start : start + length], runs)
+                )
+        return {self._all_symbols.identity(symbol): own for symbol, own in found.items()}
 
 
-def _section(text: str, symbols: Symbols) -> Section:
-    header, *lines = text.splitlines()
-    kind, empty, counted, rtnl = header.split()
-    sizes = [line.partition(" ")[0] for line in lines]
-    # Addresses need all 64 bits, and a count may be negative.
-    columns = np.dtype([("head", np.uint64, 6), ("counts", np.int64, (2, len(COUNTERS)))])
-    used = range(1, 7 + 2 * len(COUNTERS))
-    table = np.loadtxt(lines, columns, usecols=used, ndmin=1) if lines else np.empty(0, columns)
-    nodes, callers, addresses, visits, locked, longest = table["head"].T.tolist()
-    found = {address: symbols.at(address) for address in set(addresses)}
-    names = {a: parts.LOOP if s.module == "kbench" else s.function for a, s in found.items()}
-    parents = dict(zip(nodes, zip(callers, addresses, strict=True), strict=True))
+def _sections(content: bytes, symbols: Symbols) -> Iterator[Section]:
+    at = 0
+    while at < len(content):
+        (header,) = np.frombuffer(content, _HEADER, 1, at)
+        nodes = np.frombuffer(content, _NODE, header["nodes"], at + _HEADER.itemsize)
+        start = at + _HEADER.itemsize + nodes.nbytes
+        at = start + int(nodes["length"].sum())
+        yield Section(header, nodes, content[start:at].decode(), symbols)
 
-    @functools.cache
-    def stack(node: int) -> Stack:
-        if not node:
-            return ()
-        caller, address = parents[node]
-        return (*stack(caller), names[address])
 
-    stacks: dict[Stack, int] = {}
-    numbers = [stacks.setdefault(stack(node), len(stacks)) for node in nodes]
-    sums = np.zeros((len(stacks), 2, len(COUNTERS)), np.int64)
-    np.add.at(sums, numbers, table["counts"])
-    counts = dict(zip(stacks, sums, strict=True))
-    section = Section(kind == "operation", (int(empty), int(counted)), counts, rtnl == "1")
-    instructions = table["counts"][:, 1, 0].tolist()
-    for node, address, runs, own, ran, under_lock, in_longest in zip(
-        nodes, addresses, visits, sizes, instructions, locked, longest, strict=True
-    ):
-        if not runs:
-            continue
-        # At the edge of a page, QEMU may list one more instruction than it ran.
-        length = round(ran / runs)
-        if (symbol := found[address]).number == address and symbol.name == symbol.function:
-            section.calls[stack(node)] += runs
-            section.locked_calls[stack(node)] += under_lock
-        if in_longest:
-            section.longest_hold[stack(node)] += in_longest * length
-        if not symbol.module:
-            place = symbols.identity(symbol), address - symbol.number
-            section.visits.append((stack(node), *place, own[:length], runs))
-    return section
+@functools.lru_cache(8)
+def _symbols(kallsyms: str) -> Symbols:
+    """All the boots of one kernel have the same."""
+    return Symbols(kallsyms)
 
 
 def read(folder: Path) -> list[Section]:
-    symbols = Symbols(folder / SYMBOLS)
-    return [_section(text, symbols) for text in (folder / COUNTS).read_text().split("@")[1:]]
+    symbols = _symbols((folder / SYMBOLS).read_text())
+    return list(_sections((folder / COUNTS).read_bytes(), symbols))

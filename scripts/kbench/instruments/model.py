@@ -93,7 +93,8 @@ class Model(Instrument):
         return bool(counted) or metrics.of_lookup(metric.name) in (*COUNTERS, metrics.ESTIMATE)
 
     def plugin(self, folder: Path) -> str:
-        return f"{str(library()).replace(',', ',,')},out={folder}"
+        words = [str(library()).replace(",", ",,"), f"out={folder}"]
+        return ",".join([*words, "profile=on"] if self._whole_stacks else words)
 
     def _paths(self, run: counts.Section, lookups: int) -> dict[str, object]:
         """Return the fields that say which way the instructions went."""
@@ -141,6 +142,11 @@ class Model(Instrument):
         ]
         # A lab that was ended in an operation may have left that one's counts too.
         on_table = (section for section in sections if section.is_operation)
-        for name in taken.readings["operations"]:
-            values += attribution.values(OPERATIONS[name], next(on_table), self._whole_stacks)
+        when_idle = attribution.housekeeping(idle) if (idle := next(on_table, None)) else set()
+        for name, cost in taken.readings["operations"].items():
+            section = next(on_table)
+            values += attribution.values(OPERATIONS[name], section, when_idle, self._whole_stacks)
+            # The clock of any other lab also runs while it waits for this machine's files.
+            if jiffy := taken.readings["jiffy"]:
+                values += attribution.elapsed(name, section, cost["total"], jiffy)
         return Findings(values)

@@ -48,7 +48,7 @@ def _stacks(folder: Path, functions: list[str]) -> dict[str, Stacks]:
         raise LabError(
             "perf could not sample the lab", remedy, process.tail(folder / _LOG)
         ) from error
-    symbols = Symbols(folder / SYMBOLS)  # perf knows nothing of a module inside a process
+    symbols = Symbols((folder / SYMBOLS).read_text())  # perf sees no module inside a process
     loops: dict[str, Counter[str]] = {}
     for sample in dump.split("PERF_RECORD_SAMPLE")[1:]:
         addresses = [a for text in _FRAME.findall(sample) if (a := int(text, 16)) < _CONTEXT_MARKS]

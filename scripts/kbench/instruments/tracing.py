@@ -18,6 +18,7 @@ from kbench.results.records import REMOVED, Blocks, CodeChange, Record, Value
 
 _DECIMALS = 3
 _definitions = functools.lru_cache(256)(objects.definitions)
+_defining = functools.lru_cache(256)(objects.defining)
 _code = functools.lru_cache(256)(machine_code.Code)
 
 
@@ -31,11 +32,11 @@ class Instruction:
 
 
 def _located(
-    blocks: Mapping[str, Blocks], homes: Mapping[str, list[Path]]
+    blocks: Mapping[str, Blocks], defining: Mapping[str, list[Path]]
 ) -> Iterator[tuple[str, Definition, int, float]]:
     for identity, own in blocks.items():
         symbol, *neighbours = identity.split()
-        files = [_definitions(file) for file in homes.get(symbol, ())]
+        files = [_definitions(file) for file in defining.get(symbol, ())]
         files = [f for f in files if symbol in f and (not neighbours or f.keys() & neighbours)]
         for offset, sizes, runs in own if files else ():
             for size in sizes:
@@ -43,9 +44,9 @@ def _located(
                 offset += int(size, 16)
 
 
-def instructions(value: Value, homes: Mapping[str, list[Path]]) -> list[Instruction]:
-    """Return what ran of the symbols in `homes`, which has the objects that define each."""
-    located = list(_located(value.blocks or {}, homes))
+def instructions(value: Value, defining: Mapping[str, list[Path]]) -> list[Instruction]:
+    """Return what ran of the symbols in `defining`, which has the objects that define each."""
+    located = list(_located(value.blocks or {}, defining))
     frames = objects.frames((function, offset) for _, function, offset, _ in located)
     return [Instruction(symbol, f, at, frames[f, at], runs) for symbol, f, at, runs in located]
 
@@ -132,9 +133,9 @@ class ChangeTracer(Tracer):
         if not changes:
             return super().traced(kernel, record)
         symbols = {symbol for change in changes for symbol in change.symbols}
-        defined = objects.homes(kernel.objects, {file for c in changes for file in c.objects})
-        homes = {symbol: files for symbol, files in defined.items() if symbol in symbols}
-        ran = [instructions(value, homes) for value in record.values]
+        defined = _defining(kernel.objects, frozenset(f for c in changes for f in c.objects))
+        defining = {symbol: files for symbol, files in defined.items() if symbol in symbols}
+        ran = [instructions(value, defining) for value in record.values]
         values = [
             replace(value, lines=_lines(own, self._line))
             for value, own in zip(record.values, ran, strict=True)
@@ -168,9 +169,9 @@ class FunctionTracer(Tracer):
         return next((frame for frame in frames if frame.function == self._function), None)
 
     def traced(self, kernel: Kernel, record: Record) -> Record:
-        homes = objects.homes(kernel.objects, objects.names(kernel.objects))
+        defining = objects.defining(kernel.objects, objects.names(kernel.objects))
         values = [
-            replace(value, lines=_lines(instructions(value, homes), self._line))
+            replace(value, lines=_lines(instructions(value, defining), self._line))
             if self._is_wanted(value)
             else value
             for value in record.values

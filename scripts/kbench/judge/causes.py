@@ -11,8 +11,6 @@ from kbench.results.records import INSTRUCTIONS, CodeChange, Hunk, Value
 from kbench.results.rows import Row
 
 _LEAST_SHARE = 0.1  # of the change, for a cause to be named
-# Of an operation's instructions. A change of less in the patch's own code is not worth a line.
-_LEAST_OWN_SHARE = 0.001
 
 
 @dataclass(frozen=True)
@@ -98,23 +96,9 @@ def _largest(causes: Iterable[Cause], whole: float) -> list[Cause]:
     return sorted(large, key=lambda cause: (cause.amount * whole < 0, -abs(cause.amount)))
 
 
-def own_work(pair: Pair, change: Change) -> float:
-    """Return the change in the patch's own code, in an operation that is within its noise."""
-    if not pair.coverage or change.row.function or change.row.unit != INSTRUCTIONS:
-        return 0
-    if change.differs or change.base.over or change.row.over:
-        return 0
-    lines, code = list(_lines(change, pair.coverage.code)), pair.coverage.code
-    edited = {f"{file}:{n}" for file, own in code.hunks.items() for h in own for n in h.added}
-    amounts = sum(c.amount for c in lines), sum(c.amount for c in lines if c.place in edited)
-    return amounts[0] if min(map(abs, amounts)) >= _LEAST_OWN_SHARE * change.before else 0
-
-
 def of(pair: Pair, change: Change) -> list[Cause]:
     if change.base.over or change.row.over or metrics.is_timed(change.row.unit):
         return []
-    if pair.coverage and (amount := own_work(pair, change)):
-        return _largest(_lines(change, pair.coverage.code), amount)
     if not change.differs:
         return []
     is_memory = change.row.metric in metrics.MEMORY_TOTALS

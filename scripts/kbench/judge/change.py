@@ -23,6 +23,7 @@ class Change:
     high: float | None = None
     p_value: float | None = None
     smallest: float | None = None  # that would have been detected
+    noise: float = 0  # of a count or a size: the largest difference that would pass for none
     verdict: str = UNJUDGED
     obstacle: str = ""  # to a verdict
     below_threshold: bool = False  # it is under the threshold, and so does not set the exit status

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kbench.results import leaks
 from kbench.results.records import AREAS, Fault, FaultKind, KernelFacts, Record
+from kbench.results.rows import by
 from kbench.results.store import Run
 
 
@@ -54,14 +55,14 @@ def only_patched(run: Run) -> list[Fault]:
     Among one kernel's, those that ended a lab come first, and then the largest leak.
     """
     found = [fault for fault in run.manifest.faults if _has_sound_base(run, fault)]
-    boots = {(point.kernel, point.point_key): point for point in run.points}
+    boots = {(point.kernel, point.point_key, point.boot): point for point in run.points}
     for base, new in _patched_pairs(run):
-        both = (
-            (boots.get((base.label, key)), boot)
-            for (label, key), boot in boots.items()
-            if label == new.label
-        )
-        sized = [pair for before, after in both if before for pair in _of_boots(before, after)]
+        sized = []
+        for own in by((p for p in run.points if p.kernel == new.label), "point_key").values():
+            both = ((boots.get((base.label, boot.point_key, boot.boot)), boot) for boot in own)
+            each = [list(_of_boots(before, after)) for before, after in both if before]
+            # What only some boots show was chance.
+            sized += each[0] if each and all(each) else []
         found += dict.fromkeys(fault for _, fault in sorted(sized, key=lambda pair: -pair[0]))
     order = run.manifest.labels or [kernel.label for kernel in run.manifest.kernels]
     return sorted(found, key=lambda f: order.index(f.kernel) if f.kernel in order else len(order))

@@ -1,17 +1,18 @@
-"""Telling a change from noise. A time is tested over pairs of boots, and all else has a bound."""
+"""Telling a change from noise. A time is tested here, over pairs of boots."""
 
 import math
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from kbench.judge import chance
+from kbench.judge.chance import ALPHA
 from kbench.judge.change import Change
 from kbench.results import metrics, summary
-from kbench.results.records import INSTRUCTIONS, Value
+from kbench.results.records import Value
 from kbench.results.rows import Row, grouped
 from kbench.results.summary import MIN_BOOTS
 
-ALPHA = 0.01  # the chance of any false verdict among the lookups, and again among all the rest
 POWER = 0.8  # with which the smallest change would have been detected
 
 _LEAST_ERROR = 1e-9
@@ -20,40 +21,6 @@ _WELL_WITHIN = 0.5
 
 def _mean(values: list[float]) -> float:
     return summary.estimate(values)[0] or 0
-
-
-def _slack_moved(change: Change) -> float:
-    """Return how much of a change in memory lies in pages that are filled by chance."""
-    if change.row.metric not in metrics.MEMORY_TOTALS:
-        return 0
-    sides = [[value for _, value in row.readings] for row in (change.base, change.row)]
-    if margin := next((value.margin for side in sides for value in side if value.margin), None):
-        return margin
-    before, after = (np.mean([value.slack or 0 for value in side]) for side in sides)
-    return float(abs(after - before))
-
-
-def _by_hash(change: Change) -> float:
-    """Return how far a lookup's count depends on the seeds of the kernel's hashes."""
-    row = change.row
-    is_hashed = row.scenario in row.manifest.routers or any(
-        case.get("paths", 1) != 1 or any(map(case.get, ("repair", "exceptions", "setup")))
-        for case in (change.base.params, row.params)
-    )
-    if not (is_hashed and row.function):
-        return 0
-    if metrics.of_lookup(row.metric) == "lookup_l1_misses":
-        return metrics.HASHED_L1_MISSES.of(change.before)
-    return metrics.HASHED.of(change.before) if row.unit == INSTRUCTIONS else 0
-
-
-def _bounded(change: Change, threshold: float) -> None:
-    """Judge a count against its metric's noise bound, plus its spread between boots."""
-    seen = sum(max(row.values) - min(row.values) for row in (change.base, change.row))
-    by_chance = max(_slack_moved(change), _by_hash(change), seen)
-    noise = change.metric.noise.of(change.before) + by_chance
-    change.decide(abs(change.difference) > noise, threshold)
-    change.smallest = noise / abs(change.before) if change.before else None
 
 
 def _paired_means(base: Value, new: Value) -> tuple[float, float]:
@@ -134,7 +101,7 @@ def judge(changes: list[Change], threshold: float, separate_runs: bool) -> None:
         ):
             _past_the_limit(change, threshold)
         elif not metrics.is_timed(change.row.unit):
-            _bounded(change, threshold)
+            chance.judge(change, threshold)
         elif separate_runs:
             change.obstacle = (
                 "these are separate runs, and the machine may have changed between them; "

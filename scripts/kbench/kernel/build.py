@@ -16,7 +16,7 @@ from kbench.errors import InputError, LabError
 from kbench.host import packages, paths, process
 from kbench.host.paths import digest
 from kbench.kernel import kbuild, kconfig, objects, sources
-from kbench.kernel.image import OBJECTS, Kernel, store_sizes
+from kbench.kernel.image import ADDRESSES, OBJECTS, Kernel, store_sizes
 from kbench.kernel.progress import Pace
 from kbench.kernel.spec import PRODUCTION, Spec
 
@@ -24,18 +24,18 @@ from kbench.kernel.spec import PRODUCTION, Spec
 @dataclass(frozen=True)
 class _Arch:
     target: str
-    image: str
     cpu_seconds: int  # roughly, for the minimal config
-    traced: bool = False  # its counts can be traced to lines, so its objects are kept
+    counted: bool = False  # so its random numbers repeat, and its objects are kept for their lines
 
 
 _ARCHES = {
-    "um": _Arch("linux", "vmlinux", 380),
-    "x86_64": _Arch("bzImage", "arch/x86/boot/bzImage", 720, traced=True),
+    "um": _Arch("linux", 340),
+    "x86_64": _Arch("vmlinux", 480, counted=True),
 }
 # Lines of make's log: those of any kernel, and those that each option brings.
 _STEPS, _STEPS_FOR_AN_OPTION = 750, 1.4
 _C17 = 201710
+_RANDOM = Path(__file__).with_name("configs") / "repeatable-random.h"
 
 
 def estimate_s(arch: str) -> float:
@@ -79,7 +79,7 @@ class Build:
 
     def _current_key(self) -> str:
         patches = (patch.read_bytes() for patch in self._spec.patches)
-        return digest(self._source.identity, self.folder.name, *patches)
+        return digest(self._source.identity, self.folder.name, _RANDOM.read_bytes(), *patches)
 
     def _folder_for(self, spec: Spec) -> Path:
         """Return the config's build folder, which patched kernels and other commits share."""
@@ -147,9 +147,19 @@ class Build:
         steps = _STEPS + int(_STEPS_FOR_AN_OPTION * options)
         return max(steps - sum(1 for _ in self.folder.rglob("*.o")), steps // 20)
 
+    def _for_counts(self) -> list[str]:
+        """Return make's variables for a kernel that is counted. They edit no source."""
+        header = self.folder / _RANDOM.name
+        if not header.exists() or header.read_bytes() != _RANDOM.read_bytes():
+            shutil.copyfile(_RANDOM, header)
+        return [
+            f"KCFLAGS={objects.compiler_flags(self.workspace.source)}",
+            f"CFLAGS_random.o=-include {header.name}",
+        ]
+
     def _compile(self) -> None:
         arch = _ARCHES[self._arch]
-        first = not (self.folder / arch.image).exists()
+        first = not (self.folder / "vmlinux").exists()
         what = f"Building the kernel {self.label} for {self._arch}"
         if self._spec.chosen_config == PRODUCTION:
             what += " in the production config"
@@ -170,8 +180,11 @@ class Build:
                 if bar.disable:
                     pace(done)
 
-            lines = objects.compiler_flags(self.workspace.source, self.folder)
-            targets = [arch.target, "modules_prepare", *[f"KCFLAGS={lines}"] * arch.traced]
+            targets = [
+                arch.target,
+                "modules_prepare",
+                *(self._for_counts() if arch.counted else ()),
+            ]
             kbuild.make(self.label, *self._make_args, *targets, on_line_count=advance)
         # The config's own modules are never built: ours needs only what the image exports.
         # Before 5.8, that list already has this name.
@@ -191,7 +204,13 @@ class Build:
     def _store(self) -> None:
         with paths.staged(self._entry) as partial:
             partial.mkdir()
-            shutil.copy(self.folder / _ARCHES[self._arch].image, partial / "image")
+            if _ARCHES[self._arch].counted:
+                process.output(
+                    ["objcopy", "--strip-all", self.folder / "vmlinux", partial / "image"]
+                )
+                shutil.copy(self.folder / ADDRESSES, partial / ADDRESSES)
+            else:
+                shutil.copy(self.folder / "vmlinux", partial / "image")
             shutil.copy(self.folder / ".config", partial / "config")
             facts = {
                 "name": ",".join([self._source.name, *replace(self._spec, append="").changes]),
@@ -237,7 +256,7 @@ class Build:
                     self._store()
                 if not self.cached:
                     store_sizes(self.folder / "vmlinux", self._entry)
-                    if _ARCHES[self._arch].traced and not (self._entry / OBJECTS).exists():
+                    if _ARCHES[self._arch].counted and not (self._entry / OBJECTS).exists():
                         objects.keep(self.folder, self._entry / OBJECTS)
                     folder = self.folder / "kbench-module"
                     kbuild.build_module(self.label, self._module, *self._make_args, folder=folder)

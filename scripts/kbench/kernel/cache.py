@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +16,19 @@ from kbench.errors import InputError
 from kbench.host import paths
 from kbench.kernel.image import Kernel
 from kbench.kernel.workspace import Workspace
+from kbench.results.rows import grouped
 
 # Each name that kbench gives holds a digest, or is that of a kernel's download or of a dump.
 _OWN = re.compile(r"[0-9a-f]{16}|^linux-(source-|image-)?\d|-(bview|rib)\.\d{8}")
+_OTHER_KINDS = ("download", "module", "table", "model", "count", "plugin", "machine", "lab")
+# The cache keeps those that were used last: so many kernels of each source, and so many machines.
+MOST_KERNELS, MOST_MACHINES = 20, 8
+_IN_USE_S = 600  # since it was last started from, in which another run may still need a machine
 
 
 @dataclass(frozen=True)
 class Entry:
-    kind: str  # kernel, tree, download, module, table, model, count or plugin
+    kind: str  # kernel, tree, or one of _OTHER_KINDS
     name: str
     path: Path
     workspace: str = ""  # whose lock guards it
@@ -58,7 +63,7 @@ def entries() -> Iterator[Entry]:
     names = {entry.workspace: entry.name.partition(",")[0] for entry in built}
     for path in _children("trees"):
         yield Entry("tree", names.get(path.name, path.name), path, path.name)
-    for kind in ("download", "module", "table", "model", "count", "plugin"):
+    for kind in _OTHER_KINDS:
         yield from (Entry(kind, path.name, path) for path in _children(f"{kind}s"))
 
 
@@ -94,3 +99,21 @@ def drop_tree_of(kernel: Kernel) -> None:
     for entry in entries():
         if entry.kind == "tree" and entry.workspace in used:
             remove(entry)
+
+
+def _oldest(entries: Iterable[Entry], kept: int) -> list[Entry]:
+    return sorted(entries, key=lambda entry: entry.age_days)[kept:]
+
+
+def keep_within_limits(in_use: list[Kernel]) -> None:
+    """Remove the kernels and the saved machines that are past the limits, and that no run uses."""
+    own = {kernel.key for kernel in in_use}
+    with suppress(FileNotFoundError), ui.silenced(True):  # another run may be doing the same
+        for of_source in grouped(kernels(), lambda entry: entry.workspace).values():
+            for entry in _oldest(of_source, MOST_KERNELS):
+                if entry.path.name not in own:
+                    remove(entry)
+        machines = (Entry("machine", path.name, path) for path in _children("machines"))
+        for entry in _oldest(machines, MOST_MACHINES):
+            if entry.age_days * 86400 > _IN_USE_S:
+                remove(entry)

@@ -9,7 +9,7 @@ from kbench.host.paths import digest
 from kbench.kernel import kconfig, symbols
 from kbench.results.records import KernelFacts
 
-SIZES, OBJECTS = "sizes", "objects"
+SIZES, OBJECTS, ADDRESSES = "sizes", "objects", "System.map"
 
 
 def store_sizes(vmlinux: Path, entry: Path) -> None:
@@ -41,11 +41,16 @@ class Kernel:
         """Return the folder of its object files. It exists if kbench built the kernel for x86."""
         return self.image.with_name(OBJECTS)
 
+    @property
+    def addresses(self) -> Path:
+        """Return the list of its symbols. It exists if kbench built the kernel for x86."""
+        return self.image.with_name(ADDRESSES)
+
     def code_sizes(self) -> dict[str, int]:
         """Return each function's size in bytes, or nothing if there was no vmlinux to read."""
         sizes: Counter[str] = Counter()
         file = self.image.with_name(SIZES)
-        for symbol in symbols.read(file) if file.exists() else ():
+        for symbol in symbols.parse(file.read_text()) if file.exists() else ():
             sizes[symbol.function] += symbol.number
         return dict(sizes)
 

@@ -19,7 +19,10 @@ _ROUTING = re.compile(r"CONFIG_(IP_\w+|IPV6_(?!SIT)\w+|NET_VRF|SMP|CC_OPTIMIZE_F
 # Every kernel that kbench builds gets these, but a lab boots without them.
 _ONLY_BETTER = {
     f"CONFIG_{name}"
-    for name in "HYPERVISOR_GUEST PARAVIRT KVM_GUEST X86_MPPARSE PCI_MSI ACPI MODULE_UNLOAD".split()  # noqa: SIM905
+    for name in (
+        *("HYPERVISOR_GUEST", "PARAVIRT", "KVM_GUEST", "PVH", "X86_MPPARSE"),
+        *("PCI_MSI", "ACPI", "MODULE_UNLOAD"),
+    )
 }
 
 

@@ -14,7 +14,7 @@ _BUT = Path(__file__).with_name("configs") / "most.config"
 def compile_into(target: Path, build: Build, names: list[str]) -> None:
     """Compile these objects of `build`'s source, or as many as will. The caller holds the lock."""
     source, folder = build.laid_out(), build.folder_beside(_BUT.read_text())
-    make = [*build.make_args_in(folder), f"KCFLAGS={objects.compiler_flags(source, folder)}"]
+    make = [*build.make_args_in(folder), f"KCFLAGS={objects.compiler_flags(source)}"]
     folder.mkdir(exist_ok=True)
     if not kconfig.is_current(folder, source):
         kbuild.make(build.label, *make, "allyesconfig", f"KCONFIG_ALLCONFIG={_BUT}")

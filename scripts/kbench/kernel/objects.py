@@ -1,6 +1,7 @@
 """The object files that a kernel was linked from, which give its machine code and its lines."""
 
 import filecmp
+import functools
 import os
 import re
 from collections import defaultdict
@@ -39,9 +40,12 @@ class Definition(NamedTuple):
     alignment: int  # of its section
 
 
-def compiler_flags(source: Path, build: Path) -> str:
-    """Return the flags that add tables of lines, with paths from the top. They change no code."""
-    return f"-g1 -fdebug-prefix-map={source}=. -fdebug-prefix-map={build}=."
+def compiler_flags(source: Path) -> str:
+    """Return the flags that add tables of lines, with paths from the top. They change no code.
+
+    The shell fills in the build's folder, so that a copy of that folder need not be built again.
+    """
+    return f"-g1 -fdebug-prefix-map={source}=. -fdebug-prefix-map=`pwd`=."
 
 
 def keep(build: Path, target: Path) -> None:
@@ -87,7 +91,7 @@ def definitions(file: Path) -> dict[str, Definition]:
     return found
 
 
-def homes(folder: Path, among: Iterable[str]) -> dict[str, list[Path]]:
+def defining(folder: Path, among: Iterable[str]) -> dict[str, list[Path]]:
     """Return, for each function's symbol, those of the objects `among` that define it."""
     found = defaultdict(list)
     if present := [name for name in sorted(among) if (folder / name).exists()]:
@@ -97,17 +101,36 @@ def homes(folder: Path, among: Iterable[str]) -> dict[str, list[Path]]:
     return dict(found)
 
 
+def functions_that_differ(base: Path, new: Path) -> set[str]:
+    """Return every function of the objects that differ, which is quick even if those are many."""
+    return set(defining(base, differing(base, new)))
+
+
+@functools.lru_cache(1024)
+def _known_frames(file: Path, section: str) -> dict[int, list[Frame]]:
+    """Return the frames that were found so far, by address. Every point asks for much the same."""
+    return {}
+
+
+def _find_frames(file: Path, section: str, addresses: list[int]) -> dict[int, list[Frame]]:
+    command: list[str | Path] = ["addr2line", "-afi", "-j", section, "-e", file]
+    output = process.output(command, "".join(f"{address:x}\n" for address in addresses).encode())
+    found = {}
+    for address, answer in zip(addresses, re.split(r"(?m)^0x\w+\n", output)[1:], strict=True):
+        lines = re.findall(r"^([^.\n]+).*\n([^?\n]+):(\d+)", answer, re.MULTILINE)
+        found[address] = [Frame(f, os.path.normpath(path), int(n)) for f, path, n in lines]
+    return found
+
+
 def frames(instructions: Iterable[tuple[Definition, int]]) -> dict[object, list[Frame]]:
     """Return the lines, innermost first, of each instruction: a function and an offset in it."""
-    sections = defaultdict(list)
-    for function, offset in dict.fromkeys(instructions):
-        sections[function.file, function.section].append((function, offset))
+    sections: dict[tuple[Path, str], dict[object, int]] = defaultdict(dict)
+    for function, offset in instructions:
+        sections[function.file, function.section][function, offset] = function.start + offset
     found: dict[object, list[Frame]] = {}
-    for (file, section), own in sections.items():
-        addresses = "".join(f"{function.start + offset:x}\n" for function, offset in own)
-        command: list[str | Path] = ["addr2line", "-afi", "-j", section, "-e", file]
-        answers = re.split(r"(?m)^0x\w+\n", process.output(command, addresses.encode()))[1:]
-        for instruction, answer in zip(own, answers, strict=True):
-            lines = re.findall(r"^([^.\n]+).*\n([^?\n]+):(\d+)", answer, re.MULTILINE)
-            found[instruction] = [Frame(f, os.path.normpath(path), int(n)) for f, path, n in lines]
+    for (file, section), addresses in sections.items():
+        known = _known_frames(file, section)
+        if unknown := set(addresses.values()) - known.keys():
+            known |= _find_frames(file, section, sorted(unknown))
+        found |= {instruction: known[address] for instruction, address in addresses.items()}
     return found

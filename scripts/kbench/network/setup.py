@@ -20,7 +20,8 @@ REPAIRS: dict[str, dict[str, int | bool]] = {
 class Setup:
     """Each field is a key of a scenario, which docs/scenarios.md explains."""
 
-    gateways: int = 64
+    # The kernel hashes a next hop by its link, so each insertion walks past these.
+    gateways: int = 4
     paths: int = 1
     objects: bool = False
     rules: int = 0

@@ -10,6 +10,8 @@ from kbench.workloads.registry import CALLS, OPERATIONS
 
 HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
 COST = ""  # as a unit: ns or instructions, whichever the instrument reads
+# Of a counted lab's clock, which moves by one for each instruction and 10^9 for a second's sleep.
+TICKS = "ticks"
 BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
 MEDIANS = LOOKUP, PACKET = CALLS
 COUNTED_INSTRUCTIONS, TRANSFERS, ESTIMATE = (
@@ -55,43 +57,11 @@ FEWER = Direction("more", "fewer", rise_is_worse=False)
 
 
 @dataclass(frozen=True)
-class Noise:
-    """How far two boots of one kernel can lie apart: a share of the figure, plus an amount.
-
-    docs/patches.md says how these were found. A time has no such bound, and is tested over
-    pairs of boots instead.
-    """
-
-    share: float = 0
-    amount: float = 0
-
-    def of(self, figure: float) -> float:
-        return self.share * abs(figure) + self.amount
-
-
-EXACT = Noise()
-_LOOKUP_COUNT = Noise(amount=0.25)
-_PACKET_COUNT = Noise(amount=1)
-# What a hash with a random seed adds to those two, where it picks a path or finds an exception.
-HASHED = Noise(0.003)
-HASHED_L1_MISSES = Noise(0.1)  # and what it adds to a lookup's misses there
-# Which small objects share a line depends on the order in which RCU freed others.
-_MISSES = Noise(0.03, 0.05)
-# A packet's allocation takes a slow path now and then.
-_RARE = Noise(amount=0.02)
-_MEMORY = Noise(amount=2048)
-# Hash tables get random seeds, and the allocator's path depends on when RCU frees.
-_TABLE_COUNT = Noise(0.01, 25_000)
-_TABLE_MISSES = Noise(0.25, 2000)
-
-
-@dataclass(frozen=True)
 class Metric:
     name: str  # N stands for a number, and PART for a slab's name
     unit: str
     meaning: str
     direction: Direction | None = None  # None: a detail of another metric, which is not judged
-    noise: Noise = EXACT
     operation: str = ""  # whose cost it is
     heading: str = ""  # of its column in `show`; the default is the name of a judged metric
     decides: bool = True  # whether a judged metric sets the exit status without being named
@@ -108,28 +78,28 @@ class Metric:
 def _on_the_table(operation: Operation) -> list[Metric]:
     name, to = operation.name, f"to {operation.description}"
 
-    def count(suffix: str, meaning: str, noise: Noise, gates: bool = False) -> Metric:
-        operation_name = name if gates else ""
+    def count(suffix: str, meaning: str, decides: bool = False, unit: str = COUNT) -> Metric:
         return Metric(
-            f"{name}_{suffix}", COUNT, meaning, MORE, noise, operation_name, HIDDEN, gates
+            f"{name}_{suffix}", unit, meaning, MORE, name if decides else "", HIDDEN, decides
         )
 
     counted = f"The kernel's instructions {to}, with the work that it defers."
     waits = f"The RCU grace periods that the kernel waits for {to}."
     hold = f"The instructions of the longest single hold of the RTNL lock {to}."
-    hold_noise = replace(_TABLE_COUNT, share=operation.hold_spread)
     return [
         Metric(name, SECONDS, f"The wall time {to}.", SLOWER, operation=name),
-        Metric(f"{name}_instructions", INSTRUCTIONS, counted, MORE, _TABLE_COUNT, name, name),
-        Metric(f"{name}_rcu_waits", COUNT, waits, MORE, EXACT, name, f"{name} waits"),
-        count("full_rcu_waits", f"Those of {name}_rcu_waits that are not expedited.", EXACT, True),
-        Metric(name + HOLD, INSTRUCTIONS, hold, MORE, hold_noise, name, f"{name} RTNL"),
+        Metric(f"{name}_instructions", INSTRUCTIONS, counted, MORE, name, name),
+        count("elapsed", f"How far the lab's clock moves {to}, with its sleeps.", True, TICKS),
+        Metric(f"{name}_rcu_waits", COUNT, waits, MORE, name, f"{name} waits"),
+        count("full_rcu_waits", f"Those of {name}_rcu_waits that are not expedited.", True),
+        Metric(name + HOLD, INSTRUCTIONS, hold, MORE, name, f"{name} RTNL"),
         count(
-            "rtnl_waits", f"Those of {name}_rcu_waits that are under the RTNL lock.", EXACT, True
+            "rtnl_elapsed", f"The longest hold of the RTNL lock {to}, with its sleeps.", True, TICKS
         ),
-        count("atomics", f"The atomic operations {to}.", Noise(0.05, 200)),
-        count("l1_misses", f"The misses in the model's L1 data cache {to}.", _TABLE_MISSES),
-        count("l2_misses", f"The misses in the model's L2 cache {to}.", _TABLE_MISSES),
+        count("rtnl_waits", f"Those of {name}_rcu_waits that are under the RTNL lock.", True),
+        count("atomics", f"The atomic operations {to}."),
+        count("l1_misses", f"The misses in the model's L1 data cache {to}."),
+        count("l2_misses", f"The misses in the model's L2 cache {to}."),
         Metric(f"{name}_mispredictions", COUNT, f"In a profile, the branches mispredicted {to}."),
     ]
 
@@ -150,38 +120,37 @@ def _for_packets(metric: Metric) -> Metric:
         meaning=metric.meaning.replace(LOOKUP, PACKET),
         operation=of_packet(metric.operation),
         heading=metric.heading.replace(LOOKUP, PACKET),
-        noise=_PACKET_COUNT if metric.noise is _LOOKUP_COUNT else metric.noise,
     )
 
 
 # fmt: off
 _OF_LOOKUPS = [
     Metric(LOOKUP, COST, "The median cost of one lookup, over the batches.",
-           SLOWER, _LOOKUP_COUNT, LOOKUP),
+           SLOWER, LOOKUP),
     Metric("lookup_mean", COST, "The mean cost of one lookup, with interrupts left out.",
-           SLOWER, _LOOKUP_COUNT, LOOKUP, heading="mean"),
+           SLOWER, LOOKUP, heading="mean"),
     Metric("lookup_mad", COST, "The median absolute deviation of the batches: their spread, and "
            "not the error of the median.", heading="MAD"),
     Metric(COUNTED_INSTRUCTIONS, INSTRUCTIONS, "The instructions of one lookup, as the plugin "
            "counts them for each function."),
     Metric("lookup_atomics", COUNT, "The atomic operations of one lookup.",
-           MORE, Noise(amount=0.005), heading="atomics"),
+           MORE, heading="atomics"),
     Metric("lookup_l1_misses", COUNT, "One lookup's misses in the model's L1 data cache.",
-           MORE, _MISSES, heading="L1 misses"),
+           MORE, heading="L1 misses"),
     Metric("lookup_l2_misses", COUNT, "One lookup's misses in the model's L2 cache.",
-           MORE, _MISSES, heading="L2 misses"),
+           MORE, heading="L2 misses"),
     Metric(TRANSFERS, COUNT, "The lines that one lookup takes from another CPU, in the model.",
-           MORE, _MISSES, heading="transfers"),
+           MORE, heading="transfers"),
     Metric("lookup_mispredictions", COUNT, "One lookup's branches that the model mispredicts.",
-           MORE, _MISSES, heading="mispredictions"),
+           MORE, heading="mispredictions"),
     Metric("lookup_fences", COUNT, "The lfence, mfence and sfence instructions of one lookup.",
-           MORE, _RARE, heading="fences"),
+           MORE, heading="fences"),
     Metric("lookup_divisions", COUNT, "The integer divisions of one lookup.",
-           MORE, _RARE, heading="divisions"),
+           MORE, heading="divisions"),
     Metric("lookup_indirect_calls", COUNT, "One lookup's calls and jumps through a pointer.",
-           MORE, _RARE, heading="indirect calls"),
+           MORE, heading="indirect calls"),
     Metric(ESTIMATE, "points", "A weighted sum of the model's counts, which is not a time.",
-           Direction("higher", "lower"), Noise(0.02), heading=HIDDEN),
+           Direction("higher", "lower"), heading=HIDDEN),
     Metric(TIMED_SHARE, "%", "The share of the destinations that each lookup's figure is of."),
     Metric("lookup_p99", COST, "Under churn, the 99th percentile of single lookups.",
            SLOWER, heading="p99"),
@@ -230,7 +199,7 @@ TABLE = [
     Metric(LEFT_OUT, INSTRUCTIONS, "The kernel's other instructions during the script, "
            "which start programs and read files.", heading="left out"),
     Metric(SCRIPT_MEMORY, BYTES, "The kernel memory that the script leaves in use.",
-           LARGER, Noise(0.01, 32 << 10), "script"),
+           LARGER, "script"),
     Metric("script_memory_PART", BYTES, "One of the parts that add up to script_memory."),
     Metric("failover_rtnl", SECONDS, "How long the RTNL lock was held during the failover.",
            heading="lock held"),
@@ -241,9 +210,9 @@ TABLE = [
     Metric("max_size", COUNT, "The kernel's own net.ipv6.route.max_size, which kbench lifts."),
     Metric("max_size_used", COUNT, "The entries that count against that limit."),
     Metric("memory", BYTES, "All the kernel memory that the routes cost, once inserted.",
-           LARGER, _MEMORY),
+           LARGER),
     Metric("memory_after_lookups", BYTES, "That memory once one CPU has used every route.",
-           LARGER, _MEMORY, heading=HIDDEN),
+           LARGER, heading=HIDDEN),
     Metric("memory_PART", BYTES, "One of the parts that add up to a memory total."),
     Metric("base_memory", BYTES, "The memory that does not grow with the number of CPUs."),
     Metric("per_cpu_memory", BYTES, "What each CPU adds, once it has used every route."),

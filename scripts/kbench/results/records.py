@@ -136,7 +136,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     over: Number | None = None  # the limit that an operation passed, which left it with no value
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
     slack: int | None = None  # the part of it that lies in pages which are filled by chance
-    margin: float | None = None  # how far it may be off, where an upgrade could not tell its slack
+    margin: float | None = None  # how far it may be off, in a run whose labs had no seeds
     functions: dict[str, float] | None = None  # each kernel function's part of a count
     stacks: dict[str, float] | None = None  # in a profile, each call stack's part
     calls: dict[str, float] | None = None  # in a profile, how often each function was called
@@ -171,6 +171,7 @@ class Record(PointKey, frozen=True, kw_only=True, omit_defaults=True):
     # slab cache, the KiB of AREAS, and the threads of workqueues as WORKERS.
     left_over: dict[str, int] | None = None
     boot_warning: str = ""  # the console's lines, if the kernel warned before the lab began
+    exact: bool = False  # the lab was sealed, so that the same seed gives the same figures
     cpu_s: float = 0  # that a counted lab took on this machine
     values: list[Value]
 
@@ -393,6 +394,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     faults: list[Fault] = field(default_factory=list)
     # The words that repeat a check, with no path of this machine and no name of a branch.
     public_command: list[str] = field(default_factory=list)
+    seeded: bool = False  # a boot's number chooses the kernel's random numbers, on an emulator
     chose_points: bool = False  # kbench did, to run the changed code
 
     def __post_init__(self) -> None:

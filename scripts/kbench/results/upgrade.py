@@ -1,19 +1,40 @@
 """Turning what an earlier release stored into today's records. No other code knows of those."""
 
+import re
+
 from msgspec.structs import replace
 
 from kbench.results import metrics
 from kbench.results.records import LIVE, Manifest, Mode, Record, Value
 from kbench.workloads.flows import DIRECTION
 
-# Memory that was stored without its slack differed by this much between boots of one kernel.
-_UNKNOWN_SLACK = metrics.Noise(0.1, 1 << 20)
+# Before 0.3 a lab had no seed, and most runs had one boot, so they cannot show their own chance.
+# Two boots of one kernel lay within these margins: a share of the figure, plus an amount.
+_MARGINS = {
+    r"lookup(_mean)?": (0, 0.25),
+    r"packet(_mean)?": (0, 1),
+    r"(lookup|packet)_(l._misses|transfers|mispredictions)": (0.03, 0.05),
+    r"(lookup|packet)_estimate": (0.02, 0),
+    r"lookup_atomics": (0, 0.005),
+    r"(lookup|packet)_(atomics|fences|divisions|indirect_calls)": (0, 0.02),
+    r"delete_rtnl_instructions": (0.12, 25_000),
+    r"\w+_rtnl_instructions": (0.02, 25_000),
+    r"\w+_instructions": (0.01, 25_000),
+    r"\w+_atomics": (0.05, 200),
+    r"\w+_l._misses": (0.25, 2000),
+    r"script_memory": (0.01, 32 << 10),
+    r"memory(_after_lookups)?": (0, 2048),
+}
+_HASHED_MISSES, _HASHED = 0.1, 0.003  # further shares, where a hash picks a path or a flow
+_UNKNOWN_SLACK = 0.1, 1 << 20  # of memory that was stored without it
 
 
 def _manifest(manifest: Manifest, points: list[Record]) -> Manifest:
-    """Add the count of boots where it is missing: each point on each kernel, each round."""
+    if manifest.mode is Mode.CHECK:  # which has always chosen its points
+        manifest = replace(manifest, chose_points=True)
     if manifest.records is not None or not manifest.complete:
         return manifest
+    # The count of boots is missing: each point was to be on each kernel, in each round.
     rounds = 1 + max((point.boot for point in points), default=0)
     boots = {(point.kernel, point.point_key, point.boot) for point in points}
     whole = len(boots) == len(manifest.kernels) * len(manifest.route_sets) * rounds
@@ -49,18 +70,34 @@ def _with_one_way_flows(manifest: Manifest, points: list[Record]) -> Manifest:
     return replace(manifest, routers=routers)
 
 
-def _value(value: Value) -> Value:
-    if value.metric in metrics.MEMORY_TOTALS and value.slack is None and value.value is not None:
-        return replace(value, margin=_UNKNOWN_SLACK.of(value.value))
+def _margin(value: Value, is_hashed: bool) -> float:
+    found = (both for name, both in _MARGINS.items() if re.fullmatch(name, value.metric))
+    share, amount = next(found, (0, 0))
+    if value.metric in metrics.MEMORY_TOTALS and value.slack is None:
+        share, amount = _UNKNOWN_SLACK
+    if is_hashed and value.function:
+        share += _HASHED_MISSES if value.metric.endswith("l1_misses") else _HASHED
+    return share * abs(value.value or 0) + amount
+
+
+def _value(value: Value, is_hashed: bool) -> Value:
     if value.pattern.startswith("trace:") and value.hits is not None and not value.destinations:
-        return replace(value, measured=value.hits, destinations=value.hits + (value.misses or 0))
+        value = replace(value, measured=value.hits, destinations=value.hits + (value.misses or 0))
+    if metrics.find(value.metric).direction and not metrics.is_timed(value.unit):
+        value = replace(value, margin=_margin(value, is_hashed))
     return value
+
+
+def _record(point: Record, manifest: Manifest) -> Record:
+    keys = ("repair", "exceptions", "setup")
+    is_hashed = point.scenario in manifest.routers or point.params.get("paths", 1) != 1
+    is_hashed = is_hashed or any(map(point.params.get, keys))
+    return replace(point, values=[_value(value, is_hashed) for value in point.values])
 
 
 def upgraded(manifest: Manifest, points: list[Record]) -> tuple[Manifest, list[Record]]:
     for migration in (_with_levels, _with_suite, _with_one_way_flows):
         manifest = migration(manifest, points)
-    records = [replace(point, values=list(map(_value, point.values))) for point in points]
-    if manifest.mode is Mode.CHECK:  # which has always chosen its points
-        manifest = replace(manifest, chose_points=True)
-    return _manifest(manifest, points), records
+    if manifest.seeded:
+        return manifest, points
+    return _manifest(manifest, points), [_record(point, manifest) for point in points]

@@ -1,50 +1,23 @@
-"""Choosing the points that reach a patch's code, from the coverage that was measured for each."""
+"""The points that `kbench check` offers, and those of them that reach a patch's code."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-
-import msgspec
 
 from kbench.engines.base import Parallelism
 from kbench.errors import InputError
 from kbench.host import paths
-from kbench.kernel import kconfig
+from kbench.kernel import kconfig, objects
+from kbench.kernel.image import Kernel
 from kbench.kernel.source_diff import MAX_FILES
 from kbench.kernel.spec import Spec
-from kbench.kernel.symbols import function_of
-from kbench.results.kernel_releases import version_order
-from kbench.results.records import REMOVED, CodeChange, PointKey
+from kbench.results.records import CodeChange, Manifest, PointKey
 from kbench.routes.addresses import FAMILIES
-from kbench.run import plan
+from kbench.run import coverage, plan
+from kbench.run.harness import Harness
 from kbench.scenarios import definitions
 from kbench.scenarios.point import Point
 
-SCENARIOS, COVERAGE = paths.ROUTES / "check.toml", paths.ROUTES / "coverage.json"
-
-
-class Coverage(msgspec.Struct, frozen=True):
-    """The points that enter each function, by its file: a bit for each, in hexadecimal."""
-
-    release: str  # of the kernel that was measured
-    points: list[str]
-    files: dict[str, dict[str, str]]
-
-    def entering(self, bits: str) -> set[str]:
-        return {point for n, point in enumerate(self.points) if int(bits, 16) >> n & 1}
-
-    def of_file(self, file: str) -> list[set[str]]:
-        return list(map(self.entering, self.files.get(file, {}).values()))
-
-    def of_function(self, function: str) -> set[str]:
-        found = (own[function] for own in self.files.values() if function in own)
-        return {point for bits in found for point in self.entering(bits)}
-
-
-@functools.cache
-def coverage() -> Coverage:
-    return msgspec.json.decode(COVERAGE.read_bytes(), type=Coverage)
+SCENARIOS = paths.ROUTES / "check.toml"
 
 
 def name(point: PointKey) -> str:
@@ -60,14 +33,21 @@ def is_plain(point: PointKey) -> bool:
     return point.scenario in _plain_scenarios()
 
 
-def _is_fixed(point: Point) -> bool:
-    """Return whether a point is measured whatever the patch: a plain one, or the user's."""
-    return point.scenario.file != SCENARIOS or is_plain(point.point_key)
+def _is_users(point: Point) -> bool:
+    return point.scenario.file != SCENARIOS
 
 
 def offered(parallelism: Parallelism, own: plan.Options | None = None) -> plan.Plan:
     """Return the points to choose from, followed by those that the user asks for."""
     built_in = plan.plan(plan.Options([str(SCENARIOS)]), "check", parallelism, False)
+    # The plain points make many more lookups, to find a wrong answer that is rare.
+    points = [
+        plan.with_extra_lookups([point])[0]
+        if is_plain(point.point_key)
+        else replace(point, extra_lookups=0)
+        for point in built_in.points
+    ]
+    built_in = replace(built_in, points=points)
     if not own:
         return built_in
     users = plan.plan(own, "check", parallelism, False)
@@ -84,7 +64,7 @@ def offered(parallelism: Parallelism, own: plan.Options | None = None) -> plan.P
 def within_config(whole: plan.Plan, spec: Spec) -> plan.Plan:
     """Leave out the offered points that would need a kernel with further options."""
     has = {name for name, wish in kconfig.wanted(spec, "x86_64").items() if wish.value == "y"}
-    has.update(*(point.scenario.config for point in whole.points if _is_fixed(point)))
+    has.update(*(point.scenario.config for point in whole.points if _is_users(point)))
     return replace(whole, points=[p for p in whole.points if has.issuperset(p.scenario.config)])
 
 
@@ -95,44 +75,33 @@ def require_patches(code: list[CodeChange], kernels: int) -> None:
         raise InputError(cause, "Compare two versions with `kbench run --kernel A --kernel B`.")
 
 
-def _checked(point: Point, changes: list[CodeChange]) -> Point:
-    """Give a plain point the lookups that seek a rare fault, if the patch may touch its family."""
-    others = tuple(f"net/{family}/" for family in FAMILIES if family != point.family.name)
-    is_touched = any(not file.startswith(others) for change in changes for file in change.objects)
-    if is_plain(point.point_key) and is_touched:
-        return plan.with_extra_lookups([point])[0]
-    return replace(point, extra_lookups=0)
+def _may_touch(family: str, code: list[CodeChange]) -> bool:
+    others = tuple(f"net/{other}/" for other in FAMILIES if other != family)
+    files = [file for change in code for file in change.objects]
+    return not files or not all(file.startswith(others) for file in files)
 
 
-def _changed(change: CodeChange) -> Iterator[tuple[str, str]]:
-    """Yield each changed function, with a changed place in it."""
-    yield from ((f, place) for f, places in change.functions.items() for place in places)
-    yield from ((function_of(symbol), symbol) for symbol in change.symbols)
+def _changed_symbols(base: Kernel, code: list[CodeChange]) -> set[str]:
+    """A changed table of pointers may lead anywhere, so all of its object counts."""
+    symbols = {symbol for change in code for symbol in change.symbols}
+    with_data = {file for change in code if change.data for file in change.objects}
+    return symbols.union(objects.defining(base.objects, with_data))
 
 
-def _entering(function: str, place: str, change: CodeChange, release: str) -> set[str]:
-    """Return the points to try. Another series may have renamed the function, so try its file's."""
-    if points := coverage().of_function(function):
-        return points
-    if version_order(release)[0][:2] == version_order(coverage().release)[0][:2]:
-        return set()
-    file, colon, _ = place.removeprefix(REMOVED).partition(":")
-    files = [file] if colon else [str(Path(name).with_suffix(".c")) for name in change.objects]
-    return {point for own in files for points in coverage().of_file(own) for point in points}
-
-
-def reaching(points: list[Point], code: list[CodeChange], release: str) -> list[Point]:
-    """Return every point that enters a changed function, with those that are always measured.
+def reaching(offer: plan.Plan, harness: Harness, base: Kernel, manifest: Manifest) -> list[Point]:
+    """Return every point that enters a changed function, with the user's and a plain one.
 
     A line that costs nothing in one point can be dear in another, so no point stands for others.
     """
-    if not any(change.changes_code for change in code):
+    if not any(change.changes_code for change in manifest.code):
         return []
-    wanted = {
+    built_in = [point for point in offer.points if not _is_users(point)]
+    entered = coverage.of(base, replace(offer, points=built_in), harness, manifest)
+    changed = _changed_symbols(base, manifest.code)
+    return [
         point
-        for change in code
-        for function, place in _changed(change)
-        for point in _entering(function, place, change, release)
-    }
-    chosen = (point for point in points if _is_fixed(point) or name(point.point_key) in wanted)
-    return [_checked(point, code) for point in chosen]
+        for point in offer.points
+        if _is_users(point)
+        or not changed.isdisjoint(entered.get(point.point_key, ()))
+        or (is_plain(point.point_key) and _may_touch(point.family.name, manifest.code))
+    ]

@@ -1,9 +1,11 @@
-"""Counted boots, kept in the cache. The base of one verdict need not boot again for the next."""
+"""The boots of sealed labs, kept in the cache. They would come out the same again."""
 
+import zlib
 from pathlib import Path
 
 import msgspec
 
+from kbench.engines import sealed_files
 from kbench.host import paths
 from kbench.kernel.image import Kernel
 from kbench.results import records
@@ -14,24 +16,25 @@ from kbench.run.job import Job
 _Kept = tuple[Record, str]  # with the kernel's command line
 
 
-def _file(job: Job, kernel: Kernel) -> Path:
-    """Named for all that a count depends on."""
+def _file(job: Job, kernel: Kernel, boot: int) -> Path:
+    """Named for all that a count depends on. It lies with its kernel, and is pruned with it."""
     inputs = (paths.digest(file.read_bytes()) for file in sorted(job.folder.iterdir()))
-    boot = kernel.key, kernel.append, kernel.module.read_bytes(), str(job.memory_mib)
+    lab = kernel.append, kernel.module.name, job.memory_mib, job.kernel_seed(boot)
     harness, point = job.harness, job.point
-    tools = fingerprint.of(harness.engine), harness.has_plugin, harness.whole_stacks
-    asked = repr((tools, point.point_key, point.scenario.time_limit))
-    return paths.cache("counts", kernel.key, paths.digest(asked, *boot, *inputs))
+    tools = fingerprint.of(harness.engine), sealed_files.identity(), harness.whole_stacks
+    asked = repr((tools, lab, point.point_key, point.scenario.time_limit))
+    return kernel.image.with_name("counts") / paths.digest(asked, *inputs)
 
 
 def keep(job: Job, kernel: Kernel, record: Record, cmdline: str) -> None:
-    with paths.staged(_file(job, kernel)) as partial:
-        partial.write_bytes(msgspec.json.encode((record, cmdline), enc_hook=records.encode_params))
+    content = msgspec.json.encode((record, cmdline), enc_hook=records.encode_params)
+    with paths.staged(_file(job, kernel, record.boot)) as partial:
+        partial.write_bytes(zlib.compress(content, 1))
 
 
-def find(job: Job, kernel: Kernel) -> _Kept | None:
+def find(job: Job, kernel: Kernel, boot: int) -> _Kept | None:
     try:
-        text = _file(job, kernel).read_bytes()
-        return msgspec.json.decode(text, type=_Kept, dec_hook=records.decode_params)
-    except (OSError, ValueError):
+        content = zlib.decompress(_file(job, kernel, boot).read_bytes())
+        return msgspec.json.decode(content, type=_Kept, dec_hook=records.decode_params)
+    except (OSError, ValueError, zlib.error):
         return None

@@ -13,6 +13,7 @@ from kbench.instruments.module import Counter, Meter, NoTimer, Timer
 from kbench.instruments.shape import Shape
 from kbench.results.metrics import Metric
 from kbench.results.records import EngineFacts
+from kbench.scenarios.point import Point
 
 
 @functools.cache
@@ -31,10 +32,15 @@ class Harness:
     engine: Engine
     extras: tuple[Instrument, ...] = ()
     whole_stacks: bool = False  # the model keeps each call stack's counts
+    built_kernels: bool = False  # kbench builds them all, so that their random numbers repeat
 
     @property
     def has_plugin(self) -> bool:
         return not self.engine.timed and _loads_plugin(self.engine)
+
+    def seals(self, point: Point) -> bool:
+        """Return whether a point's lab can do without this machine's files, and repeat exactly."""
+        return self.built_kernels and self.has_plugin and not (point.foreign_input or point.router)
 
     @property
     def takes_turns(self) -> bool:

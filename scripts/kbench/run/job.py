@@ -50,6 +50,7 @@ class Job:
             cache_bytes=cpus.largest_cache_bytes(),
             has_module=engine.has_module,
             link_kind=engine.link_kind,
+            sealed=harness.seals(point),
         )
         sysctls = {name: value for w in self._workloads for name, value in w.sysctls().items()}
         own = {key: value for key, value in point.case.items() if key.startswith(SYSCTL)}
@@ -75,6 +76,10 @@ class Job:
     def memory_mib(self) -> int:
         destinations = sum(len(expected.found) for expected in self.inputs.expected.values())
         return limits.lab_bytes(self.point, destinations) >> 20
+
+    def kernel_seed(self, boot: int) -> int:
+        """Return the seed of the kernel's random numbers. Each further boot gets another."""
+        return int(paths.digest(str(self.inputs.seed), str(boot))[:12], 16) + 1
 
     def command(self, out: Path) -> list[str]:
         folders = paths.PACKAGE.parent, self.folder, out

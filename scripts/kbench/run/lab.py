@@ -126,7 +126,7 @@ def measure(
     found: dict[str, Any]
     found, cmdline = {"answers_checked": 0, "load": Load(0, 0)}, ""
     try:
-        found, cmdline = _measure(job, kernel, cpu, slot, base_cpu_s)
+        found, cmdline = _measure(job, kernel, cpu, boot, slot, base_cpu_s)
     except _Unavailable as unavailable:
         found["values"] = _unavailable(job, str(unavailable))
     except WrongAnswer as wrong:
@@ -136,7 +136,7 @@ def measure(
 
 
 def _measure(
-    job: Job, kernel: Kernel, cpu: int, slot: Slot | None, base_cpu_s: float
+    job: Job, kernel: Kernel, cpu: int, boot: int, slot: Slot | None, base_cpu_s: float
 ) -> tuple[dict[str, Any], str]:
     """Return the fields of the record that come from the boot, and the command line."""
     harness, point = job.harness, job.point
@@ -146,10 +146,12 @@ def _measure(
         request = Boot(
             kernel,
             out,
-            job.command(out),
+            [] if job.inputs.sealed else job.command(out),
             job.memory_mib,
             pinned_to=own if harness.engine.timed else (),
             cpus=point.cpus,
+            seed=0 if harness.engine.timed else job.kernel_seed(boot),
+            sealed_job=job.folder if job.inputs.sealed else None,
             plugins=[plugin for tool in harness.instruments if (plugin := tool.plugin(out))],
             heartbeat=True,
             observer=functools.partial(_watching, harness.instruments, slot, watchdog, out),
@@ -192,6 +194,7 @@ def _measure(
         "load": load.shares(),
         "left_over": readings["left_over"],
         "boot_warning": at_boot.text if at_boot else "",
+        "exact": job.inputs.sealed,
         "cpu_s": 0 if harness.engine.timed else watchdog.cpu_s,
         "tsc_khz": int(readings["clock"]["tsc_khz"]),
         "values": [

@@ -1,11 +1,13 @@
 """What a command asks to have measured. Every command makes its request in this one way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from kbench.engines.base import ONE_CPU
 from kbench.errors import InputError
+from kbench.judge.compare import DEFAULT_THRESHOLD_PERCENT
+from kbench.kernel import ready
 from kbench.kernel.spec import Spec
 from kbench.results.records import Mode, Variant
 from kbench.run import plan
@@ -25,6 +27,7 @@ class Request:
     output: Path | None = None
     cpu: int | None = None
     drop_trees: bool = False
+    threshold: float = DEFAULT_THRESHOLD_PERCENT / 100  # from which a counted change is confirmed
     variant: Variant | None = None
     # That which repeats a `check`. With one, only the points that reach the change are booted.
     check_command: list[str] = field(default_factory=list)
@@ -52,7 +55,7 @@ def of_plan(
             harness.engine.require_sandbox(point.foreign_input)
     return Request(
         made,
-        harness,
+        replace(harness, built_kernels=not any(map(ready.kind_of, specs))),
         [spec.needing(made.config, bool(made.routers)) for spec in specs],
         mode,
         **how,

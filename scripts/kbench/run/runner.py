@@ -35,7 +35,7 @@ from kbench.results.records import (
     Record,
     TableFacts,
 )
-from kbench.run import choice, fingerprint, machine
+from kbench.run import choice, confirm, fingerprint, machine
 from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
 from kbench.workloads.scripts import RUN
@@ -159,6 +159,7 @@ def begun(engine: EngineFacts, cpu: int | None, seed: int, **more: Any) -> Manif
         engine=engine,
         machine=machine.describe(cpus.first(cpu)),
         seed=seed,
+        seeded=True,
         **facts,
     )
 
@@ -281,18 +282,39 @@ def prepare(request: Request) -> Prepared:
     return Prepared(manifest, kernels, builds, left_out, ChangeTracer(code))
 
 
+def further_boots(request: Request, run: store.Writer) -> Iterator[set[confirm.Boot]]:
+    """Yield the boots that must confirm a counted difference, until none is left to ask for."""
+    if request.harness.engine.timed or request.mode is Mode.PROFILE:
+        return
+    asked: set[confirm.Boot] = set()
+    while len({point.kernel for point in run.points}) > 1 and not any(p.wrong for p in run.points):
+        stored = store.Run(run.folder, run.manifest, run.points)
+        if not (wanted := confirm.wanted(stored, request.threshold) - asked):
+            return
+        asked |= wanted
+        points = len({point for _, point, _ in wanted})
+        ui.say(f"Confirming {points} of the points under another seed")
+        yield wanted
+
+
 def boot(request: Request, prepared: Prepared) -> Outcome:
     kernels, plan, manifest = prepared.kernels, request.plan, prepared.manifest
     if request.check_command:
         choice.require_patches(manifest.code, len(kernels))
-        plan = replace(plan, points=choice.reaching(plan.points, manifest.code, kernels[0].release))
+        plan = replace(plan, points=choice.reaching(plan, request.harness, kernels[0], manifest))
     with opened(request, prepared.manifest) as run:
         boots = Scheduler(plan, request.harness, kernels, run, prepared.tracer)
         if plan.points:
             boots.run(request.rounds)
+        for wanted in further_boots(request, run):
+            if boots.failed_points or boots.stopped_early:
+                break
+            boots.run_only(wanted)
         left_out = prepared.left_out | boots.unbootable
         sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
-        return finished(run, left_out, boots.failed_points, sizes, not boots.stopped_early)
+        outcome = finished(run, left_out, boots.failed_points, sizes, not boots.stopped_early)
+    cache.keep_within_limits(kernels)
+    return outcome
 
 
 def measure(request: Request) -> Outcome:

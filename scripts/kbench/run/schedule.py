@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from kbench.kernel.image import Kernel
 from kbench.results import leaks, store
 from kbench.results.records import Fault, Record
 from kbench.run import count_cache, lab, machine
+from kbench.run.confirm import Boot
 from kbench.run.console import KernelFault
 from kbench.run.deadline import Paused
 from kbench.run.groups import Groups
@@ -83,6 +84,7 @@ class Scheduler:
         self._started = self._said = time.monotonic()
         self._groups_left: Counter[int] = Counter()  # of each round
         self._rounds = 0
+        self._only: Collection[Boot] | None = None
         self._bar = ui.progress()
         self._task = self._bar.add_task("Measuring")
         self._failed_boots: dict[str, KernelError] = {}
@@ -105,7 +107,12 @@ class Scheduler:
                     yield [(point, kernel) for kernel in group]
 
     def _missing(self, boot: int, group: list[_Lab]) -> list[_Lab]:
-        return [(p, k) for p, k in group if not self._run.has(k.label, p.point_key, boot)]
+        return [
+            (point, kernel)
+            for point, kernel in group
+            if not self._run.has(kernel.label, point.point_key, boot)
+            if self._only is None or (kernel.label, point.point_key, boot) in self._only
+        ]
 
     def _pending(self, repeat: int) -> list[tuple[int, int, list[_Lab], list[_Lab]]]:
         """List the work left: a round, a group's number, its labs, and the missing ones.
@@ -133,21 +140,20 @@ class Scheduler:
         with self._lock:
             self._groups_left[boot] -= 1
             now, is_done = time.monotonic(), not self._groups_left[boot]
+            is_done = is_done and self._rounds > 1 and self._only is None
             if ui.console.is_terminal or not (is_done or now - self._said > _QUIET_S):
                 return
             self._said, left_s = now, self._total_s - self._done_s
             state = "is done" if is_done else "goes on"
             what = f"Round {boot + 1} of {self._rounds} {state}"
             rate = (now - self._started) / (self._done_s or 1)
-            ui.say(
-                what + f", with about {ui.duration(left_s * rate)} left" * (left_s > _ROUNDING_S)
-            )
+            if left_s > _ROUNDING_S:
+                what += f", with about {ui.duration(left_s * rate)} left"
+            ui.say(what)
 
-    def _is_base(self, kernel: Kernel) -> bool:
-        """Return whether a kernel is the baseline. One compared with itself boots twice."""
-        first, *others = self._kernels
-        twins = any((other.key, other.append) == (first.key, first.append) for other in others)
-        return kernel is first and bool(others) and not twins
+    def _is_twin(self, kernel: Kernel) -> bool:
+        """Return whether a kernel is compared with itself, for which it must really boot twice."""
+        return sum((k.key, k.append) == (kernel.key, kernel.append) for k in self._kernels) > 1
 
     def _of_base(self, kernel: Kernel, point: Point) -> Record | None:
         """Return the point's boot on a patched kernel's base, or else on the nearest before it."""
@@ -155,7 +161,11 @@ class Scheduler:
         if not mode.of_commits:
             return None
         with self._lock:
-            boots = {r.kernel: r for r in self._run.points if r.point_key == point.point_key}
+            boots = {
+                r.kernel: r
+                for r in self._run.points
+                if (r.point_key, r.boot) == (point.point_key, 0)
+            }
         bases = mode.bases(self._kernels[: self._kernels.index(kernel)])
         return next((boots[base.label] for base in bases if base.label in boots), None)
 
@@ -168,21 +178,20 @@ class Scheduler:
     def _measure(
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None
     ) -> tuple[Record, str]:
-        repeatable = not (self._harness.engine.timed or self._harness.extras or boot)
-        # A script's count also depends on the programs and the files that it uses.
-        repeatable = repeatable and not job.point.scripts
-        if repeatable and self._is_base(kernel) and (kept := count_cache.find(job, kernel)):
-            record, cmdline = kept
-            return replace(record, kernel=kernel.label, session=session, reused=True), cmdline
-        cpu = self._run.manifest.machine.pinned_to
         of_base = self._of_base(kernel, job.point)
-        base_cpu_s = of_base.cpu_s if of_base and self._harness.has_plugin else 0
-        record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot, base_cpu_s)
+        is_kept = job.inputs.sealed and not self._is_twin(kernel)
+        if is_kept and (kept := count_cache.find(job, kernel, boot)):
+            record, cmdline = kept
+            record = replace(record, kernel=kernel.label, session=session, reused=True)
+        else:
+            cpu = self._run.manifest.machine.pinned_to
+            base_cpu_s = of_base.cpu_s if of_base and self._harness.has_plugin else 0
+            record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot, base_cpu_s)
+            if is_kept:
+                count_cache.keep(job, kernel, record, cmdline)
         warns = of_base and record.boot_warning and not of_base.boot_warning
-        if warns or (of_base and leaks.leaked(of_base, record)):
+        if warns or (of_base and record.exact and not boot and leaks.leaked(of_base, record)):
             self._broken.add(kernel.label)
-        if repeatable:
-            count_cache.keep(job, kernel, record, cmdline)
         return record, cmdline
 
     def _failed(self, kernel: Kernel, point: Point, error: LabError) -> None:
@@ -277,9 +286,14 @@ class Scheduler:
         self._give_up()
         self._say_progress(boot)
 
+    def run_only(self, boots: Collection[Boot]) -> None:
+        """Make these boots, and no others."""
+        self._only = boots
+        self.run(1 + max(boot for _, _, boot in boots))
+
     def run(self, repeat: int) -> None:
         pending, self._rounds = self._pending(repeat), repeat
-        if not pending:
+        if not pending and self._only is None:
             ui.say(
                 f"Every point is already in {self._run.folder}; name another -o to measure anew."
             )

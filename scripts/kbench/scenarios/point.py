@@ -44,7 +44,7 @@ class Point(Parameters):
     def foreign_input(self) -> str:
         """Return the name of what the lab runs that kbench did not write, or "" for nothing."""
         for key, script in self.scripts.items():
-            if self.scenario.file or not script.path.is_relative_to(paths.ROUTES):
+            if self.scenario.is_users or not script.path.is_relative_to(paths.ROUTES):
                 return f"the script {self.case[key]}"
         if self.router and self.router.firewall:
             return f"the firewall of {self.router.snapshot.name}"

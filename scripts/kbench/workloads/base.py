@@ -39,9 +39,6 @@ class Operation:
     limited: bool = True  # whether the lab is ended when it passes the time limit
     usual: bool = False  # every point that has routes has it
     runs_programs: bool = False  # so that only the kernel's networking is its work
-    # The share by which its longest hold of RTNL may differ between boots. The longest of many
-    # holds is often the one in which the allocator had to fetch pages.
-    hold_spread: float = 0.02
 
     @property
     def costs(self) -> tuple[str, str]:
@@ -136,6 +133,7 @@ class Inputs:
     cache_bytes: int  # of the machine's largest cache, or 0 if it does not say
     has_module: bool
     link_kind: str
+    sealed: bool = False  # the lab has none of this machine's files, but kbench's own scripts
     expected: dict[str, Expected] = field(default_factory=dict)  # by the file of destinations
 
     @cached_property

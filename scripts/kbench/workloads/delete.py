@@ -8,7 +8,7 @@ from kbench.workloads.base import Inputs, Operation, Workload
 
 # Its longest hold of RTNL shrinks the trie. That calls call_rcu() for thousands of nodes, whose
 # cost depends on how many callbacks happen to be waiting.
-DELETE = Operation("delete", "delete the routes", limited=False, usual=True, hold_spread=0.12)
+DELETE = Operation("delete", "delete the routes", limited=False, usual=True)
 
 
 class Delete(Workload):

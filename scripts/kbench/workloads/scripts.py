@@ -1,10 +1,11 @@
 """The user's own scripts: one that sets the lab up, and one that is measured."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import ClassVar
 
 from kbench.network import topology
-from kbench.protocol import Step
+from kbench.protocol import SEALED_SCRIPTS, Step
 from kbench.workloads import keys, steps
 from kbench.workloads.base import (
     FLOW_BYTES,
@@ -26,11 +27,11 @@ _SHARING = 4  # a set-up gets so many times the limit, since other labs set up a
 _WITHOUT_SHEBANG = ["/bin/bash", "-e"]
 
 
-def _command(script: Script) -> list[str]:
+def _command(script: Script, path: Path) -> list[str]:
     """Read the first line as the kernel would, so that the file need not be executable."""
     first = script.text.partition("\n")[0]
     named = first[2:].strip().split(maxsplit=1) if first.startswith("#!") else []
-    return [*(named or _WITHOUT_SHEBANG), str(script.path)]
+    return [*(named or _WITHOUT_SHEBANG), str(path)]
 
 
 def _environment(point: Parameters) -> dict[str, str]:
@@ -45,13 +46,14 @@ def _environment(point: Parameters) -> dict[str, str]:
     return {name: str(value) for name, value in (variables | environment).items()}
 
 
-def _running(point: Parameters, key: str) -> Step:
+def _running(point: Parameters, inputs: Inputs, key: str) -> Step:
     script = point.scripts[key]
+    path = Path(SEALED_SCRIPTS, script.path.name) if inputs.sealed else script.path
     return steps.step(
         "set_up" if key == SETUP else "script",
         name=str(point.case[key]),
-        command=_command(script),
-        folder=str(script.path.parent),
+        command=_command(script, path),
+        folder=str(path.parent),
         environment=_environment(point),
         limit_s=point.time_limit * (_SHARING if key == SETUP else 1),
     )
@@ -77,10 +79,11 @@ class SetUp(Workload):
         places = {
             inputs.file(key, script.text.encode()): str(script.path)
             for key, script in self.point.scripts.items()
+            if not inputs.sealed
         }
         yield steps.step("prepare_scripts", places=places)
-        if SETUP in places:
-            yield _running(self.point, SETUP)
+        if SETUP in self.point.scripts:
+            yield _running(self.point, inputs, SETUP)
 
 
 class Measured(Workload):
@@ -90,4 +93,4 @@ class Measured(Workload):
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         before, after = (steps.step("read_script_memory", moment=m) for m in (BEFORE, AFTER))
-        yield RUN.step(_running(self.point, SCRIPT), [before], [after])
+        yield RUN.step(_running(self.point, inputs, SCRIPT), [before], [after])

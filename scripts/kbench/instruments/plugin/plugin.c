@@ -2,8 +2,9 @@
 /*
  * A QEMU plugin that counts, for each call stack, what the module's timed
  * regions do, and all that the kernel does during an operation on the table.
- * Its one argument is out=FOLDER. Until the module's first mark it only looks
- * for that mark, so that booting goes at full speed.
+ * Its arguments are out=FOLDER, and optionally profile=on and armed=on. Until it
+ * is armed by that or by the module's first mark, it only looks for that mark,
+ * so that booting goes at full speed.
  *
  * Under -icount all CPUs run on one thread, so nothing here takes a lock.
  */
@@ -23,8 +24,10 @@
 
 #define KERNEL_CODE	0xffffffff80000000
 #define MAX_INSN_BYTES	16
+#define ACCESS_BITS	8
 #define PAGE_BYTES	4096
 #define PROGRESS_STEP	10000000
+#define HLT		0xf4
 #define SYSRET		"\x48\x0f\x07"
 
 /* A mark may lie anywhere in its block, so it knows how much of that is left. */
@@ -32,6 +35,12 @@ struct mark {
 	enum kb_mark which;
 	struct block *block;
 	int instructions_left;
+};
+
+struct access_kind {
+	uint32_t access;
+	unsigned int size;
+	bool is_store;
 };
 
 static struct cpu {
@@ -47,6 +56,7 @@ int qemu_plugin_version;
 static uint64_t plugin;
 static const char *folder;
 static FILE *out, *progress, *pulse;
+static bool profiles;	/* so that an operation's branches are learnt too */
 static bool armed, in_run, in_operation, seeks_rtnl;
 static uint64_t rtnl;	/* the mutex's address */
 static uint64_t executed, reported;	/* instructions, in this operation */
@@ -105,7 +115,7 @@ static void leave(struct cpu *cpu, const struct block *next)
 		counts[INSTRUCTIONS]--;
 		counts[block->last] -= block->last != INSTRUCTIONS;
 		cpu->ending = GOES_ON;
-	} else if (block->branch) {
+	} else if (block->branch && (in_run || profiles)) {
 		bool taken = next->address != block->end;
 
 		counts[MISPREDICTIONS] += branches_learn(block->branch, taken);
@@ -129,6 +139,12 @@ static void beat(void)
 static void on_sysret(unsigned int number, void *unused)
 {
 	beat();
+}
+
+static void on_halt(unsigned int number, void *unused)
+{
+	if (!number)
+		rtnl_halt();
 }
 
 static void report_progress(void)
@@ -185,6 +201,20 @@ static void learn_rtnl(uint64_t address)
 	fclose(kallsyms);
 }
 
+/* Asking QEMU about each access would take two calls, and there are only a few kinds. */
+static const struct access_kind *kind_of(uint32_t access)
+{
+	static struct access_kind known[1 << ACCESS_BITS];
+	struct access_kind *kind = &known[access * 0x9e3779b1 >> (32 - ACCESS_BITS)];
+
+	if (kind->access != access || !kind->size) {
+		kind->access = access;
+		kind->size = 1 << qemu_plugin_mem_size_shift(access);
+		kind->is_store = qemu_plugin_mem_is_store(access);
+	}
+	return kind;
+}
+
 /* QEMU may show an atomic operation as a load and a store. A CPU asks for its line only once. */
 static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *atomic)
 {
@@ -194,10 +224,12 @@ static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void 
 		rtnl_touch(cpus[cpu].thread, atomic);
 		beat();
 	}
-	if (cpus[cpu].node)
-		caches_access(cpu, address, 1 << qemu_plugin_mem_size_shift(access),
-			      atomic || qemu_plugin_mem_is_store(access),
+	if (cpus[cpu].node) {
+		const struct access_kind *kind = kind_of(access);
+
+		caches_access(cpu, address, kind->size, atomic || kind->is_store,
 			      cpus[cpu].node->counts[phase]);
+	}
 }
 
 /*
@@ -217,7 +249,7 @@ static void on_frame(unsigned int number, uint32_t access, uint64_t address, voi
 		cpu->caller = threads_return(address);
 		cpu->thread = address >> STACK_SHIFT;
 		cpu->ending = GOES_ON;
-	} else if (block->ending == CALLS && qemu_plugin_mem_is_store(access)) {
+	} else if (block->ending == CALLS && kind_of(access)->is_store) {
 		cpu->caller = threads_call(address, block);
 		cpu->thread = address >> STACK_SHIFT;
 	}
@@ -244,9 +276,13 @@ static void begin(bool operation)
 
 static void end(void)
 {
-	fprintf(out, "@%s %lu %lu %d\n", in_run ? "run" : "operation", batches[EMPTY],
-		batches[COUNTED], rtnl != 0);
-	rtnl_clear();
+	struct rtnl_span slowest = rtnl_clear();
+	uint64_t header[] = {
+		in_operation, batches[EMPTY], batches[COUNTED], rtnl != 0,
+		slowest.instructions, slowest.halts,
+	};
+
+	fwrite(header, sizeof(header), 1, out);
 	stacks_write_and_clear(out);
 	fflush(out);
 	memset(cpus, 0, sizeof(cpus));
@@ -322,6 +358,8 @@ static void on_translation(QEMU_TRANSLATION_PARAMS)
 			 blocks_append(block, bytes, qemu_plugin_insn_size(insn)) == ATOMICS;
 		if (!memcmp(bytes, SYSRET, strlen(SYSRET)))
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_sysret, QEMU_NO_REGS, NULL);
+		if (armed && bytes[0] == HLT)
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_halt, QEMU_NO_REGS, NULL);
 		which = mark_in(bytes);
 		if (armed ? which != KB_MARKS : which == KB_MARK_BEGIN || which == KB_MARK_OPEN) {
 			struct mark *mark = kept(sizeof(*mark));
@@ -345,8 +383,14 @@ static void watch(QEMU_RESET_PARAMS)
 
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 {
-	if (argc != 1 || strncmp(argv[0], "out=", 4))
+	int i;
+
+	if (!argc || strncmp(argv[0], "out=", 4))
 		return -1;
+	for (i = 1; i < argc; i++) {
+		profiles |= !strcmp(argv[i], "profile=on");
+		armed |= !strcmp(argv[i], "armed=on");
+	}
 	folder = strdup(argv[0] + 4);
 	out = open_in_folder("counts", "w");
 	progress = open_in_folder("progress", "w");

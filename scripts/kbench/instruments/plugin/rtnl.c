@@ -11,6 +11,7 @@
 #include "rtnl.h"
 
 #define MAX_UNLOCKING	8
+#define USUAL_JIFFY	4000000	/* instructions, which only rank one hold against another */
 
 static struct {
 	uint64_t start, end;
@@ -18,6 +19,8 @@ static struct {
 
 static uint64_t holder;	/* a thread, or 0 */
 static uint64_t instructions, most_instructions;
+static uint64_t halts;	/* of the CPU, in the hold that goes on */
+static struct rtnl_span slowest;
 static struct node *in_hold, *in_longest;	/* lists */
 
 static bool is_unlocking(const char *name)
@@ -56,6 +59,8 @@ static void release(void)
 	bool longest = instructions > most_instructions;
 	struct node *node;
 
+	if (instructions + halts * USUAL_JIFFY > slowest.instructions + slowest.halts * USUAL_JIFFY)
+		slowest = (struct rtnl_span){ instructions, halts };
 	if (longest) {
 		for (node = in_longest; node; node = node->next_in_longest)
 			node->longest_visits = 0;
@@ -71,6 +76,7 @@ static void release(void)
 	}
 	in_hold = NULL;
 	instructions = 0;
+	halts = 0;
 	holder = 0;
 }
 
@@ -94,10 +100,21 @@ void rtnl_visit(uint64_t thread, struct node *node)
 	instructions += node->block->counts[INSTRUCTIONS];
 }
 
-/* A hold that has not ended counts as far as it has come. Call this before the nodes are freed. */
-void rtnl_clear(void)
+void rtnl_halt(void)
 {
+	if (holder)
+		halts++;
+}
+
+/* A hold that has not ended counts as far as it has come. Call this before the nodes are freed. */
+struct rtnl_span rtnl_clear(void)
+{
+	struct rtnl_span found;
+
 	release();
+	found = slowest;
+	slowest = (struct rtnl_span){};
 	in_longest = NULL;
 	most_instructions = 0;
+	return found;
 }

@@ -2,12 +2,15 @@
 /* The counts of each call stack. */
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "stacks.h"
 
-#define BUCKET_BITS	18
+#define BUCKET_BITS	16
 
 static struct node *buckets[1 << BUCKET_BITS];
+static struct node *first, **last = &first;	/* all of them, each after its caller */
+static uint64_t nr_nodes;
 
 /* QEMU may translate the same code again, and may then end the block elsewhere. */
 static bool same(const struct block *one, const struct block *other)
@@ -28,6 +31,9 @@ static struct node *find(struct node *caller, const struct block *block)
 			abort();
 		(*link)->caller = caller;
 		(*link)->block = block;
+		(*link)->number = ++nr_nodes;
+		*last = *link;
+		last = &(*link)->next;
 	}
 	return *link;
 }
@@ -44,42 +50,49 @@ struct node *stacks_node(struct node *before, struct node *caller, const struct 
 	return node;
 }
 
-static void write_counts(FILE *out, const struct node *node, enum phase phase)
+/* instruments/counts.py reads this. */
+struct record {
+	uint64_t caller;	/* its number, from 1 */
+	uint64_t address, end;
+	uint64_t visits, locked_visits, longest_visits;
+	uint64_t sizes_start, sizes_length;	/* in the text that follows the records */
+	int64_t empty[COUNTERS], counted[COUNTERS];
+};
+
+static void add_up(int64_t counts[COUNTERS], const struct node *node, enum phase phase)
 {
 	int i;
 
 	for (i = 0; i < COUNTERS; i++)
-		fprintf(out, " %ld",
-			node->counts[phase][i] + node->whole_runs[phase] * node->block->counts[i]);
+		counts[i] = node->counts[phase][i] + node->whole_runs[phase] * node->block->counts[i];
 }
 
-/*
- * The sizes of its instructions; it, its caller, its address and its visits;
- * its visits under the RTNL lock, and those in the longest hold of that lock;
- * the counts of empty batches, and then the others.
- */
-static void write_node(FILE *out, const struct node *node)
-{
-	fprintf(out, "%s %lu %lu %lu %lu %lu %lu", node->block->sizes, (uintptr_t)node,
-		(uintptr_t)node->caller, node->block->address, node->visits,
-		node->locked_visits, node->longest_visits);
-	write_counts(out, node, EMPTY);
-	write_counts(out, node, COUNTED);
-	fputc('\n', out);
-}
-
+/* The number of nodes, a record for each, and the sizes of their instructions. */
 void stacks_write_and_clear(FILE *out)
 {
+	struct record record = {};
 	struct node *node;
-	int i;
 
-	for (i = 0; i < 1 << BUCKET_BITS; i++)
-		for (node = buckets[i]; node; node = node->chain)
-			write_node(out, node);
-	for (i = 0; i < 1 << BUCKET_BITS; i++) {
-		while ((node = buckets[i])) {
-			buckets[i] = node->chain;
-			free(node);
-		}
+	fwrite(&nr_nodes, sizeof(nr_nodes), 1, out);
+	for (node = first; node; node = node->next) {
+		record.caller = node->caller ? node->caller->number : 0;
+		record.address = node->block->address;
+		record.end = node->block->end;
+		record.visits = node->visits;
+		record.locked_visits = node->locked_visits;
+		record.longest_visits = node->longest_visits;
+		record.sizes_start += record.sizes_length;
+		record.sizes_length = node->block->counts[INSTRUCTIONS];
+		add_up(record.empty, node, EMPTY);
+		add_up(record.counted, node, COUNTED);
+		fwrite(&record, sizeof(record), 1, out);
 	}
+	while ((node = first)) {
+		fputs(node->block->sizes, out);
+		first = node->next;
+		free(node);
+	}
+	memset(buckets, 0, sizeof(buckets));
+	last = &first;
+	nr_nodes = 0;
 }

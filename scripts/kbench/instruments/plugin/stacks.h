@@ -18,7 +18,8 @@ struct node {
 	uint64_t locked_visits, hold_visits, longest_visits;
 	struct node *next_in_hold, *next_in_longest;
 	int64_t whole_runs[PHASES];	/* each of which adds the block's own counts */
-	struct node *chain;
+	struct node *chain, *next;	/* in its bucket, and among all */
+	uint64_t number;
 	int64_t counts[PHASES][COUNTERS];	/* all the rest */
 };
 

@@ -40,6 +40,11 @@ def _amount(change: Change) -> str:
         return f"{abs(change.change):.1%} {'more' if rose else 'less'} time"
     if row.unit == metrics.BYTES:
         return f"{figures.amount(size, row.unit)} {'more' if rose else 'less'} memory"
+    if row.unit == metrics.TICKS:
+        where = (
+            "in one hold of RTNL" if row.metric.endswith("_rtnl_elapsed") else "of the lab's clock"
+        )
+        return f"{units.rounded(size / 1e6)} million {'more' if rose else 'fewer'} ticks {where}"
     count, each = units.items(row) or (1, "")
     number = units.rounded(size / count)
     noun = "points in the estimate" if is_estimate(change) else names.counted(row) or INSTRUCTIONS
@@ -156,8 +161,6 @@ def _of_figures(
             if comparison.pairs[1:]:
                 opening += f" in {pair.new.label}"
             return f"{opening}: {_clause(changes, named)}."
-    if any(subjects):
-        return "No worse: the patch's own lines change no figure by more than its noise."
     if comparison.manifest.chose_points:
         return "No worse: the changed code ran, and no figure changed."
     return "No worse: no figure changed."

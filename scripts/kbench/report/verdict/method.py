@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kbench.judge import noise
+from kbench.judge import chance
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison
 from kbench.report.wording import captions, findings
@@ -10,7 +10,6 @@ from kbench.report.wording.figures import listed
 from kbench.results import metrics
 from kbench.results.records import KernelFacts
 from kbench.results.rows import Row, by, grouped
-from kbench.workloads.base import SCRIPT
 from kbench.workloads.registry import USUAL
 
 _NEARLY_ALL = 0.95
@@ -44,17 +43,13 @@ def _percent(fraction: float) -> str:
 
 
 def _largest_unseen(changes: list[Change]) -> str:
-    """Write the largest change that could go unreported. For a count near 0 it is an amount."""
-    metric = changes[0].metric
-    may_be_tiny = metric.unit == metrics.COUNT or metric.name.endswith(metrics.HOLD)
-    least = 10 * metric.noise.amount if may_be_tiny or metric.operation == SCRIPT else 0
-    large = [c.smallest or 0 for c in changes if c.before > least]
-    small = [
-        (c.smallest or 0) * c.before or metric.noise.amount for c in changes if c.before <= least
-    ]
-    shares = [_percent(max(large))] if any(large) else []
-    amounts = [f"{float(f'{max(small):.2g}'):,g}"] if any(small) else []
-    return " or ".join(shares + amounts)
+    """Write the largest change that could go unreported. For a figure near 0 it is an amount."""
+    shares = [c.smallest for c in changes if c.smallest and c.before >= 10 * c.noise]
+    amounts = [c.noise for c in changes if c.before < 10 * c.noise]
+    found = [_percent(max(shares))] if shares else []
+    if amounts:
+        found.append(f"{float(f'{max(amounts):.2g}'):,.12g}")
+    return " or ".join(found)
 
 
 def _kind(change: Change) -> str:
@@ -64,6 +59,8 @@ def _kind(change: Change) -> str:
         return name
     if name.endswith(metrics.HOLD):
         return "an operation's longest hold of RTNL"
+    if name.endswith("_elapsed"):
+        return "an operation's ticks"
     return f"an operation's {'RCU waits' if name.endswith('waits') else name.rpartition('_')[2]}"
 
 
@@ -138,9 +135,11 @@ def paragraphs(comparison: Comparison) -> Iterator[str]:
     if metrics.ESTIMATE in (measured := {metrics.of_lookup(c.row.metric) for c in changes}):
         yield "Misses are those of a model with 32 KiB of L1 and 1 MiB of L2."
         yield _estimate(measured)
+    if any(change.row.unit == metrics.TICKS and change.differs for change in changes):
+        yield "The lab's clock moves by a tick for each instruction, and 10^9 for a second's sleep."
     if any(change.p_value is not None for change in changes):
         yield (
             "A time counts as changed if a paired t-test says so, with Holm's correction at "
-            f"{noise.ALPHA:.0%}. Its 95% interval follows +-."
+            f"{chance.ALPHA:.0%}. Its 95% interval follows +-."
         )
     yield f"Compiler: {listed([kernel.compiler for kernel in comparison.kernels])}."

@@ -31,8 +31,6 @@ def _how_much(change: Change) -> str:
     percent = figures.percent(change.change)
     if change.verdict == UNJUDGED:
         return f"{percent} {UNJUDGED}"
-    if not change.differs:
-        return "in noise"
     if change.low is None or change.high is None:
         return percent
     return f"{percent} +-{(change.high - change.low) * 50:.1f}"
@@ -46,7 +44,7 @@ def _row(pair: Pair, subject: str, change: Change, is_essential: bool) -> model.
         for row, figure in ((change.base, change.before), (change.row, change.after))
     )
     found = [model.Cause(_name(c), c.amount / scale.size) for c in causes.of(pair, change)]
-    difference = (causes.own_work(pair, change) or change.difference) / scale.size
+    difference = change.difference / scale.size
     decimals = scale.decimals
     while decimals < 3 and 0 < abs(difference) < 10 ** (1 - decimals) and found:
         decimals += 1  # or the causes would have a single digit

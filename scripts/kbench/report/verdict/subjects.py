@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from kbench.judge import causes
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Pair
 from kbench.judge.ruling import Ruling
@@ -35,6 +34,9 @@ def _repeats(change: Change, others: dict[str, Change], ruling: Ruling) -> bool:
         return False
     if is_estimate(change):  # which matters only where the counts go opposite ways
         return len(others) > 1 and len({other.is_dearer for other in others.values()}) == 1
+    if change.row.unit == metrics.TICKS:  # which tell only of waiting, beyond the instructions
+        running = others.get(name.replace("elapsed", "instructions"))
+        return bool(running and abs(change.difference) < 2 * abs(running.difference))
     # A time is best given by its median, and a count by its mean.
     twins = {"lookup_mean": "lookup"} if change.row.unit == NS else {"lookup": "lookup_mean"}
     twin = others.get((twins | {"memory_after_lookups": "memory"}).get(name, ""))
@@ -53,13 +55,11 @@ def _weight(change: Change) -> float:
     return metrics.COUNTERS.get(metrics.of_lookup(change.row.metric), 1) * abs(change.difference)
 
 
-def _worth_showing(pair: Pair, changes: list[Change], ruling: Ruling) -> list[Change]:
+def _worth_showing(changes: list[Change], ruling: Ruling) -> list[Change]:
     moved = {
         metrics.of_lookup(change.row.metric): change
         for change in changes
-        if change.differs
-        or causes.own_work(pair, change)
-        or (change.verdict == UNJUDGED and ruling.was_asked_about(change))
+        if change.differs or (change.verdict == UNJUDGED and ruling.was_asked_about(change))
     }
     kept = (change for change in moved.values() if not _repeats(change, moved, ruling))
     return sorted(kept, key=_weight, reverse=True)
@@ -78,7 +78,7 @@ def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
     for (_, name), changes in sorted(
         groups.items(), key=lambda g: _seriousness(g[1], ruling), reverse=True
     ):
-        if kept := _worth_showing(pair, changes, ruling):
+        if kept := _worth_showing(changes, ruling):
             is_better = any(change in ruling.better for change in changes)
             found.append(Subject(name, kept, any(map(ruling.is_worse, changes)), is_better))
     return found

@@ -14,6 +14,7 @@ _STEPS: dict[str, list[tuple[float, str, int]]] = {
     metrics.BYTES: [(2**10, "KiB", 1), (2**20, "MiB", 2)],
     metrics.SECONDS: [(1e-3, "ms", 2), (1, "s", 2)],
     metrics.RATE: [(1, "/s", 0), (1e6, "M/s", 2)],
+    metrics.TICKS: [(1, "ticks", 0), (1e6, "M ticks", 1)],
     INSTRUCTIONS: [(1, "insns", 1), (1e6, "M insns", 2)],
 }
 MOST_NAMED = 3

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,11 +19,11 @@ from kbench.kernel import ready, sources
 from kbench.kernel.spec import Spec
 from kbench.results import store
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import Mode
-from kbench.run import choice, runner
+from kbench.results.records import Mode, PointKey
+from kbench.run import choice, confirm, runner
 from kbench.run.cluster import worker_plugin
 from kbench.run.cluster.bundle import Bundle
-from kbench.run.cluster.task import PLAN, Comparison, Report, Task
+from kbench.run.cluster.task import PLAN, Comparison, Report, Survey, Task
 from kbench.run.request import Request
 from kbench.run.runner import Outcome
 
@@ -87,6 +87,7 @@ class _Run:
         self.failed_points: Counter[str] = Counter()
         self.code_sizes: dict[str, dict[str, int]] = {}
         self.tasks: dict[str, Task] = {}
+        self._reaching: list[PointKey] = []
         self._origins: dict[str, tuple[str, str]] = {}  # of each source, and who said so
         for spec in request.specs:
             with runner.or_left_out(request, spec, self.left_out):
@@ -111,7 +112,7 @@ class _Run:
             self._request.drop_trees,
             source,
             kernel,
-            chooses_points=bool(self._request.check_command),
+            built_kernels=self._request.harness.built_kernels,
         )
 
     def bundled(self, folder: Path) -> Bundle:
@@ -138,15 +139,30 @@ class _Run:
             ):
                 yield label, Comparison(task, bases)
 
-    def boots(self, run: store.Writer) -> Iterator[tuple[str, Task]]:
+    def _surveys(self, run: store.Writer) -> Iterator[tuple[str, Survey]]:
+        label, base = next(iter(self.tasks.items()))
+        if self._request.check_command and label not in self.left_out:
+            yield label, Survey(replace(base, code=tuple(run.manifest.code)))
+
+    def _boots(
+        self, run: store.Writer, wanted: set[confirm.Boot] | None
+    ) -> Iterator[tuple[str, Task]]:
+        """Yield each kernel's task, for the boots that are `wanted` or else for all."""
         keys = {kernel.label: kernel.key for kernel in run.manifest.kernels}
         for label, task in self.tasks.items():
+            only = None if wanted is None else frozenset((p, n) for k, p, n in wanted if k == label)
             if label not in self.left_out:
-                code = tuple(run.manifest.code)
-                yield (
-                    label,
-                    replace(task, stored_key=keys.get(label, ""), done=run.done(label), code=code),
-                )
+                resumed = replace(task, stored_key=keys.get(label, ""), done=run.done(label))
+                yield label, replace(resumed, code=tuple(run.manifest.code), only=only)
+
+    def stages(self, run: store.Writer) -> Iterator[Iterable[tuple[str, object]]]:
+        """Yield the tasks of each stage, which depend on the reports of the one before."""
+        yield self.comparisons(run)
+        yield self._surveys(run)
+        chosen = {(label, point, 0) for label in self.tasks for point in self._reaching}
+        yield self._boots(run, chosen if self._request.check_command else None)
+        for wanted in runner.further_boots(self._request, run):
+            yield self._boots(run, wanted)
 
     def _require_one_source(self, task: Task, origin: str, worker: str) -> None:
         """Raise if two workers' mirrors gave different releases for the same source."""
@@ -160,6 +176,7 @@ class _Run:
     def take(self, label: str, worker: str, report: Report, run: store.Writer) -> None:
         for line in report.log.splitlines():
             ui.say(f"{label} on {worker}: {line}")
+        self._reaching += report.reaching
         if report.code:
             run.add_code(report.code)
         if report.facts:
@@ -223,8 +240,8 @@ def measure(request: Request, address: str) -> Outcome:
             bundle = work.bundled(folder)
             try:
                 client.register_plugin(worker_plugin.Plugin(bundle, engine.name, compilers), name)
-                for stage in (work.comparisons, work.boots):
-                    packed = {label: bundle.pack(task) for label, task in stage(run)}
+                for stage in work.stages(run):
+                    packed = {label: bundle.pack(task) for label, task in stage}
                     for label, worker, report in _gather(client, name, packed):
                         work.take(label, worker, report, run)
                         run.order_kernels(work.in_order(run))

@@ -3,7 +3,7 @@
 import pickle
 import subprocess
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kbench.engines.choose import choose
@@ -40,7 +40,8 @@ class Task:
     stored_key: str = ""
     done: frozenset[tuple[PointKey, int]] = frozenset()
     code: tuple[CodeChange, ...] = ()  # the changes to trace in its boots
-    chooses_points: bool = False  # so that it boots only those that reach these changes
+    only: frozenset[tuple[PointKey, int]] | None = None  # the boots to make, if not all
+    built_kernels: bool = False  # as in a Harness
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,16 @@ class Comparison:
     bases: list[Task]
 
 
+@dataclass(frozen=True)
+class Survey:
+    """Find the points that reach the changed code, by what they run on the base."""
+
+    base: Task
+
+
 @dataclass
 class Report:
+    reaching: list[PointKey] = field(default_factory=list)
     facts: KernelFacts | None = None
     code: CodeChange | None = None
     code_sizes: dict[str, int] = field(default_factory=dict)
@@ -80,32 +89,38 @@ def compare(comparison: Comparison) -> Report:
     return Report()
 
 
+def _harness(task: Task) -> Harness:
+    return Harness(choose(task.engine), built_kernels=task.built_kernels)
+
+
+def _survey(task: Task, plan: Plan) -> Report:
+    harness = _harness(task)
+    kernel = Build(task.spec, harness.engine.arch, task.source).kernel()
+    manifest = runner.begun(harness.facts, None, plan.seed, code=list(task.code))
+    return Report(reaching=[p.point_key for p in choice.reaching(plan, harness, kernel, manifest)])
+
+
 def _perform(task: Task, plan: Plan, folder: Path) -> Report:
-    harness = Harness(choose(task.engine))
+    harness = _harness(task)
     located = task.kernel or Build(task.spec, harness.engine.arch, task.source)
     if task.stored_key not in ("", located.key):
         cause = f"{task.spec.label} has changed since the run that this one resumes"
         raise InputError(cause, "Name another folder with -o.")
-    rounds = range(task.rounds)
-    wanted = [p for p in plan.points if any((p.point_key, n) not in task.done for n in rounds)]
-    if not wanted:
+    every = {(point.point_key, boot) for point in plan.points for boot in range(task.rounds)}
+    wanted = (every if task.only is None else task.only) - task.done
+    if not wanted and task.stored_key:
         return Report()
-    for point in wanted:
-        if point.foreign_input:
-            harness.engine.require_sandbox(point.foreign_input)
     if isinstance(located, Build):
         located.check()
     kernel = located.kernel() if isinstance(located, Build) else located
-    if task.chooses_points:
-        wanted = choice.reaching(wanted, list(task.code), kernel.release)
     if task.drop_tree:
         cache.drop_tree_of(kernel)
     manifest = runner.begun(harness.facts, None, plan.seed, kernels=[kernel.describe()])
     with store.writer(folder, manifest) as run:
         tracer = ChangeTracer(list(task.code))
-        boots = Scheduler(replace(plan, points=wanted), harness, [kernel], run, tracer)
+        boots = Scheduler(plan, harness, [kernel], run, tracer)
         if wanted:
-            boots.run(task.rounds)
+            boots.run_only({(kernel.label, point, boot) for point, boot in wanted})
     return Report(
         facts=run.manifest.kernels[0],
         code_sizes=kernel.code_sizes(),
@@ -121,7 +136,10 @@ def main() -> None:
     opened, scratch = map(Path, sys.argv[1:])
     task, plan = (bundle.unpack(f.read_bytes(), opened) for f in (scratch / TASK, opened / PLAN))
     try:
-        report = _perform(task, plan, scratch / "run") if isinstance(task, Task) else compare(task)
+        if isinstance(task, Task):
+            report = _perform(task, plan, scratch / "run")
+        else:
+            report = _survey(task.base, plan) if isinstance(task, Survey) else compare(task)
     except (KbenchError, OSError, subprocess.CalledProcessError) as error:
         report = Report(error=process.explained(error))
     (scratch / REPORT).write_bytes(pickle.dumps(report))

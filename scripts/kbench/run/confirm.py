@@ -1,0 +1,70 @@
+"""Which points must boot again under a further seed, before a difference is the patch's."""
+
+from collections.abc import Iterator
+
+from kbench.judge import chance, compare
+from kbench.judge.change import Change
+from kbench.judge.compare import Pair
+from kbench.results import metrics
+from kbench.results.records import PointKey
+from kbench.results.rows import grouped
+from kbench.results.store import Run
+from kbench.results.summary import MIN_BOOTS
+
+Boot = tuple[str, PointKey, int]  # a kernel's label, a point, and the number of the seed
+
+MOST_SEEDS = 6
+
+
+def _moved(pair: Pair) -> list[Change]:
+    """Return the costs that differ under some seed, with the gravest first."""
+    found = [
+        change
+        for change in pair.changes
+        if change.metric.decides and not metrics.is_timed(change.row.unit)
+        if any(abs(each) > chance.resolution(change.base) for each in chance.differences(change))
+    ]
+    return sorted(found, key=lambda c: (bool(c.row.function), abs(c.change)), reverse=True)
+
+
+def _shows_chance(change: Change) -> bool:
+    found = chance.differences(change)
+    return not chance.is_exact(change) or (len(found) > 1 and not change.differs)
+
+
+def _one_of_each_kind(moved: list[Change], threshold: float) -> Iterator[Change]:
+    """Yield the gravest figure, and one for each kind of cost that passes the threshold."""
+    large = [change for change in moved if abs(change.change) >= threshold]
+    points = {moved[0].row.point_key}
+    yield moved[0]
+    kinds = grouped(
+        large, lambda c: (bool(c.row.function), c.row.unit, c.metric.column, c.difference > 0)
+    )
+    for own in kinds.values():
+        change = next((change for change in own if change.row.point_key in points), own[0])
+        points.add(change.row.point_key)
+        yield change
+
+
+def _needs_another_seed(change: Change, threshold: float) -> bool:
+    seeds = len(chance.differences(change))
+    if seeds < (2 if chance.is_exact(change) else MIN_BOOTS):
+        return True
+    return seeds < MOST_SEEDS and not change.differs and abs(change.change) >= threshold
+
+
+def wanted(run: Run, threshold: float) -> set[Boot]:
+    """Return the boots that are still needed. Where a metric shows chance, all its points do."""
+    boots = set()
+    for pair in compare.within(run, threshold).pairs:
+        if not (moved := _moved(pair)):
+            continue
+        by_chance = {change.row.metric for change in moved if _shows_chance(change)}
+        suspects = [change for change in moved if change.row.metric in by_chance]
+        for change in [*_one_of_each_kind(moved, threshold), *suspects]:
+            if _needs_another_seed(change, threshold):
+                seed = len(chance.differences(change))
+                boots |= {
+                    (kernel.label, change.row.point_key, seed) for kernel in (pair.base, pair.new)
+                }
+    return boots - {(point.kernel, point.point_key, point.boot) for point in run.points}

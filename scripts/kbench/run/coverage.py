@@ -1,0 +1,84 @@
+"""Which of a kernel's functions each point enters, as measured on that kernel and kept with it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from kbench import ui
+from kbench.host import paths
+from kbench.instruments.tracing import Tracer
+from kbench.kernel import objects
+from kbench.kernel.image import Kernel
+from kbench.results import store
+from kbench.results.records import Manifest, PointKey, Record
+from kbench.run import fingerprint
+from kbench.run.harness import Harness
+from kbench.run.plan import Plan
+from kbench.run.schedule import Scheduler
+
+Coverage = dict[str, set[str]]  # the symbols that each point's measured work enters, by its name
+
+
+class _Collector(Tracer):
+    def __init__(self) -> None:
+        self.found: Coverage = {}
+
+    def traced(self, kernel: Kernel, record: Record) -> Record:
+        symbols = (symbol for value in record.values for symbol in value.blocks or ())
+        self.found[record.point_name] = {symbol.partition(" ")[0] for symbol in symbols}
+        return super().traced(kernel, record)
+
+
+def _file_name(kernel: Kernel, plan: Plan, harness: Harness) -> str:
+    """Kernels that differ only in their source have the same."""
+    facts = kernel.describe()
+    inputs = (
+        fingerprint.of(harness.engine),
+        plan.seed,
+        facts.append,
+        facts.config_digest,
+        facts.compiler,
+    )
+    return f"coverage-{paths.digest(repr(inputs))}"
+
+
+def _read(file: Path) -> Coverage:
+    return msgspec.json.decode(file.read_bytes(), type=Coverage) if file.exists() else {}
+
+
+def _inherited(kernel: Kernel, name: str) -> Coverage:
+    """Return the points of the last such kernel that enter none of the objects which differ."""
+    others = paths.cache("kernels").glob(f"*/{name}")
+    if not (file := max(others, key=os.path.getmtime, default=None)):
+        return {}
+    earlier = file.with_name(kernel.objects.name)
+    changed = objects.functions_that_differ(earlier, kernel.objects)
+    return {point: symbols for point, symbols in _read(file).items() if symbols.isdisjoint(changed)}
+
+
+def _measured(kernel: Kernel, plan: Plan, harness: Harness, manifest: Manifest) -> Coverage:
+    ui.say(f"Finding which code each of {len(plan.points)} points runs, once for {kernel.label}")
+    collector = _Collector()
+    alone = msgspec.structs.replace(manifest, kernels=[kernel.describe()])
+    with paths.scratch() as folder, store.writer(folder, alone) as run:
+        Scheduler(plan, harness, [kernel], run, collector).run(1)
+    return collector.found
+
+
+def of(
+    kernel: Kernel, plan: Plan, harness: Harness, manifest: Manifest
+) -> dict[PointKey, set[str]]:
+    """Return the symbols that each of the plan's points enters. One that fails is missing."""
+    file = kernel.image.with_name(_file_name(kernel, plan, harness))
+    known = kept = _read(file)
+    if not file.exists():
+        known = _inherited(kernel, file.name)
+    if unknown := [point for point in plan.points if point.point_key.point_name not in known]:
+        known = known | _measured(kernel, replace(plan, points=unknown), harness, manifest)
+    if known != kept:
+        with paths.staged(file) as partial:
+            partial.write_bytes(msgspec.json.encode(known))
+    keys = (point.point_key for point in plan.points)
+    return {key: known[key.point_name] for key in keys if key.point_name in known}
