@@ -88,7 +88,7 @@ test-quick: $(VENV)/.test-tools
 	$(MAKE) --no-print-directory lint & lint=$$!; \
 	$(PYTEST) $(ON_ALL_CPUS) -m 'not kernel and not browser'; status=$$?; wait $$lint && exit $$status
 
-# W=1, sparse and checkpatch need a kernel's tree, so tests/test_module_style.py runs them.
+# W=1, sparse and checkpatch need a kernel's tree, so tests/project/test_c_style.py runs them.
 test: test-packages lint
 	$(PYTEST) $(ON_ALL_CPUS) -m 'not slow and not timed'
 	$(PYTEST) -m 'not slow and timed'

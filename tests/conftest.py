@@ -13,7 +13,7 @@ import planted
 from kbench.host import paths
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from support import ROOT, command, git
+from running import ROOT, command, git
 
 settings.register_profile(
     "seeded",
@@ -35,7 +35,7 @@ def pytest_addoption(parser):
 @functools.cache
 def _passed_file(config):
     """The list of the tests that have passed. A change outside the test files starts it anew."""
-    shared = "--", ".", ":!tests/test_*.py"
+    shared = "--", ".", ":!tests/*/test_*.py"
     state = git(ROOT, "ls-files", "--stage", *shared), git(ROOT, "diff", *shared)
     (file := config.cache.mkdir("passed") / paths.digest(*state)).touch()
     return file
@@ -90,6 +90,8 @@ def _cache_without_kernels():
     """No source can be downloaded into it, since a file has the name of their folder."""
     folder = tempfile.TemporaryDirectory(prefix="kbench-test-cache-")
     Path(folder.name, "downloads").touch()
+    (models := paths.cache("models")).mkdir(parents=True, exist_ok=True)
+    Path(folder.name, "models").symlink_to(models)  # which take seconds to draw
     return folder
 
 

@@ -13,7 +13,7 @@ from kbench.cli import commits, options, printing, results
 from kbench.cli.printing import Format
 from kbench.errors import InputError, LabError
 from kbench.host import process
-from kbench.results.records import FaultKind, Mode
+from kbench.results.records import Mode
 
 _GOOD = "good"  # its kernel's label
 SKIP_COMMIT, STOP_BISECTION = 125, 128  # to git bisect run
@@ -173,9 +173,9 @@ def bisect(
 ) -> None:
     """Compare the kernel tree that you are in with the commit GOOD, for `git bisect run`.
 
-    The exit status is 0 if the tree is no worse, 1 if it is worse, wrong or broken, and 125 if it
-    does not build or cannot be judged. A failure of GOOD or of this machine gives 128, which stops
-    the bisection.
+    The exit status is 0 if the tree is no worse, 1 if it is worse or wrong, and 125 if it does
+    not build, gives no figures or cannot be judged. A failure of GOOD or of this machine gives 128,
+    which stops the bisection.
     """
     from kbench.judge.gate import Gate
     from kbench.judge.ruling import NOT_JUDGED
@@ -197,5 +197,4 @@ def bisect(
         if _GOOD in comparison.runs[0].failed_kernels:
             raise LabError(f"the good commit {good} fails too", "The reasons are above.")
         ruling = printing.print_verdict(comparison, gate, Format.TEXT, verbose=False)
-    does_not_build = any(fault.kind is FaultKind.BUILD for fault in ruling.faults)
-    raise Exit(SKIP_COMMIT if does_not_build or ruling.status == NOT_JUDGED else ruling.status)
+    raise Exit(SKIP_COMMIT if ruling.faults or ruling.status == NOT_JUDGED else ruling.status)

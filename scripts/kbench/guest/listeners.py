@@ -20,7 +20,7 @@ class Listeners:
             sock.bind((0, 0))
             sock.setblocking(False)
             sock.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _BUFFER)
-            for group in [*_GROUPS, *[_NEXT_HOPS] * has_next_hops]:
+            for group in [*_GROUPS, _NEXT_HOPS] if has_next_hops else _GROUPS:
                 sock.setsockopt(netlink.SOL_NETLINK, _ADD_MEMBERSHIP, group)
 
     def __bool__(self) -> bool:

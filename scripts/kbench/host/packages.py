@@ -72,7 +72,7 @@ NEEDS = {
     "host": _MODULE + _SHELL,
     "uml": _UML,
     "kvm": _UML + _QEMU,
-    "icount": _UML + _QEMU,
+    "icount": _UML + _QEMU + _FIREWALLS["nft"],  # for the points of `check` with a firewall
     # A distribution's config makes a key, and a tool for certificates.
     "certificates": [
         Need("/usr/include/openssl/bio.h", "libssl-dev", "openssl-devel", "openssl"),

@@ -100,12 +100,12 @@ class Section:
 
     @cached_property
     def calls(self) -> dict[Stack, int]:
-        return self._by_stack(self._nodes["visits"] * self._is_call)
+        return self._by_stack(np.where(self._is_call, self._nodes["visits"], 0))
 
     @cached_property
     def locked_calls(self) -> dict[Stack, int]:
         """Return the calls under the RTNL lock."""
-        return self._by_stack(self._nodes["locked"] * self._is_call)
+        return self._by_stack(np.where(self._is_call, self._nodes["locked"], 0))
 
     @cached_property
     def longest_hold(self) -> dict[Stack, int]:

@@ -142,7 +142,7 @@ class ChangeTracer(Tracer):
         ]
         reached: dict[str, float] = {}
         for change in changes:
-            mark = REMOVED * (change.base == kernel.label)
+            mark = REMOVED if change.base == kernel.label else ""
             places = {p for p in change.places if p.startswith(REMOVED) == bool(mark)}
             if mark:  # whether a replaced line ran helps to judge the line that took its place
                 places |= {

@@ -56,7 +56,7 @@ def only_patched(run: Run) -> list[Fault]:
     """
     found = [fault for fault in run.manifest.faults if _has_sound_base(run, fault)]
     boots = {(point.kernel, point.point_key, point.boot): point for point in run.points}
-    for base, new in _patched_pairs(run):
+    for base, new in _patched_pairs(run) if run.manifest.mode.looks_for_faults else ():
         sized = []
         for own in by((p for p in run.points if p.kernel == new.label), "point_key").values():
             both = ((boots.get((base.label, boot.point_key, boot.boot)), boot) for boot in own)

@@ -350,6 +350,11 @@ class Mode(Enum):
         """Return whether the kernels are a base and patches to it, so that a fault is a patch's."""
         return self in (Mode.CHECK, Mode.SERIES, Mode.BISECT)
 
+    @property
+    def looks_for_faults(self) -> bool:
+        """Return whether a leak or a warning at boot counts. A bisection goes by figures alone."""
+        return self is not Mode.BISECT
+
     def bases(self, earlier: list[_Kernel]) -> list[_Kernel]:
         """Return the kernels before one, in an order. Its base is the first that is in the run."""
         return earlier[::-1] if self.stepwise else earlier

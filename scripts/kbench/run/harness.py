@@ -55,9 +55,9 @@ class Harness:
 
     @property
     def instruments(self) -> list[Instrument]:
-        models = [model.Model(self.whole_stacks)] * self.has_plugin
+        models = [model.Model(self.whole_stacks)] if self.has_plugin else []
         # Only the module can wait for RCU to free what an insertion left behind.
-        memory = [Memory()] * self.engine.has_module
+        memory = [Memory()] if self.engine.has_module else []
         return [self.meter, *models, Shape(), *memory, *self.extras]
 
     @property

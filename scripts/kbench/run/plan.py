@@ -358,12 +358,12 @@ def plan(
         raise InputError("nothing is left to measure", "See what was left out, above.")
     _require_programs(points)
     points = with_extra_lookups(points)
-    tables = {id(point.table): point.table for point in points if point.table and not point.router}
+    tables = dict.fromkeys(point.table for point in points if point.table and not point.router)
     suite, facts = planner.suite, planner.routers.facts()
     rounds = 1 if options.scenarios or options.sizes or given.scripts else suite.rounds
     return Plan(
         points,
-        list(tables.values()),
+        list(tables),
         options.seed,
         suite.name,
         MIN_BOOTS if facts else rounds,  # a router's page gives intervals

@@ -55,8 +55,9 @@ class Outcome:
 
     def require_pair(self) -> None:
         """Raise if points failed, and left too little for a verdict that could say why."""
+        measured = {point.kernel for point in self.points}
         is_explained = self.has_faults or (self.left_out and self.kernels)
-        if len({point.kernel for point in self.points}) < 2 and not is_explained:
+        if len(measured) < 2 and not is_explained and measured != set(self.kernels[:1]):
             self.require_whole()
 
     def require_whole(self) -> None:

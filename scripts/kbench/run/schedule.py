@@ -189,9 +189,10 @@ class Scheduler:
             record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot, base_cpu_s)
             if is_kept:
                 count_cache.keep(job, kernel, record, cmdline)
-        warns = of_base and record.boot_warning and not of_base.boot_warning
-        if warns or (of_base and record.exact and not boot and leaks.leaked(of_base, record)):
-            self._broken.add(kernel.label)
+        if of_base and self._run.manifest.mode.looks_for_faults:
+            warns = record.boot_warning and not of_base.boot_warning
+            if warns or (record.exact and not boot and leaks.leaked(of_base, record)):
+                self._broken.add(kernel.label)
         return record, cmdline
 
     def _failed(self, kernel: Kernel, point: Point, error: LabError) -> None:

@@ -30,7 +30,7 @@ class UnknownLayout(Unreadable):
     """A text that may be whole and right, in a layout that no reader knows."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Table:
     """The routes read from a file, with what was merged, skipped and warned of."""
 

@@ -98,8 +98,8 @@ class Documents:
                     raise self._malformed(piece, error) from None
                 unfinished = 0 if events else unfinished + len(piece)
                 if unfinished > MAX_LINE:
-                    cause = f"a JSON string is over {MAX_LINE:,} characters, which is the limit"
-                    raise self._refusal(cause)
+                    size = f"over {MAX_LINE:,} characters, which is the limit"
+                    raise self._refusal(f"a run of blanks or a JSON string is {size}")
                 self._at += len(piece)
                 self._parsed += len(piece)
                 yield from events

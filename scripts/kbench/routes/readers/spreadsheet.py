@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kbench.routes.readers.lines import ADDRESS, PREFIX, Lines
 
 _CELL = re.compile(rf"({ADDRESS})(?:\s*/\s*([\d.]+))?", re.IGNORECASE)
+_WHOLE_ADDRESS = re.compile(r"\.|::|(:\w+){7}")
 _PREFIX_TITLE = re.compile(
     r"(ip(v[46])?)?(prefix|cidr|net(work)?|subnet|dest(ination)?|dst|route)(address)?"
 )
@@ -19,8 +20,9 @@ _TABLE_TITLE = re.compile(r"(vrf|table)(name)?")
 
 
 def _has_route(cells: list[str]) -> bool:
-    matches = (_CELL.fullmatch(cell) for cell in cells)
-    return any(cell and (cell[2] or "." in cell[1] or "::" in cell[1]) for cell in matches)
+    """Return whether a cell has a prefix, or an address that could not be a time or a MAC."""
+    matches = filter(None, map(_CELL.fullmatch, cells))
+    return any(cell[2] or _WHOLE_ADDRESS.search(cell[1]) for cell in matches)
 
 
 def delimiter(head: str) -> str | None:

@@ -1,0 +1,72 @@
+"""Faults that `kbench check` must not pass. Each is a list of edits to Linux 6.12."""
+
+from planted import IP_FORWARD, IPV4_LOOKUP, loop
+
+
+def _before(place, text):
+    file, anchor = place
+    return [(file, anchor, text + anchor)]
+
+
+_POL_ROUTE = ("net/ipv6/route.c", "\tstrict |= flags & RT6_LOOKUP_F_IFACE;\n")
+_DELETION = ("net/ipv4/fib_trie.c", "\tfib_release_info(fa_to_delete->fa_info);\n")
+_SLOW = loop(100_000)
+
+WARNING = _before(IP_FORWARD, "\tWARN_ON_ONCE(1);\n")
+WARNING_AT_BOOT = _before(
+    ("net/ipv4/fib_trie.c", "\tfn_alias_kmem = kmem_cache_create("), "\tWARN_ON(1);\n"
+)
+CRASH = _before(_POL_ROUTE, "\tstrict = READ_ONCE(*(int *)READ_ONCE(rt));\n")
+CRASH_AT_BOOT = _before(
+    ("net/ipv4/fib_trie.c", "\tfn_alias_kmem = kmem_cache_create("),
+    "\tWRITE_ONCE(*(int *)READ_ONCE(fn_alias_kmem), 1);\n",
+)
+ENDLESS_LOOKUP = _before(IPV4_LOOKUP, "\twhile (READ_ONCE(tb))\n\t\tbarrier();\n")
+DEADLOCK = _before(_DELETION, "\trtnl_lock();\n")
+LEAKED_DSTS = [
+    (
+        "net/ipv6/route.c",
+        "\t\t\tdst_dev_put(&pcpu_rt->dst);\n\t\t\tdst_release(&pcpu_rt->dst);\n",
+        "\t\t\tdst_dev_put(&pcpu_rt->dst);\n",
+    )
+]
+LEAKED_LINK = [
+    (
+        "net/ipv4/fib_semantics.c",
+        "\tnetdev_put(nhc->nhc_dev, &nhc->nhc_dev_tracker);\n\tlwt",
+        "\tlwt",
+    )
+]
+SLEEP_UNDER_RTNL = _before(
+    ("net/ipv4/nexthop.c", "\t/* check that existing FIB entries are ok with the\n"),
+    "\tmsleep(500);\n",
+)
+SYNTAX_ERROR = _before(IP_FORWARD, "\tint planted = ;\n")
+LARGE_PACKETS = _before(IP_FORWARD, f"\tif (skb->len > 1000)\n\t{_SLOW}")
+LARGE_PACKETS_ON_ONE_LINE = _before(IP_FORWARD, "\tif (skb->len > 1000) udelay(100);\n")
+OPTION_OFF = _before(IP_FORWARD, f"\tif (IS_ENABLED(CONFIG_NET_IPGRE))\n\t{_SLOW}")
+EITHER_OPTION = _before(
+    IP_FORWARD, f"#if defined(CONFIG_NET_IPGRE) || defined(CONFIG_NET_IPIP)\n{_SLOW}#endif\n"
+)
+OPTION_ON = _before(IP_FORWARD, f"\tif (!IS_ENABLED(CONFIG_SMP))\n\t{_SLOW}")
+OPTION_IN_AN_EXPRESSION = [
+    (
+        IP_FORWARD[0],
+        IP_FORWARD[1],
+        "\tif (skb->pkt_type != PACKET_HOST || "
+        "(IS_ENABLED(CONFIG_NET_IPGRE) && net_ratelimit()))\n",
+    )
+]
+# Only the handling of martians and of redirects uses this macro.
+MACRO_FOR_ERRORS = [
+    (
+        "include/linux/inetdevice.h",
+        "IN_DEV_ORCONF((in_dev), LOG_MARTIANS)",
+        f"({{ {_SLOW.strip()} IN_DEV_ORCONF((in_dev), LOG_MARTIANS); }})",
+    )
+]
+# The declaration alone would keep the variable in its section.
+NOT_READ_MOSTLY = [
+    (file, "ptype_base[PTYPE_HASH_SIZE] __read_mostly;", "ptype_base[PTYPE_HASH_SIZE];")
+    for file in ("net/core/dev.c", "include/linux/netdevice.h")
+]

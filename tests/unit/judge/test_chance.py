@@ -1,0 +1,55 @@
+"""Telling a counted difference from chance, and choosing the boots that must confirm it."""
+
+import pytest
+
+import invented
+from kbench.judge import compare
+from kbench.judge.change import SAME, UNJUDGED
+from kbench.run import confirm
+
+
+def seeded(before, after, exact=True):
+    """Return a run in which each figure of a side is that of a further seed."""
+    lookups = {"a": [before], "b": [after]}
+    return invented.run(
+        lookups, "icount", edit=lambda point: point.update(exact=exact), seeded=True
+    )
+
+
+def lookup(run):
+    return next(c for c in compare.within(run, 0.01).changes if c.row.metric == "lookup")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ([200], [200], SAME),
+        ([200], [200.1], "more"),
+        ([200, 260], [205, 265], "more"),  # the seed moves both sides alike
+        ([200, 200], [210, 195], SAME),
+        ([200] * 6, [210, 211, 209, 212, 208, 210], "more"),
+        ([200] * 6, [210, 191, 209, 192, 208, 199], SAME),
+    ],
+)
+def test_only_the_differences_under_each_seed_decide(before, after, verdict):
+    assert lookup(seeded(before, after)).verdict == verdict
+
+
+def test_a_lab_that_does_not_repeat_needs_three_boots():
+    assert lookup(seeded([200], [210], exact=False)).verdict == UNJUDGED
+    assert lookup(seeded([200] * 3, [210] * 3, exact=False)).verdict == "more"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "seeds"),
+    [
+        ([200], [200], set()),
+        ([200], [210], {1}),
+        ([200, 260], [210, 270], set()),
+        ([200, 200], [220, 205], {2}),
+        ([200] * 6, [230, 191, 229, 192, 228, 199], set()),  # the limit
+    ],
+)
+def test_a_difference_gets_further_seeds_until_it_is_settled(before, after, seeds):
+    wanted = confirm.wanted(seeded(before, after), 0.01)
+    assert {(label, seed) for label, _, seed in wanted} == {(k, s) for k in "ab" for s in seeds}
