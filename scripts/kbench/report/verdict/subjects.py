@@ -72,6 +72,26 @@ def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, flo
     return any(map(ruling.is_worse, changes)), bool(changes[0].row.function), size
 
 
+def _repeats_last(found: list[Subject]) -> list[Subject]:
+    """Where one lookup changed by the same amount in several points, let the largest table lead.
+
+    The others follow all the subjects that say something new.
+    """
+
+    def finding(subject: Subject) -> object:
+        row, difference = subject.changes[0].row, subject.changes[0].difference
+        if not row.function:
+            return subject.name
+        return subject.is_worse, row.family, row.function, row.metric, f"{difference:.2g}"
+
+    leaders = [
+        max(alike, key=lambda subject: subject.changes[0].row.routes)
+        for alike in grouped(found, finding).values()
+    ]
+    names_of_leaders = {subject.name for subject in leaders}
+    return leaders + [subject for subject in found if subject.name not in names_of_leaders]
+
+
 def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
     groups = grouped(pair.changes, lambda c: (lookup_key(c.row), named.subject(c.row)))
     found = []
@@ -81,4 +101,4 @@ def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
         if kept := _worth_showing(changes, ruling):
             is_better = any(change in ruling.better for change in changes)
             found.append(Subject(name, kept, any(map(ruling.is_worse, changes)), is_better))
-    return found
+    return found if pair.cases else _repeats_last(found)
