@@ -54,6 +54,7 @@ def check(
     ] = "",
     threshold: options.Threshold = "1",
     metric: options.Metrics = "",
+    seed: options.Seed = options.SEED,
     output: options.Output = None,
     cluster: options.Cluster = "",
 ) -> None:
@@ -70,17 +71,20 @@ def check(
         least, gate = options.fraction(threshold), Gate.parse(metric)
         work = None
         if scenarios or setup or script:
-            work = plan.Options(scenarios or (), sizes=sizes, setup=setup, script=script)
+            work = plan.Options(scenarios or (), sizes=sizes, seed=seed, setup=setup, script=script)
         elif sizes:
             remedy = "Add --script or --scenario, or drop it."
             raise InputError("--sizes is for your own work", remedy)
         patches = subject.find(words or [], spec.parse(kernel), each, scratch)
         own_words = _without_paths(scenarios or [], setup, script, sizes)
+        if seed != options.SEED:
+            own_words += ["--seed", str(seed)]
         asked = commits.Commits(
             specs=patches.specs,
             mode=Mode.SERIES if each else Mode.CHECK,
             work=work,
             check_command=["kbench", "check", *patches.words, *own_words],
+            seed=seed,
             engine="icount",
             output=output,
             cluster=cluster,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kbench import ui
-from kbench.cli import results
+from kbench.cli import options, results
 from kbench.cli.run import engine_for, measure
 from kbench.errors import InputError, LabError
 from kbench.results.records import Mode
@@ -28,6 +28,7 @@ class Commits:
     work: "Options | None"  # the user's own scenarios
     # If there is one, kbench adds the points that reach the changed code, as `check` does.
     check_command: list[str] = field(default_factory=list)
+    seed: int = options.SEED  # of those points
     engine: str = ""
     repeat: int | None = None
     output: Path | None = None
@@ -63,7 +64,7 @@ def _request(commits: Commits) -> "Request":
     if not harness.has_plugin:
         raise LabError("check needs kbench's QEMU plugin", "`kbench doctor` says how to get it.")
     specs = [replace(spec, usual_config=PRODUCTION) for spec in specs]
-    offered = choice.offered(harness.engine.parallelism(specs), commits.work)
+    offered = choice.offered(harness.engine.parallelism(specs), commits.work, commits.seed)
     usable = choice.within_config(offered, specs[0])
     return request.of_plan(
         usable, harness, specs, mode, output=output, check_command=commits.check_command

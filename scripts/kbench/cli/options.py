@@ -144,7 +144,8 @@ Seed = Annotated[
         "--seed",
         metavar="N",
         min=0,
-        help="Another seed gives other random routes and destinations.",
+        help="Another seed gives other routes and destinations, and a counted kernel other "
+        "random numbers.",
     ),
 ]
 Output = Annotated[

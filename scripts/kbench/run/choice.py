@@ -15,6 +15,7 @@ from kbench.routes.addresses import FAMILIES
 from kbench.run import coverage, plan
 from kbench.run.harness import Harness
 from kbench.scenarios import definitions
+from kbench.scenarios.catalogue import DEFAULT_SEED
 from kbench.scenarios.point import Point
 
 SCENARIOS = paths.ROUTES / "check.toml"
@@ -37,9 +38,11 @@ def _is_users(point: Point) -> bool:
     return point.scenario.file != SCENARIOS
 
 
-def offered(parallelism: Parallelism, own: plan.Options | None = None) -> plan.Plan:
+def offered(
+    parallelism: Parallelism, own: plan.Options | None = None, seed: int = DEFAULT_SEED
+) -> plan.Plan:
     """Return the points to choose from, followed by those that the user asks for."""
-    built_in = plan.plan(plan.Options([str(SCENARIOS)]), "check", parallelism, False)
+    built_in = plan.plan(plan.Options([str(SCENARIOS)], seed=seed), "check", parallelism, False)
     # The plain points make many more lookups, to find a wrong answer that is rare.
     points = [
         plan.with_extra_lookups([point])[0]

@@ -6,8 +6,6 @@ from kbench.protocol import Step
 from kbench.workloads import replace, steps, table
 from kbench.workloads.base import Inputs, Operation, Workload
 
-# Its longest hold of RTNL shrinks the trie. That calls call_rcu() for thousands of nodes, whose
-# cost depends on how many callbacks happen to be waiting.
 DELETE = Operation("delete", "delete the routes", limited=False, usual=True)
 
 
