@@ -103,10 +103,11 @@ def test_a_worker_with_other_tools_is_refused_by_name(cluster, tmp_path):
 @pytest.mark.build_tree
 def test_a_built_kernel_is_sent_to_a_worker_and_counts_as_here(cluster, tmp_path):
     folder = Build(Spec(), "x86_64").kernel(with_headers=True).headers
-    asked = ["run", "ipv6-128", "--sizes=10", "--kernel", f"built:{folder},origin=the tests"]
+    asked = ["run", "ipv6-128", "--sizes=10", "--repeat=2"]
+    asked += ["--kernel", f"built:{folder},origin=the tests"]
     cluster.worker("only")
     first = kbench(*asked, "--cluster", cluster.address, "-o", tmp_path / "far").stderr
-    assert "on only: Round 1 of 1 is done" in first
+    assert "on only: Round 2 of 2 is done" in first
     kbench(*asked, "--engine=icount", "-o", tmp_path / "near")
     assert rows(tmp_path / "far", metric="lookup") == rows(tmp_path / "near", metric="lookup") != []
     (kernel,) = json.loads((tmp_path / "far/manifest.json").read_text())["kernels"]

@@ -83,7 +83,7 @@ def planted_line(patch):
 
 def test_a_cost_in_rule_matching_is_found_and_what_did_not_run_is_named(tmp_path):
     places = (RULE_MATCH, planted.SEND_REDIRECT, NFTABLES)
-    planted.patch(patch := tmp_path / "rules.patch", *((place, loop(20)) for place in places))
+    planted.patch(patch := tmp_path / "rules.patch", *((place, nops(41)) for place in places))
     printed = check(patch, status=1)
     text = " ".join(printed.split())
     assert re.match(

@@ -117,6 +117,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "count_flows": _count_flows,
     "prepare_scripts": scripts.prepare,
     "set_up": scripts.set_up,
+    "run_control_script": scripts.run_control,
     "read_script_memory": table.read_script_memory,
 }
 

@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import time
+from pathlib import Path
 
 from kbench.guest import processes, work
 from kbench.guest.lab import Lab
@@ -30,6 +31,8 @@ _PROGRAM_S = 600
 _NOT_RUN = 126  # from this status up, the shell tells of a program that it lacks or that was killed
 # Legacy iptables takes a lock, and the lab's /run is read-only.
 _PROGRAM_ENVIRONMENT = {"LC_ALL": "C", "XTABLES_LOCKFILE": "/dev/xtables.lock"}
+# It starts programs and reads files, and does no networking.
+_CONTROL = "for n in 1 2 3 4 5 6; do head -c1 /proc/self/stat | cut -c1; sleep 0.01; done"
 _LOOK_EVERY_S = 0.25
 _CONFIG_REMEDY = (
     'Name the kernel\'s option in the scenario, as in config = ["CONFIG_VETH"], '
@@ -183,6 +186,24 @@ def set_up(
     line = _in_folder(folder, command)
     _Command(lab, name, limit_s).run(line, environment, waits_for_session=True)
     lab.publish(SETTING_UP, "")
+
+
+def _keep_free_pages_at_hand() -> None:
+    """A CPU hands its free pages back in bulk, and the work falls on whoever frees the last."""
+    for limit in Path("/proc/sys/vm").glob("percpu_pagelist_*fraction"):
+        limit.write_text("8")  # the kernel's least, which leaves the CPU an eighth of the memory
+
+
+def run_control(lab: Lab) -> None:
+    """Show the emulator what any program leaves to RCU, timers and workqueues."""
+    if not lab.counts_operations:
+        return
+    _keep_free_pages_at_hand()
+    lab.settle()
+    lab.module.mark_operation(True)
+    _Command(lab, "a script that does nothing", _PROGRAM_S).run(f"({_CONTROL}) >/dev/null", {})
+    lab.settle()
+    lab.module.mark_operation(False)
 
 
 def script(

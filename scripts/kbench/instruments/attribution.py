@@ -16,8 +16,9 @@ from kbench.workloads.base import Operation
 
 # The innermost frame that any of these names decides. A stack with none is not counted: the
 # lab's other system calls, the idle loop, and the thread that drives grace periods.
-_DISPATCHERS = {"process_one_work", "process_scheduled_works", "call_timer_fn"}
-_DEFERRED = re.compile("|".join([*sorted(_DISPATCHERS), "rcu_do_batch", "rcu_core"]))
+_OF_RCU = {"rcu_do_batch", "rcu_core"}
+_DISPATCHERS = {"process_one_work", "process_scheduled_works", "call_timer_fn", *_OF_RCU}
+_DEFERRED = re.compile("|".join(sorted(_DISPATCHERS)))
 _WORK = re.compile(r"\w*sys_(sendto|recvfrom|unshare)|proc_sys_call_handler|net_[rt]x_action")
 # Interrupts, faults in the caller's memory and the scheduler are not the networking code's work.
 _UNRELATED = re.compile(
@@ -47,16 +48,21 @@ def _role(function: str) -> re.Pattern[str] | None:
 
 
 def _callback(stack: Stack) -> Stack:
-    """Return the innermost dispatcher of timers or works, with the function that it called."""
+    """Return the innermost dispatcher of deferred work, with the function that it called."""
     for depth in reversed(range(len(stack))):
         if stack[depth] in _DISPATCHERS:
             return stack[depth : depth + 2]
     return ()
 
 
+def left_by_programs(control: Section) -> set[Stack]:
+    """Return the deferred work of a script that did no networking, which any script may have."""
+    return {callback for stack in control.counts if (callback := _callback(stack))}
+
+
 def housekeeping(idle: Section) -> set[Stack]:
     """Return the timers and works that ran in an idle lab, and so belong to no operation."""
-    return {callback for stack in idle.counts if (callback := _callback(stack))}
+    return {callback for callback in left_by_programs(idle) if callback[0] not in _OF_RCU}
 
 
 def _is_own_work(stack: Stack) -> bool:
@@ -187,14 +193,14 @@ def _of_work(operation: str, section: Section, is_work: _Rule, is_profile: bool)
 
 
 def values(
-    operation: Operation, section: Section, when_idle: set[Stack], is_profile: bool = False
+    operation: Operation, section: Section, foreign: set[Stack], is_profile: bool = False
 ) -> Iterator[Value]:
-    """Yield an operation's counts. `when_idle` is the lab's housekeeping."""
+    """Yield an operation's counts. `foreign` has the deferred work that is not its own."""
     name, rule = operation.name, _is_networking if operation.runs_programs else _is_own_work
 
     @functools.cache
     def is_work(stack: Stack) -> bool:
-        return rule(stack) and _callback(stack) not in when_idle
+        return rule(stack) and _callback(stack) not in foreign
 
     if not operation.runs_programs:
         yield from _of_work(name, section, is_work, is_profile)

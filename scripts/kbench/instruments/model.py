@@ -144,8 +144,11 @@ class Model(Instrument):
         on_table = (section for section in sections if section.is_operation)
         when_idle = attribution.housekeeping(idle) if (idle := next(on_table, None)) else set()
         for name, cost in taken.readings["operations"].items():
+            operation, foreign = OPERATIONS[name], when_idle
+            if operation.runs_programs:  # so a control script came first
+                foreign = when_idle | attribution.left_by_programs(next(on_table))
             section = next(on_table)
-            values += attribution.values(OPERATIONS[name], section, when_idle, self._whole_stacks)
+            values += attribution.values(operation, section, foreign, self._whole_stacks)
             # The clock of any other lab also runs while it waits for this machine's files.
             if jiffy := taken.readings["jiffy"]:
                 values += attribution.elapsed(name, section, cost["total"], jiffy)

@@ -105,7 +105,7 @@ def _job_with_one_raced_answer(folder, churn, file):
                 found[n] = others.pop()
                 break
         columns = [
-            pool[gateways.next_hops(routes, SETUP)[found]],
+            pool[gateways.next_hops(routes)[found]],
             found != lpm.MISS,
             routes.lengths[found],
         ]

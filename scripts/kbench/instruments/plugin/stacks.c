@@ -64,7 +64,8 @@ static void add_up(int64_t counts[COUNTERS], const struct node *node, enum phase
 	int i;
 
 	for (i = 0; i < COUNTERS; i++)
-		counts[i] = node->counts[phase][i] + node->whole_runs[phase] * node->block->counts[i];
+		counts[i] = node->counts[phase][i] +
+			    node->whole_runs[phase] * node->block->counts[i];
 }
 
 /* The number of nodes, a record for each, and the sizes of their instructions. */
