@@ -1,17 +1,17 @@
 """The kvm engine, inside an emulated AMD machine. Its answers are real, and its times are not.
 
-Under QEMU 7.2 this fails in about half of its runs, while the labs of two CPUs are up: a lab
-stops with an empty console, or the emulated machine's own kernel panics in a thread of KVM. The
-emulation of SVM is the suspect. `make test-all` then repeats only this file.
+The machine runs on Debian 13's QEMU, because QEMU 7.2 often stops when two CPUs use its SVM.
 """
 
 import json
+import os
 import shlex
 import shutil
 import sys
 
 import pytest
 
+from debian_qemu import debians_qemu
 from kbench.engines.base import Boot
 from kbench.engines.qemu import Icount
 from kbench.host import paths
@@ -64,18 +64,20 @@ def run(tmp_path_factory):
     script = f"""
         exec >{folder}/log 2>&1
         for module in {shlex.join(map(str, loads))}; do insmod $module; done
-        # The first VM patches the scheduler, and in QEMU 7.2 a second CPU may go on with the
+        # The first VM patches the scheduler, and an emulated second CPU may go on with the
         # half-patched code. So one is made, and kept, before that CPU starts.
         {sys.executable} -I -S -c {shlex.quote(KEEP_A_VM)}
         echo 1 >/sys/devices/system/cpu/cpu1/online; taskset -p 3 $$
         mount -t tmpfs tmpfs /run; cp -r {folder}/cache /run
         export KBENCH_CACHE=/run/cache TMPDIR=/run KBENCH_TIMEOUT=1800 HOME=/run
-        export PYTHONPATH={paths.PACKAGE.parent}
+        export PYTHONPATH={paths.PACKAGE.parent} PATH={shlex.quote(os.environ["PATH"])}
         cd {folder}; {KBENCH} run kvm.toml --kernel {inner} -o /run/run; status=$?
         cp -r /run/run {folder}; exit $status
     """
     boot = Boot(Icount().locate(outer).kernel(), folder, ["bash", "-c", script], 4096, cpus=2)
-    assert _AmdMachine().run(boot) == 0, (folder / "log").read_text()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", debians_qemu("trixie", tmp_path_factory.mktemp("qemu")))
+        assert _AmdMachine().run(boot) == 0, (folder / "log").read_text()
     return folder
 
 

@@ -53,6 +53,7 @@ def commands() -> typer.Typer:
 
 
 def _run() -> int:
+    """Run the command, and return the status that typer would have exited with."""
     try:
         commands()(prog_name="kbench")
     except SystemExit as done:

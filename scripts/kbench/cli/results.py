@@ -28,7 +28,10 @@ class Format(StrEnum):
 
 
 def load(folder: Path, for_verdict: bool = False) -> "Run":
-    """Read a run's folder, and warn of anything that makes its figures doubtful, such as noise."""
+    """Read a run's folder, and warn of anything that makes its figures doubtful, such as noise.
+
+    With `for_verdict` the run may have no point, as when a patch does not build.
+    """
     from kbench.results import checks, store
 
     run = store.read(folder, for_verdict)

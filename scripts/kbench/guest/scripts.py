@@ -5,7 +5,6 @@ import re
 import shlex
 import signal
 import time
-from pathlib import Path
 
 from kbench.guest import processes, work
 from kbench.guest.lab import Lab
@@ -188,17 +187,10 @@ def set_up(
     lab.publish(SETTING_UP, "")
 
 
-def _keep_free_pages_at_hand() -> None:
-    """A CPU hands its free pages back in bulk, and the work falls on whoever frees the last."""
-    for limit in Path("/proc/sys/vm").glob("percpu_pagelist_*fraction"):
-        limit.write_text("8")  # the kernel's least, which leaves the CPU an eighth of the memory
-
-
 def run_control(lab: Lab) -> None:
     """Show the emulator what any program leaves to RCU, timers and workqueues."""
     if not lab.counts_operations:
         return
-    _keep_free_pages_at_hand()
     lab.settle()
     lab.module.mark_operation(True)
     _Command(lab, "a script that does nothing", _PROGRAM_S).run(f"({_CONTROL}) >/dev/null", {})

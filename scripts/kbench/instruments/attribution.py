@@ -33,6 +33,9 @@ _NETWORKING = re.compile(
 )
 # The C library makes these calls by itself, when it looks for a name service.
 _OF_ANY_PROGRAM = re.compile(r"\w*sys_(socket|connect)|sock_close")
+# A CPU moves free pages to and from its own list in bulk. Under a script, those are the pages of
+# its programs, whichever call happens to find the list full or empty.
+_MOVES_PAGES = {"free_pcppages_bulk", "__rmqueue_pcplist", "rmqueue_bulk"}
 _SLEEPING = re.compile(r"schedule|sleep|wait|synchronize_|rcu_barrier|flush_work")
 _SYSCTL = "proc_sys_call_handler"
 _FULL_WAITS, _EXPEDITED = {"synchronize_rcu", "rcu_barrier"}, "synchronize_rcu_expedited"
@@ -86,7 +89,7 @@ def _root(stack: Stack) -> str:
 
 
 def _is_networking(stack: Stack) -> bool:
-    return bool(_root(stack))
+    return bool(_root(stack)) and _MOVES_PAGES.isdisjoint(stack)
 
 
 def _waits(calls: Mapping[Stack, int], counts: _Rule) -> dict[Stack, int]:

@@ -93,8 +93,5 @@ class Measured(Workload):
 
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         before, after = (steps.step("read_script_memory", moment=m) for m in (BEFORE, AFTER))
-        yield RUN.step(
-            _running(self.point, inputs, SCRIPT),
-            [steps.step("run_control_script"), before],
-            [after],
-        )
+        control = steps.step("run_control_script")
+        yield RUN.step(_running(self.point, inputs, SCRIPT), [control, before], [after])

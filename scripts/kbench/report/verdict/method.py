@@ -105,11 +105,14 @@ def not_judged(comparison: Comparison) -> list[str]:
 
 
 def _estimate(measured: set[str]) -> str:
-    """Return the estimate's formula, with those counts that the run has."""
+    """Return the formula of a lookup's estimate, with the counts that the run has.
+
+    Cache lines taken from another CPU are always named, though a run with one CPU stores none.
+    """
     terms = ["instructions"] + [
         f"{weight} x {metrics.find(name).heading}"
-        for name, weight in list(metrics.COUNTERS.items())[1:]
-        if name in measured or name == metrics.TRANSFERS
+        for name, weight in metrics.COUNTERS.items()
+        if name != metrics.COUNTED_INSTRUCTIONS and name in {*measured, metrics.TRANSFERS}
     ]
     return f"The estimate is a score, and not a time: {' + '.join(terms)}."
 

@@ -119,9 +119,9 @@ def _trie_sizes(rows: list[Row]) -> Iterator[str]:
 
 
 def sentences(rows: list[Row]) -> list[str]:
-    """Return all the sentences that apply to these rows."""
+    """Return what a run has to say in words: of its router, its timed packets and operations."""
     kernels = len(by(rows, "kernel"))
-    operated = [*_failovers(rows, kernels), *_listeners(rows, kernels), *steep(rows)]
-    operated += [*_scripts(rows, kernels), *_rtnl_holds(rows, kernels)]
+    of_operations = [*_failovers(rows, kernels), *_listeners(rows, kernels), *steep(rows)]
+    of_operations += [*_scripts(rows, kernels), *_rtnl_holds(rows, kernels)]
     of_routers = [*router_facts.directions(rows), *router_facts.not_loaded(rows)]
-    return [*of_routers, *captions.timed_shares(rows), *operated, *_trie_sizes(rows)]
+    return [*of_routers, *captions.timed_shares(rows), *of_operations, *_trie_sizes(rows)]
