@@ -10,7 +10,7 @@ from kbench.results import metrics
 from kbench.results.records import INSTRUCTIONS, CodeChange, Hunk, Value
 from kbench.results.rows import Row
 
-_LEAST_SHARE = 0.1  # of the change, for a cause to be named
+_LEAST_SHARE = 0.1  # a cause is named only if it makes up this share of the change
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Cause:
 
 
 def _mean(row: Row, parts: Callable[[Value], Iterable[tuple[str, float]]]) -> dict[str, float]:
-    """Return the mean over a row's boots of the parts that their values hold."""
+    """Split each boot's value with `parts`, and return each part's mean over the row's boots."""
     mean: dict[str, float] = defaultdict(float)
     for point, _ in row.readings:
         for value in point.values:
@@ -35,11 +35,14 @@ def _mean(row: Row, parts: Callable[[Value], Iterable[tuple[str, float]]]) -> di
 def _differences(
     change: Change, parts: Callable[[Value], Iterable[tuple[str, float]]]
 ) -> dict[str, float]:
+    """Return by how much each part of a figure, such as one function's count, changed."""
     before, after = _mean(change.base, parts), _mean(change.row, parts)
     return {name: after[name] - before[name] for name in sorted({*before, *after})}
 
 
 def _slabs(change: Change) -> Iterator[Cause]:
+    """Yield how much each slab cache adds to the change in a total of memory."""
+
     def parts(value: Value) -> Iterator[tuple[str, float]]:
         totals = [total for total in metrics.MEMORY_TOTALS if value.metric.startswith(total)]
         if totals[-1:] == [change.row.metric] and value.metric != totals[-1]:
@@ -49,19 +52,19 @@ def _slabs(change: Change) -> Iterator[Cause]:
 
 
 def _counted_metric(row: Row) -> str:
-    """Return the metric whose value has this one's functions. A lookup's median has none."""
+    """Return the metric that splits this figure by function, which a lookup's median does not."""
     if row.function and row.unit == INSTRUCTIONS:
         return f"{row.metric.partition('_')[0]}_instructions"
     return row.metric
 
 
 def _lines(change: Change, code: CodeChange) -> Iterator[Cause]:
-    """Yield the change of each line. The lines of a hunk count together, under the dearest."""
+    """Yield the change in each source line's count. A hunk is one cause, at its costliest line."""
     metric, traced = _counted_metric(change.row), {s.partition(".")[0] for s in code.symbols}
 
     def parts(value: Value) -> Iterator[tuple[str, float]]:
-        for function, own in (value.lines or {}).items() if value.metric == metric else ():
-            yield from own.items() if function in traced else ()
+        for function, by_line in (value.lines or {}).items() if value.metric == metric else ():
+            yield from by_line.items() if function in traced else ()
 
     sums: dict[object, float] = defaultdict(float)
     names: dict[object, tuple[str, str]] = {}
@@ -79,6 +82,7 @@ def _lines(change: Change, code: CodeChange) -> Iterator[Cause]:
 
 
 def _in_code(pair: Pair, change: Change) -> Iterator[Cause]:
+    """Yield a count's causes: source lines in the functions that were traced, or else functions."""
     metric, traced = _counted_metric(change.row), set[str]()
 
     def parts(value: Value) -> Iterable[tuple[str, float]]:
@@ -91,12 +95,13 @@ def _in_code(pair: Pair, change: Change) -> Iterator[Cause]:
 
 
 def _largest(causes: Iterable[Cause], whole: float) -> list[Cause]:
-    """Keep the large causes. Those that point the way of the whole come first."""
+    """Keep the large causes. Those with the same sign as the whole change come first."""
     large = (cause for cause in causes if abs(cause.amount) >= _LEAST_SHARE * abs(whole))
     return sorted(large, key=lambda cause: (cause.amount * whole < 0, -abs(cause.amount)))
 
 
 def of(pair: Pair, change: Change) -> list[Cause]:
+    """Return the main causes of a change in a count or in memory. A time gets none."""
     if change.base.over or change.row.over or metrics.is_timed(change.row.unit):
         return []
     if not change.differs:

@@ -1,7 +1,9 @@
 """Telling a change in a count or a size from chance.
 
-A sealed lab repeats exactly, and both kernels get the same random numbers, so one pair of boots
-shows the patch's own difference. Where chance remains, further seeds measure it.
+A sealed lab, which is an emulated one that sees none of this machine's files, repeats exactly.
+Both kernels get the same random numbers there, so one pair of boots shows the difference that the
+patch makes. If that difference depends on the random numbers, boots with further seeds show how
+much it varies.
 """
 
 import math
@@ -19,7 +21,7 @@ ALPHA = 0.01  # the chance of a false verdict: for one count, or for any among a
 
 
 def resolution(row: Row) -> float:
-    """Return the least difference that a verdict's digits can show."""
+    """Return the smallest difference in this figure that a verdict reports."""
     stored = (value.resolution for _, value in row.readings)
     if row.unit == metrics.TICKS:
         return next(stored) or 0
@@ -50,11 +52,12 @@ def differences(change: Change) -> list[float]:
 
 
 def is_exact(change: Change) -> bool:
+    """Return whether every boot of both sides would give the same figures with the same seed."""
     return all(point.exact for row in (change.base, change.row) for point, _ in row.readings)
 
 
 def _by_margins(change: Change) -> float | None:
-    """Return the noise of figures that bring their own margins, or None if they have none."""
+    """Return the noise by the fixed margins that a run without seeds gets, or None for another."""
     sides = [[value for _, value in row.readings] for row in (change.base, change.row)]
     if (margin := sides[0][0].margin) is None:
         return None
@@ -64,7 +67,11 @@ def _by_margins(change: Change) -> float | None:
 
 
 def _by_seeds(change: Change) -> float | None:
-    """Return how far chance may have moved the difference, or None if too few boots can tell."""
+    """Return how far chance may have moved the difference, or None if there are too few boots.
+
+    It also sets the change's `before` to the base's first boot, and `after` to that plus the mean
+    difference.
+    """
     found = differences(change)
     change.pairs = len(found)
     if not found or (any(found) and len(found) < MIN_BOOTS and not is_exact(change)):
@@ -79,6 +86,7 @@ def _by_seeds(change: Change) -> float | None:
 
 
 def judge(change: Change, threshold: float) -> None:
+    """Give a change in a count or a size its verdict, or note why it can have none."""
     if (noise := _by_margins(change)) is None:
         if (by_seeds := _by_seeds(change)) is None:
             change.obstacle = f"these labs do not repeat exactly, and so need --repeat {MIN_BOOTS}"

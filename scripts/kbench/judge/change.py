@@ -1,4 +1,4 @@
-"""One figure on two sides, and what can be said of the difference."""
+"""One figure as measured on two kernels or in two cases, and the verdict on the difference."""
 
 import math
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ class Change:
     row: Row
     before: float
     after: float
-    pairs: int = 0
-    low: float | None = None
+    pairs: int = 0  # how many pairs of boots were compared
+    low: float | None = None  # with `high`, the 95% interval of a change in a time
     high: float | None = None
     p_value: float | None = None
-    smallest: float | None = None  # that would have been detected
-    noise: float = 0  # of a count or a size: the largest difference that would pass for none
+    smallest: float | None = None  # the smallest change that would have been detected
+    noise: float = 0  # a count or a size that moves by no more than this has not changed
     verdict: str = UNJUDGED
-    obstacle: str = ""  # to a verdict
+    obstacle: str = ""  # why there is no verdict
     below_threshold: bool = False  # it is under the threshold, and so does not set the exit status
 
     @property
@@ -52,10 +52,12 @@ class Change:
 
     @property
     def changed(self) -> bool:
+        """Return whether the difference is more than noise, and also reaches the threshold."""
         return self.differs and not self.below_threshold
 
     @property
     def is_dearer(self) -> bool:
+        """Return whether the figure moved the bad way by more than noise, however slightly."""
         direction = self.metric.direction
         return bool(direction and self.differs and (self.difference > 0) == direction.rise_is_worse)
 
@@ -64,7 +66,7 @@ class Change:
         return self.changed and self.is_dearer
 
     def decide(self, beyond_noise: bool, threshold: float) -> None:
-        """Give the verdict. Merely moving code moves a time, so a slight one is no change."""
+        """Set the verdict. Code layout alone moves a time, so under the threshold it is SAME."""
         direction = self.metric.direction_in(self.row.unit)
         self.below_threshold = abs(self.change) < threshold
         may_be_layout = self.below_threshold and metrics.is_timed(self.row.unit)

@@ -1,4 +1,7 @@
-"""What is set against what: the kernels of a run, its cases, or two runs."""
+"""Pairing up the figures to compare: those of a run's kernels, of its cases, or of two runs.
+
+A case is one choice of a scenario's parameters, such as the number of rules or of ECMP paths.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -19,13 +22,13 @@ _FIGURE = (*LOOKUP, "metric")
 
 @dataclass(frozen=True)
 class Pair:
-    """Two kernels, or two `cases` of one."""
+    """Two kernels that are compared, or two `cases` on one kernel, with their figures."""
 
     base: KernelFacts
     new: KernelFacts
     changes: list[Change]
     one_sided: list[Row] = field(default_factory=list)  # the other side has no such figure
-    details: list[tuple[Row, Row]] = field(default_factory=list)  # of metrics that are not judged
+    details: list[tuple[Row, Row]] = field(default_factory=list)  # shown, but not judged
     cases: tuple[Params, Params] | None = None  # only the keys that differ
     coverage: Coverage | None = None  # where the run knows what changed in the kernel's code
 
@@ -41,7 +44,7 @@ class Comparison:
     pairs: list[Pair]
     threshold: float
     warnings: list[str] = field(default_factory=list)
-    differences: list[str] = field(default_factory=list)  # between two runs, that bar a verdict
+    differences: list[str] = field(default_factory=list)  # what makes two runs incomparable
 
     @property
     def manifest(self) -> Manifest:
@@ -53,12 +56,13 @@ class Comparison:
 
     @property
     def kernels(self) -> list[KernelFacts]:
-        """Return each kernel that is compared once, or all that were built if none is."""
+        """Return the compared kernels without repeats or, if there are none, all the run's."""
         compared = (kernel for pair in self.pairs for kernel in (pair.base, pair.new))
         return list({repr(kernel): kernel for kernel in compared}.values()) or self.manifest.kernels
 
     @property
     def of_cases(self) -> bool:
+        """Return whether this compares the cases of one kernel, and not kernels."""
         return bool(self.pairs and self.pairs[0].cases)
 
     @property
@@ -106,16 +110,17 @@ def _kernel_warnings(pairs: list[Pair]) -> Iterator[str]:
 
 def _kernel_pairs(run: Run, rows: list[Row]) -> list[Pair]:
     """Pair each kernel with the first, or in a series or a history with the one before."""
-    own, code = by(rows, "kernel"), {(c.base, c.kernel): c for c in run.manifest.code}
+    by_kernel, code = by(rows, "kernel"), {(c.base, c.kernel): c for c in run.manifest.code}
     pairs = []
     for base, new in run.manifest.mode.pairs(run.kernels):
-        pair = _pair((base, new), own.get(base.label, []), own.get(new.label, []))
+        pair = _pair((base, new), by_kernel.get(base.label, []), by_kernel.get(new.label, []))
         change = code.get((base.label, new.label))
         pairs.append(replace(pair, coverage=coverage.of(run, change)) if change else pair)
     return pairs
 
 
 def _differing(base: Params, new: Params) -> list[str]:
+    """Return the keys whose values differ between two cases."""
     return [key for key in Params({**base, **new}) if base.get(key) != new.get(key)]
 
 
@@ -152,7 +157,7 @@ def _case_pairs(kernel: KernelFacts, rows: list[Row]) -> list[Pair]:
 
 
 def within(run: Run, threshold: float, rows: list[Row] | None = None) -> Comparison:
-    """Compare a run's kernels, or the cases of its one kernel. `rows` saves summing it again."""
+    """Compare a run's kernels, or the cases of its one kernel. Pass `rows` if they are at hand."""
     rows = rows or summary.rows(run)
     of_one = len(run.manifest.kernels) + len(run.manifest.left_out) == 1
     pairs = _case_pairs(run.kernels[0], rows) if of_one else _kernel_pairs(run, rows)
@@ -165,7 +170,7 @@ def within(run: Run, threshold: float, rows: list[Row] | None = None) -> Compari
 
 
 def _differences(first: Manifest, second: Manifest, changes: list[Change]) -> Iterator[str]:
-    """Yield all but the kernel that could explain a change between two runs."""
+    """Yield each difference between two runs, other than the kernel, that could cause a change."""
     for change in changes:
         base, new = change.base, change.row
         if first.route_sets[base.point_name] != second.route_sets[new.point_name]:

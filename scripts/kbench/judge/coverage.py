@@ -1,18 +1,21 @@
-"""Which of the code that a patch changed was run by the work that was measured."""
+"""Which of the code that a patch changed was run by the work that was measured.
+
+kbench's QEMU plugin records what ran. A place is a changed FILE:LINE, or a whole symbol.
+"""
 
 from dataclasses import dataclass, field
 
 from kbench.results.records import REMOVED, CodeChange
 from kbench.results.store import Run
 
-_LEAST_SHARE = 0.5  # of a line's instructions, for it to count as run
+_LEAST_SHARE = 0.5  # a line counts as run if this share of its instructions ran
 
 
 @dataclass(frozen=True)
 class Coverage:
     code: CodeChange
-    ran: set[str] | None  # the places, or None if the plugin did not see all the work
-    partly_run: set[str] = field(default_factory=set)  # those of which too little ran
+    ran: set[str] | None  # the places that ran, or None if the plugin did not see all the work
+    partly_run: set[str] = field(default_factory=set)  # the places of which too little ran
     entered: set[str] = field(default_factory=set)  # the functions of which any line ran
 
     @property
@@ -27,13 +30,14 @@ class Coverage:
         return self._among(self.partly_run)
 
     def _among(self, places: set[str]) -> dict[str, list[str]]:
-        found = {f: [p for p in own if p in places] for f, own in self.code.functions.items()}
-        return {function: own for function, own in found.items() if own}
+        """Group these places by the changed function that holds them."""
+        found = {f: [p for p in lines if p in places] for f, lines in self.code.functions.items()}
+        return {function: lines for function, lines in found.items() if lines}
 
     @property
     def never_ran(self) -> list[str]:
         """Return the changed functions of which nothing ran."""
-        whole = (name for name, own in self.missed.items() if own == self.code.functions[name])
+        whole = (name for name, lines in self.missed.items() if lines == self.code.functions[name])
         return [name for name in whole if name not in self.entered]
 
     @property
@@ -51,7 +55,7 @@ class Coverage:
     @property
     def parts(self) -> dict[str, bool]:
         """Return whether each changed line, whole function, variable and unbuilt hunk ran."""
-        places = (place for own in self.code.functions.values() for place in own)
+        places = (place for lines in self.code.functions.values() for place in lines)
         return (
             {place: place in (self.ran or ()) for place in places}
             | {name: name not in self.unused for name in self.code.data}
@@ -71,13 +75,17 @@ class Coverage:
 
 
 def _replaces_what_ran(place: str, code: CodeChange, of_base: set[str]) -> bool:
-    """A new line may hold an inlined slow path, and so run with few of its instructions."""
+    """Return whether a new line takes the place of one that ran in the base kernel.
+
+    Such a line counts as run if any of it did, since most of it may be an inlined slow path.
+    """
     file, _, number = place.partition(":")
     hunks = (hunk for hunk in code.hunks.get(file, ()) if int(number) in hunk.added)
     return any(f"{REMOVED}{file}:{line}" in of_base for hunk in hunks for line in hunk.removed)
 
 
 def of(run: Run, code: CodeChange) -> Coverage:
+    """Work out how much of the changed code ran, from the boots of both kernels."""
     # In a series, a kernel's boots serve two pairs, and list the places of both.
     sides, places = {code.base: True, code.kernel: False}, code.places
     boots = [point for point in run.points if point.kernel in sides]

@@ -21,7 +21,9 @@ def selected_by(name: str) -> list[Metric]:
 
 @dataclass(frozen=True)
 class Gate:
-    names: tuple[str, ...] = ()  # with none, every cost
+    """The metrics that may set the exit status."""
+
+    names: tuple[str, ...] = ()  # if it is empty, every cost may
 
     @classmethod
     def parse(cls, text: str) -> "Gate":
@@ -35,6 +37,7 @@ class Gate:
         return any(metric in selected_by(name) for name in self.names)
 
     def require_measured(self, measures: Callable[[Metric], bool], engine: str) -> None:
+        """Raise if a name selects no metric that the engine measures."""
         for name in self.names:
             if not any(map(measures, selected_by(name))):
                 cause = f"the {engine} engine does not measure {name}"

@@ -1,4 +1,4 @@
-"""Telling a change from noise. A time is tested here, over pairs of boots."""
+"""Telling a change from noise. Times get a t-test here, and chance.py judges counts and sizes."""
 
 import math
 
@@ -13,10 +13,10 @@ from kbench.results.records import Value
 from kbench.results.rows import Row, grouped
 from kbench.results.summary import MIN_BOOTS
 
-POWER = 0.8  # with which the smallest change would have been detected
+POWER = 0.8  # the probability of detecting a change as large as `Change.smallest`
 
 _LEAST_ERROR = 1e-9
-_WELL_WITHIN = 0.5
+_WELL_WITHIN = 0.5  # a figure under this share of its limit is far below it
 
 
 def _mean(values: list[float]) -> float:
@@ -24,9 +24,10 @@ def _mean(values: list[float]) -> float:
 
 
 def _paired_means(base: Value, new: Value) -> tuple[float, float]:
-    """Two labs' figures, from the half of their slices whose ratios lie in the middle.
+    """Return a figure for each of two labs that took turns, each timing a slice of its samples.
 
-    When the machine changes its speed between two slices of one turn, their ratio is an outlier.
+    If the machine changes its speed between the two slices of a turn, their ratio is an outlier.
+    So the figures are the geometric means of the half of the turns whose ratios lie in the middle.
     """
     sides = base.slice_medians or [], new.slice_medians or []
     if not 0 < len(sides[0]) == len(sides[1]) or np.min(sides) <= 0:
@@ -38,7 +39,7 @@ def _paired_means(base: Value, new: Value) -> tuple[float, float]:
 
 
 def _pairs(base: Row, new: Row) -> list[tuple[float, float]]:
-    """Return both figures of each pair of boots that share a session and a round."""
+    """Return both figures of each pair of boots that were measured together, in one round."""
     earlier = {(point.session, point.boot): value for point, value in base.readings}
     both = ((earlier.get((point.session, point.boot)), value) for point, value in new.readings)
     pairs = (_paired_means(a, b) for a, b in both if a)
@@ -91,6 +92,7 @@ def _past_the_limit(change: Change, threshold: float) -> None:
 
 
 def judge(changes: list[Change], threshold: float, separate_runs: bool) -> None:
+    """Give each change its verdict, or note why it can have none."""
     times = []
     for change in changes:
         shared = any(row.manifest.engine.shared for row in (change.base, change.row))
@@ -109,6 +111,7 @@ def judge(changes: list[Change], threshold: float, separate_runs: bool) -> None:
             )
         else:
             times.append(change)
-    # The medians are corrected for apart, so that each further metric does not blunt them.
+    # The medians of lookups and packets get a Holm correction of their own, so that measuring
+    # more metrics does not make a change in them harder to detect.
     for family in grouped(times, lambda change: change.row.metric in metrics.MEDIANS).values():
         _holm(family, threshold)

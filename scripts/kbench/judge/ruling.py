@@ -42,18 +42,18 @@ class Ruling:
     """What broke, the figures that set the exit status, and what is missing from them."""
 
     gate: Gate
-    asked_about: frozenset[Change]  # by the gate, or else by what the scenarios are for
-    deciding: list[Change]
-    one_sided: list[Row] = field(default_factory=list)  # that would decide, if both sides had them
-    unmeasured: list[str] = field(default_factory=list)  # metrics or operations that were asked for
-    faults: list[Fault] = field(default_factory=list)  # that a kernel has, and its base has not
-    is_wrong: bool = False
+    asked_about: frozenset[Change]  # those that --metric selects, or else the default ones
+    deciding: list[Change]  # those of them that can set the exit status
+    one_sided: list[Row] = field(default_factory=list)  # would decide, but one side lacks them
+    unmeasured: list[str] = field(default_factory=list)  # asked for, but with no figure at all
+    faults: list[Fault] = field(default_factory=list)  # those that a kernel's base does not have
+    is_wrong: bool = False  # a new kernel gave a wrong answer
     is_whole: bool = True  # no boot is missing, and the base gave no wrong answer
-    changes_no_code: bool = False  # so that nothing was booted
-    never_ran: list[Pair] = field(default_factory=list)  # of whose changed code nothing ran
-    # These two count only where kbench chose the points, and so had all the code to run.
+    changes_no_code: bool = False  # the patch changes no machine code, so nothing was booted
+    never_ran: list[Pair] = field(default_factory=list)  # none of the changed code ran
+    # The next two are filled only if kbench chose the points, with the aim of running all of it.
     partly_ran: list[Pair] = field(default_factory=list)
-    unfollowed: list[Pair] = field(default_factory=list)  # of which it is unknown what ran
+    unfollowed: list[Pair] = field(default_factory=list)  # it is unknown what ran
 
     @cached_property
     def _deciding(self) -> frozenset[Change]:
@@ -74,7 +74,7 @@ class Ruling:
 
     @cached_property
     def better(self) -> frozenset[Change]:
-        """Return the gains. One under the threshold counts only if nothing at all got dearer."""
+        """Return the improvements. One under the threshold counts only if no cost rose at all."""
         moved = [change for change in self.deciding if change.differs]
         any_dearer = any(change.is_dearer for change in moved)
         return frozenset(c for c in moved if not c.is_dearer and (c.changed or not any_dearer))
@@ -106,9 +106,13 @@ class Ruling:
 
 
 def _traded(pair: Pair) -> Iterator[Change]:
-    """Yield the counts of each lookup that moved in opposite directions. Its estimate decides."""
-    for own in grouped(pair.changes, lambda change: lookup_key(change.row)).values():
-        named = {metrics.of_lookup(change.row.metric): change for change in own}
+    """Yield the counts of each lookup that trades one cost for another.
+
+    It may run more instructions but miss the cache less, for example. Its estimate, which is a
+    weighted sum of those counts, then sets the exit status in their place.
+    """
+    for of_lookup in grouped(pair.changes, lambda change: lookup_key(change.row)).values():
+        named = {metrics.of_lookup(change.row.metric): change for change in of_lookup}
         instructions, others = (
             [named[name] for name in names if name in named and named[name].differs]
             for names in (metrics.LOOKUP_COSTS, metrics.COUNTERS)
@@ -119,7 +123,11 @@ def _traded(pair: Pair) -> Iterator[Change]:
 
 
 def _is_asked_about(row: Row, comparison: Comparison, gate: Gate) -> bool:
-    """Unless the gate names metrics, every cost is, or for cases what their scenario is for."""
+    """Return whether the comparison is about this figure.
+
+    --metric says so if it is given. Otherwise every cost counts between kernels. Between cases,
+    only whole packets and the operations that the scenario was written for do.
+    """
     metric = metrics.find(row.metric)
     if gate.names:
         return gate.selects(metric)
@@ -158,6 +166,7 @@ def _of_cases(asked: list[Change], gate: Gate, is_whole: bool) -> Ruling:
 
 
 def rule(comparison: Comparison, gate: Gate) -> Ruling:
+    """Gather the changes, faults and gaps from which a comparison's outcome follows."""
     is_whole = all(run.complete and not run.wrong for run in comparison.runs)
     asked = [c for c in comparison.changes if _is_asked_about(c.row, comparison, gate)]
     if comparison.of_cases:
