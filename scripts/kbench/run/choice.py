@@ -31,6 +31,7 @@ def _plain_scenarios() -> list[str]:
 
 
 def is_plain(point: PointKey) -> bool:
+    """Return whether the point is its family's basic one, which comes first in check.toml."""
     return point.scenario in _plain_scenarios()
 
 
@@ -39,7 +40,7 @@ def _is_users(point: Point) -> bool:
 
 
 def offered(
-    parallelism: Parallelism, own: plan.Options | None = None, seed: int = DEFAULT_SEED
+    parallelism: Parallelism, users_options: plan.Options | None = None, seed: int = DEFAULT_SEED
 ) -> plan.Plan:
     """Return the points to choose from, followed by those that the user asks for."""
     built_in = plan.plan(plan.Options([str(SCENARIOS)], seed=seed), "check", parallelism, False)
@@ -51,9 +52,9 @@ def offered(
         for point in built_in.points
     ]
     built_in = replace(built_in, points=points)
-    if not own:
+    if not users_options:
         return built_in
-    users = plan.plan(own, "check", parallelism, False)
+    users = plan.plan(users_options, "check", parallelism, False)
     taken = {point.scenario.name for point in built_in.points}
     points = [
         replace(point, scenario=replace(point.scenario, name=f"your {point.scenario.name}"))
@@ -79,22 +80,28 @@ def require_patches(code: list[CodeChange], kernels: int) -> None:
 
 
 def _may_touch(family: str, code: list[CodeChange]) -> bool:
+    """Return False only if every changed object lies in the other family's folder of net/."""
     others = tuple(f"net/{other}/" for other in FAMILIES if other != family)
     files = [file for change in code for file in change.objects]
     return not files or not all(file.startswith(others) for file in files)
 
 
 def _changed_symbols(base: Kernel, code: list[CodeChange]) -> set[str]:
-    """A changed table of pointers may lead anywhere, so all of its object counts."""
+    """Return the changed symbols, and every function of the objects of a patch that changes data.
+
+    The data may be a table of function pointers, whose users cannot be told from its name.
+    """
     symbols = {symbol for change in code for symbol in change.symbols}
     with_data = {file for change in code if change.data for file in change.objects}
     return symbols.union(objects.defining(base.objects, with_data))
 
 
 def reaching(offer: plan.Plan, harness: Harness, base: Kernel, manifest: Manifest) -> list[Point]:
-    """Return every point that enters a changed function, with the user's and a plain one.
+    """Return the points to measure for a patch.
 
-    A line that costs nothing in one point can be dear in another, so no point stands for others.
+    They are the user's, the plain one of each family that the patch may affect, and every point
+    that enters a changed function. A line that costs nothing in one point can cost much in
+    another, so no point stands for others.
     """
     if not any(change.changes_code for change in manifest.code):
         return []

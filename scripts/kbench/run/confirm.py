@@ -1,4 +1,4 @@
-"""Which points must boot again under a further seed, before a difference is the patch's."""
+"""Choosing the points to boot again with another seed, to show that a difference is not chance."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ MOST_SEEDS = 6
 
 
 def _moved(pair: Pair) -> list[Change]:
-    """Return the costs that differ under some seed, with the gravest first."""
+    """Return the costs that differ under some seed: lookups and packets first, then by size."""
     found = [
         change
         for change in pair.changes
@@ -28,20 +28,24 @@ def _moved(pair: Pair) -> list[Change]:
 
 
 def _shows_chance(change: Change) -> bool:
+    """Return whether the labs do not repeat exactly, or several seeds show no clear change."""
     found = chance.differences(change)
     return not chance.is_exact(change) or (len(found) > 1 and not change.differs)
 
 
 def _one_of_each_kind(moved: list[Change], threshold: float) -> Iterator[Change]:
-    """Yield the gravest figure, and one for each kind of cost that passes the threshold."""
+    """Yield the first change, and one for each kind of cost that reaches the threshold.
+
+    A point that is already chosen is preferred, since it needs no further boot.
+    """
     large = [change for change in moved if abs(change.change) >= threshold]
     points = {moved[0].row.point_key}
     yield moved[0]
     kinds = grouped(
         large, lambda c: (bool(c.row.function), c.row.unit, c.metric.column, c.difference > 0)
     )
-    for own in kinds.values():
-        change = next((change for change in own if change.row.point_key in points), own[0])
+    for of_kind in kinds.values():
+        change = next((change for change in of_kind if change.row.point_key in points), of_kind[0])
         points.add(change.row.point_key)
         yield change
 
@@ -54,7 +58,10 @@ def _needs_another_seed(change: Change, threshold: float) -> bool:
 
 
 def wanted(run: Run, threshold: float) -> set[Boot]:
-    """Return the boots that are still needed. Where a metric shows chance, all its points do."""
+    """Return the boots that are still needed.
+
+    If chance moves a metric in one point, every point in which that metric moved is confirmed.
+    """
     boots = set()
     for pair in compare.within(run, threshold).pairs:
         if not (moved := _moved(pair)):

@@ -1,4 +1,4 @@
-"""Reading from a lab's console whether its kernel warned, crashed or could not let a link go."""
+"""Reading from a lab's console whether its kernel warned, crashed or leaked a network device."""
 
 import re
 from pathlib import Path
@@ -14,7 +14,8 @@ _CRASH = re.compile(
     r"(general protection fault|divide error|invalid opcode).*|Kernel panic - .*)",
     re.MULTILINE,
 )
-# A warning names its CPU or its line. The kernel also says WARNING of the CPU's own flaws.
+# A real warning names a CPU, a source line, a lock or RCU. The kernel also prints WARNING for
+# the CPU's vulnerabilities, which must not match.
 _WARNING = re.compile(
     r"^(WARNING: (CPU: |\S+:\d+ |.*(lock|RCU)).*|BUG[: ].*|UBSAN: .*|"
     r".*\bdetected (\w+ )?stall.*|.*blocked for more than.*)",
@@ -50,6 +51,7 @@ class KernelFault(LabError):
 
 
 def _first_alarm(console: str) -> Alarm | None:
+    """Return the earliest crash, warning or leaked link in this text, if there is one."""
     text = _TIME.sub("", console.replace("\r", ""))
     signs = [(found, kind) for kind, sign in _SIGNS.items() if (found := sign.search(text))]
     if not signs:
@@ -62,11 +64,12 @@ def _first_alarm(console: str) -> Alarm | None:
 
 
 def while_booting(console: str) -> Alarm | None:
+    """Return the first alarm from before the lab's program began."""
     return _first_alarm(console.partition(BEGUN)[0])
 
 
 def of_the_lab(console: str) -> Alarm | None:
-    """Return the first alarm since the lab began. If it never did, return the crash that is why."""
+    """Return the first alarm since the lab's program began or, if it never did, any crash."""
     booting, begun, rest = console.partition(BEGUN)
     if begun:
         return _first_alarm(rest)
@@ -81,7 +84,7 @@ def held_link(console: str) -> str:
 
 
 def has_halted(console: str) -> bool:
-    """Return whether the kernel was asked to stop, as a lab that cannot go on asks it to."""
+    """Return whether the kernel shut down on request, as it does when a lab cannot go on."""
     return "reboot: " in console
 
 

@@ -1,4 +1,4 @@
-"""The boots of sealed labs, kept in the cache. They would come out the same again."""
+"""Caching the results of sealed labs, which repeat exactly and so need not boot again."""
 
 import zlib
 from pathlib import Path
@@ -13,11 +13,14 @@ from kbench.results.records import Record
 from kbench.run import fingerprint
 from kbench.run.job import Job
 
-_Kept = tuple[Record, str]  # with the kernel's command line
+_Kept = tuple[Record, str]  # a boot's record, and the kernel's command line
 
 
 def _file(job: Job, kernel: Kernel, boot: int) -> Path:
-    """Named for all that a count depends on. It lies with its kernel, and is pruned with it."""
+    """Return a boot's file, whose name is a digest of all that its counts depend on.
+
+    It lies in its kernel's folder, and so is pruned with that kernel.
+    """
     inputs = (paths.digest(file.read_bytes()) for file in sorted(job.folder.iterdir()))
     lab = kernel.append, kernel.module.name, job.memory_mib, job.kernel_seed(boot)
     harness, point = job.harness, job.point

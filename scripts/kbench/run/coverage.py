@@ -1,4 +1,4 @@
-"""Which of a kernel's functions each point enters, as measured on that kernel and kept with it."""
+"""Which of a kernel's functions each point enters. It is measured once, and then cached."""
 
 import os
 from dataclasses import replace
@@ -18,10 +18,12 @@ from kbench.run.harness import Harness
 from kbench.run.plan import Plan
 from kbench.run.schedule import Scheduler
 
-Coverage = dict[str, set[str]]  # the symbols that each point's measured work enters, by its name
+Coverage = dict[str, set[str]]  # by a point's name, the symbols that its measured work enters
 
 
 class _Collector(Tracer):
+    """Notes the symbols that each boot ran."""
+
     def __init__(self) -> None:
         self.found: Coverage = {}
 
@@ -32,7 +34,7 @@ class _Collector(Tracer):
 
 
 def _file_name(kernel: Kernel, plan: Plan, harness: Harness) -> str:
-    """Kernels that differ only in their source have the same."""
+    """Return the cache file's name, which is the same for kernels that differ only in source."""
     facts = kernel.describe()
     inputs = (
         fingerprint.of(harness.engine),
@@ -49,7 +51,10 @@ def _read(file: Path) -> Coverage:
 
 
 def _inherited(kernel: Kernel, name: str) -> Coverage:
-    """Return the points of the last such kernel that enter none of the objects which differ."""
+    """Return what still holds of the newest coverage that another kernel has under this name.
+
+    A point's coverage holds if it enters no object file that differs between the two kernels.
+    """
     others = paths.cache("kernels").glob(f"*/{name}")
     if not (file := max(others, key=os.path.getmtime, default=None)):
         return {}
@@ -59,6 +64,7 @@ def _inherited(kernel: Kernel, name: str) -> Coverage:
 
 
 def _measured(kernel: Kernel, plan: Plan, harness: Harness, manifest: Manifest) -> Coverage:
+    """Boot each point once, in a run that is thrown away, and return the symbols that it ran."""
     ui.say(f"Finding which code each of {len(plan.points)} points runs, once for {kernel.label}")
     collector = _Collector()
     alone = msgspec.structs.replace(manifest, kernels=[kernel.describe()])
@@ -70,7 +76,7 @@ def _measured(kernel: Kernel, plan: Plan, harness: Harness, manifest: Manifest) 
 def of(
     kernel: Kernel, plan: Plan, harness: Harness, manifest: Manifest
 ) -> dict[PointKey, set[str]]:
-    """Return the symbols that each of the plan's points enters. One that fails is missing."""
+    """Return the symbols that each of the plan's points enters, unless that point fails."""
     file = kernel.image.with_name(_file_name(kernel, plan, harness))
     known = kept = _read(file)
     if not file.exists():

@@ -22,16 +22,17 @@ from kbench.run.job import Job
 from kbench.run.machine import Load
 from kbench.workloads.registry import OPERATIONS
 
-# On an emulator a limit must not depend on the machine. This many take it about a second.
+# On an emulator a time limit is counted in instructions, so that it is the same on every machine.
+# The emulator runs about this many in a second.
 INSTRUCTIONS_A_SECOND = 50_000_000
 # The plugin does not count a program's own instructions, so a script also gets a limit in time.
 _EMULATED_SLOWDOWN = 5
-_GRACE_S = 2  # for a lab to end a script by itself, which can say more of the cause
+_GRACE_S = 2  # lets the lab end a slow script itself, since it can say more about the cause
 _SLOW = "If it was only slow, raise the scenario's time_limit."
 
 
 class Overdue(Exception):
-    """Leaves the engine's run, which ends the lab."""
+    """An operation passed its limit. Raising this while the engine polls ends the lab."""
 
 
 class Paused(LabError):
@@ -39,6 +40,8 @@ class Paused(LabError):
 
 
 class Deadline:
+    """Enforces a point's time limit from outside its lab, by the files that the lab writes."""
+
     def __init__(self, job: Job, out: Path, load: Load) -> None:
         self._job, self._out, self._load = job, out, load
         self._name, (self._since, _) = "", process.stopwatch().read()
@@ -53,7 +56,7 @@ class Deadline:
         return int(text) if (text := self._text(name)).isdecimal() else 0
 
     def _watch_scripts(self, now: float) -> None:
-        """End a lab whose script prints too much, or keeps the lab itself from ending a set-up."""
+        """Raise if a script prints too much, or a set-up is late and the lab has not ended it."""
         with suppress(FileNotFoundError):
             if (self._out / OUTPUT).stat().st_size > MOST_OUTPUT_BYTES:
                 raise LabError(*TOO_MUCH_OUTPUT)

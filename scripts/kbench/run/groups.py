@@ -11,7 +11,7 @@ from kbench.scenarios import catalogue
 from kbench.scenarios.point import Point
 
 _MOST_LABS = 64
-_LAB_BYTES = 160 << 20  # that a lab touches beside its routes: the kernel, Python, destinations
+_LAB_BYTES = 160 << 20  # what a lab uses besides its routes: the kernel, Python and destinations
 
 _Kernel = TypeVar("_Kernel")
 
@@ -22,11 +22,14 @@ def _graph(point: Point) -> str:
 
 
 class Groups:
+    """Divides labs into groups that fit in this machine's memory."""
+
     def __init__(self, engine: Engine) -> None:
         self._preallocated = engine.preallocates
         self._room = min(limits.memory_bytes(), engine.room_bytes())
 
     def _bytes(self, point: Point) -> int:
+        """Estimate how much of this machine's memory the point's lab takes."""
         if not self._preallocated:
             return _LAB_BYTES + point.memory_bytes
         lists = 1 + len(point.patterns)
@@ -38,12 +41,13 @@ class Groups:
     def _split(
         self, points: list[Point], *keys: Callable[[Point], object]
     ) -> Iterator[list[Point]]:
+        """Yield groups that fit, splitting by each of `keys` in turn and at last by size."""
         if self._fit(points):
             yield points
         elif keys:
             for part in grouped(points, keys[0]).values():
                 yield from self._split(part, *keys[1:])
-        else:  # by size, so that the curves of a graph are still right against each other
+        else:  # similar sizes stay together, so that a graph's curves can still be compared
             group: list[Point] = []
             for point in sorted(points, key=self._bytes):
                 if group and not self._fit([*group, point]):
@@ -60,7 +64,7 @@ class Groups:
     def of_kernels(
         self, point: Point, kernels: list[_Kernel], stepwise: bool
     ) -> Iterator[list[_Kernel]]:
-        """Yield groups of kernels for one point, each led by the one its next is compared with."""
+        """Yield groups of kernels for one point. Each starts with the base of its second kernel."""
         room = max(min(self._room // self._bytes(point), _MOST_LABS) - 1, 1)
         for first in range(1, len(kernels), room):
             yield [kernels[first - 1 if stepwise else 0], *kernels[first : first + room]]

@@ -18,6 +18,7 @@ from kbench.scenarios.point import Point
 
 @functools.cache
 def _loads_plugin(engine: Engine) -> bool:
+    """Return whether the engine's QEMU loads kbench's plugin, and warn once if it does not."""
     if obstacle := engine.refuses_plugin(model.Model().plugin):
         ui.warn(
             f"{engine.name} counts only instructions here, and no atomics, cache misses or "
@@ -31,8 +32,8 @@ def _loads_plugin(engine: Engine) -> bool:
 class Harness:
     engine: Engine
     extras: tuple[Instrument, ...] = ()
-    whole_stacks: bool = False  # the model keeps each call stack's counts
-    built_kernels: bool = False  # kbench builds them all, so that their random numbers repeat
+    whole_stacks: bool = False  # keep the plugin's counts for each call stack, as a profile needs
+    built_kernels: bool = False  # kbench builds every kernel, so their random numbers repeat
 
     @property
     def has_plugin(self) -> bool:
@@ -44,11 +45,12 @@ class Harness:
 
     @property
     def takes_turns(self) -> bool:
-        """Return whether labs are interleaved. perf would sample the other labs' turns."""
+        """Return whether labs take turns. They do not under perf, which would sample every turn."""
         return self.engine.timed and not (self.engine.shared or self.extras)
 
     @property
     def meter(self) -> Meter:
+        """Return the instrument that gives the cost of each lookup and operation."""
         if not self.engine.timed:
             return Counter()
         return NoTimer() if cpus.emulated() else Timer()

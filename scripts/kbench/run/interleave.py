@@ -1,6 +1,9 @@
-"""Labs that are alive together take turns, so that the machine's drift falls on all alike.
+"""Labs that are alive together take turns, so that drift in the machine's speed affects all alike.
 
-guest/interleave.py has the labs' side. A waiting lab is stopped, so that not even its tick runs.
+A lab's work is a row of numbered stages, of which the odd ones are timed. Its position is its
+stage plus the share of that stage which is done. guest/interleave.py has the labs' side.
+
+A waiting lab is stopped with SIGSTOP, so that not even its timer tick runs.
 Between the timed stages, each lab works on a CPU of its own, as far as there are any.
 """
 
@@ -34,6 +37,7 @@ class Slot:
         self._ended = threading.Event()
 
     def _serve(self, folder: Path, pid: int) -> None:
+        """Each time that the lab asks for a turn, stop it until that turn comes."""
         with (folder / ASKS).open("rb") as asks, suppress(ProcessLookupError):
             asked, line, cpu = 0, b"", self.home
             while not self._ended.wait(_POLL_S if _is_timed(self.position) else _UNTIMED_POLL_S):
@@ -50,7 +54,7 @@ class Slot:
                 os.kill(pid, signal.SIGCONT)
 
     def announce(self, folder: Path) -> None:
-        """Create the file that tells the lab's worker it is interleaved. Call before it starts."""
+        """Create the file that tells the lab to take turns. Call this before the lab starts."""
         (folder / ASKS).touch()
 
     @contextmanager
@@ -103,6 +107,7 @@ class Interleaver:
             slot.running.set()
 
     def ask(self, slot: Slot, position: float) -> None:
+        """Note that a lab waits at `position`, and wake whichever is next."""
         with self._lock:
             slot.position = position
             slot.running.clear()

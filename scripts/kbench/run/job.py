@@ -1,4 +1,4 @@
-"""One point's heavy work, done outside the lab: its workloads write their files and steps."""
+"""A point's job: the files and the steps for its lab, prepared outside the lab to save time."""
 
 import functools
 import json
@@ -18,13 +18,16 @@ from kbench.workloads import registry
 from kbench.workloads.base import Inputs
 from kbench.workloads.lookups import Lookups
 
-# Last on the path, or an installed package could hide one of the standard library.
+# kbench's folder goes last on the path, or a package beside it could hide a standard module.
 _IMPORT_GUEST = "import sys\nsys.path.append(sys.argv.pop(1))\nfrom kbench.guest import main\n"
 
 
 @functools.cache
 def _python() -> list[str]:
-    """Return a Python that starts quickly: isolated, with no site-packages, and compiled here."""
+    """Return the command of a Python that starts quickly in a lab.
+
+    It is isolated and has no site-packages, and its bytecode is compiled here beforehand.
+    """
     python = [str(Path(sys.executable).resolve()), "-I", "-S"]
     python += ["-X", f"pycache_prefix={paths.cache('bytecode')}"]
     compiling = f"{_IMPORT_GUEST}import kbench.linux.bpf_lookup"
@@ -53,14 +56,14 @@ class Job:
             sealed=harness.seals(point),
         )
         sysctls = {name: value for w in self._workloads for name, value in w.sysctls().items()}
-        own = {key: value for key, value in point.case.items() if key.startswith(SYSCTL)}
+        of_case = {key: value for key, value in point.case.items() if key.startswith(SYSCTL)}
         file: JobFile = {
             "family": point.family.name,
             "cpus": point.cpus,
             "needs": [name for w in self._workloads for name, needed in w.needs.items() if needed],
             "links": [message.hex() for w in self._workloads for message in w.links(inputs)],
             "neighbours": [message.hex() for w in self._workloads for message in w.neighbours()],
-            "sysctls": {name: str(value) for name, value in (sysctls | own).items()},
+            "sysctls": {name: str(value) for name, value in (sysctls | of_case).items()},
             "timed": engine.timed,
             "module": engine.has_module,
             "shared": engine.shared,
@@ -82,6 +85,7 @@ class Job:
         return int(paths.digest(str(self.inputs.seed), str(boot))[:12], 16) + 1
 
     def command(self, out: Path) -> list[str]:
+        """Return the command that performs the job in a lab, and writes its readings to `out`."""
         folders = paths.PACKAGE.parent, self.folder, out
         return [*_python(), "-c", f"{_IMPORT_GUEST}main.main()", *map(str, folders)]
 

@@ -48,6 +48,6 @@ class JobCache(ExitStack):
                 p: self._folder(p, for_now) for p in dict.fromkeys(points) if p not in self._kept
             }
             with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
-                made = list(pool.map(lambda point: self._job(point, *new[point]), new))
-            jobs = self._kept | dict(zip(new, made, strict=True))
+                prepared = list(pool.map(lambda point: self._job(point, *new[point]), new))
+            jobs = self._kept | dict(zip(new, prepared, strict=True))
             yield {point: jobs[point] for point in points}

@@ -32,6 +32,7 @@ class _Unavailable(Exception):
 
 
 def _readings(job: Job, out: Path, status: int) -> Readings:
+    """Return the readings that the lab left in `out`, or raise the failure that it reported."""
     last_lines = process.tail(out / "console.log")
     if status:
         raise LabError(
@@ -93,6 +94,7 @@ def _blaming_the_kernel(out: Path) -> Iterator[None]:
 def _watching(
     instruments: list[Instrument], slot: Slot | None, watchdog: Watchdog, out: Path, pid: int
 ) -> Iterator[None]:
+    """Attach the watchdog, the lab's slot and the instruments to the running lab, `pid`."""
     with ExitStack() as stack:
         stack.enter_context(watchdog.watching(pid))
         if slot:
@@ -103,6 +105,7 @@ def _watching(
 
 
 def _unavailable(job: Job, reason: str) -> list[Value]:
+    """Return an empty value, with the reason, for each of the job's lookups and operations."""
     meter = job.harness.meter
     lookups = [v for each in job.lookups for v in meter.of_lookup(each, {"unavailable": reason})]
     costs = (OPERATIONS[name].costs[not job.harness.engine.timed] for name in job.point.operations)
@@ -120,7 +123,8 @@ def measure(
 ) -> tuple[Record, str]:
     """Boot the lab, and return its record with the command line that the kernel had.
 
-    `base_cpu_s` is what the same job took on the kernel's base, by which a hang is found sooner.
+    `base_cpu_s` is the CPU time that the same job took on the base kernel. With it, a hang is
+    detected sooner.
     """
     facts: dict[str, Any] = {"kernel": kernel.label, "boot": boot, "session": session}
     found: dict[str, Any]
@@ -142,13 +146,13 @@ def _measure(
     harness, point = job.harness, job.point
     with paths.scratch() as out, _with_script_output(out), _blaming_the_kernel(out):
         watchdog = Watchdog(out, base_cpu_s)
-        own = cpus.for_lab(slot.home if slot else cpu)[: point.cpus]
+        lab_cpus = cpus.for_lab(slot.home if slot else cpu)[: point.cpus]
         request = Boot(
             kernel,
             out,
             [] if job.inputs.sealed else job.command(out),
             job.memory_mib,
-            pinned_to=own if harness.engine.timed else (),
+            pinned_to=lab_cpus if harness.engine.timed else (),
             cpus=point.cpus,
             seed=0 if harness.engine.timed else job.kernel_seed(boot),
             sealed_job=job.folder if job.inputs.sealed else None,
@@ -156,7 +160,7 @@ def _measure(
             heartbeat=True,
             observer=functools.partial(_watching, harness.instruments, slot, watchdog, out),
         )
-        load = slot.load if slot else machine.Load(own)
+        load = slot.load if slot else machine.Load(lab_cpus)
         deadline, status = Deadline(job, out, load), 0
         if slot:
             slot.announce(out)

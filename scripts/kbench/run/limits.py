@@ -21,8 +21,8 @@ _LAB_SHARE = 0.5  # of this machine's memory: the default size of /dev/shm, wher
 def _cgroup_limits() -> Iterator[int]:
     """Read the memory limits of this process's cgroup, and of each above it."""
     listing = cpus.ROOT / "proc/self/cgroup"  # which a kernel without cgroups lacks
-    own = listing.read_text().partition("0::/")[2].strip() if listing.exists() else ""
-    for folder in (Path(own), *Path(own).parents):
+    cgroup = listing.read_text().partition("0::/")[2].strip() if listing.exists() else ""
+    for folder in (Path(cgroup), *Path(cgroup).parents):
         file = cpus.ROOT / "sys/fs/cgroup" / folder / "memory.max"
         if file.exists() and (text := file.read_text().strip()) != "max":
             yield int(text)
@@ -40,7 +40,7 @@ def lab_bytes(point: Point, destinations: int) -> int:
 
 
 def _memory_refusal(point: Point) -> InputError | None:
-    """Refuse a point that multiplies its routes past memory. MAX_ROUTES bounds the rest."""
+    """Refuse a point whose paths or copies of routes do not fit. MAX_ROUTES bounds a plain one."""
     limit = memory_bytes()
     if not (point.case or point.named or point.router) or point.memory_bytes <= limit:
         return None
@@ -67,7 +67,7 @@ def _routes_refusal(point: Point, seed: int) -> InputError | None:
     if not point.table or point.router:
         return None
     routes = point.routes(seed)
-    # A few nearly always settle it.
+    # A sample nearly always has a route that can be looked up, so try that before the whole set.
     for some in (routes[:: max(len(routes) // 100, 1)], routes):
         if len(table.answerable(point, patterns.cover(some, seed))):
             return None
@@ -79,6 +79,7 @@ def _routes_refusal(point: Point, seed: int) -> InputError | None:
 
 
 def refusal(point: Point, seed: int) -> InputError | None:
+    """Return the first reason why the point cannot be measured, or None if it can."""
     routes = functools.partial(point.routes, seed)
     of_workloads = (workload.refusal(routes, seed) for workload in registry.of(point))
     return (

@@ -15,6 +15,7 @@ from kbench.results import records
 
 
 def _is(name: str, value: str) -> bool | None:
+    """Return whether a CPU setting in sysfs has this value, or None if it does not exist."""
     text = cpus.setting(name)
     return None if text is None else text == value
 
@@ -46,6 +47,7 @@ def describe(cpu: int) -> records.Machine:
 
 
 def _ticks() -> dict[str, NDArray[np.int64]]:
+    """Return each CPU's times from /proc/stat, from user to steal."""
     rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
     return {row[0]: np.array(row[1:9], np.int64) for row in rows if re.match(r"cpu\d", row[0])}
 
@@ -53,11 +55,11 @@ def _ticks() -> dict[str, NDArray[np.int64]]:
 class Load:
     """Measures the machine's other load and its pauses, in the spans from `start` to `stop`."""
 
-    def __init__(self, own: list[int]) -> None:
-        self._own = {f"cpu{cpu}" for cpu in own}
+    def __init__(self, lab_cpus: list[int]) -> None:
+        self._lab_cpus = {f"cpu{cpu}" for cpu in lab_cpus}
         self._spent: dict[str, NDArray[np.int64]] = {}
         self._wall_s = self._kbench_s = self._paused_s = 0.0
-        self._paused_before_s: float | None = None  # while a span is open
+        self._paused_before_s: float | None = None  # None unless a span is open
         self._lock = threading.Lock()
 
     def start(self) -> None:
@@ -88,7 +90,7 @@ class Load:
         others, steal = -self._kbench_s / (self._wall_s or 1), 0.0
         for name, spent in self._spent.items():
             if total := int(spent.sum()):
-                if name in self._own:
+                if name in self._lab_cpus:
                     steal = max(steal, int(spent[7]) / total)
                 else:
                     others += 1 - int(spent[3] + spent[4]) / total  # idle and iowait

@@ -34,9 +34,10 @@ from kbench.workloads.lookups import Lookups
 from kbench.workloads.packets import PACKET
 from kbench.workloads.router import WHAT_IF
 
-# For each family of a counted run. A fault in 1 of 100,000 lookups passes once in 22,000 runs.
+# The lookups whose answers a counted run checks in each family. With so many, a fault in 1 of
+# 100,000 lookups goes unseen once in 22,000 runs.
 _CHECKED_LOOKUPS = 1_000_000
-_EVERY_COUNT_UP_TO = 8  # readers; beyond, powers of two
+_EVERY_COUNT_UP_TO = 8  # readers = "all" takes each number up to this, and then powers of two
 _NO_TRAFFIC = (
     "It needs a link that forwards and has hosts behind it, and a route from there to a gateway "
     "or a tunnel on another link. If packets turn back on one link, name that as iif."
@@ -45,7 +46,7 @@ _NO_TRAFFIC = (
 
 @dataclass(frozen=True)
 class Options:
-    """As typed. Empty means the scenario's choice, or else the suite's."""
+    """The options as the user typed them. For an empty one, the scenario or the suite decides."""
 
     scenarios: Sequence[str] = ()
     suite: str = ""
@@ -62,6 +63,7 @@ class Options:
 
     @property
     def given(self) -> Given:
+        """Return what these options add to each scenario."""
         typed = {SETUP: self.setup, SCRIPT: self.script}
         scripts = {key: str(paths.typed(file).absolute()) for key, file in typed.items() if file}
         about_routes = bool(self.routes or self.functions or self.patterns)
@@ -70,12 +72,14 @@ class Options:
 
 @dataclass(frozen=True)
 class Plan:
+    """The points to measure, and how many rounds of them a timed engine makes."""
+
     points: list[Point]
     tables: list[Table]
     seed: int
     suite: str
-    rounds: int = 1  # for a timed engine, with one kernel
-    compared_rounds: int = COMPARED_ROUNDS  # and with several
+    rounds: int = 1  # with one kernel
+    compared_rounds: int = COMPARED_ROUNDS  # with several kernels
     routers: dict[str, RouterFacts] = field(default_factory=dict)
 
     @property
@@ -89,6 +93,7 @@ class Plan:
 
 
 def _words(text: str) -> list[str]:
+    """Split an option at its commas, and drop repeated and empty words."""
     return list(dict.fromkeys(word.strip() for word in text.split(",") if word.strip()))
 
 
@@ -106,6 +111,8 @@ def _too_few(table: Table, of: Scenario, size: int) -> InputError:
 
 
 class _Planner:
+    """Expands scenarios into points. Its methods take a scenario, for one family, as `of`."""
+
     def __init__(
         self, options: Options, default_suite: str, parallelism: Parallelism, timed: bool
     ) -> None:
@@ -121,7 +128,7 @@ class _Planner:
         self.routers = routers.Routers()
 
     def _read_files(self, *files: str) -> Table:
-        """Several files are one router's: their routes are merged."""
+        """Read the files as one router's table, with their routes merged."""
         parts = [read.table(file) for file in files]
         merged: dict[str, RouteSet] = parts[0].routes
         if parts[1:]:
@@ -132,9 +139,11 @@ class _Planner:
         return replace(parts[0], name="+".join(part.name for part in parts), routes=merged)
 
     def _leave_out(self, cause: str, remedy: str) -> None:
+        """Note why a part of the scenario gets no point, for `points` to report."""
         self._gaps.setdefault(cause, InputError(cause, remedy))
 
     def _tables(self, of: Scenario) -> Sequence[Table | None]:
+        """Return the tables to take the routes from. None stands for generated routes."""
         if of.snapshot:
             if self._options.routes:
                 raise InputError("a snapshot brings its own routes", "Drop --routes.")
@@ -155,6 +164,7 @@ class _Planner:
         return usable
 
     def _sizes(self, of: Scenario, table: Table | None) -> list[int]:
+        """Return the numbers of routes: those of --sizes, or else the scenario's and suite's."""
         whole = len(table.routes[of.family.name]) if table else catalogue.whole_size(of)
         if words := _words(self._options.sizes):
             shares = {parse_share(word, whole) for word in words if word.endswith("%")}
@@ -164,23 +174,23 @@ class _Planner:
                 raise _too_few(table, of, max(sizes))
             return sorted(sizes | shares)
         named = {ALL: whole, "article": of.article_size}
-        own = {named[s] if isinstance(s, str) else s for s in of.sizes if s != SUITE}
-        if table and max(own, default=0) > whole:
+        wanted = {named[s] if isinstance(s, str) else s for s in of.sizes if s != SUITE}
+        if table and max(wanted, default=0) > whole:
             if of.file:
-                raise _too_few(table, of, max(own))
-            ui.warn(f"{_too_few(table, of, max(own)).cause}, so {of.name} measures those")
+                raise _too_few(table, of, max(wanted))
+            ui.warn(f"{_too_few(table, of, max(wanted)).cause}, so {of.name} measures those")
         largest = min(whole, MAX_ROUTES) if table else MAX_ROUTES
         if table and whole > MAX_ROUTES:
             ui.warn(f"{table.name} has over {MAX_ROUTES:,} routes: only excerpts are measured")
-        if SUITE in of.sizes:  # its sizes go as far as the table does
+        if SUITE in of.sizes:  # the suite's sizes are cut down to the table's, with no warning
             suites = list(self.suite.sizes)
             if self.suite.whole and not of.generator:
                 suites.append(ALL)
             if not self._timed and of.name in self.suite.counted:
                 suites.append(self.suite.counted[of.name])
             most = self.suite.largest.get(of.name, MAX_ROUTES)
-            own |= {min(named[s] if isinstance(s, str) else s, most) for s in suites}
-        return sorted({min(size, largest) for size in own})
+            wanted |= {min(named[s] if isinstance(s, str) else s, most) for s in suites}
+        return sorted({min(size, largest) for size in wanted})
 
     def _densities(self, of: Scenario) -> Sequence[float | None]:
         if not of.densities:
@@ -190,16 +200,19 @@ class _Planner:
         return asked or shared or of.densities
 
     def _patterns(self, of: Scenario) -> list[Pattern]:
-        # A scenario's file names a trace from its own folder.
+        # The path of a trace is relative to the scenario's file.
         parts = (word.partition(":") for word in of.pattern)
-        own = [f"{kind}:{of.beside(file)}" if file else kind + colon for kind, colon, file in parts]
-        words = _words(self._options.patterns) or own or [self.suite.pattern]
+        of_scenario = [
+            f"{kind}:{of.beside(file)}" if file else kind + colon for kind, colon, file in parts
+        ]
+        words = _words(self._options.patterns) or of_scenario or [self.suite.pattern]
         owner = of.name if of.file else ""
         drawn = [self._pattern(word).within(of.scan_range, owner) for word in words]
         _require_distinct([pattern.name for pattern in drawn], "patterns")
         return drawn
 
     def _functions(self, of: Scenario, case: Params) -> list[functions.Function]:
+        """Return the kernel functions to measure, without those that cannot show this case."""
         if not (words := _words(self._options.functions) or of.function):
             ecmp = any(other.get("paths", 1) != 1 or "repair" in other for other in of.cases)
             return [functions.default(of.family, case, picks_path=ecmp)]
@@ -210,7 +223,7 @@ class _Planner:
         return [function for function in asked if not function.obstacle(case)]
 
     def _directed(self, of: Scenario, case: Params) -> list[functions.Function]:
-        """Return the case's functions. Only whole packets get replies."""
+        """Return the case's functions. Inbound traffic can be measured only as whole packets."""
         asked = self._functions(of, case)
         if case.get(DIRECTION) != IN:
             return asked
@@ -253,7 +266,7 @@ class _Planner:
     def _points_of(self, of: Scenario) -> Iterator[Point]:
         drawn, samples = self._patterns(of), of.samples or self.suite.samples
         cases = dict(self._cases(of))
-        # One lab for all the cases: a kernel with one CPU online never waits for RCU.
+        # All the cases get the same number of CPUs, since a kernel with one never waits for RCU.
         shared: dict[str, Any] = {"cpus": max(cases.values(), default=1), "samples": samples}
         shared |= {"scenario": of, "family": of.family, "named": of.operation, "patterns": drawn}
         shared |= {"most_destinations": self.suite.destinations, "time_limit": of.time_limit}
@@ -265,20 +278,20 @@ class _Planner:
             whole = len(table.routes[of.family.name]) if table else 0
             for density in self._densities(of):
                 for size in sizes:
-                    own = table and catalogue.grown(table, of, size, seed)
+                    sized_table = table and catalogue.grown(table, of, size, seed)
                     for written, asked in usable:
                         case, scripts = files.of_case(written)
                         if WHAT_IF in case and size != (whole if whole in sizes else sizes[-1]):
-                            continue  # another size would be a second change
+                            continue  # a what-if changes one thing, so it is measured at one size
                         router = (
-                            self.routers.at_point(of, case, own, size, seed)
-                            if own and of.snapshot
+                            self.routers.at_point(of, case, sized_table, size, seed)
+                            if sized_table and of.snapshot
                             else None
                         )
                         yield Point(
                             size=size,
                             density=density,
-                            table=own,
+                            table=sized_table,
                             case=case,
                             scripts=scripts,
                             router=router,
@@ -297,7 +310,10 @@ class _Planner:
         return list(kept.values())
 
     def points(self, halves: list[Scenario]) -> list[Point]:
-        """Plan one scenario's points. Report those left out, and raise if that is all."""
+        """Plan the points of one scenario, which comes as one half for each family.
+
+        Report what is left out. Raise if nothing remains of a scenario that the user named.
+        """
         name, file = halves[0].name, halves[0].file
         self._gaps = {}
         with definitions.located(str(file)) if file and file.name else nullcontext():
@@ -311,7 +327,7 @@ class _Planner:
 
 
 def _require_programs(points: list[Point]) -> None:
-    """A lab loads a firewall with this machine's programs."""
+    """Raise if this machine lacks a program that a lab needs to load a snapshot's firewall."""
     parts = (part for point in points if point.router for part in point.router.firewall.parts)
     if needs := packages.missing({part.tool.package for part in parts}):
         names = ", ".join(need.probe for need in needs)
@@ -319,7 +335,7 @@ def _require_programs(points: list[Point]) -> None:
 
 
 def merged(first: Plan, second: Plan) -> Plan:
-    names = [{point.scenario.name for point in own.points} for own in (first, second)]
+    names = [{point.scenario.name for point in each.points} for each in (first, second)]
     _require_distinct([*names[0], *names[1]], "scenarios")
     return replace(
         first,
@@ -330,16 +346,20 @@ def merged(first: Plan, second: Plan) -> Plan:
 
 
 def with_extra_lookups(points: list[Point]) -> list[Point]:
-    """Share each family's checked lookups among its points. Each looks its own up twice anyway."""
+    """Add lookups to the points, so that a counted run checks _CHECKED_LOOKUPS in each family.
+
+    Each point already looks its destinations up twice, which counts towards its share.
+    """
     counts = Counter(point.family.name for point in points)
     share = {family: _CHECKED_LOOKUPS // count for family, count in counts.items()}
-    own = {p: 2 * (p.most_destinations or patterns.MIN_DESTINATIONS) for p in points}
-    return [replace(p, extra_lookups=max(share[p.family.name] - own[p], 0)) for p in points]
+    usual = {p: 2 * (p.most_destinations or patterns.MIN_DESTINATIONS) for p in points}
+    return [replace(p, extra_lookups=max(share[p.family.name] - usual[p], 0)) for p in points]
 
 
 def plan(
     options: Options, default_suite: str, parallelism: Parallelism = ONE_CPU, timed: bool = True
 ) -> Plan:
+    """Return the plan that the options ask for, or raise InputError."""
     planner = _Planner(options, default_suite, parallelism, timed)
     chosen: dict[tuple[str, Any], dict[str, Scenario]] = {}
     brief, given = not timed or planner.suite.name == "verdict", options.given

@@ -27,9 +27,10 @@ class Request:
     output: Path | None = None
     cpu: int | None = None
     drop_trees: bool = False
-    threshold: float = DEFAULT_THRESHOLD_PERCENT / 100  # from which a counted change is confirmed
+    threshold: float = DEFAULT_THRESHOLD_PERCENT / 100  # a count that moves this much is confirmed
     variant: Variant | None = None
-    # That which repeats a `check`. With one, only the points that reach the change are booted.
+    # The command that repeats a `kbench check`. If it is set, kbench boots only the points that
+    # choice.reaching() picks for the changed code.
     check_command: list[str] = field(default_factory=list)
 
     @property
@@ -44,19 +45,19 @@ class Request:
 
 
 def of_plan(
-    made: plan.Plan, harness: Harness, specs: list[Spec], mode: Mode, **how: Any
+    planned: plan.Plan, harness: Harness, specs: list[Spec], mode: Mode, **how: Any
 ) -> Request:
-    """Ask for a plan's points, on kernels that have what those need."""
-    if harness.engine.shared and any(point.scripts or point.router for point in made.points):
+    """Return the request for a plan. Each kernel gets the config options that its points need."""
+    if harness.engine.shared and any(point.scripts or point.router for point in planned.points):
         cause = f"the {harness.engine.name} engine runs no script and rebuilds no snapshot"
         raise InputError(cause, "Use an engine that boots a kernel: kvm, uml or icount.")
-    for point in made.points:
+    for point in planned.points:
         if point.foreign_input:
             harness.engine.require_sandbox(point.foreign_input)
     return Request(
-        made,
+        planned,
         replace(harness, built_kernels=not any(map(ready.kind_of, specs))),
-        [spec.needing(made.config, bool(made.routers)) for spec in specs],
+        [spec.needing(planned.config, bool(planned.routers)) for spec in specs],
         mode,
         **how,
     )
@@ -69,5 +70,5 @@ def make(
     engine = harness.engine
     suite = _SUITES.get(mode, "quick" if mode is Mode.RUN and not specs[1:] else "verdict")
     cpus = engine.parallelism(specs, how.get("cpu")) if mode in _ON_SEVERAL_CPUS else ONE_CPU
-    made = plan.plan(options, suite, cpus, engine.timed)
-    return of_plan(made, harness, specs, mode, **how)
+    planned = plan.plan(options, suite, cpus, engine.timed)
+    return of_plan(planned, harness, specs, mode, **how)

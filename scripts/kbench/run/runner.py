@@ -40,7 +40,8 @@ from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
 from kbench.workloads.scripts import RUN
 
-# A bisection asks only whether a figure has changed, and a history compares whole releases.
+# The modes that trace which changed code ran. A bisection asks only whether a figure has changed,
+# and a history compares whole releases.
 _OF_PATCHES = (Mode.RUN, Mode.SERIES, Mode.CHECK)
 
 
@@ -54,7 +55,7 @@ class Outcome:
     has_faults: bool
 
     def require_pair(self) -> None:
-        """Raise if points failed, and left too little for a verdict that could say why."""
+        """Raise if failures left nothing to compare, and a verdict could not explain that."""
         measured = {point.kernel for point in self.points}
         is_explained = self.has_faults or (self.left_out and self.kernels)
         if len(measured) < 2 and not is_explained and measured != set(self.kernels[:1]):
@@ -91,6 +92,7 @@ def goes_on_without(request: Request, is_first: bool, error: Exception) -> bool:
 
 @contextmanager
 def or_left_out(request: Request, spec: Spec, left_out: dict[str, KbenchError]) -> Iterator[None]:
+    """If the block fails, add the kernel to `left_out`, or raise if the run cannot go on."""
     try:
         yield
     except (InputError, LabError, OSError, subprocess.CalledProcessError) as error:
@@ -101,6 +103,7 @@ def or_left_out(request: Request, spec: Spec, left_out: dict[str, KbenchError]) 
 
 
 def unused_label(label: str, taken: Iterable[str]) -> str:
+    """Return the label, with a number such as " #2" after it if it is taken."""
     twins = sum(other.partition(" #")[0] == label for other in taken)
     return f"{label} #{twins + 1}" if twins else label
 
@@ -135,13 +138,14 @@ def _kernels(
 
 
 def traces_changes(request: Request) -> bool:
+    """Return whether the run records which of a patch's changed code ran."""
     return request.harness.has_plugin and request.mode in _OF_PATCHES
 
 
 def _code_changes(
     request: Request, kernels: list[Kernel], builds: dict[str, Build]
 ) -> Iterator[CodeChange]:
-    """Yield what each kernel changes in the one that it will be compared with."""
+    """Yield how each kernel's machine code differs from that of its base."""
     for base, new in request.mode.pairs(kernels) if traces_changes(request) else ():
         if base.label in builds and new.label in builds:
             both = builds[base.label], builds[new.label]
@@ -166,7 +170,7 @@ def begun(engine: EngineFacts, cpu: int | None, seed: int, **more: Any) -> Manif
 
 
 def _manifest(request: Request) -> Manifest:
-    """Return a manifest with no kernel yet. `plan` digests what a resumed run must share."""
+    """Return a manifest with no kernel yet. Its `plan` is a digest that must match to resume."""
     plan = request.plan
     facts = begun(
         request.harness.facts,
@@ -212,12 +216,15 @@ def _in_kernel_tree(folder: Path) -> bool:
 
 
 def home() -> Path:
-    """Results must not litter a kernel tree, whose next snapshot would then differ."""
+    """Return the folder for new runs: results/, or one in the cache if this is a kernel tree.
+
+    New files in a kernel tree would look like a change to its source.
+    """
     return paths.cache("runs") if _in_kernel_tree(Path()) else Path("results")
 
 
 def require_ready(request: Request) -> Manifest:
-    """Raise for any bad input that the plan could not see. Nothing is built yet."""
+    """Return the run's manifest, or raise for bad input that planning missed. Nothing is built."""
     manifest = _manifest(request)
     request.harness.engine.check_settings()
     store.require_resumable(request.output or store.new_folder(home(), manifest), manifest)
@@ -227,7 +234,7 @@ def require_ready(request: Request) -> Manifest:
 @contextmanager
 def opened(request: Request, manifest: Manifest) -> Iterator[store.Writer]:
     """Open the run that `request` resumes, or else a new one."""
-    # The steps of a bisection look alike, and are of different commits.
+    # A bisection never resumes, since its steps have the same plan but different commits.
     unfinished = request.mode is not Mode.BISECT and store.unfinished(home(), manifest)
     folder = request.output or unfinished or store.new_folder(home(), manifest)
     is_new = not any(folder.glob("*"))
@@ -249,6 +256,7 @@ def finished(
     code_sizes: dict[str, dict[str, int]],
     is_whole: bool = True,
 ) -> Outcome:
+    """Store the build failures and the final manifest, and return the run's outcome."""
     for label, error in left_out.items():
         if isinstance(error, BuildError):
             fault = Fault(kernel=label, kind=FaultKind.BUILD, error=error.first_error)
@@ -273,6 +281,7 @@ class Prepared:
 
 
 def prepare(request: Request) -> Prepared:
+    """Check the request, build its kernels, and find the code that differs between them."""
     manifest = require_ready(request)
     if request.harness.engine.timed and (kind := manifest.machine.core_type):
         ui.say(f"The labs run on {kind} cores, from CPU {manifest.machine.pinned_to}.")
@@ -299,6 +308,7 @@ def further_boots(request: Request, run: store.Writer) -> Iterator[set[confirm.B
 
 
 def boot(request: Request, prepared: Prepared) -> Outcome:
+    """Measure the points on the built kernels, and then confirm any counted difference."""
     kernels, plan, manifest = prepared.kernels, request.plan, prepared.manifest
     if request.check_command:
         choice.require_patches(manifest.code, len(kernels))

@@ -34,11 +34,11 @@ from kbench.scenarios.point import Point
 
 _MOST_PARALLEL = 8  # each emulated lab may take gigabytes
 _ROUNDING_S, _QUIET_S = 0.01, 300
-_MOST_TRIES = 3  # of a boot that a suspend keeps spoiling
+_MOST_TRIES = 3  # how often a group is booted if the machine is suspended each time
 
 
 def estimate_s(point: Point, harness: Harness) -> float:
-    """Roughly how long one boot of `point` takes."""
+    """Estimate the seconds that one boot of `point` adds to the run."""
     per_route_s = 12e-6 if point.scenario.family.name == "ipv4" else 30e-6
     return (
         (2 + point.size * per_route_s) * (4 if not harness.engine.timed else 1) / workers(harness)
@@ -71,7 +71,7 @@ _Lab = tuple[Point, Kernel]
 
 
 class Scheduler:
-    """Rounds of all the points. A round is made of groups, whose labs are measured together."""
+    """Boots every point in each round. A round is made of groups of labs, measured together."""
 
     def __init__(
         self, plan: Plan, harness: Harness, kernels: list[Kernel], run: store.Writer, tracer: Tracer
@@ -81,14 +81,14 @@ class Scheduler:
         self._session = uuid.uuid4().hex[:8]
         self._lock = threading.Lock()
         self._total_s = self._done_s = 0.0
-        self._started = self._said = time.monotonic()
-        self._groups_left: Counter[int] = Counter()  # of each round
+        self._started = self._last_printed = time.monotonic()
+        self._groups_left: Counter[int] = Counter()  # by round
         self._rounds = 0
         self._only: Collection[Boot] | None = None
         self._bar = ui.progress()
         self._task = self._bar.add_task("Measuring")
         self._failed_boots: dict[str, KernelError] = {}
-        self._paused = False  # in the group that is being timed
+        self._paused = False  # whether the machine was suspended during the current group
         self.unbootable: dict[str, KernelError] = {}
         self.failed_points: Counter[str] = Counter()
         self._broken: set[str] = set()  # the kernels that get no further point
@@ -107,6 +107,7 @@ class Scheduler:
                     yield [(point, kernel) for kernel in group]
 
     def _missing(self, boot: int, group: list[_Lab]) -> list[_Lab]:
+        """Return the group's labs that are wanted in this round, and have no result yet."""
         return [
             (point, kernel)
             for point, kernel in group
@@ -117,7 +118,8 @@ class Scheduler:
     def _pending(self, repeat: int) -> list[tuple[int, int, list[_Lab], list[_Lab]]]:
         """List the work left: a round, a group's number, its labs, and the missing ones.
 
-        Times pair up only if taken together, so a latecomer's partners boot once more.
+        Times can be compared only if they were taken together. So if one kernel of a timed group
+        lacks its result, the others boot again with it.
         """
         order, pending = random.Random(self._plan.seed), []
         paired = self._harness.engine.timed and len(self._kernels) > 1
@@ -130,6 +132,7 @@ class Scheduler:
         return pending
 
     def _finished(self, point: Point, what: str, record: Record | None) -> None:
+        """Advance the progress bar by one boot, and print any wrong answer."""
         self._done_s += estimate_s(point, self._harness)
         self._bar.update(self._task, completed=self._done_s, total=self._total_s)
         if record and record.wrong:
@@ -141,9 +144,9 @@ class Scheduler:
             self._groups_left[boot] -= 1
             now, is_done = time.monotonic(), not self._groups_left[boot]
             is_done = is_done and self._rounds > 1 and self._only is None
-            if ui.console.is_terminal or not (is_done or now - self._said > _QUIET_S):
+            if ui.console.is_terminal or not (is_done or now - self._last_printed > _QUIET_S):
                 return
-            self._said, left_s = now, self._total_s - self._done_s
+            self._last_printed, left_s = now, self._total_s - self._done_s
             state = "is done" if is_done else "goes on"
             what = f"Round {boot + 1} of {self._rounds} {state}"
             rate = (now - self._started) / (self._done_s or 1)
@@ -156,7 +159,10 @@ class Scheduler:
         return sum((k.key, k.append) == (kernel.key, kernel.append) for k in self._kernels) > 1
 
     def _of_base(self, kernel: Kernel, point: Point) -> Record | None:
-        """Return the point's boot on a patched kernel's base, or else on the nearest before it."""
+        """Return the point's first boot on a patched kernel's base, or None if there is none.
+
+        If the base has no such boot, the next of `Mode.bases` that has one stands in for it.
+        """
         mode = self._run.manifest.mode
         if not mode.of_commits:
             return None
@@ -178,6 +184,7 @@ class Scheduler:
     def _measure(
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None
     ) -> tuple[Record, str]:
+        """Boot a lab or reuse its cached counts. A new warning or leak marks the kernel broken."""
         of_base = self._of_base(kernel, job.point)
         is_kept = job.inputs.sealed and not self._is_twin(kernel)
         if is_kept and (kept := count_cache.find(job, kernel, boot)):
@@ -196,6 +203,7 @@ class Scheduler:
         return record, cmdline
 
     def _failed(self, kernel: Kernel, point: Point, error: LabError) -> None:
+        """Count a failed point. A kernel is broken if it has a fault where its base had none."""
         base_is_sound = bool(self._of_base(kernel, point))
         with self._lock:
             self.failed_points[kernel.label] += 1
@@ -214,6 +222,7 @@ class Scheduler:
     def _boot(
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None = None
     ) -> None:
+        """Measure one lab, and store its record or report its failure."""
         point = job.point
         what = point.point_key.point_name
         what += f" on {kernel.label}" if len(self._kernels) > 1 else ""
@@ -238,7 +247,10 @@ class Scheduler:
             self._finished(point, what, record)
 
     def _give_up(self) -> None:
-        """After a group. A kernel that has booted at all had bad luck, or too little memory."""
+        """After a group, mark as unbootable each kernel that failed to boot and has no result.
+
+        One that has a result is tried again, since it may only have lacked memory.
+        """
         with self._lock:
             for label, error in self._failed_boots.items():
                 if not self._run.has_any(label):
@@ -250,7 +262,7 @@ class Scheduler:
         return bool(self._broken)
 
     def _slots(self, points: list[Point], seed: object) -> list[Slot]:
-        """Return the CPU slots of a group's labs. A lab of several CPUs stays on them."""
+        """Return a slot for each lab of a group. If any needs several CPUs, none is moved."""
         cpu, most = self._run.manifest.machine.pinned_to, max(point.cpus for point in points)
         usable = cpus.near(cpu) if most == 1 and process.can_move() else [cpu]
         work = [estimate_s(point, self._harness) for point in points]
@@ -259,10 +271,11 @@ class Scheduler:
     def _together(
         self, jobs: JobCache, boot: int, session: str, labs: list[_Lab], seed: object
     ) -> None:
+        """Boot a group's labs: all at once if they take turns, or else one after another."""
         points = [point for point, _ in labs]
-        with jobs.of(points) as own:
+        with jobs.of(points) as job_of:
             boots = [
-                functools.partial(self._boot, boot, session, own[point], kernel)
+                functools.partial(self._boot, boot, session, job_of[point], kernel)
                 for point, kernel in labs
             ]
             if self._harness.takes_turns and labs[1:]:
@@ -273,6 +286,7 @@ class Scheduler:
     def _group(
         self, jobs: JobCache, boot: int, number: int, labs: list[_Lab], missing: list[_Lab]
     ) -> None:
+        """Measure one group in one round, and repeat it if the machine was suspended meanwhile."""
         if all(self._is_given_up(kernel) for _, kernel in missing):
             return
         for attempt in range(_MOST_TRIES):
@@ -293,6 +307,7 @@ class Scheduler:
         self.run(1 + max(boot for _, _, boot in boots))
 
     def run(self, repeat: int) -> None:
+        """Make the boots that the run still lacks of `repeat` rounds."""
         pending, self._rounds = self._pending(repeat), repeat
         if not pending and self._only is None:
             ui.say(

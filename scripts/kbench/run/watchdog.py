@@ -11,14 +11,15 @@ from kbench.results.records import FaultKind
 from kbench.run import console
 from kbench.run.console import KernelFault
 
-# A lab hangs if it makes no progress for so many times what the base took for the whole point.
+# A lab counts as hung if it makes no progress for _MULTIPLE times as long as the base kernel took
+# for the whole point, and for at least _LEAST_S.
 _MULTIPLE, _LEAST_S = 3, 10
-# A kernel that has halted takes no CPU time, so a second on the clock counts for this much.
+# A kernel that has halted takes no CPU time, so a second on the clock counts as this much of it.
 _WORTH_OF_A_SECOND = 0.2
 
 
 class Watchdog:
-    """It goes by the lab's CPU time, so that a busy machine is not taken for a hang.
+    """Detects a hang by the lab's CPU time, so that a busy machine is not taken for one.
 
     The plugin touches PULSE whenever a system call, a hold of RTNL or a batch of lookups ends.
     """
@@ -42,6 +43,7 @@ class Watchdog:
         return self.cpu_s, process.stopwatch().read()[0]
 
     def _idle_s(self) -> float:
+        """Return for how many seconds of CPU time the lab has made no progress."""
         now, pulse = self._now(), self._out / PULSE
         if pulse.exists() and (touched := pulse.stat().st_mtime_ns) != self._pulse:
             self._pulse, self._last_progress = touched, now

@@ -25,6 +25,7 @@ class Bundle:
         return packed.getvalue()
 
     def _add(self, item: object) -> str | None:
+        """Store the file that a Path names, and return its name in the bundle. pickle calls it."""
         if not (isinstance(item, Path) and item.is_file()):
             return None
         name = f"{hashlib.sha256(bytes(item.absolute())).hexdigest()[:16]}/{item.name}"
@@ -33,6 +34,7 @@ class Bundle:
         return name
 
     def open(self, folder: Path) -> None:
+        """Write the files into `folder`."""
         for name, content in self.files.items():
             with paths.staged(folder / name) as partial:
                 partial.write_bytes(content)

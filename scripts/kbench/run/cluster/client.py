@@ -68,7 +68,7 @@ def _connected(address: str) -> Iterator[distributed.Client]:
 
 
 def _require_alike(client: distributed.Client, engine: str, compilers: list[str]) -> None:
-    """Raise if a current worker's tools differ from ours. Each task checks again, for new ones."""
+    """Raise if a worker's tools differ from ours. One that joins later is checked by its tasks."""
     names = {a: str(w["name"]) for a, w in client.scheduler_info(-1)["workers"].items()}
     if not names:
         ui.say("The cluster has no worker yet, so this run waits for one.")
@@ -81,6 +81,8 @@ def _require_alike(client: distributed.Client, engine: str, compilers: list[str]
 
 
 class _Run:
+    """Makes the tasks of one run, and stores the reports that come back from the workers."""
+
     def __init__(self, request: Request) -> None:
         self._request = request
         self.left_out: dict[str, KbenchError] = {}
@@ -88,12 +90,13 @@ class _Run:
         self.code_sizes: dict[str, dict[str, int]] = {}
         self.tasks: dict[str, Task] = {}
         self._reaching: list[PointKey] = []
-        self._origins: dict[str, tuple[str, str]] = {}  # of each source, and who said so
+        self._origins: dict[str, tuple[str, str]] = {}  # by source: its release, and the worker
         for spec in request.specs:
             with runner.or_left_out(request, spec, self.left_out):
                 self._add(spec)
 
     def _add(self, spec: Spec) -> None:
+        """Make a kernel's task. Only a local source or a ready-built kernel is read here."""
         engine, kernel, source = self._request.harness.engine, None, None
         spec = replace(spec, source=spec.source or engine.default_source())
         if ready.kind_of(spec):
@@ -127,7 +130,7 @@ class _Run:
         return bundle
 
     def comparisons(self, run: store.Writer) -> Iterator[tuple[str, Comparison]]:
-        """Yield the work that finds each kernel's changed code, which its boots must know."""
+        """Yield the tasks that find each kernel's changed code, so that its boots can trace it."""
         known, tasks = {change.kernel for change in run.manifest.code}, list(self.tasks.values())
         for number, (label, task) in enumerate(self.tasks.items()):
             earlier = self._request.mode.bases(tasks[:number])
@@ -140,6 +143,7 @@ class _Run:
                 yield label, Comparison(task, bases)
 
     def _surveys(self, run: store.Writer) -> Iterator[tuple[str, Survey]]:
+        """For `kbench check`, yield the task that finds which points reach the changed code."""
         label, base = next(iter(self.tasks.items()))
         if self._request.check_command and label not in self.left_out:
             yield label, Survey(replace(base, code=tuple(run.manifest.code)))
@@ -174,6 +178,7 @@ class _Run:
             )
 
     def take(self, label: str, worker: str, report: Report, run: store.Writer) -> None:
+        """Store a worker's report on one kernel. Raise its error if the run cannot go on."""
         for line in report.log.splitlines():
             ui.say(f"{label} on {worker}: {line}")
         self._reaching += report.reaching
@@ -194,7 +199,7 @@ class _Run:
             is_first = label == next(iter(self.tasks))
             if not (report.facts or runner.goes_on_without(self._request, is_first, error)):
                 raise error
-            if not report.facts:  # or its log has said so
+            if not report.facts:  # otherwise the worker's log, printed above, has the error
                 ui.report(error)
             self.left_out[label] = error
 
@@ -210,7 +215,7 @@ class _Run:
 def _gather(
     client: distributed.Client, name: str, packed: dict[str, bytes]
 ) -> Iterator[tuple[str, str, Report]]:
-    """Yield each task's label, worker and report as it ends. Dask reassigns a dead worker's."""
+    """Yield each task's label, worker and report as it ends. Dask reruns it if its worker dies."""
     labels = {
         client.submit(worker_plugin.perform, name, task, pure=False, priority=-number): label
         for number, (label, task) in enumerate(packed.items())
@@ -227,6 +232,7 @@ def _gather(
 
 
 def measure(request: Request, address: str) -> Outcome:
+    """Carry out a request on the cluster whose scheduler is at `address`."""
     engine = request.harness.engine
     if request.harness.engine.timed:
         cause = f"{engine.name} gives times, which cannot be compared across machines"

@@ -23,30 +23,30 @@ from kbench.run.harness import Harness
 from kbench.run.plan import Plan
 from kbench.run.schedule import Scheduler
 
-TASK, REPORT, PLAN = "task", "report", "plan"  # files
+TASK, REPORT, PLAN = "task", "report", "plan"  # the names of files
 
 
 @dataclass(frozen=True)
 class Task:
     """Build a kernel, and boot it for each point."""
 
-    spec: Spec  # whose label is the kernel's in the run
+    spec: Spec  # its label is the one that the kernel has in the run
     engine: str
     rounds: int
     drop_tree: bool
-    source: Source | None = None  # unless the worker downloads it
+    source: Source | None = None  # None if the worker downloads it
     kernel: Kernel | None = None  # one that was already built
     # What a resumed run has already stored for this kernel.
     stored_key: str = ""
     done: frozenset[tuple[PointKey, int]] = frozenset()
     code: tuple[CodeChange, ...] = ()  # the changes to trace in its boots
     only: frozenset[tuple[PointKey, int]] | None = None  # the boots to make, if not all
-    built_kernels: bool = False  # as in a Harness
+    built_kernels: bool = False  # see Harness.built_kernels
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Find what a kernel's code changes in the first of `bases` that builds. Nothing boots."""
+    """Compare a kernel's machine code with the first of `bases` that builds. Nothing boots."""
 
     new: Task
     bases: list[Task]
@@ -61,6 +61,8 @@ class Survey:
 
 @dataclass
 class Report:
+    """What a worker sends back. Each kind of task fills only its own fields."""
+
     reaching: list[PointKey] = field(default_factory=list)
     facts: KernelFacts | None = None
     code: CodeChange | None = None
@@ -69,11 +71,12 @@ class Report:
     route_sets: dict[str, str] = field(default_factory=dict)
     failed_points: int = 0
     faults: list[tuple[Fault, str]] = field(default_factory=list)  # each with its console
-    error: KbenchError | None = None  # that leaves the kernel out
+    error: KbenchError | None = None  # why the kernel is left out of the run
     log: str = ""
 
 
 def compare(comparison: Comparison) -> Report:
+    """Build both kernels, and report the code that differs if they share a build folder."""
     arch = choose(comparison.new.engine).arch
     new = Build(comparison.new.spec, arch, comparison.new.source)
     for task in comparison.bases:
@@ -101,6 +104,7 @@ def _survey(task: Task, plan: Plan) -> Report:
 
 
 def _perform(task: Task, plan: Plan, folder: Path) -> Report:
+    """Build the task's kernel, and make the boots that the run does not have yet."""
     harness = _harness(task)
     located = task.kernel or Build(task.spec, harness.engine.arch, task.source)
     if task.stored_key not in ("", located.key):

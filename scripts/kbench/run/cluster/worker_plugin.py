@@ -37,6 +37,7 @@ def tools(engine: str, compilers: list[str]) -> dict[str, str]:
 
 
 def require_alike(worker: str, remote: dict[str, str], local: dict[str, str]) -> None:
+    """Raise if any tool has another version on the worker than on the user's machine."""
     if unlike := [name for name in local if remote.get(name) != local[name]]:
         listed = "; ".join(
             f"its {n} is {remote.get(n)}, and this machine's is {local[n]}" for n in unlike
@@ -72,7 +73,9 @@ class Plugin(WorkerPlugin):  # type: ignore[misc]
             command: list[str | Path] = [sys.executable, "-P", "-c", _START, self._folder, folder]
             with process.group(command, stdout=file, stderr=subprocess.STDOUT) as child:
                 status = process.wait(child, lambda: not self._ended.is_set())
-            if status is None:  # if the run goes on, it is this worker that is closing
+            if (
+                status is None
+            ):  # the run has ended, or this worker is closing and another must do it
                 raise Reschedule
             if status:
                 cause = f"kbench ended with status {status} on the worker {self._name}"
