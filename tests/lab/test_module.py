@@ -105,7 +105,7 @@ step released; cat $K/ipv6/run >/dev/null; try rmmod kbench
 @pytest.fixture(scope="module")
 def out(uml):
     by_hand = re.search(r"### By hand.*?```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    # The lab has the module built already, and test_module_style.py builds it with make.
+    # The lab has the module built already, and test_c_style.py builds it with make.
     by_hand = by_hand.replace("make module", "").replace("kbench_mod/kbench.ko", "$KBENCH_MODULE")
     return lab(f'step readme; rmmod kbench; sudo() {{ "$@"; }}\n{by_hand}\n{STEPS}')
 

@@ -20,7 +20,7 @@ _STEPS = {"percpu": 64 << 10, "vmalloc": 192 << 10}
 _PART_SHARE = 0.005  # a smaller slab goes into "other_slabs"
 # What /proc/meminfo counts that is no part of the routes: free, or the worker's own.
 _NOT_THE_ROUTES = ("MemFree", "AnonPages", "Cached", "PageTables")
-# A workqueue may start or end a thread at any time, which is 4% of a table of 1,000 IPv4 routes.
+# A workqueue may start or end a thread at any time, which would show in a small table's memory.
 _OF_THREADS = ("task_struct", "sighand_cache", "signal_cache")
 # The caches of programs and of files, which any script fills.
 _OF_PROGRAMS = re.compile(

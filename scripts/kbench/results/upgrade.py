@@ -8,8 +8,8 @@ from kbench.results import metrics
 from kbench.results.records import LIVE, Manifest, Mode, Record, Value
 from kbench.workloads.flows import DIRECTION
 
-# Before 0.3 a lab had no seed, and most runs had one boot, so they cannot show their own chance.
-# Two boots of one kernel lay within these margins: a share of the figure, plus an amount.
+# A run from before 0.3 has no seeds and often only one boot, so it cannot show its own noise.
+# These margins bound how far two boots of one kernel differ: a share of the figure, plus an amount.
 _MARGINS = {
     r"lookup(_mean)?": (0, 0.25),
     r"packet(_mean)?": (0, 1),

@@ -6,7 +6,7 @@ from kbench.routes.patterns import Pattern
 
 SMALLEST_BATCH = 8  # that the module chooses
 
-# Lookups before each slice. Three passes are too few to bring 10,000 routes into the caches.
+# Lookups before each slice. It takes many passes to bring a table into the caches.
 _REWARM_PASSES, _LEAST_REWARM, _MOST_REWARM = 16, 8_000, 200_000
 # What a lookup brings into the caches, in a table that is too large for them.
 _LOOKUP_BYTES = {"ipv4": 160, "ipv6": 1000}

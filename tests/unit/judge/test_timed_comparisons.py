@@ -71,7 +71,7 @@ def test_false_alarms_are_rare_over_a_whole_table():
     tables = [
         verdicts({"a": noisy(rng, points=10), "b": noisy(rng, points=10)}) for _ in range(200)
     ]
-    assert sum(set(table) != {SAME} for table in tables) <= 5  # 19 without Holm
+    assert sum(set(table) != {SAME} for table in tables) <= 5  # it takes Holm's correction
 
 
 def test_the_smallest_change_is_one_that_would_be_seen():
@@ -99,7 +99,7 @@ def test_pairing_cancels_drift_and_the_threshold_decides_what_counts():
     [("paths=4", 19.333, SAME), ("paths=4", 21, "more"), ("", 19.333, "more")],
 )
 def test_l1_misses_that_follow_a_hashs_seed_are_no_change(params, after, verdict):
-    """Boots of one kernel have read both 18.133 and 19.333 with next-hop groups."""
+    """In a run without seeds, the hash that picks a path differs from boot to boot."""
 
     def edit(point):
         misses = {"base": 18.133, "new": after}[point["kernel"]]
@@ -117,7 +117,7 @@ def test_l1_misses_that_follow_a_hashs_seed_are_no_change(params, after, verdict
     [("delete", 8_766_108, SAME), ("delete", 9_500_000, "more"), ("insert", 8_766_108, "more")],
 )
 def test_a_deletions_longest_hold_of_rtnl_may_vary_as_it_does(operation, after, verdict):
-    """Boots of one kernel have read both 8,314,327 and 8,766,108 to delete 10,000 routes."""
+    """In a run without seeds, it gets a wider margin than the hold of any other operation."""
     metric = f"{operation}_rtnl_instructions"
 
     def edit(point):
