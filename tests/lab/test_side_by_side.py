@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kbench.engines.qemu import Kvm
+from kbench.engines.qemu import Icount, Kvm
 from kbench.engines.uml import Uml
 from kbench.host import cpus, process
 from kbench.instruments.module import Timer
@@ -202,7 +202,12 @@ def test_a_verdict_has_large_tables_where_it_is_counted_and_more_rounds_where_it
     assert [point.size for point in timed.points] == [1000] * 5
     assert Counter(point.size for point in counted.points) == {1000: 5, 20_000: 2}
     sized = plan.plan(plan.Options(sizes="10"), "verdict")
-    assert (timed.compared_rounds, sized.compared_rounds) == (15, 10)
+
+    def rounds(planned, engine, kernels=2):
+        return Request(planned, Harness(engine), [spec.Spec()] * kernels).rounds
+
+    assert (rounds(timed, Uml()), rounds(sized, Uml())) == (15, 10)
+    assert rounds(counted, Icount()) == rounds(timed, Uml(), kernels=1) == 1
 
 
 def test_each_slice_of_an_ordered_pattern_is_a_whole_pass():

@@ -35,6 +35,8 @@ def test_off_debian_the_history_is_of_late_stable_releases(monkeypatch):
     releases = [list(map(int, name.split("."))) for name in sources.history()]
     assert [release[:2] for release in releases] == [[5, 10], [6, 1], [6, 12], [7, 2], [7, 3]]
     assert all(release[2] > 0 for release in releases)
+    monkeypatch.setattr(apt, "has_mirror", lambda: True)
+    assert sources.history() == [f"debian:{major}.{minor}" for major, minor, _ in releases]
 
 
 def test_an_older_tree_gets_its_own_standard_from_a_compiler_with_a_newer_default(tmp_path):

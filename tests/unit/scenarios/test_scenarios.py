@@ -41,7 +41,10 @@ def test_the_built_in_scenarios_are_an_ordinary_file(tmp_path):
 def test_the_full_suite_has_every_scenario_without_scripts_and_reaches_two_million():
     found = points(suite="full")
     assert list(dict.fromkeys(p.scenario.name for p in found)) == list(catalogue.built_in())[:-4]
-    assert list(catalogue.built_in())[-4:] == ["firewall", "encap", "neighbours", "addresses"]
+    assert not any(point.scripts for point in found)
+    left_out = points(*list(catalogue.built_in())[-4:])
+    with_scripts = list(dict.fromkeys(p.scenario.name for p in left_out if p.scripts))
+    assert with_scripts == ["firewall", "encap", "neighbours", "addresses"]
     assert max(point.size for point in found) == 2_000_000
     for name in ("ipv4-rules", "ipv6-rules"):
         counts = [point.setup.rules for point in found if point.scenario.name == name]
@@ -198,7 +201,9 @@ def test_readers_go_from_one_to_all_in_one_size_of_lab():
 
 
 def test_each_level_has_a_function_in_both_families_and_a_vrf_needs_the_input_path():
-    for point in points("levels", sizes="10"):
+    found = points("levels", sizes="10")
+    assert {point.family.name for point in found} == {"ipv4", "ipv6"}
+    for point in found:
         assert [function.level for function in point.functions] == ["table", "output", "input"]
     assert {f.name for point in points("vrf") for f in point.functions} == {
         "fib_lookup",
