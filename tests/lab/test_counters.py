@@ -128,12 +128,13 @@ def test_a_kernel_against_itself_changes_no_metric_and_no_function(twins):
 
 def test_the_functions_add_up_to_the_whole(twins):
     point = json.loads((twins / "points.jsonl").read_text().splitlines()[0])
-    for one in point["values"]:
-        if one["metric"] in ("lookup_instructions", "lookup_l2_misses"):
-            assert sum(one["functions"].values()) == pytest.approx(one["value"], abs=0.02)
-            assert re.match(
-                r"fib6?_(table|node)_lookup", max(one["functions"], key=one["functions"].get)
-            )
+    names = {"lookup_instructions", "lookup_l2_misses"}
+    found = [one for one in point["values"] if one["metric"] in names]
+    assert {one["metric"] for one in found} == names
+    for one in found:
+        functions = one["functions"]
+        assert sum(functions.values()) == pytest.approx(one["value"], abs=0.02)
+        assert re.match(r"fib6?_(table|node)_lookup", max(functions, key=functions.get))
 
 
 def test_a_profile_draws_exact_flame_graphs_of_instructions_and_misses(tmp_path):

@@ -59,6 +59,7 @@ def test_iptables_and_ipsets_are_loaded_as_what_they_are(saved, tmp_path):
     assert min(values["exit_links"].links[name] for name in ("up0", "up1")) > 30_000
     assert re.search(r"#\[[1-9]\d+:\d+\] -A FORWARD -m conntrack", printed)
     assert "xt match" in printed
+    assert ("own", "c", 0) in counters(printed)
     assert all(counters(printed).values())
 
     def chains(text):

@@ -108,6 +108,7 @@ def test_the_module_and_the_helper_agree_on_every_answer(uml, tmp_path, monkeypa
     measured(first_job(tmp_path, f'{text}pattern = ["random", "miss"]', Uml()), uml)
     hits, misses, helpers_hits, helpers_misses = found
     assert len(hits) > 90_000
+    assert len(misses) > 0
     assert np.array_equal(hits[:, :17], helpers_hits[:, :17])
     assert np.array_equal(misses[:, 16], helpers_misses[:, 16])
 
@@ -193,6 +194,7 @@ def test_nothing_is_sent_by_a_link_that_is_not_the_modules(family):
         )
         + "step down; ip link set out1 down; cat run"
     )
+    assert out["before"].strip().isdecimal()
     assert {name: out[f"{name}-sent"] for name in cases} == dict.fromkeys(cases, out["before"])
     assert all("packets could leave by out1" in out[name] for name in cases)
     assert figures(out["down"])["samples"] == "10"
@@ -217,6 +219,7 @@ os.pread(fd, 9999, 0)
 os.system("{divert}")
 print("@@between\\n" + os.pread(fd, 9999, 0).decode())'
     """)
+    assert out["before"].strip().isdecimal()
     assert out["sent"] == out["before"]
     assert "packets are being timed in this namespace" in out["during"]
     assert not out["others"]

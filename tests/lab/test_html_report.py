@@ -97,9 +97,13 @@ def test_every_scenario_has_a_graph_with_its_data_and_its_command(browser, whole
     figures = len(texts(browser, "figure"))
     assert len(texts(browser, "figure:has(svg):has(code):has(td)")) == figures > 40
     drawn = {text.split()[0] for text in texts(browser, "figure td:first-child")}
-    assert drawn >= {row["scenario"] for name in REPORTED[:3] for row in rows(REFERENCE / name)}
+    measured = {row["scenario"] for name in REPORTED[:3] for row in rows(REFERENCE / name)}
+    assert measured
+    assert drawn >= measured
     assert drawn >= {"cores", "churn", "nexthops", "life", "levels", "vrf"}
-    assert claims.MISSING not in texts(browser, ".claims td:last-child")
+    verdicts = texts(browser, ".claims td:last-child")
+    assert verdicts
+    assert claims.MISSING not in verdicts
 
 
 def test_then_and_now_is_computed_from_the_results():

@@ -260,7 +260,9 @@ def test_a_table_that_a_rule_hides_gives_the_times_no_label(small, family, tmp_p
     assert (str(record.params), record.routes) == ("iif=wan lookup=100", 1)
     assert lookups["random"].tables == {"100": lookups["random"].measured}
     assert record.routes_left_out == {"in tables that did not answer": 40 + connected(family)}
-    assert all(value.value < 5 for value in record.values if value.metric == "nodes")
+    # IPv6 counts the nodes of all its tables together, so it has no figure for one of them.
+    nodes = [one.value for one in record.values if one.metric == "nodes"]
+    assert [count < 5 for count in nodes] == ([True] if family == "ipv4" else [])
 
 
 @both_families

@@ -97,7 +97,10 @@ def test_a_stack_belongs_to_its_innermost_owner():
 def test_each_function_gets_its_own_flame_graph_and_rules_show_only_with_a_rule(tmp_path):
     kbench("profile", "-o", tmp_path, timeout=1800)
     assert len(list(tmp_path.glob("plots/*-flame-*.svg"))) == 6
-    for point in map(json.loads, (tmp_path / "points.jsonl").read_text().splitlines()):
+    points = list(map(json.loads, (tmp_path / "points.jsonl").read_text().splitlines()))
+    assert {point["params"] for point in points} == {"rules=0", "rules=1"}
+    for point in points:
+        assert point["stacks"]
         for function, stacks in point["stacks"].items():
             of = {"function": function, "params": point["params"]}
             shares = {part: value(tmp_path, f"share_{part}", **of) for part in parts.NAMES}

@@ -85,8 +85,11 @@ def test_a_scan_passes_over_a_default_route_and_its_parts(tmp_path, name, coveri
     wide = read.table(str(tmp_path / "wide")).routes[of.family.name]
     scan = patterns.pattern("scan").within(of.scan_range)
     swept = scan.destinations((plain + wide).distinct(), 1)
+    assert len(swept) > 0
     assert np.array_equal(swept, scan.destinations(plain, 1))
-    assert lpm.MISS not in lpm.match(wide, scan.destinations(wide, 1))
+    matches = lpm.match(wide, scan.destinations(wide, 1))
+    assert len(matches) > 0
+    assert lpm.MISS not in matches
 
 
 def test_a_failover_is_not_said_to_take_less_than_a_boot_did():

@@ -92,6 +92,9 @@ def test_the_parts_of_the_report_form_no_cycle():
 
 def test_every_import_keeps_to_the_layers():
     pairs = [(name, other) for name, imported in _imports().items() for other in imported]
+    assert {("kbench.run.runner", "kbench.run.schedule"), ("kbench.run.machine", "numpy")} <= {
+        *pairs
+    }
     assert [pair for pair in pairs if not allowed(*pair)] == []
 
 

@@ -81,5 +81,7 @@ sudo kbench routes info FILE \\
 
 def test_the_readme_leads_to_every_page_and_every_command_is_in_the_manual():
     readme, usage = PAGES[0].read_text(), (ROOT / "docs/usage.md").read_text()
+    assert ROOT / "docs/usage.md" in PAGES[1:]
+    assert {("run",), ("routes", "info")} <= COMMANDS.keys()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
     assert [name for name in COMMANDS if f"kbench {' '.join(name)}" not in usage] == []

@@ -42,7 +42,9 @@ def test_every_stored_time_that_is_drawn_has_three_boots(folder):
     """A profile draws only shares of its samples, and a tree only its shape."""
     run = store.read(folder)
     times = [row for row in summary.rows(run) if row.unit == "ns" and row.metric != "control"]
-    assert all(row.boots >= 3 for row in times) or run.manifest.kind in ("profile", "tree")
+    if run.manifest.kind not in ("profile", "tree"):
+        assert bool(times) == (run.manifest.engine.unit == "ns")
+        assert all(row.boots >= 3 for row in times)
 
 
 def essence(svg):

@@ -1,10 +1,11 @@
 """What kbench tells a machine that lacks something."""
 
+import os
 import platform
 
 import pytest
 
-from kbench.engines import choose
+from kbench.engines import choose, qemu
 from kbench.errors import LabError
 from kbench.host import packages
 from running import ROOT, command, kbench
@@ -37,10 +38,16 @@ def test_a_user_who_may_not_install_gets_the_one_command(monkeypatch, capsys, to
     assert line in capsys.readouterr().err
 
 
-def test_doctor_judges_every_engine_and_gives_remedies():
+def test_doctor_judges_every_engine_and_gives_remedies(tmp_path, monkeypatch):
     lines = kbench("doctor").stdout.splitlines()
     assert {"engine uml: yes", "engine icount: yes"} <= set(lines)
-    assert all(lines[i + 1].strip() for i, line in enumerate(lines) if ": no: " in line)
+    (tmp_path / qemu.QEMU).write_text("#!/bin/sh\n")  # it has no devices, so some engine must fail
+    (tmp_path / qemu.QEMU).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    lines += kbench("doctor").stdout.splitlines()
+    remedies = [lines[i + 1] for i, line in enumerate(lines) if ": no: " in line]
+    assert remedies
+    assert all(remedy.startswith("    ") and remedy.strip() for remedy in remedies)
 
 
 def test_make_keeps_users_values_as_text_and_explains_missing_headers(tmp_path):

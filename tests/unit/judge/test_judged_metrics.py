@@ -219,6 +219,7 @@ def test_no_row_repeats_anothers_name_and_the_text_fits_a_commit_message(name):
     for change in comparison.changes:
         change.verdict = UNJUDGED  # so that each has a row
     verdict = whole.verdict(comparison, ruling)
+    assert verdict.steps
     for step in verdict.steps:
         assert len({(row.subject, row.counted) for row in step.rows}) == len(step.rows) > 0
     assert max(map(len, formats.as_text(verdict).splitlines())) <= 72

@@ -106,6 +106,7 @@ def test_a_table_is_fetched_through_a_redirect_with_its_origin(own_cache, monkey
         monkeypatch.setenv("KBENCH_RIS_MIRROR", url)
         path = kbench("routes", "fetch", SOURCE).stdout.strip()
     assert kbench("routes", "fetch", SOURCE).stdout.strip() == path
+    assert path.rpartition("/")[2] in _files(own_cache)
     info = json.loads(kbench("routes", "info", path, "--json").stdout)
     assert (info["ipv4"], info["origin"]) == (1, url + DUMP_PATH)
 

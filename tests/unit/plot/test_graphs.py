@@ -153,6 +153,7 @@ def test_densities_are_a_band_with_its_extremes_named_and_memory_is_for_each_rou
 
 
 def test_no_label_lies_on_another_or_in_the_plot_or_outside_the_picture():
+    labelled = set()
     for name, graph in _stored_graphs("full").items():
         axes = graph.figure.axes[0]
         if axes.patches or not name.startswith("ipv6"):
@@ -161,6 +162,9 @@ def test_no_label_lies_on_another_or_in_the_plot_or_outside_the_picture():
         boxes = [Text.get_window_extent(text) for text in axes.texts]
         assert not any(a.overlaps(b) for a, b in combinations([*boxes, axes.bbox], 2)), name
         assert all(box.x1 <= graph.figure.bbox.x1 for box in boxes), name
+        if boxes:
+            labelled.add(name)
+    assert {"ipv6-lookup", "ipv6-memory"} <= labelled
 
 
 def test_a_mark_shows_where_the_table_outgrows_each_cache():

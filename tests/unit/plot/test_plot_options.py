@@ -37,7 +37,9 @@ def test_graphs_series_size_format_and_style_are_chosen_and_the_data_lies_beside
     assert (tmp_path / "ipv4-lookup.pdf").read_bytes().startswith(b"%PDF")
     picture = matplotlib.image.imread(tmp_path / "ipv4-lookup.png")
     assert (picture.shape[1], picture[0, 0, :3].max() < 0.2) == (900, True)
-    assert not any("full view" in text for text in svg_texts(tmp_path / "ipv4-lookup.svg"))
+    texts = svg_texts(tmp_path / "ipv4-lookup.svg")
+    assert any("/32s" in text for text in texts)
+    assert not any("full view" in text for text in texts)
 
     def data(name):
         with (tmp_path / f"ipv4-{name}.csv").open() as file:

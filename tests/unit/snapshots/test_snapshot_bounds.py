@@ -59,7 +59,7 @@ def test_it_cannot_steer_the_users_script(edge):
 
 def test_a_scenario_of_the_users_own_may_name_both(edge):
     (mine := edge.parent / "mine.toml").write_text('snapshot = "edge"\nsetup = "other/x.sh"')
-    assert all(point.router and point.scripts for point in planned(mine).points)
+    assert {bool(point.router and point.scripts) for point in planned(mine).points} == {True}
 
 
 @pytest.mark.parametrize("way", ["../other", "{other}", "~/other", "link"])
