@@ -86,7 +86,8 @@ ON_ALL_CPUS := -n auto --maxprocesses 4 --dist loadgroup
 test-quick: $(VENV)/.test-tools
 	@$(PACKAGES) test
 	$(MAKE) --no-print-directory lint & lint=$$!; \
-	$(PYTEST) $(ON_ALL_CPUS) -m 'not kernel and not browser'; status=$$?; wait $$lint && exit $$status
+	$(PYTEST) $(ON_ALL_CPUS) -m 'not kernel and not lengthy' tests/unit tests/project; \
+	status=$$?; wait $$lint && exit $$status
 
 # W=1, sparse and checkpatch need a kernel's tree, so tests/project/test_c_style.py runs them.
 test: test-packages lint

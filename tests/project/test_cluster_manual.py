@@ -44,6 +44,7 @@ def test_missing_or_wrong_tls_settings_have_a_remedy(home, tmp_path, settings, s
     assert cause in done.stderr
 
 
+@pytest.mark.lengthy
 def test_the_manuals_scheduler_admits_only_those_who_have_its_key(home, tmp_path):
     command("sh", "-ec", block("openssl"), env=home)
     start, file = block("dask scheduler").partition("#")[0].split(), tmp_path / "scheduler.json"

@@ -49,6 +49,7 @@ def test_a_run_refuses_a_folder_with_another_programs_file(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["ipv4-lookup", "ipv4-tree"])
+@pytest.mark.lengthy
 def test_a_graph_replaces_only_a_graph_of_kbench(tmp_path, name):
     run = shutil.copytree(ROOT / "tests/runs/trees", tmp_path / "run")
     if name == "ipv4-lookup":
@@ -75,6 +76,7 @@ def test_the_report_replaces_only_a_report(tmp_path):
     assert (tmp_path / "report.html").read_text() == MINE
 
 
+@pytest.mark.lengthy
 def test_an_export_replaces_only_a_list_of_kbench(tmp_path):
     for size in (1, 2):
         kbench("routes", "export", tmp_path, "--size", size)

@@ -66,6 +66,7 @@ def test_slices_between_which_the_machine_changed_its_speed_do_not_hide_a_change
     assert changes(invented.typed(manifest, points))[0].verdict == SAME
 
 
+@pytest.mark.lengthy
 def test_false_alarms_are_rare_over_a_whole_table():
     rng = np.random.default_rng(3)
     tables = [

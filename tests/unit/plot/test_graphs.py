@@ -326,6 +326,7 @@ def test_a_caption_has_two_lines_and_the_rest_is_in_the_files_metadata(tmp_path)
         ("parallel", "ipv6-cores-lookup", "A dash marks each core's own median"),
     ],
 )
+@pytest.mark.lengthy
 def test_a_graph_says_itself_what_its_axes_do_not(tmp_path, run, graph, words):
     kbench("plot", ROOT / "results/reference" / run, "--graph", graph, "-o", tmp_path)
     assert words in " ".join(svg_texts(tmp_path / f"{graph}.svg"))

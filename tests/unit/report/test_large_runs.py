@@ -58,6 +58,7 @@ def test_many_curves_are_all_drawn_and_three_are_named(tmp_path):
     assert len(lookups_in_data(graph)) == 75
 
 
+@pytest.mark.lengthy
 def test_of_many_kernels_two_get_their_own_graphs_until_others_are_chosen(tmp_path):
     folder = invented_runs.write(tmp_path / "run", sizes=3, kernels=13)
 

@@ -128,6 +128,7 @@ def test_stray_lines_give_the_same_prefixes_or_a_refusal(load, name, written, ad
 
 
 @pytest.mark.parametrize("name", ["list", "pyasn", "ip -j route", "frr json", "json lines", "csv"])
+@pytest.mark.lengthy
 def test_a_file_of_many_chunks(load, name):
     many = [NET((n << 8, 24)) for n in range(1 << 16, (1 << 16) + 40_000)]
     table = load(WRITERS[name][1](many + SAMPLE))

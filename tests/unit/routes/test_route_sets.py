@@ -34,6 +34,7 @@ def numbers(rows):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.lengthy
 def test_sets_are_whole_distinct_and_nested_from_1_to_2_million(name):
     smaller = None
     for size in (1, 1000, 600_000, 2_000_000):
@@ -47,6 +48,7 @@ def test_sets_are_whole_distinct_and_nested_from_1_to_2_million(name):
 
 
 @pytest.mark.parametrize("name", ["ipv4-32", "ipv6-full", "ipv6-128"])
+@pytest.mark.lengthy
 def test_the_seed_decides(name):
     args = ["--size", 50]
     if name == "ipv4-32":
@@ -71,6 +73,7 @@ def test_an_excerpt_holds_every_smaller_one_and_is_spread_over_the_table():
     assert 30 < sum(number < numbers(table.addresses)[5000] for number in small) < 70
 
 
+@pytest.mark.lengthy
 def test_the_committed_model_is_what_the_script_fits(shared, capsys):
     fit.main(str(shared / "tables/ris-2026.txt.gz"), "RIPE RIS, peer AS3333, 2026-05-11")
     assert capsys.readouterr().out == model.PARAMETERS.read_text()
@@ -282,12 +285,14 @@ def test_bad_options_are_refused(tmp_path, monkeypatch, options, cause):
         plan.plan(plan.Options(**options), "quick")
 
 
+@pytest.mark.lengthy
 def test_export_writes_every_density(tmp_path):
     kbench("routes", "export", tmp_path, "--size", "7")
     assert [len(path.read_text().split()) for path in tmp_path.iterdir()] == [7] * 15
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 1000])
+@pytest.mark.lengthy
 def test_a_synthetic_table_that_was_cut_in_the_cache_is_drawn_again(own_cache, kept_bytes):
     first = kbench("routes", "list", "ipv6-full", "--size", 50).stdout
     (file,) = own_cache.glob("models/*")

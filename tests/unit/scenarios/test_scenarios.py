@@ -32,6 +32,7 @@ def written(tmp_path):
     return write
 
 
+@pytest.mark.lengthy
 def test_the_built_in_scenarios_are_an_ordinary_file(tmp_path):
     copy = shutil.copy(ROOT / "routes/scenarios.toml", tmp_path)
     shutil.copytree(ROOT / "routes/scripts", tmp_path / "scripts")
