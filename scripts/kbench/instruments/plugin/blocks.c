@@ -35,12 +35,27 @@ static enum ending ending_of(const uint8_t *opcode)
 	return opcode[0] == 0xcf ? ENDS_INTERRUPT : GOES_ON;
 }
 
-enum counter blocks_append(struct block *block, const uint8_t *bytes, size_t size)
+static bool is_prefix(uint8_t byte)
 {
 	static const char prefixes[] = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3";
+
+	return byte && (strchr(prefixes, byte) || byte >> 4 == 4);
+}
+
+bool blocks_repeats(const uint8_t *bytes)
+{
+	bool rep = false;
+
+	for (; is_prefix(*bytes); bytes++)
+		rep |= (*bytes & 0xfe) == 0xf2;
+	return rep && *bytes >= 0xa4 && *bytes <= 0xaf;
+}
+
+enum counter blocks_append(struct block *block, const uint8_t *bytes, size_t size)
+{
 	bool locked = false;
 
-	for (; *bytes && (strchr(prefixes, *bytes) || *bytes >> 4 == 4); bytes++)
+	for (; is_prefix(*bytes); bytes++)
 		locked |= *bytes == 0xf0;
 	/* mov %reg,(%rsp) */
 	if (block->end == block->address)

@@ -19,6 +19,9 @@ struct block {
 	char sizes[];		/* of each instruction, as one hexadecimal digit */
 };
 
+/* Whether it is a string instruction with a rep prefix, which QEMU runs as a jump to itself. */
+bool blocks_repeats(const uint8_t *bytes);
+
 /* Returns the kind of the instruction, which is INSTRUCTIONS for an ordinary one. */
 enum counter blocks_append(struct block *block, const uint8_t *bytes, size_t size);
 

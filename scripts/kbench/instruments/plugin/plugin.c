@@ -351,9 +351,10 @@ static void on_translation(QEMU_TRANSLATION_PARAMS)
 		enum kb_mark which;
 		bool atomic;
 
-		if (armed && i && i == count - 1 && -block->end % PAGE_BYTES < MAX_INSN_BYTES)
-			block->at_edge = block->end;
 		read_insn(insn, bytes);
+		if (armed && i && i == count - 1 && -block->end % PAGE_BYTES < MAX_INSN_BYTES &&
+		    !blocks_repeats(bytes))
+			block->at_edge = block->end;
 		atomic = armed &&
 			 blocks_append(block, bytes, qemu_plugin_insn_size(insn)) == ATOMICS;
 		if (!memcmp(bytes, SYSRET, strlen(SYSRET)))

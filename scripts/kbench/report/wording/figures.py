@@ -73,7 +73,9 @@ def percent(fraction: float) -> str:
     """Write a relative change as a percentage with a sign."""
     if abs(fraction) == float("inf"):
         return "from 0"
-    return f"{fraction:+.{1 if abs(fraction) < 10 else 0}%}".replace("-0.0%", "+0.0%")
+    if 0 < abs(fraction) < 0.0005:
+        return f"{fraction:+.3%}"
+    return f"{fraction:+.{1 if abs(fraction) < 10 else 0}%}"
 
 
 def listed(words: Sequence[str]) -> str:
