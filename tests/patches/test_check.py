@@ -156,8 +156,9 @@ def test_one_more_argument_shows_its_exact_cost(tmp_path):
     assert "fib_table_lookup" not in found["code"][0]["never_ran"]
     plain = (c for c in found["changes"] if c["scenario"] == "10k routes")
     assert [(c["metric"], round(c["difference"])) for c in plain if c["verdict"] == "more"] == [
-        ("lookup", 2),
-        ("lookup_mean", 2),
+        ("lookup", 3),
+        ("lookup_mean", 3),
+        ("insert_instructions", 2 * 10_000),
     ]
 
 

@@ -162,7 +162,8 @@ def test_moving_code_is_no_leak_and_no_cost(tmp_path, size, kernel):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_sleep_under_rtnl_is_worse(tmp_path, kernel):
     printed, _ = check(tmp_path, faults.SLEEP_UNDER_RTNL, 1, kernel)
-    assert re.match(r"Worse: .* 50\d million more ticks", printed)
+    # The kernel's timer wheel ends a sleep of 500 ms up to 32 ms late.
+    assert re.match(r"Worse: .* 5[0-3]\d million more ticks", printed)
     verdict = kbench("compare", tmp_path / "run", status=1).stdout
     assert re.search(r"RTNL held .*\n  \w+_nexthop\(\)", verdict)
 
