@@ -85,6 +85,7 @@ class Scheduler:
         self._groups_left: Counter[int] = Counter()  # by round
         self._rounds = 0
         self._only: Collection[Boot] | None = None
+        self._says_rounds = True
         self._bar = ui.progress()
         self._task = self._bar.add_task("Measuring")
         self._failed_boots: dict[str, KernelError] = {}
@@ -143,7 +144,7 @@ class Scheduler:
         with self._lock:
             self._groups_left[boot] -= 1
             now, is_done = time.monotonic(), not self._groups_left[boot]
-            is_done = is_done and self._rounds > 1 and self._only is None
+            is_done = is_done and self._rounds > 1 and self._says_rounds
             if ui.console.is_terminal or not (is_done or now - self._last_printed > _QUIET_S):
                 return
             self._last_printed, left_s = now, self._total_s - self._done_s
@@ -301,9 +302,9 @@ class Scheduler:
         self._give_up()
         self._say_progress(boot)
 
-    def run_only(self, boots: Collection[Boot]) -> None:
-        """Make these boots, and no others."""
-        self._only = boots
+    def run_only(self, boots: Collection[Boot], says_rounds: bool = False) -> None:
+        """Make these boots, and no others. `says_rounds` suits those that make up whole rounds."""
+        self._only, self._says_rounds = boots, says_rounds
         self.run(1 + max(boot for _, _, boot in boots))
 
     def run(self, repeat: int) -> None:

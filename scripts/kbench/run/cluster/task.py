@@ -124,7 +124,8 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
         tracer = ChangeTracer(list(task.code))
         boots = Scheduler(plan, harness, [kernel], run, tracer)
         if wanted:
-            boots.run_only({(kernel.label, point, boot) for point, boot in wanted})
+            labelled = {(kernel.label, point, boot) for point, boot in wanted}
+            boots.run_only(labelled, says_rounds=task.only is None)
     return Report(
         facts=run.manifest.kernels[0],
         code_sizes=kernel.code_sizes(),
