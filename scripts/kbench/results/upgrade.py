@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from kbench.results import metrics
-from kbench.results.records import LIVE, Manifest, Mode, Record, Value
+from kbench.results.records import INSTRUCTIONS, LIVE, Manifest, Mode, Record, Value
 from kbench.workloads.flows import DIRECTION
 
 # A run from before 0.3 has no seeds and often only one boot, so it cannot show its own noise.
@@ -74,9 +74,11 @@ def _margin(value: Value, is_hashed: bool) -> float:
     found = (both for name, both in _MARGINS.items() if re.fullmatch(name, value.metric))
     share, amount = next(found, (0, 0))
     if value.metric in metrics.MEMORY_TOTALS and value.slack is None:
-        share, amount = _UNKNOWN_SLACK
-    if is_hashed and value.function:
-        share += _HASHED_MISSES if value.metric.endswith("l1_misses") else _HASHED
+        share, amount = share + _UNKNOWN_SLACK[0], amount + _UNKNOWN_SLACK[1]
+    if is_hashed and value.function and value.metric.endswith("l1_misses"):
+        share += _HASHED_MISSES
+    elif is_hashed and value.function and value.unit == INSTRUCTIONS:
+        share += _HASHED
     return share * abs(value.value or 0) + amount
 
 
