@@ -63,7 +63,7 @@ def _by_margins(change: Change) -> float | None:
         return None
     spread = sum(max(row.values) - min(row.values) for row in (change.base, change.row))
     before, after = (statistics.fmean(value.slack or 0 for value in side) for side in sides)
-    return margin + max(spread, abs(after - before))
+    return margin + max(spread, abs(after - before), sides[0][0].least_spread)
 
 
 def _by_seeds(change: Change) -> float | None:

@@ -137,6 +137,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     meminfo: int | None = None  # what /proc/meminfo says of a memory total
     slack: int | None = None  # the part of it that lies in pages which are filled by chance
     margin: float | None = None  # how far it may be off, in a run whose labs had no seeds
+    least_spread: float = 0  # between the boots of such a run, which adds to that margin
     functions: dict[str, float] | None = None  # each kernel function's part of a count
     stacks: dict[str, float] | None = None  # in a profile, each call stack's part
     calls: dict[str, float] | None = None  # in a profile, how often each function was called

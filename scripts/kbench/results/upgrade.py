@@ -70,23 +70,30 @@ def _with_one_way_flows(manifest: Manifest, points: list[Record]) -> Manifest:
     return replace(manifest, routers=routers)
 
 
-def _margin(value: Value, is_hashed: bool) -> float:
+def _margin(value: Value) -> float:
     found = (both for name, both in _MARGINS.items() if re.fullmatch(name, value.metric))
     share, amount = next(found, (0, 0))
-    if value.metric in metrics.MEMORY_TOTALS and value.slack is None:
-        share, amount = share + _UNKNOWN_SLACK[0], amount + _UNKNOWN_SLACK[1]
-    if is_hashed and value.function and value.metric.endswith("l1_misses"):
-        share += _HASHED_MISSES
-    elif is_hashed and value.function and value.unit == INSTRUCTIONS:
-        share += _HASHED
     return share * abs(value.value or 0) + amount
+
+
+def _least_spread(value: Value, is_hashed: bool) -> float:
+    """Return how far its boots are taken to differ, however closely they happen to agree."""
+    figure = abs(value.value or 0)
+    if value.metric in metrics.MEMORY_TOTALS and value.slack is None:
+        share, amount = _UNKNOWN_SLACK
+        return share * figure + amount
+    if not (is_hashed and value.function):
+        return 0
+    if value.metric.endswith("l1_misses"):
+        return _HASHED_MISSES * figure
+    return _HASHED * figure if value.unit == INSTRUCTIONS else 0
 
 
 def _value(value: Value, is_hashed: bool) -> Value:
     if value.pattern.startswith("trace:") and value.hits is not None and not value.destinations:
         value = replace(value, measured=value.hits, destinations=value.hits + (value.misses or 0))
     if metrics.find(value.metric).direction and not metrics.is_timed(value.unit):
-        value = replace(value, margin=_margin(value, is_hashed))
+        value = replace(value, margin=_margin(value), least_spread=_least_spread(value, is_hashed))
     return value
 
 
