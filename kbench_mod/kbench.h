@@ -179,6 +179,7 @@ struct kb_settings {
 	u32 dependent;
 	u32 time_misses;
 	u32 readers;
+	u32 writer;
 	u32 modelled;
 	u32 table;
 	u32 src_count;
@@ -317,5 +318,8 @@ const char *kb_figure(char buf[KB_FIGURE_LEN], s64 value);
 void kb_sort(s64 *values, u32 n);
 s64 kb_percentile(const s64 *sorted, u32 n, u32 percent);
 int kb_stats_print(const struct kb_result *result, struct kb_text *out);
+
+/* writer.c */
+void kb_writer_create_file(struct dentry *dir);
 
 #endif /* _KBENCH_H */

@@ -25,6 +25,7 @@ static struct dentry *add_family(struct kb_family *family)
 	kb_output_create_files(family, dir);
 	kb_operations_create_files(dir);
 	kb_namespaces_create_file(dir);
+	kb_writer_create_file(dir);
 	kb_lacks_create_file(dir);
 	return dir;
 }

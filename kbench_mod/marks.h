@@ -20,6 +20,8 @@ enum kb_mark {
 	KB_MARK_OPEN,	/* an operation on the table, which any thread may work on */
 	KB_MARK_CLOSE,
 	KB_MARK_RTNL,	/* the next of the kernel's variables to be read is the RTNL mutex */
+	KB_MARK_WRITE,	/* this CPU changes the table between two batches, which is not counted */
+	KB_MARK_WRITTEN,
 	KB_MARKS
 };
 

@@ -187,6 +187,14 @@ static int measure_overhead(struct kb_run *run, struct kb_sampler *sampler)
 	return err;
 }
 
+static int sample_alone(struct kb_run *run, struct kb_sampler *sampler)
+{
+	int err = kb_warm_up(sampler, run->settings->count);
+
+	kb_mark_run(run, KB_MARK_COUNT);
+	return err ?: kb_take_samples(sampler, run->settings->count);
+}
+
 static int take_samples(struct kb_run *run, struct kb_sampler *sampler)
 {
 	struct kb_result *result = run->result;
@@ -204,9 +212,10 @@ static int take_samples(struct kb_run *run, struct kb_sampler *sampler)
 		err = kb_sample_in_parallel(run);
 	} else {
 		sampler->samples = result->samples;
-		err = kb_warm_up(sampler, count);
-		kb_mark_run(run, KB_MARK_COUNT);
-		err = err ?: kb_take_samples(sampler, count);
+		if (run->settings->writer)
+			err = kb_sample_beside_writer(run, sampler);
+		else
+			err = sample_alone(run, sampler);
 		result->nr_samples = sampler->nr_samples;
 		result->total = sampler->total;
 		run->next = sampler->next;
@@ -289,6 +298,8 @@ static int measure(struct kb_run *run)
 	if (!kb_clock.unit)
 		return kb_refuse(run, -EOPNOTSUPP,
 				 "the CPU is emulated, so no time is real: use KVM or -icount shift=0");
+	if (run->settings->readers && run->settings->writer)
+		return kb_refuse(run, -EINVAL, "a writer takes turns with one reader: clear readers");
 	err = prepare_flow(run) ?: sends ? kb_packets_begin(run) : 0;
 	if (err)
 		return err;

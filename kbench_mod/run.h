@@ -59,4 +59,7 @@ void kb_packets_end(struct kb_run *run);
 /* readers.c */
 int kb_sample_in_parallel(struct kb_run *run);
 
+/* writer.c */
+int kb_sample_beside_writer(struct kb_run *run, struct kb_sampler *sampler);
+
 #endif /* _KBENCH_RUN_H */

@@ -36,6 +36,7 @@ static const struct setting settings[] = {
 	SETTING(dependent, .kind = NUMBER, .max = 1),
 	SETTING(time_misses, .kind = NUMBER, .max = 1),
 	SETTING(readers, .kind = NUMBER, .max = KB_MAX_READERS),
+	SETTING(writer, .kind = NUMBER, .max = 1),
 	SETTING(modelled, .kind = NUMBER, .max = 1),
 	SETTING(table, .kind = NUMBER, .min = 1, .max = U32_MAX),
 	SETTING(src, .kind = ADDRESS),

@@ -66,6 +66,7 @@ class LookupJob(TypedDict):
     settings: Settings
     slices: int  # 0 for one run that nothing interrupts
     may_drop: bool  # if its packets do not get through, that is a reading and not a wrong answer
+    changes: list[str]  # netlink messages, of which a writer sends the next before each batch
 
 
 class Cost(TypedDict):

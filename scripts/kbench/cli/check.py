@@ -40,6 +40,9 @@ def check(
         ),
     ] = "",
     each: Annotated[bool, Option("--each", help="Judge each commit or patch by itself.")] = False,
+    no_time: Annotated[
+        bool, Option("--no-time", help="Go by the counts alone, and time nothing.")
+    ] = False,
     form: printing.FormatOption = Format.TEXT,
     verbose: printing.Verbose = False,
     scenarios: Annotated[
@@ -58,7 +61,7 @@ def check(
     output: options.Output = None,
     cluster: options.Cluster = "",
 ) -> None:
-    """Judge a patch: count the work that runs its code, before and after.
+    """Judge a patch: count and time the work that runs its code, before and after.
 
     The exit status is 1 if the patched kernel is broken or wrong, or if a cost got worse. Otherwise
     it is 3 if some changed code did not run or could not be judged, and 0 only if all of it was.
@@ -79,12 +82,15 @@ def check(
         own_words = _without_paths(scenarios or [], setup, script, sizes)
         if seed != options.SEED:
             own_words += ["--seed", str(seed)]
+        if no_time:
+            own_words.append("--no-time")
         asked = commits.Commits(
             specs=patches.specs,
             mode=Mode.SERIES if each else Mode.CHECK,
             work=work,
             check_command=["kbench", "check", *patches.words, *own_words],
             seed=seed,
+            is_timed=not no_time,
             engine="icount",
             output=output,
             cluster=cluster,

@@ -29,6 +29,7 @@ class Commits:
     # If there is one, kbench adds the points that reach the changed code, as `check` does.
     check_command: list[str] = field(default_factory=list)
     seed: int = options.SEED  # of those points
+    is_timed: bool = False  # those that run the changed code in a lookup or a packet are timed too
     engine: str = ""
     repeat: int | None = None
     output: Path | None = None
@@ -74,10 +75,13 @@ def _request(commits: Commits) -> "Request":
 def compared(commits: Commits, gate: "Gate", threshold: float) -> "Comparison":
     """Build and measure the commits, and compare each with its base."""
     from kbench.judge import compare
+    from kbench.run import timing
 
     request = replace(_request(commits), threshold=threshold)
     gate.require_measured(request.harness.measures, request.harness.engine.name)
     outcome = measure(request, commits.cluster)
     ui.say(f"Results: {outcome.folder}")
     outcome.require_pair()
+    if commits.is_timed:
+        timing.add_to(outcome.folder, request, gate)
     return compare.within(results.load(outcome.folder, for_verdict=True), threshold)

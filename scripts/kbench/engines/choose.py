@@ -19,6 +19,11 @@ def obstacle(name: str) -> LabError | None:
     return None
 
 
+def timed() -> Engine:
+    """Return kvm if it can run, or else uml. Raise if that cannot either."""
+    return choose("uml" if obstacle("kvm") else "kvm")
+
+
 def choose(name: str, needs_module: bool = True) -> Engine:
     """Return the named engine if it can run. `auto` never loads a module into this kernel."""
     name = name.lower()

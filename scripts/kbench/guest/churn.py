@@ -1,4 +1,4 @@
-"""A writer on another CPU, which withdraws routes and announces them again."""
+"""A writer on another CPU, which changes the table at a given rate or between batches."""
 
 import functools
 import socket
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kbench.guest import children
+from kbench.guest import children, debugfs
 from kbench.linux import netlink
 
 _CHURN_BURST, _CHURN_PAUSE_S = 100, 0.001
@@ -40,3 +40,24 @@ def writer(messages: bytes, rate: int, cpu: int) -> Iterator[dict[str, str]]:
             yield reached
             child.call()
             reached["churn_rate"] = f"{child.result():.1f}"
+
+
+def _take_turns(module: debugfs.Folder, cycle: list[bytes], wait: children.Wait) -> None:
+    """Send a message in each turn, and then the rest of the cycle, which restores the table."""
+    sent = 0
+    with netlink.connect() as sock, module.turns() as turns:
+        wait(0)
+        while turns.read(1):
+            netlink.send(sock, cycle[sent % len(cycle)])
+            sent += 1
+        for message in cycle[sent % len(cycle) or len(cycle) :]:
+            netlink.send(sock, message)
+
+
+@contextmanager
+def taking_turns(module: debugfs.Folder, changes: list[str], cpu: int) -> Iterator[None]:
+    """Run a writer for one of the module's runs. `changes` are hexadecimal netlink messages."""
+    work = functools.partial(_take_turns, module, list(map(bytes.fromhex, changes)))
+    with children.child(cpu, work) as child:
+        yield
+        child.result()

@@ -77,6 +77,10 @@ class Folder:
             samples["seconds"] = str(time.monotonic() - started)
             samples |= _key_values(file.read(256))
 
+    def turns(self) -> FileIO:
+        """Open the file of which a writer reads a byte for each of its turns, until a run ends."""
+        return (self._path / "turn").open("rb", buffering=0)
+
     def namespaces(self) -> int:
         """Return how many are alive, once the dead ones are torn down."""
         return int(self.read("namespaces"))

@@ -23,7 +23,7 @@ MODULE_SOURCE = DATA / "kbench_mod"
 ROUTES = DATA / "routes"
 
 _LEAST_FREE_BYTES = 256 << 10
-_UNLOCKED_S = 10  # a new folder is locked well within this
+_UNLOCKED_S = 10  # a new folder is nearly always locked within this
 
 
 def cache(*parts: str) -> Path:
@@ -90,13 +90,16 @@ def scratch(parent: Path | None = None, prefix: str = "kbench-scratch-") -> Iter
     """Yield a temporary folder that is removed afterwards, even if kbench is killed."""
     parent = (parent or Path(tempfile.gettempdir())).absolute()
     _sweep(parent, prefix)
-    with filling(parent):
-        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     with ExitStack() as stack:
-        stack.enter_context(reaper.undoing("rm", "-rf", str(folder)))
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        with suppress(OSError):  # it waits, since another's sweep may be looking at the new folder
-            stack.enter_context(_locked(folder))
+        folder = None
+        # If the machine stalls before a new folder is locked, another's sweep may take it.
+        while not (folder and folder.exists()):
+            with filling(parent):
+                folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+            stack.enter_context(reaper.undoing("rm", "-rf", str(folder)))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            with suppress(OSError):  # it waits, since that sweep may be looking at the folder
+                stack.enter_context(_locked(folder))
         with filling(parent):  # before the folder goes, and frees some room
             yield folder
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from kbench.instruments.touches import TOUCH
 from kbench.kernel.symbols import Symbols
 from kbench.protocol import COUNTS, SYMBOLS
 from kbench.results import parts
@@ -57,8 +58,9 @@ class Section:
     """What the plugin counted in one run of lookups, or in one operation."""
 
     def __init__(
-        self, header: np.void, nodes: NDArray[np.void], sizes: str, symbols: Symbols
+        self, header: np.void, nodes: NDArray[np.void], sizes: str, touches: bytes, symbols: Symbols
     ) -> None:
+        self.touches = touches
         self.is_operation, self.follows_rtnl = bool(header["is_operation"]), bool(header["rtnl"])
         self.batches = int(header["empty"]), int(header["counted"])  # of a run
         # The instructions of the RTNL hold that lasted longest, and how often the CPU halted in it.
@@ -138,8 +140,11 @@ def _sections(content: bytes, symbols: Symbols) -> Iterator[Section]:
         (header,) = np.frombuffer(content, _HEADER, 1, at)
         nodes = np.frombuffer(content, _NODE, header["nodes"], at + _HEADER.itemsize)
         start = at + _HEADER.itemsize + nodes.nbytes
-        at = start + int(nodes["length"].sum())
-        yield Section(header, nodes, content[start:at].decode(), symbols)
+        end = start + int(nodes["length"].sum())
+        number = np.frombuffer(content, np.int64, 1, end)
+        first_touch = end + number.nbytes
+        at = first_touch + int(number[0]) * TOUCH.itemsize
+        yield Section(header, nodes, content[start:end].decode(), content[first_touch:at], symbols)
 
 
 @functools.lru_cache(8)

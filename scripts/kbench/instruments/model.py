@@ -101,13 +101,14 @@ class Model(Instrument):
         calls: dict[str, float] = defaultdict(float)
         for stack, count in run.calls.items() if self._whole_stacks else ():
             calls[stack[-1]] += count / lookups
-        return {"blocks": run.blocks(bool, lookups), "calls": _rounded(calls) or None}
+        blocks = run.blocks(bool, lookups)
+        return {"blocks": blocks, "touches": run.touches, "calls": _rounded(calls) or None}
 
     def _values(self, lookup: Lookup, run: counts.Section, batch: int) -> Iterator[Value]:
         stacks, ways = _stacks(run, batch), self._paths(run, run.batches[1] * batch)
         totals = sum(stacks.values(), np.zeros(len(COUNTERS)))
         for number, name in enumerate(COUNTERS):
-            if name == metrics.TRANSFERS and "readers" not in lookup.settings:
+            if name == metrics.TRANSFERS and not lookup.has_other_cpus:
                 continue
             amounts = {stack: found[number] for stack, found in stacks.items()}
             own: dict[str, float] = defaultdict(float)

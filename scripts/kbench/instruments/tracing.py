@@ -14,10 +14,11 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.objects import Definition, Frame
 from kbench.kernel.symbols import function_of
 from kbench.results import metrics
-from kbench.results.records import REMOVED, Blocks, CodeChange, Record, Value
+from kbench.results.records import REMOVED, Blocks, CodeChange, PointKey, Record, Value
+
+Touched = dict[tuple[PointKey, str, str], bytes]  # a run's touches, by point, function and pattern
 
 _DECIMALS = 3
-_definitions = functools.lru_cache(256)(objects.definitions)
 _defining = functools.lru_cache(256)(objects.defining)
 _code = functools.lru_cache(256)(machine_code.Code)
 
@@ -36,7 +37,7 @@ def _located(
 ) -> Iterator[tuple[str, Definition, int, float]]:
     for identity, own in blocks.items():
         symbol, *neighbours = identity.split()
-        files = [_definitions(file) for file in defining.get(symbol, ())]
+        files = [objects.known_definitions(file) for file in defining.get(symbol, ())]
         files = [f for f in files if symbol in f and (not neighbours or f.keys() & neighbours)]
         for offset, sizes, runs in own if files else ():
             for size in sizes:
@@ -112,14 +113,19 @@ def _is_followed(record: Record) -> bool:
 class Tracer:
     """Makes a boot ready to be stored. This one traces nothing."""
 
+    def __init__(self) -> None:
+        self.touched: dict[str, Touched] = defaultdict(dict)  # by kernel, if it traces a change
+
     def traced(self, kernel: Kernel, record: Record) -> Record:
-        return replace(record, values=[replace(value, blocks=None) for value in record.values])
+        values = [replace(value, blocks=None, touches=None) for value in record.values]
+        return replace(record, values=values)
 
 
 class ChangeTracer(Tracer):
     """Traces the functions whose machine code changed, and notes which changed places ran."""
 
     def __init__(self, changes: list[CodeChange]) -> None:
+        super().__init__()
         self._changes = changes
         self._files = {file for change in changes for file in change.hunks}
 
@@ -132,6 +138,10 @@ class ChangeTracer(Tracer):
         changes = [c for c in self._changes if kernel.label in (c.base, c.kernel)]
         if not changes:
             return super().traced(kernel, record)
+        for value in record.values if not record.boot else ():
+            if value.touches:
+                lookup = record.point_key, value.function, value.pattern
+                self.touched[kernel.label][lookup] = value.touches
         symbols = {symbol for change in changes for symbol in change.symbols}
         defined = _defining(kernel.objects, frozenset(f for c in changes for f in c.objects))
         defining = {symbol: files for symbol, files in defined.items() if symbol in symbols}
@@ -158,6 +168,7 @@ class FunctionTracer(Tracer):
     """Traces one function of the source, also where inlined, in an operation or the lookups."""
 
     def __init__(self, function: str, operation: str = "") -> None:
+        super().__init__()
         self._function, self._operation = function, operation
 
     def _is_wanted(self, value: Value) -> bool:

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from kbench.errors import InputError
-from kbench.judge import coverage, noise
+from kbench.judge import coverage, noise, times
 from kbench.judge.change import Change
 from kbench.judge.coverage import Coverage
 from kbench.results import metrics, summary
-from kbench.results.records import KernelFacts, Manifest, Params, Record, unlike
+from kbench.results.records import DataChange, KernelFacts, Manifest, Params, Record, unlike
 from kbench.results.rows import LOOKUP, Row, by, grouped
 from kbench.results.store import Run
 
 DEFAULT_THRESHOLD_PERCENT = 1.0
 
 _FIGURE = (*LOOKUP, "metric")
+_UNFINISHED = "the timed run did not finish"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Pair:
     details: list[tuple[Row, Row]] = field(default_factory=list)  # shown, but not judged
     cases: tuple[Params, Params] | None = None  # only the keys that differ
     coverage: Coverage | None = None  # where the run knows what changed in the kernel's code
+    data: DataChange | None = None
+    times: list[Change] = field(default_factory=list)  # that `check` took beside its counts
+    untimed: str = ""  # why times that it needed are missing
 
     @property
     def keys(self) -> list[str]:
@@ -55,6 +59,10 @@ class Comparison:
         return [change for pair in self.pairs for change in pair.changes]
 
     @property
+    def times(self) -> list[Change]:
+        return [time for pair in self.pairs for time in pair.times]
+
+    @property
     def kernels(self) -> list[KernelFacts]:
         """Return the compared kernels without repeats or, if there are none, all the run's."""
         compared = (kernel for pair in self.pairs for kernel in (pair.base, pair.new))
@@ -70,7 +78,8 @@ class Comparison:
         """Return the boots in which a new kernel gave a wrong answer."""
         run = self.runs[-1]
         base = None if self.runs[1:] else run.manifest.kernels[0].label
-        return [point for point in run.wrong if point.kernel != base]
+        timed = [p for label, own in run.timed.items() for p in own.wrong if p.kernel == label]
+        return [point for point in run.wrong if point.kernel != base] + timed
 
 
 def _is_judged(row: Row) -> bool:
@@ -108,14 +117,32 @@ def _kernel_warnings(pairs: list[Pair]) -> Iterator[str]:
             yield f"{both} have different compilers"
 
 
-def _kernel_pairs(run: Run, rows: list[Row]) -> list[Pair]:
+def _with_times(pair: Pair, run: Run, threshold: float) -> Pair:
+    """Add the medians of the pair's timed run, each with its verdict, or say why there are none."""
+    timing = next((own for own in run.manifest.timings if own.kernel == pair.new.label), None)
+    if not (timed := run.timed.get(pair.new.label)):
+        return replace(pair, untimed=timing.obstacle or _UNFINISHED) if timing else pair
+    medians = by((r for r in summary.rows(timed) if r.metric in metrics.MEDIANS), "kernel")
+    before, after = (medians.get(kernel.label, []) for kernel in (pair.base, pair.new))
+    matched = _pair((pair.base, pair.new), before, after)
+    for change in matched.changes:
+        times.judge(change, threshold)
+    untimed = "" if timed.complete else _UNFINISHED
+    if timed.failed_kernels or matched.one_sided:
+        untimed = f"a lab on {timed.manifest.engine.name} gave no figure"
+    return replace(pair, times=matched.changes, untimed=untimed)
+
+
+def _kernel_pairs(run: Run, rows: list[Row], threshold: float) -> list[Pair]:
     """Pair each kernel with the first, or in a series or a history with the one before."""
     by_kernel, code = by(rows, "kernel"), {(c.base, c.kernel): c for c in run.manifest.code}
     pairs = []
     for base, new in run.manifest.mode.pairs(run.kernels):
         pair = _pair((base, new), by_kernel.get(base.label, []), by_kernel.get(new.label, []))
         change = code.get((base.label, new.label))
-        pairs.append(replace(pair, coverage=coverage.of(run, change)) if change else pair)
+        data = next((own for own in run.manifest.data if own.kernel == new.label), None)
+        pair = replace(pair, coverage=coverage.of(run, change) if change else None, data=data)
+        pairs.append(_with_times(pair, run, threshold))
     return pairs
 
 
@@ -160,7 +187,7 @@ def within(run: Run, threshold: float, rows: list[Row] | None = None) -> Compari
     """Compare a run's kernels, or the cases of its one kernel. Pass `rows` if they are at hand."""
     rows = rows or summary.rows(run)
     of_one = len(run.manifest.kernels) + len(run.manifest.left_out) == 1
-    pairs = _case_pairs(run.kernels[0], rows) if of_one else _kernel_pairs(run, rows)
+    pairs = _case_pairs(run.kernels[0], rows) if of_one else _kernel_pairs(run, rows, threshold)
     if of_one and not any(pair.changes for pair in pairs):
         remedy = "Give `kbench run` two --kernel options, or name a second run."
         raise InputError(f"{run.folder} has only one kernel, and one case", remedy)

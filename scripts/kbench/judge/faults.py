@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from kbench.results import leaks
 from kbench.results.records import AREAS, Fault, FaultKind, KernelFacts, Record
 from kbench.results.rows import by
@@ -69,5 +71,8 @@ def only_patched(run: Run) -> list[Fault]:
             # A fault counts only if every boot of the point has one. Otherwise it was chance.
             sized += each[0] if each and all(each) else []
         found += dict.fromkeys(fault for _, fault in sorted(sized, key=lambda pair: -pair[0]))
+    for timed in run.timed.values():
+        for fault in only_patched(timed):
+            found.append(replace(fault, log=fault.log and f"{timed.folder.name}/{fault.log}"))
     order = run.manifest.labels or [kernel.label for kernel in run.manifest.kernels]
     return sorted(found, key=lambda f: order.index(f.kernel) if f.kernel in order else len(order))

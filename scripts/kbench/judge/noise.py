@@ -46,7 +46,7 @@ def _pairs(base: Row, new: Row) -> list[tuple[float, float]]:
     return [pair for pair in pairs if min(pair) > 0]
 
 
-def _t_test(change: Change) -> float | None:
+def t_test(change: Change) -> float | None:
     """Run a paired t-test. Return the standard error, or None if there are too few pairs."""
     pairs = _pairs(change.base, change.row)
     change.pairs = count = len(pairs)
@@ -67,7 +67,7 @@ def _t_test(change: Change) -> float | None:
 
 def _holm(changes: list[Change], threshold: float) -> None:
     """Judge times by Holm's method: from the smallest p-value up, until one test fails."""
-    tested = [(change, error) for change in changes if (error := _t_test(change))]
+    tested = [(change, error) for change in changes if (error := t_test(change))]
     passing = True
     for rank, (change, error) in enumerate(sorted(tested, key=lambda test: test[0].p_value or 0)):
         passing = passing and (change.p_value or 0) <= ALPHA / (len(tested) - rank)

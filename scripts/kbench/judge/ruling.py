@@ -6,7 +6,7 @@ from enum import Enum
 from functools import cached_property
 
 from kbench.errors import InputError
-from kbench.judge import faults
+from kbench.judge import faults, times
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.gate import Gate, selected_by
@@ -54,6 +54,7 @@ class Ruling:
     # The next two are filled only if kbench chose the points, with the aim of running all of it.
     partly_ran: list[Pair] = field(default_factory=list)
     unfollowed: list[Pair] = field(default_factory=list)  # it is unknown what ran
+    untimed: list[str] = field(default_factory=list)  # why a time that was needed has no verdict
 
     @cached_property
     def _deciding(self) -> frozenset[Change]:
@@ -94,7 +95,7 @@ class Ruling:
         lacks_figures = self.unjudged or self.one_sided or self.unmeasured or not self.is_whole
         if lacks_figures or self.never_ran or self.unfollowed:
             return Outcome.NOT_JUDGED
-        if self.partly_ran:
+        if self.partly_ran or self.untimed:
             return Outcome.PARTLY_JUDGED
         if self.changes_no_code:
             return Outcome.NO_CHANGE
@@ -105,21 +106,35 @@ class Ruling:
         return self.outcome.status
 
 
-def _traded(pair: Pair) -> Iterator[Change]:
-    """Yield the counts of each lookup that trades one cost for another.
+def _traded(counts: list[Change]) -> list[Change]:
+    """Return the counts of a lookup if it trades one cost for another.
 
     It may run more instructions but miss the cache less, for example. Its estimate, which is a
-    weighted sum of those counts, then sets the exit status in their place.
+    weighted sum of those counts, then sets the exit status in their place. Transfers are never
+    traded, since what they cost grows with the number of CPUs.
     """
-    for of_lookup in grouped(pair.changes, lambda change: lookup_key(change.row)).values():
-        named = {metrics.of_lookup(change.row.metric): change for change in of_lookup}
-        instructions, others = (
-            [named[name] for name in names if name in named and named[name].differs]
-            for names in (metrics.LOOKUP_COSTS, metrics.COUNTERS)
-        )
-        moved = instructions + others
-        if others and len({change.is_dearer for change in moved}) > 1 and metrics.ESTIMATE in named:
-            yield from moved
+    named = {metrics.of_lookup(change.row.metric): change for change in counts}
+    instructions, others = (
+        [named[name] for name in names if name in named and named[name].differs]
+        for names in (metrics.LOOKUP_COSTS, metrics.COUNTERS)
+    )
+    moved = instructions + others
+    if others and len({change.is_dearer for change in moved}) > 1 and metrics.ESTIMATE in named:
+        return [change for change in moved if change is not named.get(metrics.TRANSFERS)]
+    return []
+
+
+def _overruled(pair: Pair) -> Iterator[Change]:
+    """Yield the counts in whose place a lookup's time or its estimate sets the exit status."""
+    for counts in grouped(pair.changes, lambda change: lookup_key(change.row)).values():
+        yield from times.outranked(counts, pair.times) or _traded(counts)
+
+
+def _untimed(comparison: Comparison, asked: list[Change]) -> list[str]:
+    """Return each reason why a time that `check` needed has no verdict."""
+    reasons = [pair.untimed for pair in comparison.pairs]
+    reasons += [time.obstacle for time in asked if time.verdict == UNJUDGED]
+    return list(dict.fromkeys(filter(None, reasons)))
 
 
 def _is_asked_about(row: Row, comparison: Comparison, gate: Gate) -> bool:
@@ -171,8 +186,10 @@ def rule(comparison: Comparison, gate: Gate) -> Ruling:
     asked = [c for c in comparison.changes if _is_asked_about(c.row, comparison, gate)]
     if comparison.of_cases:
         return _of_cases(asked, gate, is_whole)
-    traded = set() if gate.names else {c for pair in comparison.pairs for c in _traded(pair)}
-    deciding = [change for change in asked if change not in traded]
+    overruled = set() if gate.names else {c for pair in comparison.pairs for c in _overruled(pair)}
+    timed = [time for time in comparison.times if _is_asked_about(time.row, comparison, gate)]
+    deciding = [change for change in asked if change not in overruled]
+    deciding += [time for time in timed if time.verdict != UNJUDGED]
     one_sided = [
         row
         for pair in comparison.pairs
@@ -185,7 +202,7 @@ def rule(comparison: Comparison, gate: Gate) -> Ruling:
     chosen = traced if comparison.manifest.chose_points else []
     return Ruling(
         gate=gate,
-        asked_about=frozenset(asked),
+        asked_about=frozenset(asked + timed),
         deciding=deciding,
         one_sided=one_sided,
         unmeasured=_unmeasured(comparison, gate, rows) if booted else [],
@@ -196,4 +213,5 @@ def rule(comparison: Comparison, gate: Gate) -> Ruling:
         never_ran=[pair for pair, coverage in traced if coverage.nothing_changed_ran],
         partly_ran=[pair for pair, coverage in chosen if coverage.has_gaps],
         unfollowed=[pair for pair, coverage in chosen if coverage.is_unknown],
+        untimed=_untimed(comparison, timed),
     )

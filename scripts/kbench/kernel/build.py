@@ -25,7 +25,7 @@ from kbench.kernel.spec import PRODUCTION, Spec
 class _Arch:
     target: str
     cpu_seconds: int  # roughly, for the minimal config
-    counted: bool = False  # so its random numbers repeat, and its objects are kept for their lines
+    counted: bool = False  # so its random numbers repeat, and its objects have tables of lines
 
 
 _ARCHES = {
@@ -256,7 +256,7 @@ class Build:
                     self._store()
                 if not self.cached:
                     store_sizes(self.folder / "vmlinux", self._entry)
-                    if _ARCHES[self._arch].counted and not (self._entry / OBJECTS).exists():
+                    if not (self._entry / OBJECTS).exists():
                         objects.keep(self.folder, self._entry / OBJECTS)
                     folder = self.folder / "kbench-module"
                     kbuild.build_module(self.label, self._module, *self._make_args, folder=folder)

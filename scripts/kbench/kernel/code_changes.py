@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kbench.kernel import macros, object_diff, source_diff, unbuilt
+from kbench.kernel import bloat, macros, object_diff, objects, source_diff, unbuilt
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.object_diff import Line, ObjectDiff
@@ -72,6 +72,7 @@ def between(builds: tuple[Build, Build], base: Kernel, new: Kernel) -> CodeChang
         if any(map(macros.edited, diffs.values())):
             macro_uses = macros.uses(builds[1].laid_out(), diffs.values(), changed.new.all_frames)
         left_out = unbuilt.find(builds, (base, new), diffs, changed)
+        size = bloat.report(builds[1].workspace.source, base, new) if changed.files else ""
     functions = defaultdict(set)
     for function, place in _places(changed, diffs, macro_uses, left_out):
         functions[function].add(place)
@@ -84,4 +85,21 @@ def between(builds: tuple[Build, Build], base: Kernel, new: Kernel) -> CodeChang
         objects=changed.files,
         symbols=sorted(changed.symbols.union(*changed.data.values())),
         hunks={file: diff.hunks for file, diff in diffs.items()},
+        edits_types=any(file.endswith(".h") or diff.edits_types for file, diff in diffs.items()),
+        bloat=size,
     )
+
+
+def changes_any(
+    builds: tuple[Build, Build], base: Kernel, new: Kernel, functions: set[str]
+) -> bool:
+    """Return whether two kernels differ in one of some functions, or in what those use.
+
+    A function that these kernels have no symbol for may be inlined, so its caller counts for it.
+    """
+    with builds[1].beside(builds[0]) as snapshots:
+        diffs = source_diff.between(builds[1].workspace.repository(), *snapshots) or {}
+    changed = object_diff.between(base.objects, new.objects, diffs)
+    differing = {function_of(name) for name in changed.symbols.union(*changed.data.values())}
+    present = set(map(function_of, objects.defining(new.objects, changed.files)))
+    return bool(differing & functions or changed.data or (differing and functions - present))

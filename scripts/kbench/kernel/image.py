@@ -38,7 +38,7 @@ class Kernel:
 
     @property
     def objects(self) -> Path:
-        """Return the folder of its object files. It exists if kbench built the kernel for x86."""
+        """Return the folder of its object files. It exists if kbench built the kernel."""
         return self.image.with_name(OBJECTS)
 
     @property
@@ -46,11 +46,15 @@ class Kernel:
         """Return the list of its symbols. It exists if kbench built the kernel for x86."""
         return self.image.with_name(ADDRESSES)
 
+    @property
+    def sizes(self) -> Path:
+        """Return the list of its symbols' sizes. It exists if there was a vmlinux to read."""
+        return self.image.with_name(SIZES)
+
     def code_sizes(self) -> dict[str, int]:
         """Return each function's size in bytes, or nothing if there was no vmlinux to read."""
         sizes: Counter[str] = Counter()
-        file = self.image.with_name(SIZES)
-        for symbol in symbols.parse(file.read_text()) if file.exists() else ():
+        for symbol in symbols.parse(self.sizes.read_text()) if self.sizes.exists() else ():
             sizes[symbol.function] += symbol.number
         return dict(sizes)
 

@@ -91,6 +91,9 @@ def definitions(file: Path) -> dict[str, Definition]:
     return found
 
 
+known_definitions = functools.lru_cache(256)(definitions)  # for the objects of a built kernel
+
+
 def defining(folder: Path, among: Iterable[str]) -> dict[str, list[Path]]:
     """Return, for each function's symbol, those of the objects `among` that define it."""
     found = defaultdict(list)

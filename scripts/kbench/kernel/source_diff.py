@@ -15,6 +15,9 @@ _PATHS = ["*.c", "*.h", "*.S", *(f":!{folder}" for folder in _NO_KERNEL_CODE)]
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 # Macros whose message, and so whose machine code, has the number of their line.
 _QUOTES_ITS_LINE = re.compile(r"WARN|BUG|ASSERT|__LINE__|might_|cond_resched|_dbg|pr_debug")
+# In the kernel's style, only what opens or closes a definition starts in the first column.
+_OPENS = re.compile(r"[\w{}]")
+_OF_A_TYPE = re.compile(r"(typedef )?(struct|union|enum)\b[^(=]*\{|#\s*define")
 _LONGEST_CALL = 4  # lines
 
 
@@ -55,6 +58,17 @@ class FileDiff:
             ((self.after, hunk.added) for hunk in self.code_hunks),
         )
         return {word for side in sides for lines in side for word in _tokens(*lines)}
+
+    @property
+    def edits_types(self) -> bool:
+        """Return whether a hunk lies in a structure, or in what may size an array of one."""
+        for hunk in self.code_hunks:
+            for lines, numbers in ((self.before, hunk.removed), (self.after, hunk.added)):
+                above = (text for text in lines[: numbers.start - 1][::-1] if _OPENS.match(text))
+                own = lines[numbers.start - 1 : numbers.stop - 1]
+                if any(map(_OF_A_TYPE.match, [next(above, ""), *own])):
+                    return True
+        return False
 
     def moved(self) -> Iterator[tuple[int, int]]:
         """Yield the old and the new number of each line that machine code may quote."""

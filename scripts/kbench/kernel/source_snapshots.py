@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -202,6 +202,14 @@ class Repository:
 
     def diff(self, base: str, new: str, options: list[str], files: list[str]) -> str:
         return self._git("none", "diff-tree", "-r", *options, base, new, "--", *files)
+
+    def copy_out(self, snapshot: str, files: Collection[str], folder: Path) -> None:
+        """Write those of these files that a snapshot has into `folder`."""
+        listed = self._git("none", "ls-tree", "-rz", "--name-only", snapshot, "--", *files)
+        for file in filter(None, listed.split("\0")) if files else ():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            content = self._git("none", "cat-file", "blob", f"{snapshot}:{file}")
+            (folder / file).write_bytes(os.fsencode(content))
 
     def pack(self, snapshots: Sequence[str], folder: Path) -> tuple[Path, ...]:
         """Pack the snapshots without their history. Return the pack's file, then its index."""

@@ -44,6 +44,10 @@ class Symbols:
         self._array = np.array(self._starts, np.uint64)
         self._namesakes = Counter(symbol.name for symbol in self._by_start.values())
 
+    @property
+    def first(self) -> int:
+        return self._starts[0]
+
     def at(self, address: int) -> Symbol:
         return self._by_start[self._starts[bisect.bisect(self._starts, address) - 1]]
 

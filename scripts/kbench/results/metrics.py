@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kbench.results.records import INSTRUCTIONS, NS, WRONG, Number, Value
 from kbench.workloads.base import Operation
-from kbench.workloads.registry import CALLS, OPERATIONS
+from kbench.workloads.registry import CALLS, FUNCTIONS, OPERATIONS
 
 HIDDEN = "-"  # as a heading: `show` has it only in CSV and JSON
 COST = ""  # as a unit: ns or instructions, whichever the instrument reads
@@ -111,6 +111,11 @@ def of_packet(name: str) -> str:
 
 def of_lookup(name: str) -> str:
     return re.sub(f"^{PACKET}", LOOKUP, name)
+
+
+def call_of(function: str) -> str:
+    """Return LOOKUP or PACKET, which is the metric of a call of this function."""
+    return next((own.metric for own in FUNCTIONS if own.name == function), LOOKUP)
 
 
 def _for_packets(metric: Metric) -> Metric:

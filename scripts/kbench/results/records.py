@@ -144,6 +144,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     # For each function that was traced, the instructions of each "FILE:LINE FUNCTION" in it.
     lines: dict[str, dict[str, float]] | None = None
     blocks: dict[str, Blocks] | None = None  # by symbol. A run stores only what was traced of them
+    touches: bytes | None = None  # as instruments/touches.py reads them. A run stores none
     cpus: int | None = None  # that a control ran on
 
 
@@ -273,6 +274,8 @@ class CodeChange(Struct, frozen=True, kw_only=True):
     objects: list[str] = field(default_factory=list)
     symbols: list[str] = field(default_factory=list)
     hunks: dict[str, list[Hunk]] = field(default_factory=dict)
+    edits_types: bool = False  # a hunk lies in a header, a structure or a macro
+    bloat: str = ""  # what the kernel's scripts/bloat-o-meter printed
 
     @property
     def places(self) -> set[str]:
@@ -281,6 +284,43 @@ class CodeChange(Struct, frozen=True, kw_only=True):
     @property
     def changes_code(self) -> bool:
         return bool(self.symbols or self.data)
+
+
+class Structure(Struct, frozen=True):
+    """A structure whose layout a patch changed. Each pair has the base's figure first."""
+
+    name: str
+    sizes: tuple[int, int]
+    slab_sizes: tuple[int, int]  # which are 0 if it is only a part of others
+    # For "lookup" and "packet", the cache lines of it that they touch, from 0 at its start.
+    lines: dict[str, tuple[list[int], list[int]]]
+
+
+class SharedLine(Struct, frozen=True):
+    """A cache line that CPUs take from each other more than in the base. "" is unknown."""
+
+    written: str  # a variable, or STRUCTURE->FIELD
+    writer: str  # a function
+    used: str  # what the other CPU reads or writes on that line
+    user: str
+    transfers: float  # how many more there are in one lookup or packet
+
+
+class DataChange(Struct, frozen=True):
+    """What a patch did to a kernel's data."""
+
+    base: str
+    kernel: str
+    structures: list[Structure]
+    shared_lines: list[SharedLine]
+
+
+class Timing(Struct, frozen=True):
+    """Where a counted run has the times of a patched kernel and its base, or why it has none."""
+
+    kernel: str
+    folder: Annotated[str, Meta(pattern=r"^(timed-\d+)?$")] = ""  # within the run's own
+    obstacle: str = ""
 
 
 class FaultKind(Enum):
@@ -392,6 +432,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     plan: str
     kernels: list[KernelFacts]
     code: list[CodeChange] = field(default_factory=list)
+    data: list[DataChange] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
     complete: bool = False
     records: int | None = None  # in points.jsonl, when the run ended
     left_out: dict[str, str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +36,7 @@ class Run:
     manifest: Manifest
     points: list[Record]
     repeated_lines: int = 0
+    timed: dict[str, "Run"] = field(default_factory=dict)  # within it, by the patched kernel
 
     @property
     def complete(self) -> bool:
@@ -141,7 +142,9 @@ def _run(folder: Path) -> Run:
         raise InputError(
             cause, "Remove the added lines. `kbench plot` draws several runs together."
         )
-    return Run(folder, manifest, points, len(lines) - len(boots))
+    inner = {timing.kernel: folder / timing.folder for timing in manifest.timings if timing.folder}
+    timed = {label: _run(own) for label, own in inner.items() if (own / MANIFEST).exists()}
+    return Run(folder, manifest, points, len(lines) - len(boots), timed)
 
 
 def read(folder: Path, for_verdict: bool = False) -> Run:
@@ -200,6 +203,16 @@ def new_folder(home: Path, manifest: Manifest) -> Path:
     return home / f"{datetime.now():%Y%m%d-%H%M%S}-{manifest.kind}-{manifest.engine.name}"
 
 
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    with paths.staged(folder / MANIFEST) as partial:
+        partial.write_bytes(msgspec.json.format(encode(manifest), indent=1) + b"\n")
+
+
+def amend(folder: Path, **changes: Any) -> None:
+    """Change fields in the manifest of a run that this process has just finished."""
+    _write_manifest(folder, replace(_manifest(folder), **changes))
+
+
 class Writer:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
@@ -255,6 +268,11 @@ class Writer:
     def add_code(self, change: records.CodeChange) -> None:
         self._save(code=[*self.manifest.code, change])
 
+    def add_data(self, change: records.DataChange) -> None:
+        """Store what a patch did to the data, unless the run that this one resumes did."""
+        if all(known.kernel != change.kernel for known in self.manifest.data):
+            self._save(data=[*self.manifest.data, change])
+
     def add_fault(self, fault: records.Fault, log: str) -> None:
         """Store a kernel's fault, with the console or the compiler's output in a new file."""
         names = (f"fault-{number}.log" for number in itertools.count(1))
@@ -271,8 +289,7 @@ class Writer:
 
     def _save(self, **changes: Any) -> None:
         self.manifest = replace(self.manifest, **changes)
-        with paths.staged(self.folder / MANIFEST) as partial:
-            partial.write_bytes(msgspec.json.format(encode(self.manifest), indent=1) + b"\n")
+        _write_manifest(self.folder, self.manifest)
 
     def append(self, record: Record, route_set_digest: str, cmdline: str) -> None:
         """Store a boot. The manifest is written only if the boot adds something to it."""

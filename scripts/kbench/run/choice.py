@@ -35,7 +35,7 @@ def is_plain(point: PointKey) -> bool:
     return point.scenario in _plain_scenarios()
 
 
-def _is_users(point: Point) -> bool:
+def is_users(point: Point) -> bool:
     return point.scenario.file != SCENARIOS
 
 
@@ -68,7 +68,7 @@ def offered(
 def within_config(whole: plan.Plan, spec: Spec) -> plan.Plan:
     """Leave out the offered points that would need a kernel with further options."""
     has = {name for name, wish in kconfig.wanted(spec, "x86_64").items() if wish.value == "y"}
-    has.update(*(point.scenario.config for point in whole.points if _is_users(point)))
+    has.update(*(point.scenario.config for point in whole.points if is_users(point)))
     return replace(whole, points=[p for p in whole.points if has.issuperset(p.scenario.config)])
 
 
@@ -105,13 +105,13 @@ def reaching(offer: plan.Plan, harness: Harness, base: Kernel, manifest: Manifes
     """
     if not any(change.changes_code for change in manifest.code):
         return []
-    built_in = [point for point in offer.points if not _is_users(point)]
+    built_in = [point for point in offer.points if not is_users(point)]
     entered = coverage.of(base, replace(offer, points=built_in), harness, manifest)
     changed = _changed_symbols(base, manifest.code)
     return [
         point
         for point in offer.points
-        if _is_users(point)
+        if is_users(point)
         or not changed.isdisjoint(entered.get(point.point_key, ()))
         or (is_plain(point.point_key) and _may_touch(point.family.name, manifest.code))
     ]

@@ -25,6 +25,7 @@ class _Collector(Tracer):
     """Notes the symbols that each boot ran."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.found: Coverage = {}
 
     def traced(self, kernel: Kernel, record: Record) -> Record:

@@ -257,7 +257,10 @@ class _Planner:
                 only_reads = "churn" not in case and all(
                     workload.cpus == 1 or isinstance(workload, Lookups) for workload in workloads
                 )
-                if needed <= cpus or (needed <= in_turn and only_reads):
+                if "writer" in case and self._timed:
+                    cause = "a writer that takes turns is only counted"
+                    self._leave_out(cause, "Use --engine icount, or the key churn.")
+                elif needed <= cpus or (needed <= in_turn and only_reads):
                     yield case, needed
                 else:
                     cause = f"what needs more than {inventory.counted(cpus, 'real parallel CPU')}"

@@ -19,6 +19,7 @@ from kbench.errors import BuildError, DiskFull, InputError, KbenchError, KernelE
 from kbench.host import cpus, paths, process
 from kbench.host.paths import digest
 from kbench.instruments.tracing import ChangeTracer, Tracer
+from kbench.judge import compare
 from kbench.kernel import cache, code_changes, kbuild, sources
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
@@ -35,7 +36,7 @@ from kbench.results.records import (
     Record,
     TableFacts,
 )
-from kbench.run import choice, confirm, fingerprint, machine
+from kbench.run import choice, confirm, data_changes, fingerprint, machine
 from kbench.run.request import Request
 from kbench.run.schedule import Scheduler
 from kbench.workloads.scripts import RUN
@@ -106,6 +107,14 @@ def unused_label(label: str, taken: Iterable[str]) -> str:
     """Return the label, with a number such as " #2" after it if it is taken."""
     twins = sum(other.partition(" #")[0] == label for other in taken)
     return f"{label} #{twins + 1}" if twins else label
+
+
+def labels_of(request: Request) -> list[str]:
+    """Return the label that each SPEC's kernel has in a run of commits."""
+    labels: list[str] = []
+    for spec in request.specs:
+        labels.append(unused_label(spec.name, labels))
+    return labels
 
 
 def _kernels(
@@ -307,6 +316,19 @@ def further_boots(request: Request, run: store.Writer) -> Iterator[set[confirm.B
         yield wanted
 
 
+def _name_data(request: Request, prepared: Prepared, run: store.Writer) -> None:
+    """Store what each patch did to structures, and to the cache lines that CPUs share."""
+    touched = prepared.tracer.touched
+    if not (touched and len({point.kernel for point in run.points}) > 1):
+        return
+    stored = store.Run(run.folder, run.manifest, run.points)
+    for pair in compare.within(stored, request.threshold).pairs:
+        if found := data_changes.of(
+            pair, prepared.kernels, prepared.builds, prepared.tracer.touched
+        ):
+            run.add_data(found)
+
+
 def boot(request: Request, prepared: Prepared) -> Outcome:
     """Measure the points on the built kernels, and then confirm any counted difference."""
     kernels, plan, manifest = prepared.kernels, request.plan, prepared.manifest
@@ -321,6 +343,8 @@ def boot(request: Request, prepared: Prepared) -> Outcome:
             if boots.failed_points or boots.stopped_early:
                 break
             boots.run_only(wanted)
+        if not boots.stopped_early:
+            _name_data(request, prepared, run)
         left_out = prepared.left_out | boots.unbootable
         sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
         outcome = finished(run, left_out, boots.failed_points, sizes, not boots.stopped_early)

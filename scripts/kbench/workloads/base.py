@@ -85,6 +85,7 @@ class Parameters:
     settings: dict[str, int] = field(default_factory=dict)  # the module's, over all others
     most_destinations: int | None = None  # unless it has more routes, or a scan or a trace
     extra_lookups: int = 0  # that a counted lab makes, only to catch a fault that is rare
+    only_lookups: bool = False  # the lab does nothing after its lookups, and reads no memory
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by the key that names each
     time_limit: int = 60  # seconds
     is_of_snapshot: bool = False
@@ -177,6 +178,8 @@ class Workload:
         self.point = point
 
     def asks_for(self, operation: Operation) -> bool:
+        if self.point.only_lookups:
+            return False
         if operation.key:
             return bool(self.point.case.get(operation.key))
         # A script may change the table, after which only the insertion is sure to make sense.

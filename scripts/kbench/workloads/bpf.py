@@ -11,7 +11,7 @@ class _Helper(Function):
     finds_neighbour, marked = True, False
 
     def obstacle(self, case: Case) -> InputError | None:
-        if case.get("readers") or "churn" in case:
+        if case.get("readers") or case.keys() & {"churn", "writer"}:
             return InputError(f"{self.name}() is timed on one CPU", "Use --function input.")
         return None
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from kbench.errors import InputError
-from kbench.network import route_messages
+from kbench.network import route_messages, updates
 from kbench.protocol import Readings, Settings, Step
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Bytes
@@ -23,6 +23,7 @@ _MOST_SAMPLES, _LARGEST_BATCH = 1_000_000, 1024  # the module's limits
 _CONTROL_SAMPLES = 10_000
 _BY_THE_KERNEL = "get another answer from this kernel than the routes alone give"
 _TURNS = 8192  # of all the readers together, where they take turns
+_BESIDE_A_WRITER: Settings = {"writer": 1, "batch": 8, "count": 64}  # a batch for each change
 _CHURNED_SHARE, _MOST_CHURNED = 0.01, 10_000
 
 
@@ -39,6 +40,11 @@ class Lookup:
     untimed: tuple[tuple[str, int], ...] = ()  # why some will not be timed, and how many
     otherwise: str = ""  # why any more are not
 
+    @property
+    def has_other_cpus(self) -> bool:
+        """Return whether another CPU takes turns with it, or runs beside it."""
+        return "readers" in self.settings or "writer" in self.settings
+
     def why_untimed(self, timed: int) -> str:
         """Return why only so many of the destinations were timed, to follow "The rest"."""
         causes = [cause for cause, count in self.untimed if count]
@@ -51,6 +57,7 @@ class Lookups(Workload):
     keys: ClassVar = {
         "readers": keys.number(1, 256, keys.ALL),
         "churn": keys.number(0, 10_000_000),  # 0 measures as under churn, with an idle writer
+        "writer": keys.choice(updates.KINDS),
         "flows": keys.number(1, patterns.MIN_DESTINATIONS),
         "iif": keys.matching(r"(?![\d.]+$)[^\s/:\0]{1,15}", "Give the name of a link."),
     }
@@ -59,6 +66,7 @@ class Lookups(Workload):
         super().__init__(point)
         self._readers = point.number("readers")
         self._churn = point.number("churn") if "churn" in point.case else None
+        self._writer = str(point.case.get("writer", ""))
         self._is_set_up = SETUP in point.case
         self._churned = np.zeros(0, np.intp)
         self.lookups: list[Lookup] = []
@@ -71,6 +79,8 @@ class Lookups(Workload):
     def conflict(self) -> InputError | None:
         if self._readers and self._churn is not None:
             return InputError("churn has one reader of its own", "Drop readers.")
+        if self._writer and (self._readers or self._churn is not None):
+            return InputError("a writer takes turns with one reader", "Drop readers and churn.")
         if "iif" in self.point.case and not (self._is_set_up or self.point.is_of_snapshot):
             return InputError("iif names a link that a script must make", "Add setup, or drop iif.")
         return None
@@ -96,7 +106,8 @@ class Lookups(Workload):
 
     @property
     def cpus(self) -> int:
-        return max(self._readers, 2) if self._readers or self._churn is not None else 1
+        has_others = self._readers or self._writer or self._churn is not None
+        return max(self._readers, 2) if has_others else 1
 
     @property
     def needs(self) -> dict[str, object]:
@@ -127,6 +138,8 @@ class Lookups(Workload):
             settings |= {"readers": self._readers, "count": shared}
         if self._churn is not None:
             settings |= {"batch": 1}
+        if self._writer:
+            settings |= _BESIDE_A_WRITER
         settings |= (pattern.settings if pattern else {}) | point.settings
         if not inputs.sliced or self.cpus > 1 or point.settings:
             return settings, 0
@@ -192,12 +205,14 @@ class Lookups(Workload):
         self._plan(inputs)
         if self._churn is not None:
             self._write_churned(inputs)
+        changes = updates.cycle(self._writer, point.family, point.setup) if self._writer else []
         jobs = [
             {
                 "destinations": lookup.destinations,
                 "settings": lookup.settings,
                 "slices": lookup.slices,
                 "may_drop": point.is_of_snapshot,
+                "changes": [message.hex() for message in changes],
             }
             for lookup in self.lookups
         ]

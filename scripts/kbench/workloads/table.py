@@ -242,13 +242,19 @@ class Table(Workload):
                     route_messages.of(part, setup=setup, table=table).tofile(file)
         inputs.destinations(COVER, answerable(self.point, patterns.cover(routes, inputs.seed)))
 
+    def _reading(self, action: str, **arguments: object) -> Iterator[Step]:
+        """Yield a step that reads the memory, unless only lookups are wanted."""
+        if not self.point.only_lookups:
+            yield steps.step(action, **arguments)
+
     def steps(self, inputs: Inputs) -> Iterator[Step]:
         point = self.point
         self._write_routes(inputs)
         if _checks_sources(point) and _has_entrance(point, inputs):
             yield steps.request(topology.way_back(point.family, point.setup), "the route back")
         yield steps.step("listen", count=point.number("listeners"))
-        yield steps.step("read_empty_memory", files=["routes", COVER, "vrf-routes", "exceptions"])
+        files = ["routes", COVER, "vrf-routes", "exceptions"]
+        yield from self._reading("read_empty_memory", files=files)
         yield steps.request(policy(point), "a rule or a next hop")
         yield steps.send("vrf-routes")
         before, after = counted(point, +1)
@@ -265,9 +271,9 @@ class Table(Workload):
                 source=topology.source(point.family, point.setup),
                 loopback=[message.hex() for message in topology.loopback_messages()],
             )
-        yield steps.step("read_memory", moment="inserted", after_frees=True)
+        yield from self._reading("read_memory", moment="inserted", after_frees=True)
         yield answer(point, inputs, COVER)
-        yield steps.step("read_memory", moment="looked_up", after_frees=False)
+        yield from self._reading("read_memory", moment="looked_up", after_frees=False)
 
     def check(self, inputs: Inputs, out: Path, readings: Readings) -> Outcome:
         return check_answers(self.point, inputs, out, readings, COVER)

@@ -51,6 +51,39 @@ bool blocks_repeats(const uint8_t *bytes)
 	return rep && *bytes >= 0xa4 && *bytes <= 0xaf;
 }
 
+/* Whether it reaches memory by the stack or as a string, and not only by a ModRM byte. */
+static bool has_implicit_operand(const uint8_t *opcode)
+{
+	return opcode[0] >> 4 == 5 || opcode[0] >> 4 == 0xa || opcode[0] == 0x68 ||
+	       opcode[0] == 0x6a || (opcode[0] & 0xfe) == 0x9c || opcode[0] == 0xc9 ||
+	       ending_of(opcode) != GOES_ON || (opcode[0] == 0xff && member(opcode) == 6);
+}
+
+int32_t blocks_displacement(const uint8_t *bytes)
+{
+	int32_t displacement = 0;
+	int mode, base;
+
+	for (; is_prefix(*bytes); bytes++)
+		if ((*bytes & 0xfe) == 0x64)	/* it is in a per-CPU area */
+			return NO_DISPLACEMENT;
+	if (has_implicit_operand(bytes))
+		return NO_DISPLACEMENT;
+	bytes += bytes[0] == 0x0f ? 2 : 1;
+	mode = *bytes >> 6;
+	base = *bytes++ & 7;
+	if (base == 4) {	/* a SIB byte follows, which may name an index */
+		if ((*bytes >> 3 & 7) != 4)
+			return NO_DISPLACEMENT;
+		base = *bytes++ & 7;
+	}
+	if (mode == 3 || (mode == 0 && base == 5))
+		return NO_DISPLACEMENT;
+	if (mode == 2)
+		memcpy(&displacement, bytes, sizeof(displacement));
+	return mode == 1 ? (int8_t)*bytes : displacement;
+}
+
 enum counter blocks_append(struct block *block, const uint8_t *bytes, size_t size)
 {
 	bool locked = false;

@@ -22,6 +22,9 @@ struct block {
 /* Whether it is a string instruction with a rep prefix, which QEMU runs as a jump to itself. */
 bool blocks_repeats(const uint8_t *bytes);
 
+/* Returns what the instruction adds to a pointer in one register, or else NO_DISPLACEMENT. */
+int32_t blocks_displacement(const uint8_t *bytes);
+
 /* Returns the kind of the instruction, which is INSTRUCTIONS for an ordinary one. */
 enum counter blocks_append(struct block *block, const uint8_t *bytes, size_t size);
 

@@ -22,6 +22,7 @@ struct line {
 	uint64_t tag;
 	struct line *chain;	/* in its bucket, or among the unused */
 	struct line *newer, *older;
+	struct access latest;	/* while the line is dirty, the latest store */
 	bool in_l1;
 	bool dirty;		/* and so in no other CPU's cache */
 };
@@ -117,10 +118,10 @@ static struct line *fetch(struct cache *cache, uint64_t tag)
 	return line;
 }
 
-/* Whether another CPU had to give the line up, or to share what it had written. */
-static bool take_from_others(unsigned int cpu, uint64_t tag, bool store)
+/* Returns NULL unless another CPU had to give the line up, or to share what it had written. */
+static const struct access *take_from_others(unsigned int cpu, uint64_t tag, bool store)
 {
-	bool taken = false;
+	const struct access *rival = NULL;
 	unsigned int other;
 
 	for (other = 0; other < nr_cpus; other++) {
@@ -128,18 +129,21 @@ static bool take_from_others(unsigned int cpu, uint64_t tag, bool store)
 
 		if (!line || other == cpu)
 			continue;
-		taken |= store || line->dirty;
+		if (store || line->dirty)
+			rival = &line->latest;
 		line->dirty = false;
 		if (store)
 			evict(caches[other], line);
 	}
-	return taken;
+	return rival;
 }
 
-static void touch(unsigned int cpu, uint64_t tag, bool store, int64_t counts[COUNTERS])
+static const struct access *touch(unsigned int cpu, uint64_t tag, const struct access *access,
+				  int64_t counts[COUNTERS])
 {
 	struct cache *cache = caches[cpu] ?: new_cache(cpu);
 	struct line *line = cache->ends.older;
+	const struct access *rival = NULL;
 	bool absent = false;
 
 	if (line->tag != tag || !line->in_l1) {
@@ -153,18 +157,24 @@ static void touch(unsigned int cpu, uint64_t tag, bool store, int64_t counts[COU
 			leave(cache, line);
 		enter(cache, line);
 	}
-	if (absent || (store && !line->dirty))
-		counts[TRANSFERS] += take_from_others(cpu, tag, store);
-	line->dirty |= store;
+	if (absent || (access->is_store && !line->dirty))
+		rival = take_from_others(cpu, tag, access->is_store);
+	counts[TRANSFERS] += rival != NULL;
+	if (access->is_store || !line->dirty)
+		line->latest = *access;
+	line->dirty |= access->is_store;
+	return rival;
 }
 
-void caches_access(unsigned int cpu, uint64_t address, unsigned int size, bool store,
-		   int64_t counts[COUNTERS])
+const struct access *caches_access(unsigned int cpu, const struct access *access,
+				   int64_t counts[COUNTERS])
 {
-	uint64_t tag;
+	uint64_t tag, last = (access->address + access->size - 1) >> LINE_SHIFT;
+	const struct access *rival = NULL;
 
-	for (tag = address >> LINE_SHIFT; tag <= (address + size - 1) >> LINE_SHIFT; tag++)
-		touch(cpu, tag, store, counts);
+	for (tag = access->address >> LINE_SHIFT; tag <= last; tag++)
+		rival = touch(cpu, tag, access, counts) ?: rival;
+	return rival;
 }
 
 void caches_clear(void)

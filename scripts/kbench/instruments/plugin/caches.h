@@ -13,8 +13,21 @@ enum counter {
 	MISPREDICTIONS, FENCES, DIVISIONS, INDIRECT_CALLS, COUNTERS
 };
 
+#define NO_DISPLACEMENT	INT32_MIN
+
+struct access {
+	uint64_t code, address;	/* of the instruction, and of its data */
+	int32_t displacement;	/* that the instruction adds to a pointer */
+	uint16_t size, is_store;
+};
+
 void caches_clear(void);
-void caches_access(unsigned int cpu, uint64_t address, unsigned int size, bool store,
-		   int64_t counts[COUNTERS]);
+
+/*
+ * If it takes a line from another CPU, it returns what that CPU last did to the line.
+ * That holds until the next call.
+ */
+const struct access *caches_access(unsigned int cpu, const struct access *access,
+				   int64_t counts[COUNTERS]);
 
 #endif /* KBENCH_CACHES_H */

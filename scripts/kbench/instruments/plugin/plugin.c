@@ -21,6 +21,7 @@
 #include "qemu.h"
 #include "rtnl.h"
 #include "threads.h"
+#include "touches.h"
 
 #define KERNEL_CODE	0xffffffff80000000
 #define MAX_INSN_BYTES	16
@@ -37,6 +38,13 @@ struct mark {
 	int instructions_left;
 };
 
+struct instruction {
+	struct block *block;
+	uint64_t address;
+	int32_t displacement;
+	bool is_atomic;
+};
+
 struct access_kind {
 	uint32_t access;
 	unsigned int size;
@@ -49,6 +57,7 @@ static struct cpu {
 	enum ending ending;	/* of the block there */
 	struct node *caller;	/* in an operation, of the next block */
 	uint64_t thread;	/* in an operation, the stack that it last used */
+	bool writes;		/* it changes the table, between another CPU's batches */
 } cpus[MAX_CPUS];
 
 int qemu_plugin_version;
@@ -216,20 +225,34 @@ static const struct access_kind *kind_of(uint32_t access)
 }
 
 /* QEMU may show an atomic operation as a load and a store. A CPU asks for its line only once. */
-static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *atomic)
+static void model_access(unsigned int number, const struct instruction *instruction,
+			 const struct access_kind *kind, uint64_t address)
 {
+	static int64_t uncounted[COUNTERS];
+	struct node *node = cpus[number].node;
+	const struct access *rival;
+	struct access access = {
+		instruction->address, address, instruction->displacement,
+		kind->size, instruction->is_atomic || kind->is_store,
+	};
+
+	rival = caches_access(number, &access, node ? node->counts[phase] : uncounted);
+	if (node && in_run && phase == COUNTED)
+		touches_note(&access, rival);
+}
+
+static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void *data)
+{
+	const struct instruction *instruction = data;
+
 	if (seeks_rtnl && address >= KERNEL_CODE)
 		learn_rtnl(address);
-	if (atomic && address == rtnl && in_operation) {
-		rtnl_touch(cpus[cpu].thread, atomic);
+	if (address == rtnl && instruction->is_atomic && in_operation) {
+		rtnl_touch(cpus[cpu].thread, instruction->block);
 		beat();
 	}
-	if (cpus[cpu].node) {
-		const struct access_kind *kind = kind_of(access);
-
-		caches_access(cpu, address, kind->size, atomic || kind->is_store,
-			      cpus[cpu].node->counts[phase]);
-	}
+	if (cpus[cpu].node || cpus[cpu].writes)
+		model_access(cpu, instruction, kind_of(access), address);
 }
 
 /*
@@ -240,9 +263,10 @@ static void on_access(unsigned int cpu, uint32_t access, uint64_t address, void 
 static void on_frame(unsigned int number, uint32_t access, uint64_t address, void *data)
 {
 	struct cpu *cpu = &cpus[number];
-	const struct block *block = data;
+	const struct instruction *instruction = data;
+	const struct block *block = instruction->block;
 
-	on_access(number, access, address, NULL);
+	on_access(number, access, address, data);
 	if (!in_operation)
 		return;
 	if (block->ending == RETURNS || cpu->ending == ENDS_INTERRUPT) {
@@ -284,6 +308,7 @@ static void end(void)
 
 	fwrite(header, sizeof(header), 1, out);
 	stacks_write_and_clear(out);
+	touches_write_and_clear(out);
 	fflush(out);
 	memset(cpus, 0, sizeof(cpus));
 	in_run = false;
@@ -316,6 +341,8 @@ static void on_mark(unsigned int number, void *data)
 		if (cpu->node)
 			cpu->node->counts[phase][INSTRUCTIONS] -= mark->instructions_left;
 		cpu->node = NULL;
+	} else if (mark->which == KB_MARK_WRITE || mark->which == KB_MARK_WRITTEN) {
+		cpu->writes = mark->which == KB_MARK_WRITE;
 	} else {
 		phase = mark->which == KB_MARK_WARM ? WARM : COUNTED;
 	}
@@ -336,27 +363,33 @@ static void on_translation(QEMU_TRANSLATION_PARAMS)
 	int i, count = qemu_plugin_tb_n_insns(translated);
 	uint64_t address = qemu_plugin_tb_vaddr(translated);
 	uint8_t bytes[MAX_INSN_BYTES];
+	struct instruction *instructions = NULL;
 	struct block *block = NULL;
 
 	if (address < KERNEL_CODE)
 		return;
 	if (armed) {
 		block = kept(sizeof(*block) + count + 1);
+		instructions = kept(count * sizeof(*instructions));
 		block->address = address;
 		block->end = address;
 		qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGS, block);
 	}
 	for (i = 0; i < count; i++) {
 		struct qemu_insn *insn = qemu_plugin_tb_get_insn(translated, i);
+		size_t size = qemu_plugin_insn_size(insn);
 		enum kb_mark which;
-		bool atomic;
 
 		read_insn(insn, bytes);
 		if (armed && i && i == count - 1 && -block->end % PAGE_BYTES < MAX_INSN_BYTES &&
 		    !blocks_repeats(bytes))
 			block->at_edge = block->end;
-		atomic = armed &&
-			 blocks_append(block, bytes, qemu_plugin_insn_size(insn)) == ATOMICS;
+		if (armed) {
+			instructions[i].block = block;
+			instructions[i].address = block->end;
+			instructions[i].displacement = blocks_displacement(bytes);
+			instructions[i].is_atomic = blocks_append(block, bytes, size) == ATOMICS;
+		}
 		if (!memcmp(bytes, SYSRET, strlen(SYSRET)))
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, on_sysret, QEMU_NO_REGS, NULL);
 		if (armed && bytes[0] == HLT)
@@ -372,7 +405,7 @@ static void on_translation(QEMU_TRANSLATION_PARAMS)
 
 			qemu_plugin_register_vcpu_mem_cb(insn, frame ? on_frame : on_access,
 							 QEMU_NO_REGS, QEMU_LOADS_AND_STORES,
-							 atomic || frame ? block : NULL);
+							 &instructions[i]);
 		}
 	}
 }

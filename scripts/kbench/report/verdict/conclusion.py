@@ -127,6 +127,10 @@ def _how_much_ran(ruling: Ruling, comparison: Comparison) -> str:
     return f"{share} changed {noun}{which} ran, and no figure is worse{by}"
 
 
+def untimed(reasons: list[str]) -> str:
+    return f"the time has no verdict, since {reasons[0]}"
+
+
 def broken(fault: Fault) -> str:
     """Say how a kernel failed, such as by a crash, with the first line of its error."""
     error, point = fault.error.rstrip("."), fault.point
@@ -150,7 +154,7 @@ def _of_figures(
             if outcome is Outcome.WORSE and subject.is_worse:
                 changes.sort(key=lambda change: (not change.is_dearer, not ruling.is_worse(change)))
             elif outcome is Outcome.BETTER and subject.is_better:
-                changes.sort(key=lambda change: change.is_dearer)
+                changes.sort(key=lambda change: (change.is_dearer, change is not subject.time))
             elif outcome is not Outcome.NO_WORSE or not changes:
                 continue
             opening = outcome.value
@@ -178,6 +182,8 @@ def sentence(
         return f"Wrong: {_wrong(comparison.wrong)}."
     if outcome is Outcome.NOT_JUDGED:
         return f"Not judged: {next(_gaps(ruling, comparison))}."
+    if outcome is Outcome.PARTLY_JUDGED and not ruling.partly_ran:
+        return f"Partly judged: no count is worse, but {untimed(ruling.untimed)}."
     if outcome is Outcome.PARTLY_JUDGED:
         return f"Partly judged: {_how_much_ran(ruling, comparison)}."
     if outcome is Outcome.NO_CHANGE:

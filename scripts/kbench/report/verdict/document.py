@@ -40,10 +40,16 @@ def _entry(pair: Pair, change: Change, decides: bool) -> dict[str, object]:
 
 def _code(coverage: Coverage) -> dict[str, object]:
     code = coverage.code
-    names = {"functions": list(code.functions), "data": list(code.data), "unbuilt": code.unbuilt}
+    names: dict[str, object] = {"functions": list(code.functions), "data": list(code.data)}
+    names |= {"unbuilt": code.unbuilt}
     gaps = {"never_ran": coverage.never_ran + coverage.unused, "missed": coverage.missed}
     gaps |= {"hardly_ran": coverage.hardly_ran}
-    return columns(code, "base", "kernel") | names | {"followed": coverage.ran is not None} | gaps
+    return (
+        columns(code, "base", "kernel", "bloat")
+        | names
+        | {"followed": coverage.ran is not None}
+        | gaps
+    )
 
 
 def as_json(comparison: Comparison, ruling: Ruling, verdict: Verdict) -> str:
@@ -67,6 +73,12 @@ def as_json(comparison: Comparison, ruling: Ruling, verdict: Verdict) -> str:
             for pair in comparison.pairs
             for change in pair.changes
         ],
+        "times": [
+            _entry(pair, time, ruling.decides(time)) | columns(time.row, "engine")
+            for pair in comparison.pairs
+            for time in pair.times
+        ],
+        "data": [pair.data for pair in comparison.pairs if pair.data],
         "code": [_code(pair.coverage) for pair in comparison.pairs if pair.coverage],
         "not_judged": method.not_judged(comparison),
         "run": str(comparison.runs[-1].folder),

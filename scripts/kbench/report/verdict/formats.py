@@ -48,9 +48,13 @@ def _remarks(step: Step) -> str:
         noun = "figure" if step.unchanged_figures == 1 else "figures"
         other = "other " if step.rows else ""
         sentences.append(f"No change in {step.unchanged_figures:,} {other}{noun}.")
-    sentences += step.remarks
+    sentences += [*step.data, *step.remarks]
     sentences += [f"{heading}: {listed(names)}." for heading, names in step.lists]
     return " ".join(sentences)
+
+
+def _size(step: Step) -> list[str]:
+    return list(map(captions.printable, step.size))
 
 
 def _commands(verdict: Verdict, indent: str) -> list[str]:
@@ -69,7 +73,8 @@ def _paragraph(*lines: str) -> str:
 def as_text(verdict: Verdict) -> str:
     blocks = [wrap(verdict.conclusion)]
     for step in verdict.steps:
-        blocks.append(_paragraph(wrap(step.title), *_table(step.rows), wrap(_remarks(step))))
+        words = wrap(_remarks(step))
+        blocks.append(_paragraph(wrap(step.title), *_table(step.rows), words, *_size(step)))
     blocks.append(_paragraph(*map(wrap, verdict.method)))
     blocks.append(_paragraph(wrap(_footer(verdict)), *_commands(verdict, "  ")))
     return "\n\n".join(filter(None, blocks))
@@ -83,6 +88,7 @@ def as_markdown(verdict: Verdict) -> str:
             blocks.append(f"**{escaped(step.title)}**")
         blocks.append(_paragraph(*(f"    {line}" for line in _table(step.rows))))
         blocks.append(escaped(_remarks(step)))
+        blocks.append(_paragraph(*(f"    {line}" for line in _size(step))))
     blocks += map(escaped, verdict.method)
     blocks += [escaped(_footer(verdict)), _paragraph(*_commands(verdict, "    "))]
     return "\n\n".join(filter(None, blocks))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kbench.judge import chance
+from kbench.judge import chance, times
 from kbench.judge.change import SAME, UNJUDGED, Change
 from kbench.judge.compare import Comparison
 from kbench.report.wording import captions, findings
@@ -93,6 +93,7 @@ def not_judged(comparison: Comparison) -> list[str]:
         for pair in comparison.pairs
     ):
         found.append("the changed code that did not run")
+    found += [f"the time, since {pair.untimed}" for pair in comparison.pairs if pair.untimed]
     if not all(run.complete or run.manifest.left_out for run in comparison.runs):
         found.append("the boots that are missing from the run")
     found += [
@@ -124,6 +125,27 @@ def _steep_growth(comparison: Comparison) -> Iterator[str]:
             yield from findings.steep(list(rows))
 
 
+def _of_times(comparison: Comparison) -> Iterator[str]:
+    """Say how the times that `check` took beside its counts were judged."""
+    if not (taken := comparison.times):
+        return
+    engine, margin = taken[0].row.manifest.engine, max(times.MARGIN, comparison.threshold)
+    rounds = sorted({time.pairs for time in taken})
+    pairs = " to ".join(map(str, dict.fromkeys([rounds[0], rounds[-1]])))
+    yield (
+        f"Each time is a median, from {pairs} pairs of boots side by side on {engine.name}. Its "
+        f"95% interval follows +-. It counts as changed only if its {1 - chance.ALPHA:.0%} "
+        f"interval lies beyond {_percent(margin)}, since moving code changes a time too. "
+        "Lookups and packets that have no row of time were only counted."
+    )
+    if unseen := [time.smallest for time in taken if time.verdict == SAME and time.smallest]:
+        yield f"A time that counts as unchanged is within {_percent(max(unseen))} of its base's."
+    if unsettled := sum(time.verdict == UNJUDGED for time in taken):
+        yield f"No verdict was settled on {unsettled} of the {len(taken)} times."
+    if engine.blind_to:
+        yield f"The {engine.name} engine is blind to {engine.blind_to}."
+
+
 def paragraphs(comparison: Comparison) -> Iterator[str]:
     changes, engine = comparison.changes, comparison.manifest.engine
     yield from dict.fromkeys(map(_kernel, comparison.kernels))
@@ -145,4 +167,5 @@ def paragraphs(comparison: Comparison) -> Iterator[str]:
             "A time counts as changed if a paired t-test says so, with Holm's correction at "
             f"{chance.ALPHA:.0%}. Its 95% interval follows +-."
         )
+    yield from _of_times(comparison)
     yield f"Compiler: {listed([kernel.compiler for kernel in comparison.kernels])}."

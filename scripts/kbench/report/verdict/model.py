@@ -27,6 +27,7 @@ class Row:
     decimals: int = 0  # of the difference and of its causes
     causes: list[Cause] = field(default_factory=list)  # the largest first
     is_essential: bool = False  # so that the short verdict keeps it
+    has_changed: bool = True  # a timed lookup's count and time are shown even if they have not
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Step:
     remarks: list[str] = field(default_factory=list)
     # Each is a heading and names, such as "Never ran" and functions. The short form cuts the names.
     lists: list[tuple[str, list[str]]] = field(default_factory=list)
+    data: list[str] = field(default_factory=list)  # sentences on structures and shared lines
+    size: list[str] = field(default_factory=list)  # bloat-o-meter's lines; the first sums up
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Building the rows of a verdict's table, each with the causes of its change."""
 
+import itertools
 from collections.abc import Iterator
 
 from kbench.judge import causes
@@ -9,7 +10,7 @@ from kbench.judge.ruling import Ruling
 from kbench.report.verdict import model, names, units
 from kbench.report.verdict.subjects import Subject, is_estimate
 from kbench.report.wording import figures
-from kbench.results import parts
+from kbench.results import metrics, parts
 
 _PARTS_OF_MEMORY = {
     "other_slabs": "small slab caches",
@@ -25,18 +26,18 @@ def _name(cause: causes.Cause) -> str:
     return f"{cause.place}  {function}" if cause.place else function
 
 
-def _how_much(change: Change) -> str:
+def _how_much(change: Change, is_beside_counts: bool) -> str:
     if change.base.over or change.row.over:
         return ""
     percent = figures.percent(change.change)
-    if change.verdict == UNJUDGED:
+    if change.verdict == UNJUDGED and not (is_beside_counts and change.low is not None):
         return f"{percent} {UNJUDGED}"
     if change.low is None or change.high is None:
         return percent
     return f"{percent} +-{(change.high - change.low) * 50:.1f}"
 
 
-def _row(pair: Pair, subject: str, change: Change, is_essential: bool) -> model.Row:
+def _row(pair: Pair, subject: Subject, change: Change, is_essential: bool) -> model.Row:
     unit = units.of(change)
     scale = unit.scale
     before, after = (
@@ -50,10 +51,11 @@ def _row(pair: Pair, subject: str, change: Change, is_essential: bool) -> model.
         decimals += 1  # or the causes would have a single digit
     if all(float(cause.amount).is_integer() for cause in found) and not scale.decimals:
         decimals = 0
-    cells = before, after, unit.name, _how_much(change)
-    return model.Row(
-        subject, names.counted(change.row), *cells, difference, decimals, found, is_essential
-    )
+    is_time = change is subject.time
+    name = subject.name, "time" if is_time else names.counted(change.row)
+    cells = before, after, unit.name, _how_much(change, is_time)
+    has_changed = change.differs or not subject.time
+    return model.Row(*name, *cells, difference, decimals, found, is_essential, has_changed)
 
 
 def _kind_of_cost(change: Change) -> tuple[bool, str, str]:
@@ -74,14 +76,17 @@ def _that_got_worse(subject: Subject, ruling: Ruling) -> list[Change]:
 def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Row]:
     """Yield the rows, and mark those that the short verdict must keep.
 
-    It keeps the first row, and the first row of each kind of cost that got worse.
+    It keeps the first row, and the first row of each kind of cost that got worse. It also keeps
+    the time of the first subject, and the cost and the time of the first packet.
     """
     kinds = set()
+    packets = (s for s in subjects if s.changes[0].row.level == metrics.PACKET)
+    leading = [*subjects[:1], *itertools.islice(packets, 1)]
     for subject in subjects:
         worse = _that_got_worse(subject, ruling)
         for change in subject.changes:
             is_new_kind = change in worse and _kind_of_cost(change) not in kinds
             if is_new_kind:
                 kinds.add(_kind_of_cost(change))
-            is_first = change is subjects[0].changes[0]
-            yield _row(pair, subject.name, change, is_first or is_new_kind or bool(pair.cases))
+            leads = subject in leading and change in (subject.changes[0], subject.time)
+            yield _row(pair, subject, change, leads or is_new_kind or bool(pair.cases))

@@ -7,9 +7,10 @@ from kbench.report.verdict import formats
 from kbench.report.verdict.model import Row, Step, Verdict
 from kbench.report.wording.figures import MOST_NAMED
 
-MOST_LINES = 12
+MOST_LINES = 14
 
 _MOST_CAUSES = 2
+_MOST_OF_DATA = 2  # sentences
 
 
 def _cut(names: list[str]) -> list[str]:
@@ -25,7 +26,10 @@ def _with_rows(step: Step, shown: set[int], with_causes: set[int]) -> Step:
         if number in shown
     ]
     lists = [(heading, _cut(names)) for heading, names in step.lists]
-    return replace(step, rows=rows, hidden_rows=len(step.rows) - len(rows), lists=lists)
+    hidden = sum(row.has_changed for number, row in enumerate(step.rows) if number not in shown)
+    hidden += len(step.data[_MOST_OF_DATA:])
+    brief = replace(step, lists=lists, data=step.data[:_MOST_OF_DATA], size=step.size[:1])
+    return replace(brief, rows=rows, hidden_rows=hidden)
 
 
 def _names_a_new_cause(row: Row, earlier: list[Row]) -> bool:
@@ -36,7 +40,7 @@ def _names_a_new_cause(row: Row, earlier: list[Row]) -> bool:
 def _ever_longer(step: Step) -> Iterator[Step]:
     """Yield ever longer versions of a step: its essential rows, then a row or its causes more."""
     shown = {number for number, row in enumerate(step.rows) if row.is_essential}
-    with_causes = {0}
+    with_causes = {next((number for number, row in enumerate(step.rows) if row.causes), 0)}
     yield _with_rows(step, shown, with_causes)
     for number, row in enumerate(step.rows):
         shown.add(number)

@@ -20,6 +20,7 @@ class Subject:
     changes: list[Change]  # the weightiest first
     is_worse: bool  # by a figure that sets the status
     is_better: bool
+    time: Change | None = None  # that `check` took of it, which is among `changes` too
 
 
 def is_estimate(change: Change) -> bool:
@@ -65,17 +66,28 @@ def _worth_showing(changes: list[Change], ruling: Ruling) -> list[Change]:
     return sorted(kept, key=_weight, reverse=True)
 
 
-def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, float]:
-    """Return a sort key that ranks what got worse highest, then lookups and packets, then size."""
+def _with_time(kept: list[Change], counts: list[Change], time: Change) -> list[Change]:
+    """Put a time after its lookup's instructions, which are shown even if they have not changed."""
+    means = (c for c in counts if metrics.of_lookup(c.row.metric) == "lookup_mean")
+    whole = [c for c in kept if names.is_whole_cost(c.row)] or list(means)
+    if kept and not names.is_whole_cost(kept[0].row):
+        return [kept[0], *whole, time, *(c for c in kept[1:] if c not in whole)]
+    return [*whole, time, *(c for c in kept if c not in whole)]
+
+
+def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, bool, float]:
+    """Return a sort key. It ranks by being worse, then being timed, being a call, and size."""
     overall = list(filter(is_estimate, changes)) or [c for c in changes if c.differs]
     size = max((min(abs(change.change), 100) for change in overall), default=0)
-    return any(map(ruling.is_worse, changes)), bool(changes[0].row.function), size
+    is_timed = len({change.row.engine for change in changes}) > 1
+    return any(map(ruling.is_worse, changes)), is_timed, bool(changes[0].row.function), size
 
 
 def _repeats_last(found: list[Subject]) -> list[Subject]:
-    """Where one lookup changed by the same amount in several points, let the largest table lead.
+    """Where one lookup changed by the same amount in several points, let one of them lead.
 
-    The others follow all the subjects that say something new.
+    That is the timed one, or else the largest table. The others follow all the subjects that say
+    something new.
     """
 
     def finding(subject: Subject) -> object:
@@ -85,7 +97,7 @@ def _repeats_last(found: list[Subject]) -> list[Subject]:
         return subject.is_worse, row.family, row.function, row.metric, f"{difference:.2g}"
 
     leaders = [
-        max(alike, key=lambda subject: subject.changes[0].row.routes)
+        max(alike, key=lambda subject: (bool(subject.time), subject.changes[0].row.routes))
         for alike in grouped(found, finding).values()
     ]
     names_of_leaders = {subject.name for subject in leaders}
@@ -93,12 +105,16 @@ def _repeats_last(found: list[Subject]) -> list[Subject]:
 
 
 def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
-    groups = grouped(pair.changes, lambda c: (lookup_key(c.row), named.subject(c.row)))
+    every = [*pair.changes, *pair.times]
+    groups = grouped(every, lambda c: (lookup_key(c.row), named.subject(c.row)))
     found = []
     for (_, name), changes in sorted(
         groups.items(), key=lambda g: _seriousness(g[1], ruling), reverse=True
     ):
-        if kept := _worth_showing(changes, ruling):
+        time = next((change for change in changes if change in pair.times), None)
+        counts = [change for change in changes if change is not time]
+        kept = _worth_showing(counts, ruling)
+        if kept := _with_time(kept, counts, time) if time else kept:
             is_better = any(change in ruling.better for change in changes)
-            found.append(Subject(name, kept, any(map(ruling.is_worse, changes)), is_better))
+            found.append(Subject(name, kept, any(map(ruling.is_worse, changes)), is_better, time))
     return found if pair.cases else _repeats_last(found)

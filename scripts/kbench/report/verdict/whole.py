@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kbench.judge.change import SAME
 from kbench.judge.compare import Comparison, Pair
 from kbench.judge.ruling import Outcome, Ruling
-from kbench.report.verdict import code, conclusion, method, repeat, rows, subjects
+from kbench.report.verdict import code, conclusion, data, method, repeat, rows, subjects
 from kbench.report.verdict.model import Step, Verdict
 from kbench.report.verdict.names import Names
 from kbench.report.verdict.subjects import Subject
@@ -39,7 +39,13 @@ def _title(pair: Pair, comparison: Comparison, ruling: Ruling) -> str:
     return f"{pair.base.label} to {pair.new.label}"
 
 
-def _remarks(pair: Pair) -> Iterator[str]:
+def _remarks(pair: Pair, ruling: Ruling) -> Iterator[str]:
+    if pair.untimed and (ruling.outcome is not Outcome.PARTLY_JUDGED or ruling.partly_ran):
+        yield f"It was not timed, since {pair.untimed}."
+    if ruling.untimed and ruling.outcome is Outcome.PARTLY_JUDGED and (pair.untimed or pair.times):
+        if ruling.partly_ran and not pair.untimed:
+            yield f"Also, {conclusion.untimed(ruling.untimed)}."
+        yield "--no-time goes by the counts alone."
     if coverage := pair.coverage:
         if not (coverage.code.changes_code or coverage.code.unbuilt):
             yield "It changes no machine code."
@@ -59,14 +65,16 @@ def _remarks(pair: Pair) -> Iterator[str]:
 def _of_pair(pair: Pair, title: str, shown: list[Subject], ruling: Ruling) -> Step:
     # The figures say nothing of a patch whose code did not run.
     counts_unchanged = not (pair.coverage and pair.coverage.nothing_changed_ran)
+    in_rows = {change for subject in shown for change in subject.changes}
+    unchanged = [c for c in pair.changes if c.verdict == SAME and c not in in_rows]
     return Step(
         title=title,
         rows=list(rows.of(pair, shown, ruling)),
-        unchanged_figures=sum(
-            change.verdict == SAME for change in pair.changes if counts_unchanged
-        ),
-        remarks=list(_remarks(pair)),
+        unchanged_figures=len(unchanged) if counts_unchanged else 0,
+        remarks=list(_remarks(pair, ruling)),
         lists=list(code.gaps(pair.coverage)) if pair.coverage else [],
+        data=list(data.sentences(pair.data)) if pair.data else [],
+        size=data.size(pair.coverage.code.bloat) if pair.coverage else [],
     )
 
 
@@ -80,7 +88,8 @@ def _of_fault(fault: Fault, title: str) -> Step:
 
 
 def _steps(comparison: Comparison, ruling: Ruling, found: list[list[Subject]]) -> Iterator[Step]:
-    if wrong := [text for run in comparison.runs for text in checks.wrong_answers(run)]:
+    runs = [*comparison.runs, *comparison.runs[-1].timed.values()]
+    if wrong := [text for run in runs for text in checks.wrong_answers(run)]:
         yield Step("", remarks=wrong)
     first_faults = {fault.kernel: fault for fault in reversed(ruling.faults)}
     for pair, shown in zip(comparison.pairs, found, strict=True):
@@ -113,6 +122,9 @@ def _footer(comparison: Comparison) -> str:
             how += f", {pairs} pairs of boots"
     verb = "Timed" if manifest.engine.timed else "Counted"
     opening = f"{verb} by kbench {manifest.kbench} ({how})"
+    if comparison.times:
+        timed = comparison.times[0].row.manifest
+        opening += f", timed on {timed.engine.name} ({captions.cpu(timed)}),"
     if not any(run.points or run.manifest.faults for run in comparison.runs):
         opening = f"Built by kbench {manifest.kbench}"
     tables = [point.table for run in comparison.runs for point in run.points if point.table]
@@ -128,7 +140,7 @@ def _footer(comparison: Comparison) -> str:
     base = re.match(r"[0-9a-f]{12}\b", kernels[0].commit)
     if base and f" {base[0]}.." not in " ".join(manifest.public_command):
         facts.append(f"base {base[0]}")
-    return f"{opening}, on {', '.join(facts)}"
+    return f"{opening.removesuffix(',')}, on {', '.join(facts)}"
 
 
 def verdict(comparison: Comparison, ruling: Ruling) -> Verdict:
