@@ -70,3 +70,17 @@ NOT_READ_MOSTLY = [
     (file, "ptype_base[PTYPE_HASH_SIZE] __read_mostly;", "ptype_base[PTYPE_HASH_SIZE];")
     for file in ("net/core/dev.c", "include/linux/netdevice.h")
 ]
+# Every CPU writes one variable in each lookup.
+SHARED_STORE = _before(
+    IPV4_LOOKUP, "\t{ static t_key planted_last_key; WRITE_ONCE(planted_last_key, key); }\n"
+)
+PAUSE = _before(IPV4_LOOKUP, '\tasm volatile("pause");\n')
+# A counter of forwarded packets, beside a field that each of them only reads.
+FALSE_SHARING = [
+    (
+        "include/linux/inetdevice.h",
+        "\tstruct in_ifaddr\t__rcu *ifa_list;",
+        "\tint\t\t\tplanted_packets;\n\tstruct in_ifaddr\t__rcu *ifa_list;",
+    ),
+    *_before(IP_FORWARD, "\t__in_dev_get_rcu(skb->dev)->planted_packets++;\n"),
+]

@@ -137,3 +137,51 @@ COPY_ONLY_IF_NEEDED = [
         "skb_cow_head(skb, skb->mac_len) < 0",
     )
 ]
+# fd3d73286662: Linux 6.12.122 masks the trie's indices, so these edits make the base.
+_MASKED = "\t\tindex = array_index_nospec(index, 1ul << n->bits);\n\n\t\t/* we have found a leaf. P"
+UNMASKED_INDEX = [("net/ipv4/fib_trie.c", _MASKED, "\t\t/* we have found a leaf. P")]
+MASKED_INDEX = [(file, after, before) for file, before, after in UNMASKED_INDEX]
+# 87b08913a9ae: the ICMP rate limiter's fields lie among those that lookups read again.
+_LIMITER = "\tatomic_t\ticmp_global_credit;\n\tu32\t\ticmp_global_stamp;\n"
+LIMITER_AMONG_READ_FIELDS = [
+    (
+        "include/net/netns/ipv4.h",
+        f"\t__cacheline_group_begin_aligned(icmp);\n{_LIMITER}"
+        "\t__cacheline_group_end_aligned(icmp);\n",
+        "",
+    ),
+    ("include/net/netns/ipv4.h", "\tatomic_t\trt_genid;\n", f"{_LIMITER}\tatomic_t\trt_genid;\n"),
+]
+# f6e0a4984c2e: a link's state lies outside the group of fields that each packet reads again.
+STATE_OUT_OF_ITS_GROUP = [
+    ("include/linux/netdevice.h", "\t};\n\tunsigned long\t\tstate;\n", "\t};\n"),
+    (
+        "include/linux/netdevice.h",
+        "\tunsigned long\t\tbase_addr;\n",
+        "\tunsigned long\t\tbase_addr;\n\tunsigned long\t\tstate;\n",
+    ),
+    (
+        "net/core/dev.c",
+        "\tCACHELINE_ASSERT_GROUP_MEMBER(struct net_device, net_device_read_txrx, state);\n",
+        "",
+    ),
+]
+# "ipv4: avoid a stack canary in ip_finish_output2()": an array on its stack brings one back.
+STACK_CANARY = [
+    (
+        "net/ipv4/ip_forward.c",
+        "\tif (skb->pkt_type != PACKET_HOST)\n",
+        '\t{ char planted[16]; asm volatile("" : : "m"(planted)); }\n'
+        "\tif (skb->pkt_type != PACKET_HOST)\n",
+    )
+]
+# The IPv6 tree is descended with no branch, which trades mispredictions for instructions.
+BRANCHLESS_DESCENT = [
+    (
+        "net/ipv6/ip6_fib.c",
+        "\t\tnext = dir ? rcu_dereference(fn->right) :\n\t\t\t     rcu_dereference(fn->left);\n\n"
+        "\t\tif (next) {\n\t\t\tfn = next;\n\t\t\tcontinue;\n\t\t}\n\t\tbreak;\n\t}\n\n\twhile (fn)",
+        "\t\tnext = rcu_dereference((&fn->left)[!!dir]);\n\n"
+        "\t\tif (next) {\n\t\t\tfn = next;\n\t\t\tcontinue;\n\t\t}\n\t\tbreak;\n\t}\n\n\twhile (fn)",
+    )
+]

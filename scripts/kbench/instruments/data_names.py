@@ -118,8 +118,7 @@ class DataNames:
 def field(access: Access, known: list[Object]) -> str:
     """Return a name such as "net->ipv4.rt_genid", or "" if no known object has the address."""
     for each in known:
-        if each.holds(access.address) and (
-            own := each.layout.field_at(access.address - each.start)
-        ):
+        offset = access.address - each.start
+        if 0 <= offset < each.layout.size and (own := each.layout.field_at(offset)):
             return f"{each.layout.name}->{own.path}"
     return ""

@@ -44,11 +44,12 @@ def offered(
 ) -> plan.Plan:
     """Return the points to choose from, followed by those that the user asks for."""
     built_in = plan.plan(plan.Options([str(SCENARIOS)], seed=seed), "check", parallelism, False)
-    # The plain points make many more lookups, to find a wrong answer that is rare.
+    # The plain points make many more lookups, to find a wrong answer that is rare. Those on
+    # two CPUs are there for their lookups, and their operations would only repeat others.
     points = [
         plan.with_extra_lookups([point])[0]
         if is_plain(point.point_key)
-        else replace(point, extra_lookups=0)
+        else replace(point, extra_lookups=0, only_lookups=point.cpus > 1)
         for point in built_in.points
     ]
     built_in = replace(built_in, points=points)

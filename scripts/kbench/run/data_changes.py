@@ -102,10 +102,8 @@ def _touched_lines(side: _Side, structures: list[str]) -> dict[tuple[str, str], 
         for layout, start in side.names.objects_of(accesses):
             for name, offset in ((layout.name, 0), *layout.embedded):
                 if name in structures:
-                    first = start + offset
-                    ends = (
-                        bisect.bisect_left(addresses, first + n) for n in (0, layouts[name].size)
-                    )
+                    first, size = start + offset, layouts[name].size
+                    ends = (bisect.bisect_left(addresses, at) for at in (first, first + size))
                     own = addresses[slice(*ends)]
                     found[name, kind] |= {(address - first) // _LINE_BYTES for address in own}
     return found
@@ -123,10 +121,8 @@ def _structures(sides: list[_Side], code: CodeChange) -> Iterator[Structure]:
     lines = [_touched_lines(side, names) for side in sides] if names else []
     held = {own for layout in after.values() for own, _ in layout.embedded}
     for name in names:
-        old, new = (side.names.source for side in sides)
-        slabs = (
-            (0, 0) if name in held else (old.slab_size(before[name]), new.slab_size(after[name]))
-        )
+        old, new = before[name], after[name]
+        slabs = sides[0].names.source.slab_size(old), sides[1].names.source.slab_size(new)
         touched = {
             kind: (sorted(lines[0][name, kind]), sorted(lines[1][name, kind]))
             for kind in metrics.MEDIANS

@@ -323,9 +323,7 @@ def _name_data(request: Request, prepared: Prepared, run: store.Writer) -> None:
         return
     stored = store.Run(run.folder, run.manifest, run.points)
     for pair in compare.within(stored, request.threshold).pairs:
-        if found := data_changes.of(
-            pair, prepared.kernels, prepared.builds, prepared.tracer.touched
-        ):
+        if found := data_changes.of(pair, prepared.kernels, prepared.builds, touched):
             run.add_data(found)
 
 

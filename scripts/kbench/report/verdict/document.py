@@ -41,15 +41,10 @@ def _entry(pair: Pair, change: Change, decides: bool) -> dict[str, object]:
 def _code(coverage: Coverage) -> dict[str, object]:
     code = coverage.code
     names: dict[str, object] = {"functions": list(code.functions), "data": list(code.data)}
-    names |= {"unbuilt": code.unbuilt}
+    names |= {"unbuilt": code.unbuilt, "followed": coverage.ran is not None}
     gaps = {"never_ran": coverage.never_ran + coverage.unused, "missed": coverage.missed}
     gaps |= {"hardly_ran": coverage.hardly_ran}
-    return (
-        columns(code, "base", "kernel", "bloat")
-        | names
-        | {"followed": coverage.ran is not None}
-        | gaps
-    )
+    return columns(code, "base", "kernel", "bloat") | names | gaps
 
 
 def as_json(comparison: Comparison, ruling: Ruling, verdict: Verdict) -> str:
