@@ -138,8 +138,11 @@ COPY_ONLY_IF_NEEDED = [
     )
 ]
 # fd3d73286662: Linux 6.12.122 masks the trie's indices, so these edits make the base.
-_MASKED = "\t\tindex = array_index_nospec(index, 1ul << n->bits);\n\n\t\t/* we have found a leaf. P"
-UNMASKED_INDEX = [("net/ipv4/fib_trie.c", _MASKED, "\t\t/* we have found a leaf. P")]
+_MASK, _AFTER_IT = (
+    "\t\tindex = array_index_nospec(index, 1ul << n->bits);\n\n",
+    "\t\t/* only record",
+)
+UNMASKED_INDEX = [("net/ipv4/fib_trie.c", _MASK + _AFTER_IT, _AFTER_IT)]
 MASKED_INDEX = [(file, after, before) for file, before, after in UNMASKED_INDEX]
 # 87b08913a9ae: the ICMP rate limiter's fields lie among those that lookups read again.
 _LIMITER = "\tatomic_t\ticmp_global_credit;\n\tu32\t\ticmp_global_stamp;\n"
@@ -176,12 +179,11 @@ STACK_CANARY = [
     )
 ]
 # The IPv6 tree is descended with no branch, which trades mispredictions for instructions.
+_DESCENT = "\t\tdir = addr_bit_set(args->addr, fn->fn_bit);\n\n\t\tnext = "
 BRANCHLESS_DESCENT = [
     (
         "net/ipv6/ip6_fib.c",
-        "\t\tnext = dir ? rcu_dereference(fn->right) :\n\t\t\t     rcu_dereference(fn->left);\n\n"
-        "\t\tif (next) {\n\t\t\tfn = next;\n\t\t\tcontinue;\n\t\t}\n\t\tbreak;\n\t}\n\n\twhile (fn)",
-        "\t\tnext = rcu_dereference((&fn->left)[!!dir]);\n\n"
-        "\t\tif (next) {\n\t\t\tfn = next;\n\t\t\tcontinue;\n\t\t}\n\t\tbreak;\n\t}\n\n\twhile (fn)",
+        _DESCENT + "dir ? rcu_dereference(fn->right) :\n\t\t\t     rcu_dereference(fn->left);",
+        _DESCENT + "rcu_dereference((&fn->left)[!!dir]);",
     )
 ]

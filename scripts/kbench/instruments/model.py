@@ -17,7 +17,7 @@ from kbench.instruments.base import Findings, Instrument, Taken, lookup_value
 from kbench.protocol import DROPPED, SYMBOLS
 from kbench.results import metrics, parts
 from kbench.results.metrics import COUNTERS, Metric
-from kbench.results.records import Value
+from kbench.results.records import INSTRUCTIONS, Value
 from kbench.workloads.lookups import Lookup
 from kbench.workloads.registry import OPERATIONS
 
@@ -120,6 +120,9 @@ class Model(Instrument):
             yield lookup_value(
                 lookup, name, total, "", functions=_rounded(own), stacks=whole, **facts
             )
+        if lookup.has_other_cpus:
+            mean = round(float(totals[0]), _DECIMALS)
+            yield lookup_value(lookup, "lookup_mean", mean, INSTRUCTIONS)
         estimate = totals @ np.array(list(COUNTERS.values()))
         yield lookup_value(lookup, metrics.ESTIMATE, round(float(estimate), 1))
         instructions = {stack: found[0] for stack, found in stacks.items()}

@@ -69,7 +69,10 @@ class Meter(Instrument):
         reason = lookup.why_untimed(int(facts.get("measured", 0)))
         median = float(figures["median"])
         yield value("lookup", median, slice_medians=sliced, reason=reason, **facts)
-        yield from (value(name, float(figures[key])) for key, name in _ALWAYS.items())
+        for key, name in _ALWAYS.items():
+            # On counted CPUs the TSC includes the others' ticks, so the plugin gives the mean.
+            if key != "mean" or self.unit == NS or not lookup.has_other_cpus:
+                yield value(name, float(figures[key]))
         readers = [own for key, own in figures.items() if re.fullmatch(r"cpu\d+", key)]
         for number, own in enumerate(readers, 1):
             yield value(f"lookup_reader_{number}", float(own))

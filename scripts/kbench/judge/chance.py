@@ -79,7 +79,7 @@ def _by_seeds(change: Change) -> float | None:
     first_boot = min(point.boot for point, _ in change.base.readings)
     change.before = next(v.value or 0 for p, v in change.base.readings if p.boot == first_boot)
     change.after = change.before + (statistics.fmean(found) if len(set(found)) > 1 else found[0])
-    if len(found) == 1:
+    if len(found) == 1 or (is_exact(change) and max(found) - min(found) <= resolution(change.base)):
         return 0
     error = statistics.stdev(found) / math.sqrt(len(found))
     return float(stdtrit(len(found) - 1, 1 - ALPHA / 2)) * error

@@ -121,10 +121,10 @@ def _footer(comparison: Comparison) -> str:
         if (pairs := max((change.pairs for change in comparison.changes), default=0)) > 1:
             how += f", {pairs} pairs of boots"
     verb = "Timed" if manifest.engine.timed else "Counted"
-    opening = f"{verb} by kbench {manifest.kbench} ({how})"
     if comparison.times:
-        timed = comparison.times[0].row.manifest
-        opening += f", timed on {timed.engine.name} ({captions.cpu(timed)}),"
+        timed, verb = comparison.times[0].row.manifest, "Counted and timed"
+        how += f", {timed.engine.name}, {captions.cpu(timed)}"
+    opening = f"{verb} by kbench {manifest.kbench} ({how})"
     if not any(run.points or run.manifest.faults for run in comparison.runs):
         opening = f"Built by kbench {manifest.kbench}"
     tables = [point.table for run in comparison.runs for point in run.points if point.table]
@@ -140,7 +140,7 @@ def _footer(comparison: Comparison) -> str:
     base = re.match(r"[0-9a-f]{12}\b", kernels[0].commit)
     if base and f" {base[0]}.." not in " ".join(manifest.public_command):
         facts.append(f"base {base[0]}")
-    return f"{opening.removesuffix(',')}, on {', '.join(facts)}"
+    return f"{opening}, on {', '.join(facts)}"
 
 
 def verdict(comparison: Comparison, ruling: Ruling) -> Verdict:
