@@ -1,6 +1,7 @@
 """Faults and costs planted in the module and in the kernel, for kbench to find."""
 
 import difflib
+import re
 import shutil
 from dataclasses import replace
 
@@ -21,6 +22,28 @@ KEY_VECTOR = ("net/ipv4/fib_trie.c", "\tunsigned char pos;\t\t/* 2log(KEYLENGTH)
 NEW_NEIGHBOUR = ("net/core/neighbour.c", "\tn = neigh_alloc(tbl, dev, flags, exempt_from_gc);\n")
 SEND_REDIRECT = ("net/ipv4/route.c", "\tlog_martians = IN_DEV_LOG_MARTIANS(in_dev);\n")
 NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")
+
+# On paths that no point takes, in functions that lookups or packets run.
+COLD_PLACES = {
+    "ip_forward": (
+        "net/ipv4/ip_forward.c",
+        "\ticmp_send(skb, ICMP_TIME_EXCEEDED, ICMP_EXC_TTL, 0);\n",
+    ),
+    "ip6_forward": (
+        "net/ipv6/ip6_output.c",
+        "\t\ticmpv6_send(skb, ICMPV6_TIME_EXCEED, ICMPV6_EXC_HOP",
+    ),
+    "fib_table_lookup": (
+        "net/ipv4/fib_trie.c",
+        "\t\t\ttrace_fib_table_lookup(tb->tb_id, flp, NULL, err);",
+    ),
+}
+# Twenty patches that only move code: a place, and the bytes that it grows by.
+MOVES = [
+    *(("ip_forward", size) for size in (16, 33, 48, 100, 257, 1000, 2049, 5003)),
+    *(("ip6_forward", size) for size in (16, 33, 48, 100, 1000, 5003)),
+    *(("fib_table_lookup", size) for size in (7, 16, 33, 48, 1000, 5003)),
+]
 
 
 def nops(count):
@@ -57,6 +80,13 @@ def edited(path, *edits, source=""):
             texts = old[name].splitlines(True), new[name].splitlines(True)
             file.writelines(difflib.unified_diff(*texts, f"a/{name}", f"b/{name}"))
     return f"patch={path},label={path.name}"
+
+
+def reversed_patch(patch, path):
+    """Writes the patch that undoes `patch`, and returns its path."""
+    text = re.sub(r"@@ -(\S+) \+(\S+) @@", r"@@ -\2 +\1 @@", patch.read_text())
+    path.write_text(re.sub(r"(?m)^(-(?!--)|\+(?!\+\+))", lambda m: "+-"[m[0] == "+"], text))
+    return path
 
 
 def in_module(kernel, folder, *edits):

@@ -75,12 +75,13 @@ SHARED_STORE = _before(
     IPV4_LOOKUP, "\t{ static t_key planted_last_key; WRITE_ONCE(planted_last_key, key); }\n"
 )
 PAUSE = _before(IPV4_LOOKUP, '\tasm volatile("pause");\n')
-# A counter of forwarded packets, beside a field that each of them only reads.
-FALSE_SHARING = [
+# Each forwarded packet writes a field that lies beside one which it reads.
+FALSE_SHARING = _before(IP_FORWARD, "\tdev_net(skb->dev)->ipv4.ip_id_key.key[0]++;\n")
+# Each node of the IPv4 trie grows, so that its first child lies on another cache line.
+LARGER_NODES = [
     (
-        "include/linux/inetdevice.h",
-        "\tstruct in_ifaddr\t__rcu *ifa_list;",
-        "\tint\t\t\tplanted_packets;\n\tstruct in_ifaddr\t__rcu *ifa_list;",
-    ),
-    *_before(IP_FORWARD, "\t__in_dev_get_rcu(skb->dev)->planted_packets++;\n"),
+        "net/ipv4/fib_trie.c",
+        "\tunsigned char slen;\n\tunion {",
+        "\tunsigned char slen;\n\tchar planted[64];\n\tunion {",
+    )
 ]

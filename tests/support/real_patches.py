@@ -143,7 +143,6 @@ _MASK, _AFTER_IT = (
     "\t\t/* only record",
 )
 UNMASKED_INDEX = [("net/ipv4/fib_trie.c", _MASK + _AFTER_IT, _AFTER_IT)]
-MASKED_INDEX = [(file, after, before) for file, before, after in UNMASKED_INDEX]
 # 87b08913a9ae: the ICMP rate limiter's fields lie among those that lookups read again.
 _LIMITER = "\tatomic_t\ticmp_global_credit;\n\tu32\t\ticmp_global_stamp;\n"
 LIMITER_AMONG_READ_FIELDS = [

@@ -13,7 +13,7 @@ from kbench.judge.chance import ALPHA
 from kbench.judge.change import Change
 from kbench.results import metrics
 
-# More than a patch that only moves code changed any time, in `python -m benchmarks.moved_code`.
+# It is set from patches that only move code. docs/check.md has their figures.
 MARGIN = 0.03
 TOO_NOISY = "the machine is too noisy, or the change too near the margin"
 

@@ -52,6 +52,8 @@ def _amount(change: Change) -> str:
         noun = "instructions in one hold of RTNL"
     elif number == "1":
         noun = _singular(noun)
+    if metrics.of_lookup(row.metric) == metrics.TRANSFERS:
+        noun = f"cache {'line' if number == '1' else 'lines'} from another CPU"
     amount = f"{number} {'more' if rose else 'fewer'} {noun}"
     return f"{amount} for each {each}" if each else amount
 

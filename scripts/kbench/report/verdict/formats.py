@@ -41,14 +41,14 @@ def _table(rows: list[Row]) -> list[str]:
 
 
 def _remarks(step: Step) -> str:
-    sentences = []
+    sentences = list(step.data)
     if step.hidden_rows:
         sentences.append(f"{step.hidden_rows:,} more changed: see --verbose.")
     if step.unchanged_figures:
         noun = "figure" if step.unchanged_figures == 1 else "figures"
         other = "other " if step.rows else ""
         sentences.append(f"No change in {step.unchanged_figures:,} {other}{noun}.")
-    sentences += [*step.data, *step.remarks]
+    sentences += step.remarks
     sentences += [f"{heading}: {listed(names)}." for heading, names in step.lists]
     return " ".join(sentences)
 

@@ -1,6 +1,5 @@
 """Building the rows of a verdict's table, each with the causes of its change."""
 
-import itertools
 from collections.abc import Iterator
 
 from kbench.judge import causes
@@ -77,11 +76,12 @@ def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Ro
     """Yield the rows, and mark those that the short verdict must keep.
 
     It keeps the first row, and the first row of each kind of cost that got worse. It also keeps
-    the time of the first subject, and the cost and the time of the first packet.
+    the cost and the time of the first timed subject, and of the first packet.
     """
     kinds = set()
-    packets = (s for s in subjects if s.changes[0].row.level == metrics.PACKET)
-    leading = [*subjects[:1], *itertools.islice(packets, 1)]
+    timed = [subject for subject in subjects if subject.time]
+    packets = [s for s in [*timed, *subjects] if s.changes[0].row.level == metrics.PACKET]
+    leading = [*subjects[:1], *timed[:1], *packets[:1]]
     for subject in subjects:
         worse = _that_got_worse(subject, ruling)
         for change in subject.changes:
