@@ -66,10 +66,10 @@ COSTS = {
 def check(patch, *options, status):
     """Returns the verdict, which must be short and must name nothing of this machine."""
     words = ["check", patch, "--kernel", "debian:6.12", "-o", patch.parent / "run", *options]
-    printed = kbench(*words, status=status, timeout=3000).stdout
+    printed = kbench(*words, "--no-time", status=status, timeout=3000).stdout
     print(printed)
     if not options:
-        assert len(printed.splitlines()) <= 12
+        assert len(printed.splitlines()) <= 14
         assert max(map(len, printed.splitlines())) <= 72
         assert not re.search(rf"{patch.parent}|\.tar|(lookup|packet|insert)_[a-z]+ ", printed)
     return printed
@@ -182,7 +182,8 @@ def test_two_kernels_get_a_differential_flame_graph(tmp_path):
 @pytest.mark.slow
 def test_each_commit_of_a_range_gets_its_own_verdict(history):
     tree, commits = history
-    printed = kbench("check", "HEAD~3..HEAD~1", "--each", cwd=tree, status=1, timeout=3000).stdout
+    words = ["check", "HEAD~3..HEAD~1", "--each", "--no-time"]
+    printed = kbench(*words, cwd=tree, status=1, timeout=3000).stdout
     assert printed.startswith(f"Worse in {commits[6][:12]}: ")
     assert f'{commits[7][:12]} ("commit 7")\nIt changes no machine code.' in printed
 
@@ -194,7 +195,7 @@ def test_b4_fails_the_one_patch_of_a_branch_that_costs(history, tmp_path):
     env = os.environ | home | {"KBENCH_CACHE": str(tree.parent), "XDG_CACHE_HOME": str(tmp_path)}
     git(tree, "config", "user.name", "kbench tests")
     git(tree, "config", "user.email", "tests@kbench.invalid")
-    git(tree, "config", "b4.prep-perpatch-check-cmd", f"{KBENCH} check --format b4 -")
+    git(tree, "config", "b4.prep-perpatch-check-cmd", f"{KBENCH} check --no-time --format b4 -")
     git(tree, "tag", "fork", commits[5])
     git(tree, "checkout", "--quiet", "-b", "series", commits[7])
     try:

@@ -25,7 +25,7 @@ def check(folder, edits, status, kernel="debian:6.12"):
     planted.edited(patch := folder / "fault.patch", *edits, source=kernel)
     started, run = time.monotonic(), folder / "run"
     printed = kbench(
-        "check", patch, "--kernel", kernel, "-o", run, status=status, timeout=3600
+        "check", patch, "--no-time", "--kernel", kernel, "-o", run, status=status, timeout=3600
     ).stdout
     print(printed, f"{time.monotonic() - started:.0f} s")
     assert "/" + "kbench/trees" not in printed
@@ -49,6 +49,7 @@ def test_a_syntax_error_is_broken_in_every_format(tmp_path):
     assert re.match(r"Broken: .* does not build: net/ipv4/ip_forward.c:\d+:\d+: error: ", printed)
     assert (tmp_path / "run/points.jsonl").read_text() == ""
     words = ("check", tmp_path / "fault.patch", "--kernel", "debian:6.12", "-o", tmp_path / "run")
+    words += ("--no-time",)
     assert json.loads(kbench(*words, "--format", "json", status=1).stdout)["conclusion"] == printed
     done = kbench(*words, "--format", "b4", status=1)
     assert (done.stdout.splitlines()[0], done.stderr) == (f"ERROR: {found['conclusion']}", "")

@@ -65,7 +65,7 @@ def check(folder, edits, *options, status):
     planted.edited(folder / "real.patch", *edits)
     started = time.monotonic()
     words = (folder / "real.patch", "--kernel", "debian:6.12", *options, "-o", folder / "run")
-    printed = kbench("check", *words, status=status, timeout=3600).stdout
+    printed = kbench("check", *words, "--no-time", status=status, timeout=3600).stdout
     print(printed, f"{time.monotonic() - started:.0f} s")
     return " ".join(printed.split())
 

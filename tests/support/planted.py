@@ -25,14 +25,8 @@ NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")
 
 # On paths that no point takes, in functions that lookups or packets run.
 COLD_PLACES = {
-    "ip_forward": (
-        "net/ipv4/ip_forward.c",
-        "\ticmp_send(skb, ICMP_TIME_EXCEEDED, ICMP_EXC_TTL, 0);\n",
-    ),
-    "ip6_forward": (
-        "net/ipv6/ip6_output.c",
-        "\t\ticmpv6_send(skb, ICMPV6_TIME_EXCEED, ICMPV6_EXC_HOP",
-    ),
+    "ip_forward": ("net/ipv4/ip_forward.c", "\ticmp_send(skb, ICMP_TIME_EXCEEDED, ICMP_EXC_TTL"),
+    "ip6_forward": ("net/ipv6/ip6_output.c", "\t\ticmpv6_send(skb, ICMPV6_TIME_EXCEED, ICMPV6_EXC"),
     "fib_table_lookup": (
         "net/ipv4/fib_trie.c",
         "\t\t\ttrace_fib_table_lookup(tb->tb_id, flp, NULL, err);",

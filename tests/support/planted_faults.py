@@ -85,3 +85,6 @@ LARGER_NODES = [
         "\tunsigned char slen;\n\tchar planted[64];\n\tunion {",
     )
 ]
+_PAUSES = '\tasm volatile("pause; pause; pause; pause");\n'
+PAUSE_IN_A_PACKET = _before(IP_FORWARD, _PAUSES)
+PAUSE_UNDER_SMP = _before(IP_FORWARD, f"#ifdef CONFIG_SMP\n{_PAUSES}#endif\n")

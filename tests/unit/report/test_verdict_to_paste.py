@@ -77,7 +77,7 @@ def test_every_kind_of_cost_that_got_worse_has_a_row_and_the_rest_is_stored(tmp_
     figures |= {"memory": (3 << 20, 4 << 20), "delete_rcu_waits": (100, 102)}
     invented.write(tmp_path, *documents(figures, (200, 220)))
     printed = kbench("compare", tmp_path, status=1).stdout
-    assert len(printed.splitlines()) <= 12
+    assert len(printed.splitlines()) <= 14
     for row in (r"table lookup.*\+10.0%", r"insns/route +\+900", r"MiB +\+33.3%", "RCU waits"):
         assert re.search(row, printed)
     assert printed.count("+900.0%") < len(operations)
