@@ -138,6 +138,7 @@ def test_check_on_a_cluster_finds_the_planted_line(cluster, tmp_path):
     cluster.worker("only", KBENCH_CACHE=str(paths.cache()))
     words = ["check", patch, "--kernel", "debian:6.12", "--cluster", cluster.address]
     printed = kbench(*words, "-o", tmp_path / "run", status=1, timeout=3000).stdout
+    assert "\n  time " in printed
     assert "ip_forward()  +40.0" in printed
     assert "10 rules" not in (tmp_path / "run/points.jsonl").read_text()
 

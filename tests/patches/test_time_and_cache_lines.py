@@ -91,6 +91,7 @@ def test_code_that_the_timed_kernel_lacks_is_not_called_unchanged(tmp_path):
 @slow
 def test_a_larger_structure_is_named_with_its_lines(tmp_path):
     printed, found = check(patch_of(tmp_path, faults.LARGER_NODES), "--no-time", status=1)
-    assert "struct key_vector has 80 (was 16) bytes" in printed
+    assert "struct key_vector has 80 (was 16) bytes; lookups touch" in printed
+    assert "struct tnode has 112 (was 48) bytes, slab size 128 (was 64)." in printed
     structures = {one["name"]: one for one in found["data"][0]["structures"]}
     assert structures["key_vector"]["lines"]["lookup"] == [[0], [0, 1]]

@@ -9,7 +9,7 @@ from elftools.dwarf.die import DIE
 from elftools.elf.elffile import ELFFile
 
 _QUALIFIERS = ("DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type")
-_STRUCTURE, _UNION = "DW_TAG_structure_type", "DW_TAG_union_type"
+_STRUCTURE, _UNION, _ARRAY = "DW_TAG_structure_type", "DW_TAG_union_type", "DW_TAG_array_type"
 
 
 class Field(NamedTuple):
@@ -57,14 +57,14 @@ def _size(kind: DIE) -> int:
     if "DW_AT_byte_size" in kind.attributes:
         return _number(kind, "byte_size")
     size = _size(_type_of(kind))
-    for bounds in kind.iter_children() if kind.tag == "DW_TAG_array_type" else ():
+    for bounds in kind.iter_children() if kind.tag == _ARRAY else ():
         has_bound = "DW_AT_upper_bound" in bounds.attributes
         size *= _number(bounds, "upper_bound") + 1 if has_bound else _number(bounds, "count")
     return size
 
 
 class _Reader:
-    """Reads each structure once. A typedef, such as atomic_t, counts as one field."""
+    """Reads each structure once. A typedef such as atomic_t, or a longer array, is one field."""
 
     def __init__(self) -> None:
         self._known: dict[int, Layout] = {}
@@ -82,6 +82,8 @@ class _Reader:
             name, kind = _name(member), _type_of(member)
             offset = _number(member, "data_member_location")
             offset += _number(member, "data_bit_offset") // 8
+            if kind.tag == _ARRAY and _size(kind) == _size(_type_of(kind)):
+                kind = _type_of(kind)
             if kind.tag in (_STRUCTURE, _UNION):
                 inner, prefix = self.layout(kind), f"{name}." if name else ""
                 fields += [Field(prefix + f.path, offset + f.offset, f.size) for f in inner.fields]
@@ -90,7 +92,7 @@ class _Reader:
                 continue
             size = -(-_number(member, "bit_size") // 8) or _size(kind)
             fields.append(Field(name, offset, size))
-            if kind.tag == "DW_TAG_array_type" and not size and offset:
+            if kind.tag == _ARRAY and not size and offset:
                 element_size = _size(_type_of(kind))
             elif size:
                 element_size = 0

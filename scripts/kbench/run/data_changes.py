@@ -91,7 +91,7 @@ def _shared_lines(sides: list[_Side], change: Change) -> Iterator[SharedLine]:
             yield SharedLine(written, writer, used, user, round(rise, 3))
 
 
-def _touched_lines(side: _Side, structures: list[str]) -> dict[tuple[str, str], set[int]]:
+def _touched_lines(side: _Side, structures: set[str]) -> dict[tuple[str, str], set[int]]:
     """Return the lines that are touched, by a structure's name and by "lookup" or "packet"."""
     found: dict[tuple[str, str], set[int]] = defaultdict(set)
     layouts = side.names.source.layouts
@@ -110,7 +110,10 @@ def _touched_lines(side: _Side, structures: list[str]) -> dict[tuple[str, str], 
 
 
 def _structures(sides: list[_Side], code: CodeChange) -> Iterator[Structure]:
-    """Yield the structures that a patch changed, and those that grew or shrank with them."""
+    """Yield the structures that a patch changed, and those that grew or shrank with them.
+
+    The latter get no lines, since code that is handed only the inner one does not show them.
+    """
     edited = {file.removesuffix(".c") for file in code.hunks}
     _learn(sides, sorted(code.objects, key=lambda o: (o[:-2] not in edited, "route" not in o, o)))
     before, after = (side.names.source.layouts for side in sides)
@@ -118,7 +121,7 @@ def _structures(sides: list[_Side], code: CodeChange) -> Iterator[Structure]:
     outer = {n for n in differing if differing.intersection(own for own, _ in after[n].embedded)}
     resized = {name for name in outer if before[name].size != after[name].size}
     names = [*sorted(differing - outer), *sorted(resized)][:_MOST_STRUCTURES]
-    lines = [_touched_lines(side, names) for side in sides] if names else []
+    lines = [_touched_lines(side, differing - outer) for side in sides] if names else []
     held = {own for layout in after.values() for own, _ in layout.embedded}
     for name in names:
         old, new = before[name], after[name]

@@ -33,10 +33,11 @@ def checked(folder, ratios, counts=None, timing=None, engine=None, **manifest):
     facts = {"kind": "check", "seeded": True, "levels": {"fib_lookup": "table"}}
     timings = [{"kernel": "b"} | (timing or {"folder": "timed-1"})]
     kernels = {"a": [[1]], "b": [[1]]}
-    invented.stored(folder, kernels, "icount", edit=edit, timings=timings, **facts, **manifest)
+    manifest |= facts | {"timings": timings, "records": 2}
+    invented.stored(folder, kernels, "icount", edit=edit, **manifest)
     if ratios:
         times = {"a": [[100] * len(ratios)], "b": [[100 * ratio for ratio in ratios]]}
-        timed, points = invented.documents(times, **facts)
+        timed, points = invented.documents(times, records=2 * len(ratios), **facts)
         invented.write(folder / "timed-1", timed | ({"engine": engine} if engine else {}), points)
     return folder
 
