@@ -205,3 +205,13 @@ def test_an_operation_and_a_script_are_profiled_for_each_route_with_their_misses
         "profile", "--script", script, "--sizes", "50", "-o", tmp_path / "script"
     ).stdout
     assert re.search(r"^inet_rtm_newaddr +1.00 ", printed, re.M)
+
+
+def test_a_writer_takes_lines_from_a_lookup_and_a_second_reader_takes_none(tmp_path):
+    (mine := tmp_path / "mine.toml").write_text(
+        'family = "ipv4"\nsizes = 100\nfunction = "output"\n'
+        '[beside]\nwriter = "routes"\n[both]\nreaders = 2\n'
+    )
+    kbench("run", mine, "--engine", "icount", "--suite", "check", "-o", run := tmp_path / "run")
+    assert value(run, "lookup_transfers", scenario="beside") >= 1 / 8
+    assert value(run, "lookup_transfers", scenario="both") == 0

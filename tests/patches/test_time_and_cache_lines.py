@@ -89,6 +89,22 @@ def test_code_that_the_timed_kernel_lacks_is_not_called_unchanged(tmp_path):
 
 
 @slow
+@pytest.mark.timed
+def test_a_descent_with_no_branch_is_decided_by_its_time(tmp_path):
+    patch = patch_of(tmp_path, real_patches.BRANCHLESS_DESCENT)
+    printed, found = check(patch, status=1)
+    assert re.match(r"Worse: .* takes [\d.]+% more time but [\d.]+ fewer mispredictions", printed)
+    plain = (c for c in found["changes"] if c["scenario"] == "5k routes")
+    assert [c["verdict"] for c in plain if c["metric"] == "lookup_estimate"] == ["lower"]
+
+
+@slow
+def test_a_stack_canary_is_counted_in_its_function(tmp_path):
+    printed, _ = check(patch_of(tmp_path, real_patches.STACK_CANARY), "--no-time", status=0)
+    assert re.search(r"ip_output.c:\d+ ip_finish_output\(\) \+", printed)
+
+
+@slow
 def test_a_larger_structure_is_named_with_its_lines(tmp_path):
     printed, found = check(patch_of(tmp_path, faults.LARGER_NODES), "--no-time", status=1)
     assert "struct key_vector has 80 (was 16) bytes; lookups touch" in printed

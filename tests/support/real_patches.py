@@ -168,15 +168,11 @@ STATE_OUT_OF_ITS_GROUP = [
         "",
     ),
 ]
-# "ipv4: avoid a stack canary in ip_finish_output2()": an array on its stack brings one back.
-STACK_CANARY = [
-    (
-        "net/ipv4/ip_forward.c",
-        "\tif (skb->pkt_type != PACKET_HOST)\n",
-        '\t{ char planted[16]; asm volatile("" : : "m"(planted)); }\n'
-        "\tif (skb->pkt_type != PACKET_HOST)\n",
-    )
-]
+# "ipv4: avoid a stack canary in ip_finish_output2()": an array gives its caller one too.
+_EGRESS = "\tret = BPF_CGROUP_RUN_PROG_INET_EGRESS(sk, skb);\n\tswitch (ret) {\n"
+_IN_FINISH_OUTPUT = f"{_EGRESS}\tcase NET_XMIT_SUCCESS:\n\t\treturn __ip_finish_output"
+_ARRAY = '\t{ char planted[16]; asm volatile("" : : "m"(planted)); }\n'
+STACK_CANARY = [("net/ipv4/ip_output.c", _IN_FINISH_OUTPUT, _ARRAY + _IN_FINISH_OUTPUT)]
 # The IPv6 tree is descended with no branch, which trades mispredictions for instructions.
 _DESCENT = "\t\tdir = addr_bit_set(args->addr, fn->fn_bit);\n\n\t\tnext = "
 BRANCHLESS_DESCENT = [

@@ -63,7 +63,7 @@ class BuiltSource:
             copy.write_bytes(original.read_bytes())
             files = shlex.join(["-o", str(target := copy.with_suffix(".o")), str(copy)])
             try:
-                command = f"{self._compiler_command(name)} -g -w -c {files}"
+                command = f"{self._compiler_command(name)} -g -gdwarf-4 -w -c {files}"
                 process.output(["sh", "-c", command], cwd=self._build)
             except (subprocess.CalledProcessError, FileNotFoundError):
                 ui.warn(f"{file} does not compile by itself, so its structures are not named")

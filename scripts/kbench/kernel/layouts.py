@@ -9,6 +9,7 @@ from elftools.dwarf.die import DIE
 from elftools.elf.elffile import ELFFile
 
 _QUALIFIERS = ("DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type")
+_POINTER_BYTES = 8
 _STRUCTURE, _UNION, _ARRAY = "DW_TAG_structure_type", "DW_TAG_union_type", "DW_TAG_array_type"
 
 
@@ -56,6 +57,8 @@ def _type_of(entry: DIE) -> DIE:
 def _size(kind: DIE) -> int:
     if "DW_AT_byte_size" in kind.attributes:
         return _number(kind, "byte_size")
+    if kind.tag == "DW_TAG_pointer_type":  # to which clang gives no size
+        return _POINTER_BYTES
     size = _size(_type_of(kind))
     for bounds in kind.iter_children() if kind.tag == _ARRAY else ():
         has_bound = "DW_AT_upper_bound" in bounds.attributes

@@ -92,7 +92,7 @@ def with_worse_counts(found: list[Call], pair: Pair) -> list[Call]:
 
 
 def points(plan: Plan, wanted: list[Call]) -> list[Point]:
-    """Return the plan's points that have these calls, with nothing else left to measure in them."""
+    """Return the plan's points that have these calls, without their other lookups."""
     by_point = grouped(wanted, lambda call: call.point)
     return [
         replace(

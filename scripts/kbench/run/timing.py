@@ -19,7 +19,7 @@ from kbench.judge.gate import Gate
 from kbench.judge.ruling import Ruling, rule
 from kbench.kernel import code_changes
 from kbench.results import store, summary
-from kbench.results.records import Mode, Timing
+from kbench.results.records import Mode, PointKey, Timing
 from kbench.results.summary import MIN_BOOTS
 from kbench.run import request, runner, timed_choice
 from kbench.run.harness import Harness
@@ -92,15 +92,15 @@ class _Rounds:
         """Time the `first` calls. If one is faster, time the others whose counts are worse too."""
         labels = [kernel.label for kernel in run.manifest.kernels]
         rounds = {call.point: MIN_BOOTS for call in first}
-        asked: dict[object, int] = {}
+        asked: dict[PointKey, int] = {}
         while asked != rounds:
-            asked = dict(rounds.items())
+            asked = dict(rounds)
             boots.run_only({(k, p, n) for k in labels for p in rounds for n in range(rounds[p])})
             if boots.failed_points or boots.unbootable or any(p.wrong for p in run.points):
                 return
             pair, ruling = self._judged(run)
             for point in {key.point for key in _unsettled(pair, ruling)}:
-                rounds[point] = min(rounds[point] + 1, MOST_ROUNDS)
+                rounds[point] = min(rounds.get(point, MIN_BOOTS) + 1, MOST_ROUNDS)
             if any(map(times.is_faster, pair.times)) and not any(map(ruling.is_worse, pair.times)):
                 rounds = {call.point: MIN_BOOTS for call in more} | rounds
 

@@ -85,7 +85,7 @@ class Parameters:
     settings: dict[str, int] = field(default_factory=dict)  # the module's, over all others
     most_destinations: int | None = None  # unless it has more routes, or a scan or a trace
     extra_lookups: int = 0  # that a counted lab makes, only to catch a fault that is rare
-    only_lookups: bool = False  # the lab does nothing after its lookups, and reads no memory
+    only_lookups: bool = False  # the lab then reads no memory, and skips the usual operations
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by the key that names each
     time_limit: int = 60  # seconds
     is_of_snapshot: bool = False
@@ -178,13 +178,11 @@ class Workload:
         self.point = point
 
     def asks_for(self, operation: Operation) -> bool:
-        if self.point.only_lookups:
-            return False
         if operation.key:
             return bool(self.point.case.get(operation.key))
         # A script may change the table, after which only the insertion is sure to make sense.
         is_foreign = self.point.is_of_snapshot or self.point.case.keys() & {SETUP, SCRIPT}
-        is_usual = operation.usual and not is_foreign
+        is_usual = operation.usual and not (is_foreign or self.point.only_lookups)
         return is_usual or operation.name in self.point.named
 
     @property
