@@ -77,11 +77,11 @@ def compared(commits: Commits, gate: "Gate", threshold: float) -> "Comparison":
     from kbench.judge import compare
     from kbench.run import timing
 
-    request = replace(_request(commits), threshold=threshold)
+    request = replace(_request(commits), threshold=threshold, is_timed_too=commits.is_timed)
     gate.require_measured(request.harness.measures, request.harness.engine.name)
     outcome = measure(request, commits.cluster)
     ui.say(f"Results: {outcome.folder}")
     outcome.require_pair()
-    if commits.is_timed:
+    if request.is_timed_too:
         timing.add_to(outcome.folder, request, gate)
     return compare.within(results.load(outcome.folder, for_verdict=True), threshold)

@@ -139,7 +139,7 @@ class ChangeTracer(Tracer):
         if not changes:
             return super().traced(kernel, record)
         for value in record.values if not record.boot else ():
-            if value.touches:
+            if value.touches is not None:
                 lookup = record.point_key, value.function, value.pattern
                 self.touched[kernel.label][lookup] = value.touches
         symbols = {symbol for change in changes for symbol in change.symbols}

@@ -18,7 +18,6 @@ from kbench.results.store import Run
 DEFAULT_THRESHOLD_PERCENT = 1.0
 
 _FIGURE = (*LOOKUP, "metric")
-_UNFINISHED = "the timed run did not finish"
 
 
 @dataclass(frozen=True)
@@ -121,13 +120,13 @@ def _with_times(pair: Pair, run: Run, threshold: float) -> Pair:
     """Add the medians of the pair's timed run, each with its verdict, or say why there are none."""
     timing = next((own for own in run.manifest.timings if own.kernel == pair.new.label), None)
     if not (timed := run.timed.get(pair.new.label)):
-        return replace(pair, untimed=timing.obstacle or _UNFINISHED) if timing else pair
+        return replace(pair, untimed=timing.obstacle or times.UNFINISHED) if timing else pair
     medians = by((r for r in summary.rows(timed) if r.metric in metrics.MEDIANS), "kernel")
     before, after = (medians.get(kernel.label, []) for kernel in (pair.base, pair.new))
     matched = _pair((pair.base, pair.new), before, after)
     for change in matched.changes:
         times.judge(change, threshold)
-    untimed = "" if timed.complete else _UNFINISHED
+    untimed = "" if timed.complete else times.UNFINISHED
     if timed.failed_kernels or matched.one_sided:
         untimed = f"a lab on {timed.manifest.engine.name} gave no figure"
     return replace(pair, times=matched.changes, untimed=untimed)

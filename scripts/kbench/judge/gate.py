@@ -36,6 +36,11 @@ class Gate:
     def selects(self, metric: Metric) -> bool:
         return any(metric in selected_by(name) for name in self.names)
 
+    @property
+    def wants_times(self) -> bool:
+        """Return whether the time of a lookup or of a packet may set the status."""
+        return not self.names or any(self.selects(metrics.find(name)) for name in metrics.MEDIANS)
+
     def require_measured(self, measures: Callable[[Metric], bool], engine: str) -> None:
         """Raise if a name selects no metric that the engine measures."""
         for name in self.names:

@@ -126,13 +126,14 @@ def _traded(counts: list[Change]) -> list[Change]:
 
 def _overruled(pair: Pair) -> Iterator[Change]:
     """Yield the counts in whose place a lookup's time or its estimate sets the exit status."""
-    for counts in grouped(pair.changes, lambda change: lookup_key(change.row)).values():
-        yield from times.outranked(counts, pair.times) or _traded(counts)
+    lookups = grouped(pair.changes, lambda change: lookup_key(change.row))
+    for counts in lookups.values():
+        yield from times.outranked(counts, lookups, pair.times) or _traded(counts)
 
 
-def _untimed(comparison: Comparison, asked: list[Change]) -> list[str]:
+def _untimed(comparison: Comparison, gate: Gate, asked: list[Change]) -> list[str]:
     """Return each reason why a time that `check` needed has no verdict."""
-    reasons = [pair.untimed for pair in comparison.pairs]
+    reasons = [pair.untimed for pair in comparison.pairs if gate.wants_times]
     reasons += [time.obstacle for time in asked if time.verdict == UNJUDGED]
     return list(dict.fromkeys(filter(None, reasons)))
 
@@ -213,5 +214,5 @@ def rule(comparison: Comparison, gate: Gate) -> Ruling:
         never_ran=[pair for pair, coverage in traced if coverage.nothing_changed_ran],
         partly_ran=[pair for pair, coverage in chosen if coverage.has_gaps],
         unfollowed=[pair for pair, coverage in chosen if coverage.is_unknown],
-        untimed=_untimed(comparison, timed),
+        untimed=_untimed(comparison, gate, timed),
     )

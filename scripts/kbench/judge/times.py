@@ -12,13 +12,18 @@ from kbench.judge import noise
 from kbench.judge.chance import ALPHA
 from kbench.judge.change import Change
 from kbench.results import metrics
+from kbench.results.rows import lookup_key
 
 # It is set from patches that only move code. docs/check.md has their figures.
 MARGIN = 0.03
-TOO_NOISY = "the machine is too noisy, or the change too near the margin"
+UNFINISHED = "the timed run did not finish"
+_TOO_NOISY = "the machine is too noisy, or the change too near the margin"
 
 # What a kernel that is not SMP, and has no mitigations, gets for less than a router does.
-_CHEAP_IF_BLIND = ("lookup_atomics", "lookup_indirect_calls")
+_CHEAP_IF_BLIND = ("lookup_atomics", "lookup_fences", "lookup_indirect_calls")
+_ALIKE = 0.01  # two estimates that rose by no more than this apart rose alike
+
+Lookups = dict[object, list[Change]]  # the counts of each, by its key
 
 
 def judge(change: Change, threshold: float) -> None:
@@ -27,6 +32,7 @@ def judge(change: Change, threshold: float) -> None:
     It is the same if it reads within the margin, and is surely within twice that.
     """
     if not (error := noise.t_test(change)):
+        change.obstacle = UNFINISHED
         return
     margin, middle = math.log1p(max(MARGIN, threshold)), abs(math.log1p(change.change))
     half = float(stdtrit(change.pairs - 1, 1 - ALPHA / 2)) * error
@@ -36,23 +42,39 @@ def judge(change: Change, threshold: float) -> None:
         change.decide(False, threshold)
         change.smallest = math.expm1(middle + half)
     else:
-        change.obstacle = TOO_NOISY
+        change.obstacle = _TOO_NOISY
 
 
 def is_faster(time: Change) -> bool:
     return time.changed and not time.is_dearer
 
 
-def outranked(counts: list[Change], times: list[Change]) -> list[Change]:
+def _estimate_change(counts: list[Change]) -> float:
+    estimates = (c for c in counts if metrics.of_lookup(c.row.metric) == metrics.ESTIMATE)
+    return next((estimate.change for estimate in estimates), math.inf)
+
+
+def _standing_for(counts: list[Change], every: Lookups, times: list[Change]) -> list[Change]:
+    """Return the times that speak for a lookup: its own, or for two CPUs those of one.
+
+    A lookup beside another CPU is never timed. It goes by the same function on one CPU, unless
+    its estimate rose by more than that one's did.
+    """
+    row = counts[0].row
+    if all(metrics.of_lookup(count.row.metric) != metrics.TRANSFERS for count in counts):
+        return [time for time in times if lookup_key(time.row) == lookup_key(row)]
+    alike = [t for t in times if (t.row.family, t.row.function) == (row.family, row.function)]
+    rises = [_estimate_change(every[lookup_key(time.row)]) for time in alike]
+    return alike if rises and _estimate_change(counts) <= max(rises) + _ALIKE else []
+
+
+def outranked(counts: list[Change], every: Lookups, times: list[Change]) -> list[Change]:
     """Return those of one lookup's counts in whose place a surely better time decides.
 
-    A lookup beside another CPU is never timed, so it goes by the times of its function on one.
     No time outranks a transfer, or a cost that the timed kernel does not pay in full.
     """
-    row, named = counts[0].row, {metrics.of_lookup(c.row.metric): c for c in counts}
-    own = [t for t in times if (t.row.family, t.row.function) == (row.family, row.function)]
-    if metrics.TRANSFERS not in named:
-        own = [t for t in own if (t.row.point_key, t.row.pattern) == (row.point_key, row.pattern)]
+    named = {metrics.of_lookup(count.row.metric): count for count in counts}
+    own = _standing_for(counts, every, times)
     if not (own and all(map(is_faster, own))):
         return []
     rose = any(named[name].is_dearer for name in _CHEAP_IF_BLIND if name in named)

@@ -4,7 +4,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kbench import ui
@@ -13,9 +13,8 @@ from kbench.kernel import layouts
 from kbench.kernel.build import Build
 from kbench.kernel.layouts import Layout
 
-_OWN_CACHE = (
-    r"KMEM_CACHE\w*\(%(name)s,[^;]*|kmem_cache_create\w*\([^;]*sizeof\(struct %(name)s\)[^;]*"
-)
+_OWN_CACHE = r"(?:KMEM_CACHE\w*\(%(name)s,|kmem_cache_create\w*\([^;]*\(struct %(name)s\))[^;]*"
+_BY_VALUE = r"\tstruct %(name)s\s+\w+\s*[;=,\[]"  # on a stack, or in another structure
 _KMALLOC_SIZES = sorted([96, 192, *(1 << shift for shift in range(3, 14))])
 _LINE_BYTES, _WORD_BYTES = 64, 8
 
@@ -70,17 +69,27 @@ class BuiltSource:
                 continue
             self.layouts = {each.name: each for each in layouts.read(target)} | self.layouts
 
+    def _of_network(self, name: str) -> str:
+        """Return the text of the network's files that name a structure."""
+        files: set[str] = set()
+        for top in (self._tree, self._overlay):
+            folders = [folder for folder in ("net", "include/net") if (top / folder).exists()]
+            with suppress(subprocess.CalledProcessError):  # which means that it found none
+                grep = ["grep", "-rlw", "--include=*.[ch]", "-e", name, *folders]
+                files.update(process.output(grep, cwd=top).splitlines() if folders else ())
+        return "".join(self._path(file).read_text("latin-1") for file in sorted(files))
+
     def slab_size(self, layout: Layout) -> int:
         """Return the bytes that one takes in its own cache of net/, or else from kmalloc().
 
         An array of no fixed length at its end counts as one element, such as one next hop.
+        Return 0 for a structure with no cache that is also declared by value.
         """
-        size, pattern = layout.size + layout.element_size, _OWN_CACHE % {"name": layout.name}
-        try:
-            grep = ["grep", "-rhozP", "--include=*.c", pattern, "net"]
-            creation = process.output(grep, cwd=self._tree)
-        except subprocess.CalledProcessError:  # which means that it found none
-            return next((bucket for bucket in _KMALLOC_SIZES if bucket >= size), 0)
+        size, name = layout.size + layout.element_size, {"name": layout.name}
+        text = self._of_network(layout.name)
+        if not (creation := "".join(re.findall(_OWN_CACHE % name, text))):
+            buckets = (bucket for bucket in _KMALLOC_SIZES if bucket >= size)
+            return 0 if re.search(_BY_VALUE % name, text) else next(buckets, 0)
         step = _LINE_BYTES if "HWCACHE_ALIGN" in creation else _WORD_BYTES
         while step > _WORD_BYTES and size <= step // 2:  # small objects still share a line
             step //= 2

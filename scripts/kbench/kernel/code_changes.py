@@ -1,9 +1,9 @@
 """What a patch changed in a kernel's machine code, and in which lines of its source."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 
-from kbench.kernel import bloat, macros, object_diff, objects, source_diff, unbuilt
+from kbench.kernel import bloat, macros, object_diff, source_diff, unbuilt
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.object_diff import Line, ObjectDiff
@@ -90,16 +90,16 @@ def between(builds: tuple[Build, Build], base: Kernel, new: Kernel) -> CodeChang
     )
 
 
-def changes_any(
-    builds: tuple[Build, Build], base: Kernel, new: Kernel, functions: set[str]
+def changes_each(
+    builds: tuple[Build, Build], base: Kernel, new: Kernel, groups: Iterable[Set[str]]
 ) -> bool:
-    """Return whether two kernels differ in one of some functions, or in what those use.
+    """Return whether two kernels differ in a function of each group, or in data that it uses.
 
-    A function that these kernels have no symbol for may be inlined, so its caller counts for it.
+    A function that these kernels have no symbol for may be inlined, so any other counts for it.
     """
     with builds[1].beside(builds[0]) as snapshots:
         diffs = source_diff.between(builds[1].workspace.repository(), *snapshots) or {}
     changed = object_diff.between(base.objects, new.objects, diffs)
     differing = {function_of(name) for name in changed.symbols.union(*changed.data.values())}
-    present = set(map(function_of, objects.defining(new.objects, changed.files)))
-    return bool(differing & functions or changed.data or (differing and functions - present))
+    present = new.code_sizes().keys() | base.code_sizes().keys()
+    return all(differing & group or (differing and group - present) for group in groups)

@@ -291,7 +291,7 @@ class Structure(Struct, frozen=True):
 
     name: str
     sizes: tuple[int, int]
-    slab_sizes: tuple[int, int]  # which are 0 if it is only a part of others
+    slab_sizes: tuple[int, int]  # which are 0 if it lies on a stack, or in other structures
     # For "lookup" and "packet", the cache lines of it that they touch, from 0 at its start.
     lines: dict[str, tuple[list[int], list[int]]]
 

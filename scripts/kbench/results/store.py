@@ -269,9 +269,7 @@ class Writer:
         self._save(code=[*self.manifest.code, change])
 
     def add_data(self, change: records.DataChange) -> None:
-        """Store what a patch did to the data, unless the run that this one resumes did."""
-        if all(known.kernel != change.kernel for known in self.manifest.data):
-            self._save(data=[*self.manifest.data, change])
+        self._save(data=[*self.manifest.data, change])
 
     def add_fault(self, fault: records.Fault, log: str) -> None:
         """Store a kernel's fault, with the console or the compiler's output in a new file."""

@@ -122,7 +122,6 @@ def _structures(sides: list[_Side], code: CodeChange) -> Iterator[Structure]:
     resized = {name for name in outer if before[name].size != after[name].size}
     names = [*sorted(differing - outer), *sorted(resized)][:_MOST_STRUCTURES]
     lines = [_touched_lines(side, differing - outer) for side in sides] if names else []
-    held = {own for layout in after.values() for own, _ in layout.embedded}
     for name in names:
         old, new = before[name], after[name]
         slabs = sides[0].names.source.slab_size(old), sides[1].names.source.slab_size(new)
@@ -131,7 +130,18 @@ def _structures(sides: list[_Side], code: CodeChange) -> Iterator[Structure]:
             for kind in metrics.MEDIANS
             if lines[0][name, kind] or lines[1][name, kind]
         }
-        yield Structure(name, (old.size, new.size), (0, 0) if name in held else slabs, touched)
+        yield Structure(name, (old.size, new.size), slabs, touched)
+
+
+def _has_all(pair: Pair, touched: dict[str, Touched]) -> bool:
+    """Return whether this process made every boot of the pair's lookups, and so saw its touches."""
+    counted = (
+        row
+        for rows in pair.details
+        for row in rows
+        if metrics.of_lookup(row.metric) == metrics.COUNTED_INSTRUCTIONS
+    )
+    return all((r.point_key, r.function, r.pattern) in touched.get(r.kernel, ()) for r in counted)
 
 
 def of(
@@ -142,6 +152,9 @@ def of(
     if not (code and (rises or (code.edits_types and code.changes_code))):
         return None
     ui.say(f"Naming the data that {pair.new.label} changes")
+    if not _has_all(pair, touched):
+        ui.warn("a resumed run names no cache line. For those, give -o a new folder.")
+        touched = {}
     labels, by_label = (code.base, code.kernel), {kernel.label: kernel for kernel in kernels}
     with built_source.of_both(builds[code.base], builds[code.kernel], code.hunks) as sources:
         sides = [

@@ -32,6 +32,7 @@ class Request:
     # The command that repeats a `kbench check`. If it is set, kbench boots only the points that
     # choice.reaching() picks for the changed code.
     check_command: list[str] = field(default_factory=list)
+    is_timed_too: bool = False  # timing.py follows, and until it has, the run lacks its times
 
     @property
     def keep_going(self) -> bool:

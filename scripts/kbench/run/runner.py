@@ -35,6 +35,7 @@ from kbench.results.records import (
     Mode,
     Record,
     TableFacts,
+    Timing,
 )
 from kbench.run import choice, confirm, data_changes, fingerprint, machine
 from kbench.run.request import Request
@@ -205,6 +206,7 @@ def _manifest(request: Request) -> Manifest:
         },
         variant=request.variant or msgspec.UNSET,
         public_command=request.check_command,
+        timings=list(map(Timing, labels_of(request)[1:])) if request.is_timed_too else [],
         chose_points=bool(request.check_command),
         labels=[spec.name for spec in request.specs] if request.mode.of_commits else [],
     )
@@ -319,10 +321,12 @@ def further_boots(request: Request, run: store.Writer) -> Iterator[set[confirm.B
 def _name_data(request: Request, prepared: Prepared, run: store.Writer) -> None:
     """Store what each patch did to structures, and to the cache lines that CPUs share."""
     touched = prepared.tracer.touched
-    if not (touched and len({point.kernel for point in run.points}) > 1):
+    if not (run.manifest.code and len({point.kernel for point in run.points}) > 1):
         return
     stored = store.Run(run.folder, run.manifest, run.points)
     for pair in compare.within(stored, request.threshold).pairs:
+        if any(known.kernel == pair.new.label for known in run.manifest.data):
+            continue  # the run that this one resumes has named it
         if found := data_changes.of(pair, prepared.kernels, prepared.builds, touched):
             run.add_data(found)
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from kbench.judge.compare import Pair
-from kbench.judge.gate import Gate
+from kbench.judge.compare import DEFAULT_THRESHOLD_PERCENT, Pair
 from kbench.results import metrics
 from kbench.results.records import PointKey
 from kbench.results.rows import Row, grouped
@@ -40,14 +39,12 @@ class Call:
         return self.key.point
 
 
-def calls(plan: Plan, pair: Pair, gate: Gate) -> list[Call]:
+def calls(plan: Plan, pair: Pair) -> list[Call]:
     """Return those that entered a changed function, in the order of the plan."""
     planned = {point.point_key: point for point in plan.points}
     places, found = pair.coverage.code.places if pair.coverage else set(), []
     for before, after in pair.details:
         if metrics.of_lookup(after.metric) != metrics.COUNTED_INSTRUCTIONS:
-            continue
-        if gate.names and not gate.selects(metrics.find(metrics.call_of(after.function))):
             continue
         old, new = (row.readings[0][1].lines or {} for row in (before, after))
         lines = {line.partition(" ")[0] for own in new.values() for line in own} & places
@@ -84,10 +81,14 @@ def covering(found: list[Call]) -> list[Call]:
 
 
 def with_worse_counts(found: list[Call], pair: Pair) -> list[Call]:
-    """Return those whose counts may set the status, unless a better time outranks them."""
+    """Return those whose counts may set the status, unless a better time outranks them.
+
+    The choice does not follow --threshold, so that any `check` can resume the timed run.
+    """
+    least = DEFAULT_THRESHOLD_PERCENT / 100
     changes = (c for c in pair.changes if metrics.of_lookup(c.row.metric) == metrics.ESTIMATE)
     dearer = {key_of(change.row) for change in changes if change.is_dearer}
-    worse = {key_of(change.row) for change in pair.changes if change.worse} & dearer
+    worse = {key_of(c.row) for c in pair.changes if c.is_dearer and c.change >= least} & dearer
     return [call for call in _alone(found) if call.key in worse][:_MOST_WITH_WORSE_COUNTS]
 
 

@@ -54,8 +54,7 @@ def _prepared(timed: Request, calls: list[Call]) -> runner.Prepared:
         raise _Untimed(f"the patched kernel does not build for {engine}{detail}")
     base, new = prepared.kernels
     builds = prepared.builds[base.label], prepared.builds[new.label]
-    ran = {symbol for call in calls for symbol in call.symbols}
-    if not code_changes.changes_any(builds, base, new, ran):
+    if not code_changes.changes_each(builds, base, new, [call.symbols for call in calls]):
         raise _Untimed(f"a kernel for {engine} does not have the changed code")
     return prepared
 
@@ -69,7 +68,8 @@ def _unsettled(pair: Pair, ruling: Ruling) -> Iterator[timed_choice.Key]:
         return
     is_worse = any(map(ruling.is_worse, pair.changes))
     for time in pair.times:
-        if time.verdict == UNJUDGED and not (is_worse and time.change > -times.MARGIN):
+        matters = ruling.was_asked_about(time) and not (is_worse and time.change > -times.MARGIN)
+        if time.verdict == UNJUDGED and matters:
             yield timed_choice.key_of(time.row)
 
 
@@ -106,7 +106,7 @@ class _Rounds:
 
 
 def _time(counted: Request, run: store.Run, pair: Pair, gate: Gate, folder: Path) -> None:
-    calls = timed_choice.calls(counted.plan, pair, gate)
+    calls = timed_choice.calls(counted.plan, pair)
     if not (first := timed_choice.covering(calls)):
         raise _Untimed("the changed code runs only beside another CPU, which is not timed")
     more = [call for call in timed_choice.with_worse_counts(calls, pair) if call not in first]
@@ -128,8 +128,13 @@ def add_to(folder: Path, counted: Request, gate: Gate) -> None:
         pair
         for pair in comparison.pairs
         if failed.isdisjoint((pair.base.label, pair.new.label))
-        if timed_choice.calls(counted.plan, pair, gate)
+        if timed_choice.calls(counted.plan, pair)
     ]
+    if not gate.wants_times:  # any times that an earlier command left in the folder still hold
+        kept = {timing.kernel: timing for timing in run.manifest.timings if timing.folder}
+        skipped = (Timing(pair.new.label, obstacle="--metric named no time") for pair in pairs)
+        store.amend(folder, timings=[kept.get(timing.kernel, timing) for timing in skipped])
+        return
     timings = [Timing(p.new.label, f"timed-{number}") for number, p in enumerate(pairs, 1)]
     store.amend(folder, timings=timings)
     for number, pair in enumerate(pairs):

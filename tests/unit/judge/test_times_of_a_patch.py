@@ -74,6 +74,7 @@ def test_a_time_that_is_not_settled_is_not_called_unchanged(tmp_path, ratios):
 def test_a_time_that_could_not_be_taken_is_said_to_be_missing(tmp_path):
     timing = {"obstacle": "a kernel for uml does not have the changed code"}
     assert f"since {timing['obstacle']}." in verdict(checked(tmp_path, [], timing=timing), 3)
+    assert verdict(tmp_path, 0, "--metric", "lookup_mean").startswith("No worse")
     printed = verdict(checked(tmp_path, [], MORE_INSTRUCTIONS, timing), 1)
     assert f"It was not timed, since {timing['obstacle']}." in printed
 
@@ -101,7 +102,7 @@ def test_a_slower_time_outranks_a_better_estimate(tmp_path):
     assert "takes 10.1% more time but" in verdict(checked(tmp_path, times(1.1), counts), 1)
 
 
-@pytest.mark.parametrize("name", ["lookup_atomics", "lookup_indirect_calls"])
+@pytest.mark.parametrize("name", ["lookup_atomics", "lookup_fences", "lookup_indirect_calls"])
 def test_a_time_outranks_no_cost_that_its_engine_is_blind_to(tmp_path, name):
     counts = {name: (0, 1), "lookup_estimate": (200, 230)}
     assert verdict(checked(tmp_path, times(0.8), counts), 1).startswith("Worse: ")
@@ -113,6 +114,26 @@ def test_a_new_transfer_is_worse_whatever_is_saved(tmp_path):
     counts = {"lookup": (400, 200), "lookup_mean": (400, 200), "lookup_estimate": (400, 300)}
     printed = verdict(checked(tmp_path, times(0.5), counts | {"lookup_transfers": (0, 1)}), 1)
     assert "takes 1 more cache line from another CPU" in printed
+
+
+@pytest.mark.parametrize(("estimate", "status"), [(336, 0), (640, 1)])
+def test_two_cpus_go_by_the_time_of_one_only_if_their_counts_rose_alike(tmp_path, estimate, status):
+    points = checked(tmp_path, times(0.8), TRADE) / "points.jsonl"
+    records = list(map(json.loads, points.read_text().splitlines()))
+    for record in json.loads(json.dumps(records)):
+        *_, last = record["values"]
+        last["value"] = estimate if record["kernel"] == "b" else 320
+        record["values"].append(last | {"metric": "lookup_transfers", "value": 0, "unit": "count"})
+        records.append(record | {"params": "readers=2"})
+    manifest = json.loads((tmp_path / "manifest.json").read_text()) | {"records": 4}
+    manifest["route_sets"]["ipv4-32 (synthetic) readers=2, 1 routes"] = "r"
+    assert verdict(invented.write(tmp_path, manifest, records), status)
+
+
+def test_a_series_marks_the_commit_that_only_its_time_makes_worse(tmp_path):
+    file = checked(tmp_path, times(1.1)) / "manifest.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"kind": "series"}))
+    assert "Worse from b" in verdict(tmp_path, 1)
 
 
 def test_json_keeps_the_times_apart_from_the_counts(tmp_path):

@@ -40,6 +40,7 @@ def test_a_structure_has_the_fields_of_those_in_it(found):
     ("creation", "size"),
     [
         ("", 96),
+        ("void f(void)\n{\n\tstruct outer on_the_stack;\n}", 0),
         ("c = KMEM_CACHE(outer, SLAB_PANIC);", 80),
         ('c = kmem_cache_create("o",\n sizeof(struct outer), 0, SLAB_HWCACHE_ALIGN, NULL);', 128),
         ("c = KMEM_CACHE(outer_one, SLAB_HWCACHE_ALIGN);", 96),

@@ -19,10 +19,11 @@ from kbench.results.records import INSTRUCTIONS, SYNTHETIC, Fault, FaultKind, Ke
 def _of_commit(pair: Pair, ruling: Ruling) -> str:
     """Name a commit of a series, with "Worse from" or "Better from" if it changed the result."""
     commit = pair.new.commit if pair.new.commit.startswith(pair.new.label) else pair.new.label
-    if any(map(ruling.is_worse, pair.changes)):
+    changes = [*pair.changes, *pair.times]
+    if any(map(ruling.is_worse, changes)):
         return f"Worse from {commit}"
     is_broken = any(fault.kernel == pair.new.label for fault in ruling.faults)
-    if not is_broken and any(change in ruling.better for change in pair.changes):
+    if not is_broken and any(change in ruling.better for change in changes):
         return f"Better from {commit}"
     return commit
 
