@@ -299,7 +299,7 @@ static int measure(struct kb_run *run)
 		return kb_refuse(run, -EOPNOTSUPP,
 				 "the CPU is emulated, so no time is real: use KVM or -icount shift=0");
 	if (run->settings->readers && run->settings->writer)
-		return kb_refuse(run, -EINVAL, "a writer takes turns with one reader: clear readers");
+		return kb_refuse(run, -EINVAL, "a writer has a single reader: clear readers");
 	err = prepare_flow(run) ?: sends ? kb_packets_begin(run) : 0;
 	if (err)
 		return err;

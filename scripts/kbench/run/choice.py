@@ -43,7 +43,9 @@ def offered(
     parallelism: Parallelism, users_options: plan.Options | None = None, seed: int = DEFAULT_SEED
 ) -> plan.Plan:
     """Return the points to choose from, followed by those that the user asks for."""
-    built_in = plan.plan(plan.Options([str(SCENARIOS)], seed=seed), "check", parallelism, False)
+    with_two = replace(parallelism, readers_in_turn=2)
+    built_in = plan.plan(plan.Options([str(SCENARIOS)], seed=seed), "check", with_two, False)
+    cpus = max(parallelism.cpus, parallelism.readers_in_turn)  # a kernel that is not SMP has one
     # The plain points make many more lookups, to find a wrong answer that is rare. Those on
     # two CPUs are there for their lookups, and their operations would only repeat others.
     points = [
@@ -51,6 +53,7 @@ def offered(
         if is_plain(point.point_key)
         else replace(point, extra_lookups=0, only_lookups=point.cpus > 1)
         for point in built_in.points
+        if point.cpus <= cpus
     ]
     built_in = replace(built_in, points=points)
     if not users_options:

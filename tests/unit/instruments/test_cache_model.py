@@ -2,6 +2,7 @@
 
 import ctypes
 import random
+import struct
 from collections import OrderedDict
 
 import pytest
@@ -34,7 +35,7 @@ def counted(caches, accesses):
     caches.caches_clear()
     counts = (ctypes.c_int64 * len(COUNTERS))()
     for cpu, address, store in accesses:
-        caches.caches_access(cpu, ctypes.c_uint64(address), 8, ctypes.c_bool(store), counts)
+        caches.caches_access(cpu, struct.pack("QQiHH", 0, address, 0, 8, store), counts)
     return counts[2:5]
 
 

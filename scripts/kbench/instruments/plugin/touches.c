@@ -44,7 +44,7 @@ void touches_note(const struct access *access, const struct access *rival)
 		if (nr_touches == MOST_TOUCHES)
 			return;
 		slots[slot] = &touches[nr_touches++];
-		*slots[slot] = (struct touch){ *access, *other };
+		*slots[slot] = (struct touch){ .access = *access, .rival = *other };
 	}
 	slots[slot]->transfers += rival != NULL;
 }
