@@ -159,7 +159,7 @@ static const struct access *touch(unsigned int cpu, uint64_t tag, const struct a
 	}
 	if (absent || (access->is_store && !line->dirty))
 		rival = take_from_others(cpu, tag, access->is_store);
-	counts[TRANSFERS] += rival != NULL;
+	counts[TRANSFERS] += !!rival;
 	if (access->is_store || !line->dirty)
 		line->latest = *access;
 	line->dirty |= access->is_store;

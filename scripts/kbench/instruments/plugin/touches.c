@@ -10,8 +10,7 @@
 
 #define SAMPLED		8192
 #define SLOT_BITS	16
-#define SLOTS		(1 << SLOT_BITS)
-#define MOST_TOUCHES	(SLOTS / 2)
+#define MOST_TOUCHES	32768	/* half of the slots */
 
 /* instruments/touches.py reads this. */
 struct touch {
@@ -20,7 +19,7 @@ struct touch {
 };
 
 static struct touch touches[MOST_TOUCHES];
-static struct touch *slots[SLOTS];
+static struct touch *slots[1 << SLOT_BITS];
 static uint64_t nr_touches, nr_accesses;
 
 static bool same(const struct access *one, const struct access *other)
@@ -39,14 +38,14 @@ void touches_note(const struct access *access, const struct access *rival)
 	slot = (access->code * 31 + access->address) * 0x9e3779b97f4a7c15 >> (64 - SLOT_BITS);
 	while (slots[slot] &&
 	       !(same(&slots[slot]->access, access) && same(&slots[slot]->rival, other)))
-		slot = (slot + 1) % SLOTS;
+		slot = (slot + 1) % (1 << SLOT_BITS);
 	if (!slots[slot]) {
 		if (nr_touches == MOST_TOUCHES)
 			return;
 		slots[slot] = &touches[nr_touches++];
 		*slots[slot] = (struct touch){ .access = *access, .rival = *other };
 	}
-	slots[slot]->transfers += rival != NULL;
+	slots[slot]->transfers += !!rival;
 }
 
 /* Their number, and then each of them. */
