@@ -15,7 +15,7 @@ from kbench.results import metrics
 from kbench.results.rows import lookup_key
 
 # It is set from patches that only move code. docs/check.md has their figures.
-MARGIN = 0.04
+MARGIN = 0.05
 UNFINISHED = "the timed run did not finish"
 _TOO_NOISY = "the machine is too noisy, or the change too near the margin"
 

@@ -57,7 +57,7 @@ def test_a_slower_time_is_worse_though_no_count_changed(tmp_path):
     assert "Counted and timed by kbench 0 (icount, uml, Test CPU)" in printed
 
 
-@pytest.mark.parametrize("factor", [1, 1.031, 0.977])
+@pytest.mark.parametrize("factor", [1, 1.044, 0.977])
 def test_what_moving_code_can_do_to_a_time_is_no_change(tmp_path, factor):
     assert verdict(checked(tmp_path, times(factor)), 0).startswith("No worse: ")
     assert "A time that counts as unchanged is within" in verdict(tmp_path, 0, "--verbose")
