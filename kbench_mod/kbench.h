@@ -85,6 +85,7 @@ struct kb_flow {
 	struct sk_buff *packet;	/* for the input path; each reader has its own */
 	const struct kb_traffic *traffic;	/* for whole packets */
 	struct kb_headers *reply;	/* under KB_REPLIES, where an answer leaves its reply */
+	struct kb_sockets *sockets;	/* for calls on them; each reader has its own */
 };
 
 /* A packet ends with this, by which it is known whatever was put in front of it. */
@@ -102,6 +103,7 @@ enum kb_level {
 	KB_OUTPUT,	/* what a packet sent from this machine needs */
 	KB_INPUT,	/* what a packet that is forwarded needs */
 	KB_PACKET,	/* all of forwarding, from the receive path to the outgoing link */
+	KB_SOCKET,	/* a program's call on a socket, with all that follows from it */
 };
 
 #define KB_PREFIX_UNKNOWN	0xff
@@ -129,6 +131,8 @@ struct kb_batch {
  * struct kb_function - something that can be timed
  * @name: its name in the "function" file
  * @level: how much of the stack it covers
+ * @receives: at KB_SOCKET, whether packets come in for it
+ * @open: at KB_SOCKET, makes one sampler's sockets
  * @unavailable: why this kernel cannot offer it, or NULL
  * @refusal: optional. Says why it cannot look this flow up, or returns NULL.
  * @time: runs a batch and returns its TSC ticks. The loop is inside, so that
@@ -138,11 +142,13 @@ struct kb_batch {
  * @fill: optional. Prepares that memory.
  *
  * @refusal, @time and @answer are called in an RCU read section with bottom
- * halves off, as forwarding is.
+ * halves off, as forwarding is. At KB_SOCKET they are not, and may sleep.
  */
 struct kb_function {
 	const char *name;
 	enum kb_level level;
+	bool receives;
+	int (*open)(const struct kb_flow *flow);
 	const char *unavailable;
 	const char *(*refusal)(const struct kb_flow *flow);
 	u64 (*time)(const struct kb_flow *flow, struct kb_batch *batch);
@@ -263,12 +269,14 @@ extern struct kb_family kb_ipv4, kb_ipv6;
 extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_chase_256k,
 				kb_chase_16m, kb_locks_16, kb_shared_line, kb_own_line,
 				kb_loop_8, kb_loop_64, kb_fences_16, kb_divisions_16,
-				kb_indirect_16, kb_receive, kb_receive_list;
+				kb_indirect_16, kb_receive, kb_receive_list, kb_udp_sendto,
+				kb_udp_send, kb_udp_receive, kb_tcp_connect, kb_tcp_request;
 
-/* A family's list of functions: its own, those of whole packets, and the controls. */
+/* A family's list of functions: its own, those of whole packets and of sockets, and the controls. */
 #define KB_FUNCTIONS(...) {							\
 	__VA_ARGS__, &kb_receive, &kb_receive_list,				\
-	&kb_chain_256, &kb_chain_512, &kb_chase_16k,		\
+	&kb_udp_sendto, &kb_udp_send, &kb_udp_receive, &kb_tcp_connect,		\
+	&kb_tcp_request, &kb_chain_256, &kb_chain_512, &kb_chase_16k,		\
 	&kb_chase_256k, &kb_chase_16m, &kb_locks_16, &kb_shared_line,		\
 	&kb_own_line, &kb_loop_8, &kb_loop_64, &kb_fences_16,			\
 	&kb_divisions_16, &kb_indirect_16, NULL					\
@@ -318,6 +326,9 @@ const char *kb_figure(char buf[KB_FIGURE_LEN], s64 value);
 void kb_sort(s64 *values, u32 n);
 s64 kb_percentile(const s64 *sorted, u32 n, u32 percent);
 int kb_stats_print(const struct kb_result *result, struct kb_text *out);
+
+/* wire.c */
+void kb_wire_create_file(struct dentry *dir);
 
 /* writer.c */
 void kb_writer_create_file(struct dentry *dir);

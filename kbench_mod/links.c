@@ -8,19 +8,36 @@
 #include <linux/if_arp.h>
 #include <linux/module.h>
 #include <net/rtnetlink.h>
+#include <net/sock.h>
 
 #include "packets.h"
 
 DEFINE_PER_CPU(struct sk_buff_head *, kb_caught);	/* see packets.h */
+DEFINE_PER_CPU(struct kb_sent, kb_sent);
+
+static void note_datagram(const struct sk_buff *packet)
+{
+	struct kb_sent *sent = this_cpu_ptr(&kb_sent);
+
+	if (!packet->sk || !sk_fullsock(packet->sk) || packet->sk->sk_protocol != IPPROTO_UDP)
+		return;
+	sent->datagrams++;
+	if (packet->dev->hard_header_len) {
+		memcpy(sent->mac, packet->data, ETH_ALEN);
+		sent->hops += kb_hop(packet->data);
+	}
+}
 
 static netdev_tx_t link_xmit(struct sk_buff *packet, struct net_device *dev)
 {
 	struct sk_buff_head *queue = this_cpu_read(kb_caught);
 
-	if (queue)
+	if (queue) {
 		__skb_queue_tail(queue, packet);
-	else
+	} else if (!kb_wire_take(packet)) {
+		note_datagram(packet);
 		dev_consume_skb_any(packet);
+	}
 	return NETDEV_TX_OK;
 }
 
@@ -45,6 +62,11 @@ static const struct net_device_ops link_ops = {
 	.ndo_set_mac_address = eth_mac_addr,
 	.ndo_change_carrier = link_change_carrier,
 };
+
+bool kb_is_own_ethernet(const struct net_device *dev)
+{
+	return dev->netdev_ops == &link_ops && dev->type == ARPHRD_ETHER;
+}
 
 /*
  * As a network card with a queue for each CPU, and no qdisc. With ARP, a packet

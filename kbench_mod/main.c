@@ -44,6 +44,7 @@ static int __init kb_init(void)
 		kb_link_unregister();
 		return PTR_ERR(root);
 	}
+	kb_wire_create_file(root);
 	add_family(&kb_ipv4);
 	if (IS_ENABLED(CONFIG_IPV6))
 		kb_ipv6_tree_create_files(add_family(&kb_ipv6));

@@ -35,6 +35,8 @@ static int find_link(struct kb_run *run, const char *name, int *index)
 static int prepare_flow(struct kb_run *run)
 {
 	const struct kb_function *function = run->settings->function;
+	bool receives = function->level == KB_SOCKET ? function->receives :
+						       function->level >= KB_INPUT;
 
 	/* The reader's own reference keeps its namespace alive. */
 	run->flow.net = current->nsproxy->net_ns;
@@ -45,9 +47,13 @@ static int prepare_flow(struct kb_run *run)
 	if (run->family == &kb_ipv6 && !run->flow.net->ipv6.fib6_main_tbl)
 		return kb_refuse(run, -EAFNOSUPPORT, "IPv6 is off: boot without ipv6.disable=1");
 #endif
+	if (function->level == KB_SOCKET && !function->receives &&
+	    (*run->settings->iif || *run->settings->oif))
+		return kb_refuse(run, -EINVAL, "%s() is bound to no link: clear iif and oif",
+				 function->name);
 	if (function->level == KB_OUTPUT && *run->settings->iif)
 		return kb_refuse(run, -EINVAL, "%s() overwrites iif: clear it", function->name);
-	if (function->level >= KB_INPUT && (!*run->settings->iif || *run->settings->oif))
+	if (receives && (!*run->settings->iif || *run->settings->oif))
 		return kb_refuse(run, -EINVAL, "%s() is for a packet received: set iif, not oif",
 				 function->name);
 	return find_link(run, run->settings->iif, &run->flow.iif) ?:
@@ -62,7 +68,7 @@ static int alloc_for_packets(struct kb_run *run)
 {
 	struct kb_list *list = &run->list;
 
-	if (run->settings->function->level != KB_PACKET || run->settings->time_misses)
+	if (run->settings->function->level < KB_PACKET || run->settings->time_misses)
 		return 0;
 	if (run->settings->flows == KB_UNANSWERED) {
 		list->hops = kb_alloc(list->len + KB_MAX_BATCH, sizeof(*list->hops));
@@ -86,6 +92,9 @@ static void repeat_head(void *items, size_t size, u32 len)
 
 static int refuse_no_hits(struct kb_run *run)
 {
+	if (run->settings->function->level == KB_SOCKET)
+		return kb_refuse(run, -ENETUNREACH,
+				 "no call got through: give this machine an address, and bring lo up");
 	if (run->settings->function->level != KB_PACKET)
 		return kb_refuse(run, -ENETUNREACH,
 				 "no destination has a route: add one, or set dst_start and dst_end");
@@ -274,8 +283,10 @@ static int sample(struct kb_run *run)
 	int err;
 
 	err = kb_sampler_init(&sampler, run);
-	if (err)
+	if (err) {
+		kb_sampler_free(&sampler);
 		return err;
+	}
 	if (run->settings->function->answer)
 		err = prepare_destinations(run, &sampler);
 	else
@@ -291,7 +302,7 @@ static int sample(struct kb_run *run)
 
 static int measure(struct kb_run *run)
 {
-	bool sends = run->settings->function->level == KB_PACKET;
+	bool sends = run->settings->function->level >= KB_PACKET;
 	int err;
 
 	kb_printf(run->out, "function=%s\n", run->settings->function->name);

@@ -8,6 +8,13 @@
 
 #include "run.h"
 
+/* The datagrams that sockets have sent by the module's links, on one CPU. */
+struct kb_sent {
+	u32 datagrams;
+	u32 hops;	/* the sum of theirs */
+	u8 mac[ETH_ALEN];	/* that the last went to */
+};
+
 /* conntrack.c */
 bool kb_opened_flow(const struct sk_buff *packet);
 int kb_conntrack_get(void);
@@ -23,8 +30,13 @@ bool kb_reply_to(const struct sk_buff *packet, const struct sk_buff *model,
 
 /* links.c */
 DECLARE_PER_CPU(struct sk_buff_head *, kb_caught);	/* where a batch gathers, or NULL */
+DECLARE_PER_CPU(struct kb_sent, kb_sent);
+bool kb_is_own_ethernet(const struct net_device *dev);
 int kb_confine(struct kb_run *run);
 void kb_release(void);
+
+/* wire.c */
+bool kb_wire_take(struct sk_buff *packet);
 
 static inline bool kb_is_ipv4(const struct sk_buff *packet)
 {

@@ -32,6 +32,7 @@ struct kb_sampler {
 	u32 nr_samples;
 	struct kb_total total;
 	bool interrupted;	/* in the last batch */
+	bool has_slept;	/* until a tick, which is enough for all the empty batches */
 };
 
 #define kb_refuse(run, code, format, ...) \
@@ -58,6 +59,10 @@ void kb_packets_end(struct kb_run *run);
 
 /* readers.c */
 int kb_sample_in_parallel(struct kb_run *run);
+
+/* sockets.c */
+int kb_sockets_open(struct kb_flow *flow, const struct kb_function *function);
+void kb_sockets_close(struct kb_flow *flow);
 
 /* writer.c */
 int kb_sample_beside_writer(struct kb_run *run, struct kb_sampler *sampler);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Calling a lookup function as forwarding does: in an RCU read section, with bottom halves off. */
+/*
+ * Calling a lookup function as forwarding does: in an RCU read section, with bottom
+ * halves off. A call on a socket is made as a program's would be.
+ */
 
 #include <linux/kernel_stat.h>
 #include <linux/sched/signal.h>
@@ -14,6 +17,12 @@
 /* Enough to fill the model's caches, at one new line for each. */
 #define MODEL_WARM_UP	16384
 
+static bool uses_sockets(const struct kb_sampler *sampler)
+{
+	return sampler->run->settings->function->level == KB_SOCKET;
+}
+
+/* After a failure too, the caller must call kb_sampler_free(). */
 int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 {
 	struct sk_buff *packet;
@@ -35,11 +44,12 @@ int kb_sampler_init(struct kb_sampler *sampler, const struct kb_run *run)
 	udp->len = htons(KB_UDP_BYTES);
 	udp->check = CSUM_MANGLED_0;	/* IPv6 needs one, though no router reads it */
 	sampler->flow.packet = packet;
-	return 0;
+	return uses_sockets(sampler) ? kb_sockets_open(&sampler->flow, run->settings->function) : 0;
 }
 
 void kb_sampler_free(struct kb_sampler *sampler)
 {
+	kb_sockets_close(&sampler->flow);
 	consume_skb(sampler->flow.packet);
 }
 
@@ -56,6 +66,12 @@ static bool enter(struct kb_sampler *sampler)
 	return !flow->packet || flow->packet->dev;
 }
 
+static int give_way(const struct kb_sampler *sampler)
+{
+	cond_resched();
+	return fatal_signal_pending(current) || READ_ONCE(sampler->run->abort) ? -EINTR : 0;
+}
+
 static int leave(struct kb_sampler *sampler, bool entered)
 	__releases(RCU)
 {
@@ -63,10 +79,7 @@ static int leave(struct kb_sampler *sampler, bool entered)
 		sampler->flow.packet->dev = NULL;
 	rcu_read_unlock();
 	local_bh_enable();
-	cond_resched();
-	if (fatal_signal_pending(current) || READ_ONCE(sampler->run->abort))
-		return -EINTR;
-	return entered ? 0 : -ENODEV;
+	return give_way(sampler) ?: entered ? 0 : -ENODEV;
 }
 
 int kb_refusal(struct kb_sampler *sampler, const char **reason)
@@ -80,35 +93,61 @@ int kb_refusal(struct kb_sampler *sampler, const char **reason)
 
 int kb_answer(struct kb_sampler *sampler, const u8 *dst, struct kb_answer *answer)
 {
-	bool entered = enter(sampler);
+	const struct kb_function *function = sampler->run->settings->function;
+	bool entered;
 
+	if (uses_sockets(sampler)) {
+		function->answer(&sampler->flow, dst, answer);
+		return give_way(sampler);
+	}
+	entered = enter(sampler);
 	if (entered)
-		sampler->run->settings->function->answer(&sampler->flow, dst, answer);
+		function->answer(&sampler->flow, dst, answer);
 	return leave(sampler, entered);
 }
 
 /* Moves with a device's interrupt on this CPU, and with the tick, which may be no device's. */
 static unsigned long interrupts(void)
 {
-	return kstat_cpu_irqs_sum(smp_processor_id()) + jiffies;
+	return kstat_cpu_irqs_sum(raw_smp_processor_id()) + jiffies;
+}
+
+static __always_inline void time_once(struct kb_sampler *sampler, struct kb_batch *batch,
+				      s64 *ticks, bool masked)
+{
+	unsigned long flags = 0, before = interrupts();
+
+	if (masked)
+		local_irq_save(flags);
+	*ticks = sampler->run->settings->function->time(&sampler->flow, batch);
+	if (masked)
+		local_irq_restore(flags);
+	sampler->interrupted = !masked && interrupts() != before;
+}
+
+/* A call on a socket needs interrupts on. For the model, its batch starts just after a tick. */
+static __always_inline int call_batch(struct kb_sampler *sampler, struct kb_batch *batch,
+				      s64 *ticks)
+{
+	if (sampler->run->settings->modelled && (batch->size || !sampler->has_slept)) {
+		schedule_timeout_uninterruptible(1);
+		sampler->has_slept = true;
+	}
+	time_once(sampler, batch, ticks, false);
+	return give_way(sampler);
 }
 
 /* "kbench profile" knows the timed samples by this function's frame. */
 noinline int kb_time_batch(struct kb_sampler *sampler, struct kb_batch *batch, s64 *ticks)
 {
-	const struct kb_settings *settings = sampler->run->settings;
-	bool entered = enter(sampler);
-	unsigned long flags = 0, before = interrupts();
-	bool masked = settings->modelled && KB_MAY_MASK;
+	bool entered;
 
 	batch->memory = sampler->run->memory;
-	if (masked)
-		local_irq_save(flags);
+	if (uses_sockets(sampler))
+		return call_batch(sampler, batch, ticks);
+	entered = enter(sampler);
 	if (entered)
-		*ticks = settings->function->time(&sampler->flow, batch);
-	if (masked)
-		local_irq_restore(flags);
-	sampler->interrupted = !masked && interrupts() != before;
+		time_once(sampler, batch, ticks, sampler->run->settings->modelled && KB_MAY_MASK);
 	return leave(sampler, entered);
 }
 

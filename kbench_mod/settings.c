@@ -228,6 +228,7 @@ static int levels_show(struct seq_file *seq, void *unused)
 	static const char *const names[] = {
 		[KB_CONTROL] = "control", [KB_TABLE] = "table",
 		[KB_OUTPUT] = "output", [KB_INPUT] = "input", [KB_PACKET] = "packet",
+		[KB_SOCKET] = "socket",
 	};
 	const struct kb_family *family = seq->private;
 	const struct kb_function *const *function;

@@ -82,17 +82,29 @@ void kb_lacks_create_file(struct dentry *dir)
 }
 
 #ifdef KB_LACKS_NETDEV_PICK_TX
-const struct kb_function kb_receive = {
-	.name = "netif_receive_skb",
-	.level = KB_PACKET,
-	.unavailable = NO_PACKETS,
-};
+#define WITHOUT_LINK(its_name, its_level) \
+	{ .name = (its_name), .level = (its_level), .unavailable = NO_PACKETS }
 
-const struct kb_function kb_receive_list = {
-	.name = "netif_receive_skb_list",
-	.level = KB_PACKET,
-	.unavailable = NO_PACKETS,
-};
+const struct kb_function kb_receive = WITHOUT_LINK("netif_receive_skb", KB_PACKET);
+const struct kb_function kb_receive_list = WITHOUT_LINK("netif_receive_skb_list", KB_PACKET);
+const struct kb_function kb_udp_sendto = WITHOUT_LINK("udp_sendto", KB_SOCKET);
+const struct kb_function kb_udp_send = WITHOUT_LINK("udp_send", KB_SOCKET);
+const struct kb_function kb_udp_receive = WITHOUT_LINK("udp_receive", KB_SOCKET);
+const struct kb_function kb_tcp_connect = WITHOUT_LINK("tcp_connect", KB_SOCKET);
+const struct kb_function kb_tcp_request = WITHOUT_LINK("tcp_request", KB_SOCKET);
+
+int kb_sockets_open(struct kb_flow *flow, const struct kb_function *function)
+{
+	return -EOPNOTSUPP;
+}
+
+void kb_sockets_close(struct kb_flow *flow)
+{
+}
+
+void kb_wire_create_file(struct dentry *dir)
+{
+}
 
 int kb_link_register(void)
 {

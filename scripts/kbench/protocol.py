@@ -3,6 +3,7 @@
 A lab may run emulated, so this imports only the standard library.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
 JOB = "job.json"
@@ -38,6 +39,22 @@ mount --rbind /tmp /run/host-tmp
 ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 """
+
+WIRE_PORT = 49152  # of the UDP socket that a lab has open while it exchanges frames
+
+
+def joined_file(parts: Iterable[bytes]) -> bytes:
+    """Join frames, or sends, into a file, in which each follows its length."""
+    return b"".join(len(part).to_bytes(4, "little") + part for part in parts)
+
+
+def split_file(content: bytes) -> Iterator[bytes]:
+    end = 0
+    while end < len(content):
+        start = end + 4
+        end = start + int.from_bytes(content[end:start], "little")
+        yield content[start:end]
+
 
 Settings = dict[str, str | int]  # by the names of the module's files
 Figures = dict[str, str]  # the key=value lines of one of them

@@ -8,6 +8,7 @@ import typer
 from kbench import ui
 from kbench.cli import (
     check,
+    coverage,
     live,
     pictures,
     results,
@@ -36,7 +37,7 @@ def commands() -> typer.Typer:
     app = _group("The benchmark for route lookups in the Linux kernel.")
     every: list[Callable[..., None]] = [
         *(check.check, run.run, results.show, results.plot, results.report),
-        *(verdict.compare, verdict.bisect, surveys.history, surveys.variants),
+        *(verdict.compare, verdict.bisect, coverage.coverage, surveys.history, surveys.variants),
         *(pictures.profile, pictures.tree, live.live, live.snapshot, run.shell, system.doctor),
     ]
     for command in every:

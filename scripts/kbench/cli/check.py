@@ -88,6 +88,7 @@ def check(
             specs=patches.specs,
             mode=Mode.SERIES if each else Mode.CHECK,
             work=work,
+            chooses_points=True,
             check_command=["kbench", "check", *patches.words, *own_words],
             seed=seed,
             is_timed=not no_time,

@@ -26,8 +26,8 @@ class Commits:
     specs: list["Spec"]  # the base first
     mode: Mode
     work: "Options | None"  # the user's own scenarios
-    # If there is one, kbench adds the points that reach the changed code, as `check` does.
-    check_command: list[str] = field(default_factory=list)
+    chooses_points: bool = False  # kbench adds those that reach the changed code, as `check` does
+    check_command: list[str] = field(default_factory=list)  # that repeats such a run
     seed: int = options.SEED  # of those points
     is_timed: bool = False  # those that run the changed code in a lookup or a packet are timed too
     engine: str = ""
@@ -47,7 +47,7 @@ def _engine(name: str) -> "Engine":
     return choose.choose(name)
 
 
-def _request(commits: Commits) -> "Request":
+def request_for(commits: Commits) -> "Request":
     from kbench.kernel.spec import PRODUCTION
     from kbench.results.summary import MIN_BOOTS
     from kbench.run import choice, plan, request
@@ -55,7 +55,7 @@ def _request(commits: Commits) -> "Request":
 
     harness = Harness(_engine(engine_for(commits.engine, commits.cluster)))
     mode, specs, output = commits.mode, commits.specs, commits.output
-    if not commits.check_command:
+    if not commits.chooses_points:
         work = commits.work or plan.Options()
         made = request.make(work, harness, specs, mode, repeat=commits.repeat, output=output)
         if mode is Mode.BISECT and harness.engine.timed and made.rounds < MIN_BOOTS:
@@ -77,7 +77,7 @@ def compared(commits: Commits, gate: "Gate", threshold: float) -> "Comparison":
     from kbench.judge import compare
     from kbench.run import timing
 
-    request = replace(_request(commits), threshold=threshold, is_timed_too=commits.is_timed)
+    request = replace(request_for(commits), threshold=threshold, is_timed_too=commits.is_timed)
     gate.require_measured(request.harness.measures, request.harness.engine.name)
     outcome = measure(request, commits.cluster)
     ui.say(f"Results: {outcome.folder}")

@@ -13,7 +13,7 @@ from kbench.protocol import Figures, Settings
 
 # A lab is given only destinations that it can time, so these errors are the kernel's.
 _UNLIKE_THE_TABLE = re.compile(
-    "(no|every) destination has|no packet left|new flows need|the routes changed"
+    "(no|every) destination has|no packet left|no call got|new flows need|the routes changed"
 )
 
 
@@ -38,6 +38,8 @@ def unspoiled(figures: Figures) -> Figures:
         what = "a lookup did not find what it had found before"
         if figures.get("function", "").startswith("netif_"):
             what = "a packet was dropped or left by another gateway"
+        elif figures.get("function", "").startswith(("udp_", "tcp_")):
+            what = "a call failed, or its packet went astray"
         batches = lost + int(figures["samples"])
         raise Wrong(f"wrong answers: in {lost:,} of {batches:,} batches, {what}")
     return figures
@@ -80,6 +82,10 @@ class Folder:
     def turns(self) -> FileIO:
         """Open the file of which a writer reads a byte for each of its turns, until a run ends."""
         return (self._path / "turn").open("rb", buffering=0)
+
+    def wire(self) -> FileIO:
+        """Open the far end of the module's links, in this thread's namespace."""
+        return (self._path.parent / "wire").open("r+b", buffering=0)
 
     def namespaces(self) -> int:
         """Return how many are alive, once the dead ones are torn down."""
@@ -137,6 +143,9 @@ class Absent(Folder):
     @contextmanager
     def sampling_rtnl(self) -> Iterator[Figures]:
         yield {}
+
+    def wire(self) -> FileIO:
+        raise Failure("only kbench's module can exchange frames with the kernel")
 
     def namespaces(self) -> int:
         raise Failure("only kbench's module can tell when a namespace has gone")

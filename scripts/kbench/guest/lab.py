@@ -5,6 +5,8 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from io import FileIO
 from pathlib import Path
 
 from kbench.guest import alarms, debugfs, quirks
@@ -49,6 +51,8 @@ class Lab:
         self.loaded: dict[str, bytes] = {}  # the files that were read ahead of need
         self.outputs: dict[str, bytes] = {}  # the files that go out with the next readings
         self.counts: dict[str, int] = {}  # that a step kept for a later one
+        self.wire: FileIO | None = None
+        self.with_wire = ExitStack()  # closes it, and what was opened with it
         self._paused_s = 0.0
         wanted = self.job["cpus"]
         self.cpus = sorted(os.sched_getaffinity(0))[:wanted]

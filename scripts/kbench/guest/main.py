@@ -17,6 +17,7 @@ from kbench.guest import (
     scripts,
     table,
     teardown,
+    wire,
     work,
 )
 from kbench.guest.lab import Lab, Unavailable
@@ -28,7 +29,7 @@ _WORK: dict[str, Callable[..., work.Work]] = {
     action.__name__: action
     for action in (
         *(work.send, work.send_lines, work.fill, work.dump, work.write, work.sleep),
-        *(work.create_namespaces, work.delete_namespaces, scripts.script),
+        *(work.create_namespaces, work.delete_namespaces, scripts.script, wire.exchange),
     )
 }
 
@@ -112,6 +113,8 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "read_shape": table.read_shape,
     "answer": table.answer,
     "lookups": lookups.lookups,
+    "open_wire": wire.open_wire,
+    "close_wire": wire.close_wire,
     "program": scripts.program,
     "load_firewall": firewall.load,
     "count_flows": _count_flows,

@@ -12,7 +12,7 @@ from pathlib import Path
 from kbench.guest import children
 from kbench.guest.lab import Lab
 from kbench.linux import Failure, namespaces, netlink
-from kbench.protocol import Cost
+from kbench.protocol import Cost, split_file
 
 Work = Callable[[], Cost]
 
@@ -52,20 +52,17 @@ def send(lab: Lab, file: str, withdraw: bool, in_turns: bool) -> Work:
 
 def send_lines(lab: Lab, file: str, origin: str) -> Work:
     """Each send follows its length in the file. A message's number is its line in `origin`."""
-    sends = memoryview(lab.input(file))
+    sends = lab.input(file)
 
     def do() -> None:
-        start = 0
-        while start < len(sends):
-            end = start + 4 + int.from_bytes(sends[start : start + 4], "little")
+        for messages in split_file(sends):
             try:
-                netlink.send(lab.sock, sends[start + 4 : end])
+                netlink.send(lab.sock, messages)
             except netlink.Refused as error:
                 raise Failure(
                     f"{origin}:{error.index}: the kernel refused it: {error.reason}"
                 ) from error
             lab.after_send()
-            start = end
 
     return timed(lab, do)
 

@@ -19,7 +19,9 @@ from kbench.workloads.base import Operation
 _OF_RCU = {"rcu_do_batch", "rcu_core"}
 _DISPATCHERS = {"process_one_work", "process_scheduled_works", "call_timer_fn", *_OF_RCU}
 _DEFERRED = re.compile("|".join(sorted(_DISPATCHERS)))
-_WORK = re.compile(r"\w*sys_(sendto|recvfrom|unshare)|proc_sys_call_handler|net_[rt]x_action")
+_WORK = re.compile(
+    r"\w*sys_(sendto|recvfrom|unshare)|proc_sys_call_handler|net_[rt]x_action|netif_receive_skb"
+)
 # Interrupts, faults in the caller's memory and the scheduler are not the networking code's work.
 _UNRELATED = re.compile(
     r"(asm_)?(exc_page_fault|common_interrupt|sysvec_\w+)|__schedule|try_to_wake_up"
@@ -29,7 +31,7 @@ _NETWORKING = re.compile(
     r"\w*sys_(send|recv)(to|from|m?msg)|\w*sys_(socket|bind|connect|listen|accept4?|shutdown)|"
     r"\w*sys_([gs]etsockopt|getsockname)|sock_(ioctl|close|poll|(read|write)_iter|splice_\w+)|"
     r"copy_net_ns|netns_install|net_[rt]x_action|tun_chr_\w+|netdev_(show|store)|"
-    r"(?!kernfs|sysfs)\w+_seq_(start|next|show)"
+    r"(?!kernfs|sysfs)\w+_seq_(start|next|show|stop)"
 )
 # The C library makes these calls by itself, when it looks for a name service.
 _OF_ANY_PROGRAM = re.compile(r"\w*sys_(socket|connect)|sock_close")

@@ -1,6 +1,5 @@
 """What every instrument declares, and what it is handed after a boot."""
 
-import re
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -18,8 +17,8 @@ from kbench.workloads.lookups import Lookup
 def lookup_value(
     lookup: Lookup, name: str, figure: float | None, unit: str = "", **facts: object
 ) -> Value:
-    """Make a value of the lookup's metric `name`, or of the same metric of a packet."""
-    name = re.sub(f"^{metrics.LOOKUP}", lookup.function.metric, name)
+    """Make a value of the lookup's metric `name`, or of the same metric of a packet or a call."""
+    name = metrics.of_kind(lookup.function.metric, name)
     of = {"function": lookup.function.name, "pattern": lookup.pattern}
     return metrics.value(name, figure, unit, **of, **facts)
 

@@ -13,9 +13,11 @@ from kbench.results.records import INSTRUCTIONS, NS, Unit, Value
 from kbench.scenarios.point import Point
 from kbench.workloads.functions import INPUT
 from kbench.workloads.lookups import Lookup
-from kbench.workloads.packets import PACKET, SINGLY
+from kbench.workloads.packets import SINGLY
+from kbench.workloads.registry import OPERATIONS
 
 _EMULATED = "this machine's CPU is emulated, so no time is real. Use --engine icount"
+_WAITS = "it waits for the kernel's timers, and so is only counted. Use --engine icount"
 # Metrics, by the key of the module's `run` file that gives each.
 _ALWAYS = {"mean": "lookup_mean", "mad": "lookup_mad"}
 _UNDER_CHURN = {"p99": "lookup_p99", "p999": "lookup_p999", "churn_rate": "churn_rate"}
@@ -76,7 +78,7 @@ class Meter(Instrument):
         readers = [own for key, own in figures.items() if re.fullmatch(r"cpu\d+", key)]
         for number, own in enumerate(readers, 1):
             yield value(f"lookup_reader_{number}", float(own))
-        if "rate" in figures and lookup.function.level != PACKET:  # there it holds making them
+        if "rate" in figures and lookup.function.metric == metrics.LOOKUP:  # others make packets
             yield value("lookup_rate", int(figures["rate"]))
         for key, name in _UNDER_CHURN.items() if "churn_rate" in figures else ():
             if self.measures(metrics.find(name)):
@@ -108,6 +110,9 @@ class Timer(Meter):
     units: tuple[str, ...] = (COST, SECONDS, RATE)
 
     def _operation(self, name: str, cost: Cost, point: Point) -> Iterator[Value]:
+        if OPERATIONS[name].waits:
+            yield metrics.value(name, None, reason=_WAITS)
+            return
         yield metrics.value(name, round(cost["total"], 7))
         if (system_s := cost["system"]) is not None:
             enough = system_s >= _LEAST_SYSTEM_S

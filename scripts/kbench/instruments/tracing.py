@@ -14,9 +14,10 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.objects import Definition, Frame
 from kbench.kernel.symbols import function_of
 from kbench.results import metrics
-from kbench.results.records import REMOVED, Blocks, CodeChange, PointKey, Record, Value
+from kbench.results.records import REMOVED, Blocks, CodeChange, Record, Value
+from kbench.results.rows import LookupKey
 
-Touched = dict[tuple[PointKey, str, str], bytes]  # a run's touches, by point, function and pattern
+Touched = dict[LookupKey, bytes]
 
 _DECIMALS = 3
 _defining = functools.lru_cache(256)(objects.defining)
@@ -140,7 +141,7 @@ class ChangeTracer(Tracer):
             return super().traced(kernel, record)
         for value in record.values if not record.boot else ():
             if value.touches is not None:
-                lookup = record.point_key, value.function, value.pattern
+                lookup = LookupKey(record.point_key, value.function, value.pattern)
                 self.touched[kernel.label][lookup] = value.touches
         symbols = {symbol for change in changes for symbol in change.symbols}
         defined = _defining(kernel.objects, frozenset(f for c in changes for f in c.objects))

@@ -5,7 +5,7 @@ kbench's QEMU plugin records what ran. A place is a changed FILE:LINE, or a whol
 
 from dataclasses import dataclass, field
 
-from kbench.results.records import REMOVED, CodeChange
+from kbench.results.records import REMOVED, Caller, CodeChange
 from kbench.results.store import Run
 
 _LEAST_SHARE = 0.5  # a line counts as run if this share of its instructions ran
@@ -17,6 +17,7 @@ class Coverage:
     ran: set[str] | None  # the places that ran, or None if the plugin did not see all the work
     partly_run: set[str] = field(default_factory=set)  # the places of which too little ran
     entered: set[str] = field(default_factory=set)  # the functions of which any line ran
+    callers: list[Caller] = field(default_factory=list)  # of those that never ran
 
     @property
     def missed(self) -> dict[str, list[str]]:
@@ -112,4 +113,5 @@ def of(run: Run, code: CodeChange) -> Coverage:
         for symbol, lines in (value.lines or {}).items()
         for name in (symbol, *(line.rpartition(" ")[2] for line in lines))
     }
-    return Coverage(code, ran, {place for place, _ in shares} - ran, entered)
+    callers = [caller for caller in run.manifest.callers if caller.kernel == code.kernel]
+    return Coverage(code, ran, {place for place, _ in shares} - ran, entered, callers)

@@ -149,7 +149,7 @@ def _is_asked_about(row: Row, comparison: Comparison, gate: Gate) -> bool:
         return gate.selects(metric)
     if comparison.of_cases:
         about = row.manifest.operations.get(row.scenario, [metrics.LOOKUP])
-        return metric.operation in (*about, metrics.PACKET)
+        return metric.operation in (*about, metrics.PACKET, metrics.CALL)
     return metric.decides
 
 

@@ -12,7 +12,7 @@ from kbench.judge import noise
 from kbench.judge.chance import ALPHA
 from kbench.judge.change import Change
 from kbench.results import metrics
-from kbench.results.rows import lookup_key
+from kbench.results.rows import LookupKey, lookup_key
 
 # It is set from patches that only move code. docs/check.md has their figures.
 MARGIN = 0.05
@@ -23,7 +23,7 @@ _TOO_NOISY = "the machine is too noisy, or the change too near the margin"
 _CHEAP_IF_BLIND = ("lookup_atomics", "lookup_fences", "lookup_indirect_calls")
 _ALIKE = 0.01  # two estimates that rose by no more than this apart rose alike
 
-Lookups = dict[object, list[Change]]  # the counts of each, by its key
+Lookups = dict[LookupKey, list[Change]]  # the counts of each, by its key
 
 
 def judge(change: Change, threshold: float) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+from kbench.errors import InputError
 from kbench.host import paths, process
 
 _ARCHIVES = ("*/built-in.a", "arch/*/built-in.a", "arch/*/*/*.a", "lib/lib.a")
@@ -89,6 +90,19 @@ def definitions(file: Path) -> dict[str, Definition]:
                     where = section, symbol["st_value"], symbol["st_size"]
                     found[symbol.name] = Definition(file, *where, kind == "STT_FUNC", alignment)
     return found
+
+
+def functions_of(folder: Path, source: str) -> set[str]:
+    """Return the symbols of a source file's functions, without those that only serve booting."""
+    if (name := os.path.normpath(source).removesuffix(".c") + ".o") not in names(folder):
+        cause = f"this kernel was not built from {source}"
+        raise InputError(cause, "Name a file that its config builds, such as net/ipv4/udp.c.")
+    return {
+        symbol
+        for symbol, definition in definitions(folder / name).items()
+        if definition.is_function and definition.section == ".text"
+        if not symbol.startswith("__pfx_")
+    }
 
 
 known_definitions = functools.lru_cache(256)(definitions)  # for the objects of a built kernel

@@ -1,6 +1,6 @@
 """The messages that build what routes need around them: links, neighbours, VRFs and rules.
 
-Every route leaves by one link. No link keeps an address, so a tree holds its set alone.
+Every route leaves by one link. No link of a router keeps an address, so a tree holds its set alone.
 """
 
 import socket
@@ -9,7 +9,7 @@ from kbench.linux import MAIN_TABLE, encode, netlink, uapi
 from kbench.network import bulk, gateways, route_messages
 from kbench.network.gateways import LINK_INDEX
 from kbench.network.setup import PLAIN, Setup
-from kbench.routes.addresses import IPV6, Family
+from kbench.routes.addresses import IPV6, Bytes, Family
 
 LINK = "kbench0"
 
@@ -29,26 +29,26 @@ def new_link(name: str, kind: str, index: int = 0, details: bytes = b"") -> byte
     return encode.acknowledged(uapi.RTM_NEWLINK, encode.link_header(index) + attributes)
 
 
-def _change_link(body: bytes) -> bytes:
+def change_link(body: bytes) -> bytes:
     return encode.acknowledged(uapi.RTM_NEWLINK, body, encode.REQUEST)
 
 
-def _up(name: str, master: int = 0) -> list[bytes]:
+def up(name: str, master: int = 0) -> list[bytes]:
     """Return the messages that bring a link up with no address, in the VRF `master` if given."""
     named = encode.string(uapi.IFLA_IFNAME, name)
     settings = encode.link_header() + named + encode.NO_LINK_LOCAL
     if master:
         settings += encode.u32(uapi.IFLA_MASTER, master)
-    return [_change_link(settings), _change_link(_SET_UP + named)]
+    return [change_link(settings), change_link(_SET_UP + named)]
 
 
 def _link(name: str, kind: str, index: int = 0, master: int = 0) -> list[bytes]:
     """Return the messages that create a link and bring it up, after its peer if it is a veth."""
     if kind != "veth":
-        return [new_link(name, kind, index), *_up(name, master)]
+        return [new_link(name, kind, index), *up(name, master)]
     peer = encode.link_header() + encode.string(uapi.IFLA_IFNAME, f"{name}p")
     creation = new_link(name, kind, index, encode.attribute(uapi.VETH_INFO_PEER, peer))
-    return [creation, *_up(f"{name}p"), *_up(name, master)]
+    return [creation, *up(f"{name}p"), *up(name, master)]
 
 
 def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
@@ -71,7 +71,7 @@ def spare_link_messages(index: int, kind: str = "dummy") -> list[bytes]:
 
 
 def link_down(index: int) -> bytes:
-    return _change_link(encode.link_header(index, changed=uapi.IFF_UP))
+    return change_link(encode.link_header(index, changed=uapi.IFF_UP))
 
 
 def neighbour_messages(
@@ -98,8 +98,26 @@ def spreading_messages(family: Family) -> list[bytes]:
 
 def loopback_messages() -> list[bytes]:
     """Return the message that brings lo up, and the one that takes it down."""
-    up = _change_link(encode.link_header(_LOOPBACK_INDEX, uapi.IFF_UP, changed=uapi.IFF_UP))
-    return [up, link_down(_LOOPBACK_INDEX)]
+    header = encode.link_header(_LOOPBACK_INDEX, uapi.IFF_UP, changed=uapi.IFF_UP)
+    return [change_link(header), link_down(_LOOPBACK_INDEX)]
+
+
+def new_address(family: Family, link: int, address: bytes, length: int, flags: int) -> bytes:
+    body = encode.address_header(family.af, link, length) + encode.u32(uapi.IFA_FLAGS, flags)
+    for attribute in (uapi.IFA_ADDRESS, uapi.IFA_LOCAL):
+        body += encode.attribute(attribute, address)
+    return encode.message(uapi.RTM_NEWADDR, body)
+
+
+def own_address(family: Family) -> Bytes:
+    """Return the one address of a lab that is a host."""
+    return family.parse("2001:db8:6b62::6b62" if family is IPV6 else _PASSING_ADDRESS)
+
+
+def host_messages(family: Family) -> list[bytes]:
+    """Return the messages that bring lo up, and give the lab's link that address."""
+    address, flags = own_address(family).tobytes(), uapi.IFA_F_NODAD | uapi.IFA_F_NOPREFIXROUTE
+    return [loopback_messages()[0], new_address(family, LINK_INDEX, address, family.bits, flags)]
 
 
 def entrance(table: int) -> str:
@@ -116,7 +134,7 @@ def entrance_messages(
         if table != MAIN_TABLE and setup.vrf_by == "l3mdev":
             master, vrf = _FIRST_VRF_INDEX + table, f"vrf{table}"
             messages.append(new_link(vrf, "vrf", master, encode.u32(uapi.IFLA_VRF_TABLE, table)))
-            messages += _up(vrf)
+            messages += up(vrf)
         index = _ENTRANCE_INDEX if with_way_back and table == setup.table else 0
         messages += _link(entrance(table), kind, index, master)
     return messages

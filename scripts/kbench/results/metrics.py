@@ -13,7 +13,7 @@ COST = ""  # as a unit: ns or instructions, whichever the instrument reads
 # Of a counted lab's clock, which moves by one for each instruction and 10^9 for a second's sleep.
 TICKS = "ticks"
 BYTES, COUNT, RATE, SECONDS = "bytes", "count", "1/s", "s"
-MEDIANS = LOOKUP, PACKET = CALLS
+MEDIANS = LOOKUP, PACKET, CALL = CALLS
 COUNTED_INSTRUCTIONS, TRANSFERS, ESTIMATE = (
     "lookup_instructions",
     "lookup_transfers",
@@ -104,27 +104,27 @@ def _on_the_table(operation: Operation) -> list[Metric]:
     ]
 
 
-def of_packet(name: str) -> str:
-    """Return the packet's counterpart of a lookup's metric."""
-    return re.sub(f"^{LOOKUP}", PACKET, name)
+def of_kind(kind: str, name: str) -> str:
+    """Return the counterpart of a lookup's metric for a kind of MEDIANS, such as a packet."""
+    return re.sub(f"^{LOOKUP}", kind, name)
 
 
 def of_lookup(name: str) -> str:
-    return re.sub(f"^{PACKET}", LOOKUP, name)
+    return re.sub(f"^({PACKET}|{CALL})", LOOKUP, name)
 
 
 def call_of(function: str) -> str:
-    """Return LOOKUP or PACKET, which is the metric of a call of this function."""
+    """Return the one of MEDIANS that is the metric of this function."""
     return next((own.metric for own in FUNCTIONS if own.name == function), LOOKUP)
 
 
-def _for_packets(metric: Metric) -> Metric:
+def _for(kind: str, metric: Metric) -> Metric:
     return replace(
         metric,
-        name=of_packet(metric.name),
-        meaning=metric.meaning.replace(LOOKUP, PACKET),
-        operation=of_packet(metric.operation),
-        heading=metric.heading.replace(LOOKUP, PACKET),
+        name=of_kind(kind, metric.name),
+        meaning=metric.meaning.replace(LOOKUP, kind),
+        operation=of_kind(kind, metric.operation),
+        heading=metric.heading.replace(LOOKUP, kind),
     )
 
 
@@ -167,7 +167,7 @@ _OF_LOOKUPS = [
 ]
 TABLE = [
     *_OF_LOOKUPS,
-    *(_for_packets(metric) for metric in _OF_LOOKUPS if metric.unit != RATE),
+    *(_for(kind, one) for kind in (PACKET, CALL) for one in _OF_LOOKUPS if one.unit != RATE),
     Metric("packet_routing_share", "%", "The forwarding lookup's cost, over a single packet's.",
            heading="routing"),
     Metric(WRONG, COUNT, "The kernel gave a wrong answer, so that boot has no figure.",
@@ -179,6 +179,9 @@ TABLE = [
     Metric("exit_links", COUNT, "The links by which a snapshot's packets left."),
     Metric("firewall_left_out", COUNT, "The statements of a snapshot's firewall that the lab "
            "could not load.", heading="not loaded"),
+    Metric("neighbour_limit", COUNT, "The unresolved neighbours that the table took before it "
+           "overflowed. net.ipv4.neigh.default.gc_thresh3 limits them, as does its twin in IPv6.",
+           heading="held (gc_thresh3)"),
     Metric("churn_rate", RATE, "The updates a second that the writer reached.", heading="updates"),
     Metric("lookup_overlooked", COUNT, "Under IPv6 churn, the answers that a race spoiled.",
            heading="overlooked"),
@@ -225,10 +228,16 @@ TABLE = [
 # fmt: on
 
 
+_PLACES = {metric.name: place for place, metric in enumerate(TABLE)}
+_PATTERNS = [metric for metric in TABLE if not metric.name.islower()]
+
+
 @functools.cache
 def find(name: str) -> Metric:
     """Look up a metric. An unknown one, stored by a later kbench, is only listed."""
-    for metric in TABLE:
+    if name in _PLACES and name.islower():
+        return TABLE[_PLACES[name]]
+    for metric in _PATTERNS:
         if re.fullmatch(metric.name.replace("N", r"\d+").replace("PART", ".+"), name):
             return metric
     return Metric(name, "", "")
@@ -236,8 +245,7 @@ def find(name: str) -> Metric:
 
 def rank(name: str) -> tuple[int, int, str]:
     """Sorts as the table does."""
-    metric = find(name)
-    return TABLE.index(metric) if metric in TABLE else len(TABLE), len(name), name
+    return _PLACES.get(find(name).name, len(TABLE)), len(name), name
 
 
 def judged() -> list[Metric]:

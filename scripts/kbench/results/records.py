@@ -18,7 +18,7 @@ INSTRUCTIONS: Unit = "instructions"
 WRONG = "wrong"  # the only metric of a boot in which the kernel gave a wrong answer
 LIVE = "live"  # the scenario of `kbench live`
 SYNTHETIC = "synthetic"  # the table of a point whose routes were generated
-NO_TABLE = ""  # in a point of a script alone, whose `routes` is the script's size
+NO_TABLE = ""  # in a point that loads no routes, whose `routes` is the size of its work
 AREAS = {"Percpu": "per-CPU areas", "VmallocUsed": "vmalloc areas"}  # by their names in meminfo
 WORKERS = "kworkers"
 REMOVED = "-"  # in front of a line that only the base has
@@ -315,6 +315,15 @@ class DataChange(Struct, frozen=True):
     shared_lines: list[SharedLine]
 
 
+class Caller(Struct, frozen=True):
+    """Something that leads to a changed function which never ran."""
+
+    kernel: str
+    function: str
+    name: str  # a function's ends with (). Any other is a table of pointers
+    ran: bool  # in some point, though not as far as `function`
+
+
 class Timing(Struct, frozen=True):
     """Where a counted run has the times of a patched kernel and its base, or why it has none."""
 
@@ -433,6 +442,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     kernels: list[KernelFacts]
     code: list[CodeChange] = field(default_factory=list)
     data: list[DataChange] = field(default_factory=list)
+    callers: list[Caller] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     complete: bool = False
     records: int | None = None  # in points.jsonl, when the run ended

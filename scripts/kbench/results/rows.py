@@ -3,15 +3,22 @@
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kbench.results.records import Manifest, Number, Params, PointKey, Record, Value
 
 POINT = ("scenario", "family", "table", "params", "routes")
 LOOKUP = (*POINT, "function", "pattern")
-lookup_key = operator.attrgetter(*LOOKUP)
 
 _Item = TypeVar("_Item")
+
+
+class LookupKey(NamedTuple):
+    """Which lookup, packet or call of a point something is of."""
+
+    point: PointKey
+    function: str
+    pattern: str
 
 
 class Row(PointKey, frozen=True, kw_only=True, eq=False):
@@ -77,6 +84,10 @@ class Row(PointKey, frozen=True, kw_only=True, eq=False):
     def is_users(self) -> bool:
         """Return whether the row's scenario comes from a file of the user's."""
         return self.scenario in self.manifest.own_scenarios
+
+
+def lookup_key(row: Row) -> LookupKey:
+    return LookupKey(row.point_key, row.function, row.pattern)
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], Any]) -> dict[Any, list[_Item]]:

@@ -271,6 +271,9 @@ class Writer:
     def add_data(self, change: records.DataChange) -> None:
         self._save(data=[*self.manifest.data, change])
 
+    def add_callers(self, callers: list[records.Caller]) -> None:
+        self._save(callers=list(dict.fromkeys([*self.manifest.callers, *callers])))
+
     def add_fault(self, fault: records.Fault, log: str) -> None:
         """Store a kernel's fault, with the console or the compiler's output in a new file."""
         names = (f"fault-{number}.log" for number in itertools.count(1))

@@ -100,6 +100,14 @@ def _changed_symbols(base: Kernel, code: list[CodeChange]) -> set[str]:
     return symbols.union(objects.defining(base.objects, with_data))
 
 
+def entered(
+    offer: plan.Plan, harness: Harness, base: Kernel, manifest: Manifest
+) -> dict[PointKey, set[str]]:
+    """Return the symbols of the base kernel that each of kbench's own points enters."""
+    built_in = [point for point in offer.points if not is_users(point)]
+    return coverage.of(base, replace(offer, points=built_in), harness, manifest)
+
+
 def reaching(offer: plan.Plan, harness: Harness, base: Kernel, manifest: Manifest) -> list[Point]:
     """Return the points to measure for a patch.
 
@@ -109,13 +117,14 @@ def reaching(offer: plan.Plan, harness: Harness, base: Kernel, manifest: Manifes
     """
     if not any(change.changes_code for change in manifest.code):
         return []
-    built_in = [point for point in offer.points if not is_users(point)]
-    entered = coverage.of(base, replace(offer, points=built_in), harness, manifest)
-    changed = _changed_symbols(base, manifest.code)
+    symbols, changed = (
+        entered(offer, harness, base, manifest),
+        _changed_symbols(base, manifest.code),
+    )
     return [
         point
         for point in offer.points
         if is_users(point)
-        or not changed.isdisjoint(entered.get(point.point_key, ()))
+        or not changed.isdisjoint(symbols.get(point.point_key, ()))
         or (is_plain(point.point_key) and _may_touch(point.family.name, manifest.code))
     ]

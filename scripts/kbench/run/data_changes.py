@@ -18,7 +18,7 @@ from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.results import metrics
 from kbench.results.records import CodeChange, DataChange, SharedLine, Structure
-from kbench.results.rows import Row
+from kbench.results.rows import Row, lookup_key
 
 _LINE_BYTES = 64
 _MOST_COMPILED = 3  # objects, for each question. One of the network's knows most of its structures
@@ -35,7 +35,7 @@ class _Side(NamedTuple):
     touched: Touched
 
     def touches_of(self, row: Row) -> bytes:
-        return self.touched.get((row.point_key, row.function, row.pattern), b"")
+        return self.touched.get(lookup_key(row), b"")
 
 
 def _learn(sides: list[_Side], objects: list[str]) -> None:
@@ -92,7 +92,7 @@ def _shared_lines(sides: list[_Side], change: Change) -> Iterator[SharedLine]:
 
 
 def _touched_lines(side: _Side, structures: set[str]) -> dict[tuple[str, str], set[int]]:
-    """Return the lines that are touched, by a structure's name and by "lookup" or "packet"."""
+    """Return the lines that are touched, by a structure's name and by one of MEDIANS."""
     found: dict[tuple[str, str], set[int]] = defaultdict(set)
     layouts = side.names.source.layouts
     for (_, function, _), content in side.touched.items():
@@ -141,7 +141,7 @@ def _has_all(pair: Pair, touched: dict[str, Touched]) -> bool:
         for row in rows
         if metrics.of_lookup(row.metric) == metrics.COUNTED_INSTRUCTIONS
     )
-    return all((r.point_key, r.function, r.pattern) in touched.get(r.kernel, ()) for r in counted)
+    return all(lookup_key(row) in touched.get(row.kernel, ()) for row in counted)
 
 
 def of(

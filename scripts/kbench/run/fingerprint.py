@@ -21,7 +21,7 @@ _ONLY_READ_RUNS = ("cli", "judge", "report")  # no figure depends on these packa
 def _kbench() -> str:
     """Return kbench's version, with a digest that tells two checkouts of one version apart."""
     source = (path for path in paths.PACKAGE.rglob("*") if path.suffix in (".py", ".c", ".h"))
-    files = [*sorted(source), *sorted(paths.ROUTES.glob("*.*"))]
+    files = [*sorted(source), *sorted([*paths.ROUTES.glob("*.*"), *paths.ROUTES.glob("scripts/*")])]
     others = [paths.MODULE_SOURCE, *(paths.PACKAGE / name for name in _ONLY_READ_RUNS)]
     measuring = (file for file in files if not any(map(file.is_relative_to, others)))
     digest = paths.digest(kbuild.module_digest(), *(file.read_bytes() for file in measuring))

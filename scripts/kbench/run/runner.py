@@ -20,13 +20,15 @@ from kbench.host import cpus, paths, process
 from kbench.host.paths import digest
 from kbench.instruments.tracing import ChangeTracer, Tracer
 from kbench.judge import compare
-from kbench.kernel import cache, code_changes, kbuild, sources
+from kbench.kernel import cache, callers, code_changes, kbuild, sources
 from kbench.kernel.build import Build
 from kbench.kernel.image import Kernel
 from kbench.kernel.spec import Spec
+from kbench.kernel.symbols import function_of
 from kbench.results import store
 from kbench.results.kernel_releases import version_order
 from kbench.results.records import (
+    Caller,
     CodeChange,
     EngineFacts,
     Fault,
@@ -45,6 +47,7 @@ from kbench.workloads.scripts import RUN
 # The modes that trace which changed code ran. A bisection asks only whether a figure has changed,
 # and a history compares whole releases.
 _OF_PATCHES = (Mode.RUN, Mode.SERIES, Mode.CHECK)
+_MOST_UNREACHED = 10  # functions, whose callers are looked for
 
 
 @dataclass(frozen=True)
@@ -130,12 +133,13 @@ def _kernels(
     for build in located:
         build.check()
     kernels: list[Kernel] = []
-    builds = {}
+    builds, labels = {}, labels_of(request)
     for number, spec in enumerate(request.specs):
         with or_left_out(request, spec, left_out):
             build = located[number] if located else engine.locate(spec)
             kernel = build.kernel()
-            kernels.append(kernel.renamed(unused_label(kernel.label, [k.label for k in kernels])))
+            label = unused_label(kernel.label, [known.label for known in kernels])
+            kernels.append(kernel.renamed(labels[number] if request.mode.of_commits else label))
             if isinstance(build, Build):
                 builds[kernels[-1].label] = build
             if request.drop_trees:
@@ -318,13 +322,26 @@ def further_boots(request: Request, run: store.Writer) -> Iterator[set[confirm.B
         yield wanted
 
 
-def _name_data(request: Request, prepared: Prepared, run: store.Writer) -> None:
-    """Store what each patch did to structures, and to the cache lines that CPUs share."""
+def _callers(request: Request, prepared: Prepared, pair: compare.Pair) -> list[Caller]:
+    """Return what leads to the first few changed functions that never ran."""
+    if not (request.check_command and pair.coverage and pair.coverage.never_ran):
+        return []
+    code, wanted = pair.coverage.code, pair.coverage.never_ran[:_MOST_UNREACHED]
+    by_point = choice.entered(request.plan, request.harness, prepared.kernels[0], prepared.manifest)
+    ran = {f"{function_of(symbol)}()" for symbols in by_point.values() for symbol in symbols}
+    new = next(kernel for kernel in prepared.kernels if kernel.label == code.kernel)
+    found = callers.of(new.objects, wanted, code.objects, code.symbols)
+    return [Caller(new.label, f, name, name in ran) for f in wanted for name in found[f]]
+
+
+def _explain(request: Request, prepared: Prepared, run: store.Writer) -> None:
+    """Store what each patch did to data and cache lines, and what leads to code that never ran."""
     touched = prepared.tracer.touched
     if not (run.manifest.code and len({point.kernel for point in run.points}) > 1):
         return
     stored = store.Run(run.folder, run.manifest, run.points)
     for pair in compare.within(stored, request.threshold).pairs:
+        run.add_callers(_callers(request, prepared, pair))
         if any(known.kernel == pair.new.label for known in run.manifest.data):
             continue  # the run that this one resumes has named it
         if found := data_changes.of(pair, prepared.kernels, prepared.builds, touched):
@@ -346,7 +363,7 @@ def boot(request: Request, prepared: Prepared) -> Outcome:
                 break
             boots.run_only(wanted)
         if not boots.stopped_early:
-            _name_data(request, prepared, run)
+            _explain(request, prepared, run)
         left_out = prepared.left_out | boots.unbootable
         sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
         outcome = finished(run, left_out, boots.failed_points, sizes, not boots.stopped_early)

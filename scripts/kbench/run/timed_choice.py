@@ -1,35 +1,24 @@
 """Choosing the few lookups and packets that `kbench check` times, of the many that it counted."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from kbench.judge.compare import DEFAULT_THRESHOLD_PERCENT, Pair
 from kbench.results import metrics
 from kbench.results.records import PointKey
-from kbench.results.rows import Row, grouped
+from kbench.results.rows import LookupKey, grouped, lookup_key
 from kbench.run import choice
 from kbench.run.plan import Plan
 from kbench.scenarios.point import Point
 
-_MOST_OF_A_KIND = 2  # of one family's lookups, or of its packets
+_MOST_OF_A_KIND = 2  # of one family's lookups, or of its packets and calls on sockets
 _MOST_WITH_WORSE_COUNTS = 24
-
-
-class Key(NamedTuple):
-    point: PointKey
-    function: str
-    pattern: str
-
-
-def key_of(row: Row) -> Key:
-    return Key(row.point_key, row.function, row.pattern)
 
 
 @dataclass(frozen=True)
 class Call:
-    """A lookup or a packet of one point, and the changed code that it ran."""
+    """A lookup, a packet or a call on a socket of one point, and the changed code that it ran."""
 
-    key: Key
+    key: LookupKey
     planned: Point
     symbols: frozenset[str]
     lines: frozenset[str]
@@ -37,6 +26,10 @@ class Call:
     @property
     def point(self) -> PointKey:
         return self.key.point
+
+    @property
+    def is_lookup(self) -> bool:
+        return metrics.call_of(self.key.function) == metrics.LOOKUP
 
 
 def calls(plan: Plan, pair: Pair) -> list[Call]:
@@ -49,7 +42,9 @@ def calls(plan: Plan, pair: Pair) -> list[Call]:
         old, new = (row.readings[0][1].lines or {} for row in (before, after))
         lines = {line.partition(" ")[0] for own in new.values() for line in own} & places
         if symbols := frozenset([*old, *new]):
-            found.append(Call(key_of(after), planned[after.point_key], symbols, frozenset(lines)))
+            found.append(
+                Call(lookup_key(after), planned[after.point_key], symbols, frozenset(lines))
+            )
 
     def place(call: Call) -> tuple[int, int]:
         functions = [function.name for function in call.planned.functions]
@@ -68,7 +63,7 @@ def covering(found: list[Call]) -> list[Call]:
     A further one of a kind is chosen only if it runs changed code that the first does not.
     """
     chosen = [call for call in _alone(found) if choice.is_users(call.planned)]
-    kinds = grouped(_alone(found), lambda c: (c.point.family, metrics.call_of(c.key.function)))
+    kinds = grouped(_alone(found), lambda call: (call.point.family, call.is_lookup))
     for of_kind in kinds.values():
         missing = set[str]().union(*(call.symbols | call.lines for call in of_kind))
         for _ in range(_MOST_OF_A_KIND):
@@ -87,8 +82,8 @@ def with_worse_counts(found: list[Call], pair: Pair) -> list[Call]:
     """
     least = DEFAULT_THRESHOLD_PERCENT / 100
     changes = (c for c in pair.changes if metrics.of_lookup(c.row.metric) == metrics.ESTIMATE)
-    dearer = {key_of(change.row) for change in changes if change.is_dearer}
-    worse = {key_of(c.row) for c in pair.changes if c.is_dearer and c.change >= least} & dearer
+    dearer = {lookup_key(change.row) for change in changes if change.is_dearer}
+    worse = {lookup_key(c.row) for c in pair.changes if c.is_dearer and c.change >= least} & dearer
     return [call for call in _alone(found) if call.key in worse][:_MOST_WITH_WORSE_COUNTS]
 
 

@@ -59,8 +59,8 @@ def _prepared(timed: Request, calls: list[Call]) -> runner.Prepared:
     return prepared
 
 
-def _unsettled(pair: Pair, ruling: Ruling) -> Iterator[timed_choice.Key]:
-    """Yield the calls whose time may yet change the status.
+def _unsettled(pair: Pair, ruling: Ruling) -> Iterator[PointKey]:
+    """Yield the points whose time may yet change the status.
 
     Once a count is worse, only a time that is on its way to outrank that count matters.
     """
@@ -70,7 +70,7 @@ def _unsettled(pair: Pair, ruling: Ruling) -> Iterator[timed_choice.Key]:
     for time in pair.times:
         matters = ruling.was_asked_about(time) and not (is_worse and time.change > -times.MARGIN)
         if time.verdict == UNJUDGED and matters:
-            yield timed_choice.key_of(time.row)
+            yield time.row.point_key
 
 
 class _Rounds:
@@ -99,7 +99,7 @@ class _Rounds:
             if boots.failed_points or boots.unbootable or any(p.wrong for p in run.points):
                 return
             pair, ruling = self._judged(run)
-            for point in {key.point for key in _unsettled(pair, ruling)}:
+            for point in set(_unsettled(pair, ruling)):
                 rounds[point] = min(rounds.get(point, MIN_BOOTS) + 1, MOST_ROUNDS)
             if any(map(times.is_faster, pair.times)) and not any(map(ruling.is_worse, pair.times)):
                 rounds = {call.point: MIN_BOOTS for call in more} | rounds

@@ -22,10 +22,11 @@ class Point(Parameters):
 
     @cached_property
     def point_key(self) -> PointKey:
+        uses_routes = any(workload.uses_routes for workload in registry.of(self))
         return PointKey(
             scenario=self.scenario.name,
             family=self.family.name,
-            table=self.table.name if self.table else SYNTHETIC if self.loads_routes else NO_TABLE,
+            table=(self.table.name if self.table else SYNTHETIC) if uses_routes else NO_TABLE,
             routes=self.size,
             params=Params(self.case, density=self.density) if self.density else self.case,
         )

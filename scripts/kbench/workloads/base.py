@@ -39,6 +39,7 @@ class Operation:
     limited: bool = True  # whether the lab is ended when it passes the time limit
     usual: bool = False  # every point that has routes has it
     runs_programs: bool = False  # so that only the kernel's networking is its work
+    waits: bool = False  # for the kernel's timers, so that its wall time says nothing
 
     @property
     def costs(self) -> tuple[str, str]:

@@ -18,11 +18,12 @@ Case = Mapping[str, bool | int | float | str]  # the keys that a scenario sets f
 
 @dataclass(frozen=True)
 class Function:
-    """One of the module's lookups or controls. packets.py and bpf.py have the other kinds."""
+    """One of the module's lookups or controls. packets.py, sockets.py and bpf.py have others."""
 
     name: str
     level: str
     family: str = ""  # a control has none
+    is_local: bool = False  # its one destination is the lab itself, whatever the pattern
 
     metric = LOOKUP
     needs = ""  # a feature of the kernel

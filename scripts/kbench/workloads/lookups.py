@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from kbench.errors import InputError
-from kbench.network import route_messages, updates
+from kbench.network import route_messages, topology, updates
 from kbench.protocol import Readings, Settings, Step
 from kbench.routes import addresses, lpm, patterns
 from kbench.routes.addresses import IPV6, Bytes
@@ -18,7 +18,11 @@ from kbench.workloads import answers, keys, slices, steps, table
 from kbench.workloads.answers import Checker
 from kbench.workloads.base import SETUP, Figure, Inputs, Outcome, Parameters, Workload
 from kbench.workloads.functions import Function
+from kbench.workloads.sockets import SOCKET
 
+LOCAL = "local"  # in the place of a pattern
+
+_TO_ITSELF = patterns.pattern("repeat")  # whose sampling the local calls get
 _MOST_SAMPLES, _LARGEST_BATCH = 1_000_000, 1024  # the module's limits
 _CONTROL_SAMPLES = 10_000
 _BY_THE_KERNEL = "get another answer from this kernel than the routes alone give"
@@ -75,6 +79,20 @@ class Lookups(Workload):
     @property
     def is_wanted(self) -> bool:
         return not self.point.is_of_snapshot
+
+    @property
+    def _routed(self) -> list[Function]:
+        """Return the functions that take their destinations from the patterns."""
+        return [f for f in self.point.functions if not (f.is_control or f.is_local)]
+
+    def links(self, inputs: Inputs) -> list[bytes]:
+        uses_sockets = any(function.level == SOCKET for function in self.point.functions)
+        return topology.host_messages(self.point.family) if uses_sockets else []
+
+    def sysctls(self) -> dict[str, int]:
+        """A lab that only uses sockets is a host, which in IPv6 asks more of a route."""
+        is_host = {function.level for function in self.point.functions} == {SOCKET}
+        return {f"net.{self.point.family.name}.conf.all.forwarding": 0} if is_host else {}
 
     def conflict(self) -> InputError | None:
         if self._readers and self._churn is not None:
@@ -159,8 +177,7 @@ class Lookups(Workload):
     def _skip(self, pattern: Pattern, reason: str, drawn: int, usable: int) -> None:
         facts = {"pattern": pattern.name, "destinations": drawn, "measured": usable}
         facts["reason"] = f"no figure for {pattern.name}, since {reason}"
-        functions = (function for function in self.point.functions if not function.is_control)
-        self._skipped += [(f.metric, None, {"function": f.name, **facts}) for f in functions]
+        self._skipped += [(f.metric, None, {"function": f.name, **facts}) for f in self._routed]
 
     def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
         point, file = self.point, f"destinations-{number}"
@@ -173,13 +190,20 @@ class Lookups(Workload):
         untimed = (patterns.SPECIAL, len(drawn) - len(kept)), *causes.items()
         otherwise = "are rerouted or dropped by the set-up" if self._is_set_up else _BY_THE_KERNEL
         sampling, count = self._sampling(inputs, pattern, len(usable))
-        for function in (function for function in point.functions if not function.is_control):
+        for function in self._routed:
             settings = table.flow(point, function) | function.sampled(sampling)
             if function.forwards and "iif" in point.case:
                 settings["iif"] = str(point.case["iif"])
             yield Lookup(
                 function, pattern.name, file, settings, count, len(drawn), untimed, otherwise
             )
+
+    def _local(self, inputs: Inputs, function: Function) -> Lookup:
+        family = self.point.family
+        file = inputs.file(LOCAL, family.listing(topology.own_address(family)[None]))
+        sampling, count = self._sampling(inputs, _TO_ITSELF, 1)
+        settings = table.flow(self.point, function) | function.sampled(sampling)
+        return Lookup(function, LOCAL, file, settings, count)
 
     def _write_churned(self, inputs: Inputs) -> None:
         routes, setup = inputs.routes, self.point.setup
@@ -191,8 +215,9 @@ class Lookups(Workload):
     def _plan(self, inputs: Inputs) -> None:
         """Write the destinations, and fill `lookups`."""
         point, controls = self.point, [f for f in self.point.functions if f.is_control]
-        for number, pattern in enumerate(point.patterns if controls != [*point.functions] else ()):
+        for number, pattern in enumerate(point.patterns if self._routed else ()):
             self.lookups += self._under(inputs, number, pattern)
+        self.lookups += [self._local(inputs, f) for f in point.functions if f.is_local]
         for control in controls:
             settings, count = self._sampling(inputs, None, _CONTROL_SAMPLES)
             self.lookups.append(
@@ -230,9 +255,10 @@ class Lookups(Workload):
         )
         performed = zip(self.lookups, readings["lookups"], strict=True)
         for number, (lookup, figures) in enumerate(performed):
-            if not lookup.destinations or "unavailable" in figures:
-                continue
             function = lookup.function
+            # The module itself checks what a local call receives.
+            if function.is_control or function.is_local or "unavailable" in figures:
+                continue
             expected = inputs.expected[lookup.destinations].of(function, readings["missing"])
             if self._is_set_up:
                 total.answers += answers.require_hits(expected, out / f"{number}.answers", readings)

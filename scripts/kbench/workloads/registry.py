@@ -2,7 +2,7 @@
 
 import pkgutil
 
-from kbench.workloads import bpf, functions, packets
+from kbench.workloads import bpf, functions, packets, sockets
 from kbench.workloads.base import Parameters, Workload
 
 _LISTED = [
@@ -22,6 +22,7 @@ _LISTED = [
     "namespaces:Namespaces",
     "next_hops:NextHops",
     "failover:Failover",
+    "wire:Wire",
 ]
 WORKLOADS: list[type[Workload]] = [
     pkgutil.resolve_name(f"{__package__}.{name}") for name in _LISTED
@@ -29,9 +30,19 @@ WORKLOADS: list[type[Workload]] = [
 KEYS = {name: check for workload in WORKLOADS for name, check in workload.keys.items()}
 OPERATIONS = {op.name: op for workload in WORKLOADS for op in workload.operations}
 USUAL = [name for name, operation in OPERATIONS.items() if operation.usual]
-CALLS = (functions.LOOKUP, packets.PACKET)  # what `operation` may name beside OPERATIONS
+CALLS = (
+    functions.LOOKUP,
+    packets.PACKET,
+    sockets.CALL,
+)  # what `operation` may name beside OPERATIONS
 # A test holds all but the BPF helper to the module's own list.
-FUNCTIONS = (*functions.LOOKUPS, *packets.FUNCTIONS, *functions.CONTROLS, *bpf.FUNCTIONS)
+FUNCTIONS = (
+    *functions.LOOKUPS,
+    *packets.FUNCTIONS,
+    *sockets.FUNCTIONS,
+    *functions.CONTROLS,
+    *bpf.FUNCTIONS,
+)
 
 
 def of(point: Parameters) -> list[Workload]:

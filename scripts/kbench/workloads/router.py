@@ -1,6 +1,5 @@
 """A router that is rebuilt from its snapshot, in place of a table that kbench lays out."""
 
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
@@ -8,7 +7,7 @@ from typing import ClassVar
 from kbench.errors import InputError
 from kbench.linux import MAIN_TABLE
 from kbench.network import topology
-from kbench.protocol import Readings, Step
+from kbench.protocol import Readings, Step, joined_file
 from kbench.snapshots import link_messages, next_hops, rebuilt, router, rules
 from kbench.snapshots.routes import Routes
 from kbench.snapshots.snapshot import Answer
@@ -38,7 +37,7 @@ _LINK_BYTES = 100_000
 
 
 def _sending(inputs: Inputs, name: str, routes: Routes) -> Step:
-    sends = b"".join(struct.pack("=I", len(part)) + part for part in routes.sends())
+    sends = joined_file(routes.sends())
     origin = f"{routes.prefixes.family.name}-routes.txt"
     return steps.step("send_lines", file=inputs.file(name, sends), origin=origin)
 

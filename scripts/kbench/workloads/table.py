@@ -149,6 +149,10 @@ class Table(Workload):
     operations = (INSERT,)
 
     def asks_for(self, operation: Operation) -> bool:
+        return self.is_wanted and not self.point.only_lookups
+
+    @property
+    def is_wanted(self) -> bool:
         return not self.point.is_of_snapshot
 
     def conflict(self) -> InputError | None:
@@ -260,7 +264,10 @@ class Table(Workload):
         before, after = counted(point, +1)
         heard = steps.step("expect_heard", wanted=point.sent)
         insertion = steps.fill("routes", self.cpus, _in_tenths(point), detailed=True)
-        yield INSERT.step(insertion, [before], [after, heard], essential=True)
+        if self.asked:
+            yield INSERT.step(insertion, [before], [after, heard], essential=True)
+        else:
+            yield from (before, insertion, after, heard)
         yield steps.step("read_shape", table=point.setup.table)
         if count := point.number("exceptions"):
             yield steps.step(

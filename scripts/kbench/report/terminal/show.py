@@ -33,6 +33,8 @@ _NOTES = {
     "merges those caches with others.",
     metrics.PACKET: "The column packet is the median cost of one packet from the receive path to "
     "the link, with no driver.",
+    metrics.CALL: "The column call is the median cost of one datagram, one connection, or one "
+    "request with its response. It leaves out the system call's entry, and any driver.",
     metrics.LEFT_OUT: "The column script has the kernel's networking for the script. The column "
     "left out has all its other work, such as starting programs and reading files.",
     "script": "A script's time includes starting its programs.",

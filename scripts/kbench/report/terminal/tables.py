@@ -135,10 +135,10 @@ def tables(rows: list[Row], cpus: int, width: int) -> Iterator[Table]:
     keyed = {row.scenario for row in rows if row.params.without("density") or row.is_users}
     for group in grouped(rows, lambda row: row.scenario if row.scenario in keyed else "").values():
         calls = [row for row in group if row.function and row.metric != "control"]
-        lookups = by([row for row in calls if row.level != metrics.PACKET], *LOOKUP)
-        packets = by([row for row in calls if row.level == metrics.PACKET], *LOOKUP)
+        kinds = grouped(calls, lambda row: metrics.call_of(row.function))
+        of_calls = [by(kinds.get(kind, []), *LOOKUP) for kind in metrics.MEDIANS]
         points = by([row for row in group if not row.function], *POINT)
-        for found in filter(None, (lookups, packets, points)):
+        for found in filter(None, (*of_calls, points)):
             yield from _laid_out([(_keys(line[0]), line) for line in found.values()], cpus, width)
 
 

@@ -16,6 +16,20 @@ def _lines(function: str, places: list[str]) -> str:
     return f"part of {function}()"
 
 
+def _ways_in(coverage: Coverage) -> Iterator[tuple[str, list[str]]]:
+    """Yield what would reach the functions that never ran, apart from those functions."""
+    unreached = {f"{function}()" for function in coverage.never_ran}
+    callers = [caller for caller in coverage.callers if caller.name not in unreached]
+    functions = [caller for caller in callers if caller.name.endswith("()")]
+    for heading, chosen in (
+        ("Callers that ran, but not that far", [c for c in functions if c.ran]),
+        ("Callers that never ran", [c for c in functions if not c.ran]),
+        ("Called by a pointer in", [c for c in callers if c not in functions]),
+    ):
+        if chosen:
+            yield heading, list(dict.fromkeys(caller.name for caller in chosen))
+
+
 def gaps(coverage: Coverage) -> Iterator[tuple[str, list[str]]]:
     """Yield a heading and a list of names for each kind of changed code that was not measured."""
     whole = coverage.never_ran
@@ -24,6 +38,7 @@ def gaps(coverage: Coverage) -> Iterator[tuple[str, list[str]]]:
     missed += [_lines(name, lines) for name, lines in coverage.missed.items() if name not in whole]
     if missed:
         yield "Never ran", missed
+        yield from _ways_in(coverage)
     if coverage.hardly_ran:
         yield "Hardly ran", [_lines(name, lines) for name, lines in coverage.hardly_ran.items()]
     if unbuilt := coverage.code.unbuilt.items():

@@ -129,8 +129,8 @@ def _how_much_ran(ruling: Ruling, comparison: Comparison) -> str:
     return f"{share} changed {noun}{which} ran, and no figure is worse{by}"
 
 
-def untimed(reasons: list[str]) -> str:
-    return f"the time has no verdict, since {reasons[0]}"
+def untimed(reason: str) -> str:
+    return f"the time has no verdict, since {reason}"
 
 
 def broken(fault: Fault) -> str:
@@ -185,7 +185,7 @@ def sentence(
     if outcome is Outcome.NOT_JUDGED:
         return f"Not judged: {next(_gaps(ruling, comparison))}."
     if outcome is Outcome.PARTLY_JUDGED and not ruling.partly_ran:
-        return f"Partly judged: no count is worse, but {untimed(ruling.untimed)}."
+        return f"Partly judged: no count is worse, but {untimed(ruling.untimed[0])}."
     if outcome is Outcome.PARTLY_JUDGED:
         return f"Partly judged: {_how_much_ran(ruling, comparison)}."
     if outcome is Outcome.NO_CHANGE:

@@ -44,7 +44,7 @@ def _code(coverage: Coverage) -> dict[str, object]:
     names |= {"unbuilt": code.unbuilt, "followed": coverage.ran is not None}
     gaps = {"never_ran": coverage.never_ran + coverage.unused, "missed": coverage.missed}
     gaps |= {"hardly_ran": coverage.hardly_ran}
-    return columns(code, "base", "kernel", "bloat") | names | gaps
+    return columns(code, "base", "kernel", "bloat") | names | gaps | columns(coverage, "callers")
 
 
 def as_json(comparison: Comparison, ruling: Ruling, verdict: Verdict) -> str:

@@ -6,6 +6,8 @@ from kbench.report.wording import captions
 from kbench.results import metrics
 from kbench.results.records import INSTRUCTIONS, NO_TABLE, NS, word
 from kbench.results.rows import Row, by
+from kbench.workloads.base import SCRIPT
+from kbench.workloads.lookups import LOCAL
 from kbench.workloads.packets import LISTED
 
 # For each level of lookup, its name in a table and in a sentence.
@@ -42,6 +44,8 @@ def _call(row: Row) -> tuple[str, str]:
     """Return two names for a row's lookup or packet: one for a table, and one for a sentence."""
     if row.level == metrics.PACKET:
         name = "listed packet" if row.function == LISTED else "packet"
+        return name, name
+    if name := captions.CALLS.get(row.function, ""):
         return name, name
     return _LEVELS.get(row.level, (f"{row.function}()", f"call of {row.function}()"))
 
@@ -92,7 +96,7 @@ def _details(row: Row) -> dict[str, str]:
         "table": row.table,
         **{key: f"{key}={word(value)}" for key, value in row.params.items()},
         "routes": _size(row),
-        "pattern": row.pattern,
+        "pattern": "" if row.pattern == LOCAL else row.pattern,
     }
 
 
@@ -121,7 +125,8 @@ class Names:
 
     def has_family(self, row: Row) -> bool:
         """Return whether to name a row's family, which a script without routes may not need."""
-        return row.table != NO_TABLE or self._families[row.scenario] > 1
+        is_of_script = row.table == NO_TABLE and SCRIPT in row.params
+        return not is_of_script or self._families[row.scenario] > 1
 
     def setting(self, row: Row) -> str:
         """Name a row's scenario and its details, in words that can follow "with"."""

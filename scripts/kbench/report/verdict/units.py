@@ -1,6 +1,7 @@
 """Choosing the unit in which a verdict shows a change, such as instructions for each route."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from kbench.judge.change import Change
@@ -42,7 +43,9 @@ def items(row: Row) -> tuple[int, str] | None:
     if operation.runs_programs:
         text = row.manifest.scripts.get(f"{row.scenario}/{row.params.get(operation.key)}", "")
         return (row.routes, "item") if "KBENCH_SIZE" in text else None
-    return int(row.params.get(operation.sized_by, row.routes)), operation.noun.removesuffix("s")
+    return int(row.params.get(operation.sized_by, row.routes)), re.sub(
+        "(?<=ss)es$|s$", "", operation.noun
+    )
 
 
 def of(change: Change) -> Unit:

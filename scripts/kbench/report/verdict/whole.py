@@ -45,7 +45,7 @@ def _remarks(pair: Pair, ruling: Ruling) -> Iterator[str]:
         yield f"It was not timed, since {pair.untimed}."
     if ruling.untimed and ruling.outcome is Outcome.PARTLY_JUDGED and (pair.untimed or pair.times):
         if ruling.partly_ran and not pair.untimed:
-            yield f"Also, {conclusion.untimed(ruling.untimed)}."
+            yield f"Also, {conclusion.untimed(ruling.untimed[0])}."
         yield "--no-time goes by the counts alone."
     if coverage := pair.coverage:
         if not (coverage.code.changes_code or coverage.code.unbuilt):
@@ -64,8 +64,11 @@ def _remarks(pair: Pair, ruling: Ruling) -> Iterator[str]:
 
 
 def _of_pair(pair: Pair, title: str, shown: list[Subject], ruling: Ruling) -> Step:
-    # The figures say nothing of a patch whose code did not run.
-    counts_unchanged = not (pair.coverage and pair.coverage.nothing_changed_ran)
+    # The figures say nothing of a patch that has no code, or whose code did not run.
+    coverage = pair.coverage
+    counts_unchanged = not coverage or (
+        coverage.code.changes_code and not coverage.nothing_changed_ran
+    )
     in_rows = {change for subject in shown for change in subject.changes}
     unchanged = [c for c in pair.changes if c.verdict == SAME and c not in in_rows]
     return Step(

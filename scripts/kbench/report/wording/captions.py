@@ -16,6 +16,14 @@ HANDOVERS = {
     "netif_receive_skb_list": "packets in lists",
 }
 
+CALLS = {
+    "udp_sendto": "UDP sendto()",
+    "udp_send": "connected UDP send()",
+    "udp_receive": "UDP receive",
+    "tcp_connect": "TCP connection",
+    "tcp_request": "TCP request",
+}
+
 REPAIRS = {
     "replace": "the daemon replaces every route",
     "link_down": "the link goes down under ECMP",

@@ -1,0 +1,49 @@
+"""Having the kernel receive frames through the module's wire, and keeping those that it sends."""
+
+import fcntl
+import socket
+import time
+from contextlib import ExitStack
+
+from kbench.guest import work
+from kbench.guest.lab import Lab
+from kbench.linux import netlink
+from kbench.protocol import WIRE_PORT, joined_file, split_file
+
+_LARGEST_FRAME = 1 << 12
+_SOME_TICKS_S = 0.02
+
+
+def open_wire(lab: Lab) -> None:
+    """Open a socket as well, to which the ICMP errors that quote its port are given."""
+    with ExitStack() as stack:
+        lab.wire = stack.enter_context(lab.module.wire())
+        family = socket.AF_INET if lab.family == "ipv4" else socket.AF_INET6
+        stack.enter_context(socket.socket(family, socket.SOCK_DGRAM)).bind(("", WIRE_PORT))
+        lab.with_wire = stack.pop_all()
+
+
+def exchange(lab: Lab, file: str, messages: str, wait_s: float) -> work.Work:
+    """Queue the frames. The work sends any netlink messages, has the frames received, and waits."""
+    wire, requests = lab.wire, lab.input(messages)
+    assert wire
+    for frame in split_file(lab.input(file)):
+        wire.write(frame)
+        lab.beat()
+
+    def do() -> None:
+        if requests:
+            netlink.send_all(lab.sock, requests)
+            time.sleep(_SOME_TICKS_S)  # for the work that they leave
+        fcntl.ioctl(wire, 0)
+        if wait_s:
+            time.sleep(wait_s)
+
+    return work.timed(lab, do)
+
+
+def close_wire(lab: Lab, name: str) -> None:
+    wire = lab.wire
+    assert wire
+    with lab.with_wire:
+        lab.outputs[f"{name}.frames"] = joined_file(iter(lambda: wire.read(_LARGEST_FRAME), b""))
