@@ -4,11 +4,13 @@
 #include <linux/debugfs.h>
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
+#include <linux/sched.h>
 
 #include "kbench.h"
 #include "marks.h"
 
 #define SAMPLE_GAP	ns_to_ktime(NSEC_PER_MSEC)
+#define WHEEL_JIFFIES	64
 
 /* The kernel does not export its mutex. With interrupts off, nothing else reads a variable. */
 static noinline void point_at_rtnl(void)
@@ -21,6 +23,18 @@ static noinline void point_at_rtnl(void)
 	local_irq_restore(flags);
 }
 
+/*
+ * The timer wheel rounds a timer of some seconds up to a multiple of 64 jiffies. So that
+ * it falls at the same moment of an operation in every lab, all start at such a multiple.
+ */
+static void await_whole_turn(void)
+{
+	unsigned long turn = jiffies / WHEEL_JIFFIES;
+
+	while (jiffies / WHEEL_JIFFIES == turn)
+		schedule_timeout_uninterruptible(1);
+}
+
 static ssize_t operation_write(struct file *file, const char __user *buf, size_t size, loff_t *pos)
 {
 	bool open;
@@ -30,6 +44,7 @@ static ssize_t operation_write(struct file *file, const char __user *buf, size_t
 	if (err)
 		return err;
 	if (open) {
+		await_whole_turn();
 		kb_mark(KB_MARK_OPEN);
 		point_at_rtnl();
 	} else {

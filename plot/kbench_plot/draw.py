@@ -11,6 +11,7 @@ from kbench.host import paths
 from kbench.report.graphs.datasets import ARTICLES, Dataset, Run, merged
 from kbench.results.rows import Row, by, pick
 from kbench_plot import (
+    calls,
     cases,
     changes,
     curves,
@@ -33,6 +34,7 @@ from kbench_plot.graph import Drawing
 _OF_SCENARIOS: list[Callable[[Dataset], Iterator[Drawing]]] = [
     levels.graphs,
     packets.graphs,
+    calls.graphs,
     rules.graphs,
     sweeps.graphs,
     variables.graphs,

@@ -67,9 +67,13 @@ def test_moving_unrelated_code_changes_no_verdict(tmp_path):
 def test_a_larger_fib_alias_is_reported_under_memory(tmp_path):
     spec = planted.patch(tmp_path / "alias", (planted.FIB_ALIAS, "\tu64 planted;\n"))
     changed, table = judged(tmp_path, "ipv4-full", spec, status=1)
-    assert changed.keys() == {"memory", "memory_after_lookups", "trie_size"}
+    assert [name for name in changed if changed[name]["decides"]] == [
+        "memory",
+        "memory_after_lookups",
+    ]
+    assert changed["trie_size"]["difference"] == 8192
     assert changed["memory"]["difference"] == pytest.approx(8 * 1000, rel=0.05)
-    assert re.search(r"^ipv4-full memory .* larger$", table, re.M)
+    assert re.search(r"^memory, ipv4-full .* KiB +\+2.\d%$", table, re.M)
     assert "slab cache ip_fib_alias +7." in " ".join(table.split())
     judged(tmp_path, "ipv4-full", spec, "--metric", "lookup", status=0)
 
@@ -79,7 +83,13 @@ def test_a_rare_slow_path_is_caught_by_default(tmp_path):
     rarely = f"\tif (unlikely(!(key & 63)))\n\t{nops(1000)}"
     spec = planted.patch(tmp_path / "rare", (IPV4_LOOKUP, rarely))
     changed, _ = judged(tmp_path, "ipv4-32", spec, "--threshold", "3", status=1)
-    assert changed.keys() == {"lookup", "lookup_mean"}
+    # One of the four gateways, which each insertion looks up, is among the rare addresses.
+    assert changed.keys() == {
+        "lookup",
+        "lookup_mean",
+        "lookup_mispredictions",
+        "insert_instructions",
+    }
     judged(tmp_path, "ipv4-32", spec, "--threshold", "3", "--metric", "lookup", status=0)
     assert changed["lookup_mean"]["difference"] == pytest.approx(1000 / 64 + 2, abs=3)
 

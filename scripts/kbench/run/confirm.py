@@ -33,6 +33,14 @@ def _shows_chance(change: Change) -> bool:
     return not chance.is_exact(change) or (len(found) > 1 and not change.differs)
 
 
+def _ran_no_changed_code(change: Change, pair: Pair) -> bool:
+    """Return whether an operation's count moved although it entered no function of the patch."""
+    operation = metrics.operation_of(change.row.metric)
+    if not (pair.coverage and operation and change.row.metric in operation.costs):
+        return False
+    return not any(value.lines for row in (change.base, change.row) for _, value in row.readings)
+
+
 def _one_of_each_kind(moved: list[Change], threshold: float) -> Iterator[Change]:
     """Yield the first change, and one for each kind of cost that reaches the threshold.
 
@@ -61,13 +69,18 @@ def wanted(run: Run, threshold: float) -> set[Boot]:
     """Return the boots that are still needed.
 
     If chance moves a metric in one point, every point in which that metric moved is confirmed.
+    So is each operation that moved without running the patch.
     """
     boots = set()
     for pair in compare.within(run, threshold).pairs:
         if not (moved := _moved(pair)):
             continue
         by_chance = {change.row.metric for change in moved if _shows_chance(change)}
-        suspects = [change for change in moved if change.row.metric in by_chance]
+        suspects = [
+            change
+            for change in moved
+            if change.row.metric in by_chance or _ran_no_changed_code(change, pair)
+        ]
         for change in [*_one_of_each_kind(moved, threshold), *suspects]:
             if _needs_another_seed(change, threshold):
                 seed = len(chance.differences(change))
