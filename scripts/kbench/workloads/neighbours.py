@@ -128,9 +128,7 @@ def _advertisements(net: "Frames", count: int) -> Exchange:
         )
         for n in range(_PREFIXES)
     ]
-    settings = _configured(
-        net, accept_ra=2, accept_ra_rt_info_max_plen=64, use_tempaddr=2, accept_dad=0
-    )
+    settings = _configured(net, accept_ra=2, use_tempaddr=2, accept_dad=0)
     frames = [offers[number % _PREFIXES] for number in range(count)]
     frames.append(net.advertisement(EDGE, net.as_router(EDGE, site.ADVERTISER), was_asked=False))
     return Exchange(frames, {}, before=[*settings, before], after=[after])
@@ -161,6 +159,7 @@ KINDS = (
         _advertisements,
         uses_edge=True,
         is_ipv6_only=True,
+        sysctls={"net.ipv6.conf.default.accept_ra_rt_info_max_plen": 64},
     ),
     Kind(
         Operation("dad", "detect duplicate addresses", "addresses", waits=True),

@@ -82,6 +82,7 @@ class Wire(Workload):
             "net.core.wmem_default": plenty // 16,
             f"net.{family.name}.{fragments}_high_thresh": plenty,
             f"{self._table}.gc_thresh3": self._limit,
+            **{name: n for kind in map(self._kind, self.asked) for name, n in kind.sysctls.items()},
         }
 
     def _built(self, messages: list[bytes]) -> list[Step]:
