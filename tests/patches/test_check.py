@@ -82,7 +82,7 @@ def planted_line(patch):
 
 
 def test_a_cost_in_rule_matching_is_found_and_what_did_not_run_is_named(tmp_path):
-    places = (RULE_MATCH, planted.SEND_REDIRECT, NFTABLES)
+    places = (RULE_MATCH, planted.NEVER_RUN, NFTABLES)
     planted.patch(patch := tmp_path / "rules.patch", *((place, nops(41)) for place in places))
     printed = check(patch, status=1)
     text = " ".join(printed.split())
@@ -90,14 +90,14 @@ def test_a_cost_in_rule_matching_is_found_and_what_did_not_run_is_named(tmp_path
         r"Worse: with 10 rules, an IPv\d .*lookup.* takes \d+ more instructions\.", text
     )
     assert f"  {planted_line(patch)}  fib_rule_match()  +" in printed
-    assert "Never ran: ip_rt_send_redirect()." in text
+    assert "Never ran: ipv4_blackhole_route(). Called by a pointer in: xfrm4_policy_afinfo." in text
     assert "net/netfilter/nft_tunnel.c (needs CONFIG_NFT_TUNNEL=y)" in text
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
-    assert found["code"][0]["never_ran"] == ["ip_rt_send_redirect"]
+    assert found["code"][0]["never_ran"] == ["ipv4_blackhole_route"]
     measured = {f"{change['family']} with {change['scenario']}" for change in found["changes"]}
     assert {"ipv4 with 10 rules", "ipv6 with a VRF"} <= measured
     assert "ipv4 with 4 paths" not in measured
-    assert "ip_rt_send_redirect()" in kbench("compare", tmp_path / "run", status=1).stdout
+    assert "ipv4_blackhole_route()" in kbench("compare", tmp_path / "run", status=1).stdout
 
 
 def test_comments_need_no_boot_though_they_move_a_line_that_a_warning_quotes(tmp_path):
@@ -121,18 +121,16 @@ def test_a_planted_cost_is_found_on_its_line(tmp_path, name):
 
 @pytest.mark.slow
 def test_code_that_nothing_runs_is_not_judged_and_moves_no_figure(tmp_path):
-    planted.patch(patch := tmp_path / "moved.patch", (planted.SEND_REDIRECT, nops(5003)))
+    planted.patch(patch := tmp_path / "moved.patch", (planted.NEVER_RUN, nops(5003)))
     printed = check(patch, status=3)
-    assert printed.startswith(
-        "Not judged: none of the changed code ran.\n\nNever ran: ip_rt_send_r"
-    )
+    assert printed.startswith("Not judged: none of the changed code ran.\n\nNever ran: ipv4_blackh")
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=3).stdout)
     assert {change["verdict"] for change in found["changes"]} == {"no significant change"}
 
 
 @pytest.mark.slow
 def test_work_that_the_plugin_cannot_follow_gives_no_all_clear(tmp_path):
-    planted.patch(patch := tmp_path / "moved.patch", (planted.SEND_REDIRECT, nops(5003)))
+    planted.patch(patch := tmp_path / "moved.patch", (planted.NEVER_RUN, nops(5003)))
     (mine := tmp_path / "mine.toml").write_text('family = "ipv4"\nsizes = 100\nfunction = "bpf"')
     printed = check(patch, "--scenario", mine, status=3)
     assert printed.startswith("Not judged: it is unknown whether the changed code ran.")

@@ -85,7 +85,15 @@ def test_a_leak_is_broken_and_names_its_cache(tmp_path, kernel):
 
 
 @slow
-@pytest.mark.parametrize("name", ["LARGE_PACKETS", "LARGE_PACKETS_ON_ONE_LINE"])
+def test_a_cost_for_large_packets_is_worse(tmp_path):
+    printed, _ = check(tmp_path, faults.LARGE_PACKETS, 1)
+    assert re.match(
+        r"Worse: with odd packets, IPv4 takes 200,000 more instructions for ea", printed
+    )
+
+
+@slow
+@pytest.mark.parametrize("name", ["JUMBO_FRAMES", "JUMBO_FRAMES_ON_ONE_LINE"])
 def test_a_cost_on_a_line_that_no_point_runs_is_not_passed(tmp_path, name):
     printed, _ = check(tmp_path, getattr(faults, name), 3)
     assert re.match(r"Partly judged: 1 of the 2 changed lines ran|Not judged: too little", printed)
@@ -153,7 +161,7 @@ def test_a_line_that_is_free_in_one_point_is_found_where_it_is_dear(tmp_path):
 @pytest.mark.parametrize("size", [1, 3, 16, 33, 64, 100, 250, 1000, 4096, 5003])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_moving_code_is_no_leak_and_no_cost(tmp_path, size, kernel):
-    file, anchor = planted.SEND_REDIRECT
+    file, anchor = planted.NEVER_RUN
     printed, found = check(tmp_path, [(file, anchor, planted.nops(size) + anchor)], 3, kernel)
     assert (printed, found["faults"]) == ("Not judged: none of the changed code ran.", [])
     assert {change["verdict"] for change in found["changes"]} == {"no significant change"}

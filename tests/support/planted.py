@@ -20,24 +20,29 @@ IP_FORWARD = ("net/ipv4/ip_forward.c", "\tif (skb->pkt_type != PACKET_HOST)\n")
 FIB_ALIAS = ("net/ipv4/fib_lookup.h", "\tstruct rcu_head\t\trcu;\n")
 KEY_VECTOR = ("net/ipv4/fib_trie.c", "\tunsigned char pos;\t\t/* 2log(KEYLENGTH) bits needed */\n")
 NEW_NEIGHBOUR = ("net/core/neighbour.c", "\tn = neigh_alloc(tbl, dev, flags, exempt_from_gc);\n")
-SEND_REDIRECT = ("net/ipv4/route.c", "\tlog_martians = IN_DEV_LOG_MARTIANS(in_dev);\n")
+NEVER_RUN = ("net/ipv4/route.c", "\trt = dst_alloc(&ipv4_dst_blackhole_ops, ")
 NEW_SOCKET = ("net/core/sock.c", "\tsk_init_common(sk);\n\tsk->sk_send_head")
 
 # On paths that no point takes, in functions that lookups or packets run.
 COLD_PLACES = {
-    "ip_forward": ("net/ipv4/ip_forward.c", "\ticmp_send(skb, ICMP_TIME_EXCEEDED, ICMP_EXC_TTL"),
-    "ip6_forward": ("net/ipv6/ip6_output.c", "\t\ticmpv6_send(skb, ICMPV6_TIME_EXCEED, ICMPV6_EXC"),
-    "fib_table_lookup": (
-        "net/ipv4/fib_trie.c",
-        "\t\t\ttrace_fib_table_lookup(tb->tb_id, flp, NULL, err);",
-    ),
+    "ip_forward": ("net/ipv4/ip_forward.c", " icmp_send(skb, ICMP_DEST_UNREACH, ICMP_SR_FAILED"),
+    "ip6_forward": ("net/ipv6/ip6_output.c", "\t\t\ticmpv6_send(skb, ICMPV6_DEST_UNREACH,\n"),
+    "fib_table_lookup": ("net/ipv4/fib_trie.c", "\t\t\t\terr = fib_props[RTN_BLACKHOLE].error;"),
 }
 # Twenty patches that only move code: a place, and the bytes that it grows by.
 MOVES = [
-    *(("ip_forward", size) for size in (16, 33, 48, 100, 257, 1000, 2049, 5003)),
-    *(("ip6_forward", size) for size in (16, 33, 48, 100, 1000, 5003)),
-    *(("fib_table_lookup", size) for size in (7, 16, 33, 48, 1000, 5003)),
+    *(("ip_forward", size) for size in (11, 24, 40, 75, 190, 700, 1500, 4100)),
+    *(("ip6_forward", size) for size in (11, 24, 40, 75, 700, 4100)),
+    *(("fib_table_lookup", size) for size in (11, 24, 40, 75, 700, 4100)),
 ]
+# On a host's paths, and on those of ICMP, fragments and neighbours, by their functions.
+BEYOND_FORWARDING = {
+    "udp_sendmsg": ("net/ipv4/udp.c", "\tif (len > 0xFFFF)\n\t\treturn -EMSGSIZE;\n"),
+    "tcp_v6_connect": ("net/ipv6/tcp_ipv6.c", "\tif (usin->sin6_family != AF_INET6)\n"),
+    "icmp6_send": ("net/ipv6/icmp.c", "\tif ((u8 *)hdr < skb->head ||\n"),
+    "ip6_fragment": ("net/ipv6/ip6_output.c", "\tnexthdr = *prevhdr;\n"),
+    "neigh_timer_handler": ("net/core/neighbour.c", "\tif (!(state & NUD_IN_TIMER))\n"),
+}
 
 
 def nops(count):

@@ -43,7 +43,8 @@ SLEEP_UNDER_RTNL = _before(
 )
 SYNTAX_ERROR = _before(IP_FORWARD, "\tint planted = ;\n")
 LARGE_PACKETS = _before(IP_FORWARD, f"\tif (skb->len > 1000)\n\t{_SLOW}")
-LARGE_PACKETS_ON_ONE_LINE = _before(IP_FORWARD, "\tif (skb->len > 1000) udelay(100);\n")
+JUMBO_FRAMES = _before(IP_FORWARD, f"\tif (skb->len > 2000)\n\t{_SLOW}")
+JUMBO_FRAMES_ON_ONE_LINE = _before(IP_FORWARD, "\tif (skb->len > 2000) udelay(100);\n")
 OPTION_OFF = _before(IP_FORWARD, f"\tif (IS_ENABLED(CONFIG_NET_IPGRE))\n\t{_SLOW}")
 EITHER_OPTION = _before(
     IP_FORWARD, f"#if defined(CONFIG_NET_IPGRE) || defined(CONFIG_NET_IPIP)\n{_SLOW}#endif\n"
@@ -57,14 +58,9 @@ OPTION_IN_AN_EXPRESSION = [
         "(IS_ENABLED(CONFIG_NET_IPGRE) && net_ratelimit()))\n",
     )
 ]
-# Only the handling of martians and of redirects uses this macro.
-MACRO_FOR_ERRORS = [
-    (
-        "include/linux/inetdevice.h",
-        "IN_DEV_ORCONF((in_dev), LOG_MARTIANS)",
-        f"({{ {_SLOW.strip()} IN_DEV_ORCONF((in_dev), LOG_MARTIANS); }})",
-    )
-]
+# Only a redirect on a link that is no shared medium uses this macro.
+_SECURE = "IN_DEV_ORCONF((in_dev), \\\n\t\t\t\t\t\t      SECURE_REDIRECTS)"
+MACRO_FOR_ERRORS = [("include/linux/inetdevice.h", _SECURE, f"({{ {_SLOW.strip()} {_SECURE}; }})")]
 # The declaration alone would keep the variable in its section.
 NOT_READ_MOSTLY = [
     (file, "ptype_base[PTYPE_HASH_SIZE] __read_mostly;", "ptype_base[PTYPE_HASH_SIZE];")

@@ -182,3 +182,26 @@ BRANCHLESS_DESCENT = [
         _DESCENT + "rcu_dereference((&fn->left)[!!dir]);",
     )
 ]
+# 5405afd1a306, which a52ca62c4a67 mended: each resizing looks through the node for its suffix.
+_NOT_HALVED = "\t/* update parent in case halve failed */\n"
+SUFFIX_IN_EACH_RESIZE = [
+    (
+        "net/ipv4/fib_trie.c",
+        _NOT_HALVED,
+        "\tif (max_work == MAX_WORK && tn->slen > tn->pos)\n\t\tupdate_suffix(tn);\n" + _NOT_HALVED,
+    ),
+    (
+        "net/ipv4/fib_trie.c",
+        "min_t(unsigned char, tn->pos + tn->bits - 1, tn->slen)",
+        "tn->pos + tn->bits - 1",
+    ),
+]
+# adb03115f459, which a6211caa634d reverted: a packet's identity is taken in a loop of cmpxchg.
+IDENTITY_IN_A_LOOP = [
+    (
+        "net/ipv4/route.c",
+        "\treturn atomic_add_return(segs + delta, p_id) - segs;\n",
+        "\tdo {\n\t\told = atomic_read(p_id);\n"
+        "\t} while (atomic_cmpxchg(p_id, old, old + delta + segs) != old);\n\treturn old + delta;\n",
+    )
+]

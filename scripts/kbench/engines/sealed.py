@@ -25,6 +25,9 @@ from kbench.protocol import ADDRESSES, BOOTED, STATUS, SYMBOLS
 
 _MEMORY, _STATE, _CONSOLE = "memory", "state", "console.log"
 _LEAST_MIB = 1024
+# The kernel's image and its initramfs lie below 4 GiB, and it allocates from the zone above. So a
+# patch that makes the image larger changes neither the page allocator's work nor any address.
+_MACHINE = "pc,acpi=off,smm=off,i8042=off,max-ram-below-4g=192M"
 _MAILBOX_SLOT = 2
 _SHARE_MEMORY = {
     "execute": "migrate-set-capabilities",
@@ -38,6 +41,7 @@ _KERNEL_ARGS = (
     # The tick stays periodic, so that each halt of the CPU is one jiffy to the plugin.
     *("nohz=off", "highres=off", "iommu=off", "swiotlb=noforce", "initramfs_async=0"),
     "pti=off",  # which no figure includes, and which has QEMU flush its TLB in each system call
+    "deferred_probe_timeout=0",  # or that work would fall into some operation, ten seconds on
     *("reboot=t", "tsc_early_khz=1000000", "8250.nr_uarts=1", "acpi=off"),
     "pci=resource_alignment=pci:1b36:0011",  # or the bell would not start a page
 )
@@ -107,7 +111,7 @@ class SavedMachine:
         mib, cpus = _memory_mib(self._boot), self._boot.cpus
         return [
             *self._qemu,
-            *("-machine", "pc,acpi=off,smm=off,i8042=off,memory-backend=ram", "-bios", "qboot.rom"),
+            *("-machine", f"{_MACHINE},memory-backend=ram", "-bios", "qboot.rom"),
             *("-m", f"{mib}M", "-smp", f"{cpus},sockets={cpus}"),
             *("-object", f"memory-backend-file,id=ram,size={mib}M,mem-path={memory}"),
             *(

@@ -4,8 +4,8 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from kbench.linux import Failure, namespaces, netlink, procfs
 from kbench.protocol import HEARTBEAT, JOB, READINGS, JobFile, Readings
 
 _GRACE_S = 0.05
-_MOST_HELD_PAGES, _PAGE_BYTES = 256, 4096
 _RNDRESEEDCRNG = 0x5207
 _COARSE_CLOCK = 6  # CLOCK_MONOTONIC_COARSE, which moves by jiffies
 LATEST_FREE_S = 6  # kfree_rcu() holds a batch back for up to five
@@ -149,21 +148,10 @@ class Lab:
             with Path("/dev/urandom").open("rb", buffering=0) as device:
                 fcntl.ioctl(device, _RNDRESEEDCRNG)
 
-    @contextmanager
-    def holding_some_pages(self) -> Iterator[None]:
-        """Keep a random number of the kernel's pages in a pipe, in a sealed lab.
-
-        A kernel that is a page larger leaves the page allocator in another state, in which it
-        refills and drains its lists at other moments. Further seeds then show that to be chance.
-        """
-        if not self.is_sealed:
-            yield
-            return
-        reading, writing = os.pipe()
-        with open(reading, "rb"), open(writing, "wb", buffering=0) as pipe:  # noqa: PTH123
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _MOST_HELD_PAGES * _PAGE_BYTES)
-            pipe.write(bytes(os.urandom(1)[0] * _PAGE_BYTES))
-            yield
+    def shift_clock(self) -> None:
+        """Sleep for a random while, so that the kernel's slow timers fall by the seed too."""
+        if self.is_sealed:
+            time.sleep(os.urandom(1)[0] / 1000)
 
     def wait_for_deferred_frees(self, always: bool = False) -> None:
         """Sleep until kfree_rcu() has freed all, on a kernel that cannot be told to hurry."""

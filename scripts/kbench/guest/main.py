@@ -131,12 +131,12 @@ def _measure(lab: Lab, allocations: dict[str, int] | None) -> None:
     with teardown.afterwards(lab, allocations):
         controls.mark_idling(lab)
         lab.reseed()
-        with lab.holding_some_pages():
-            lab.build_network()
-            controls.measure(lab)
-            for step in lab.job["steps"]:
-                lab.reseed()
-                _perform(lab, step)
+        lab.shift_clock()
+        lab.build_network()
+        controls.measure(lab)
+        for step in lab.job["steps"]:
+            lab.reseed()
+            _perform(lab, step)
     lab.alarms.check()
     lab.write_readings()
 
