@@ -179,12 +179,14 @@ int kb_next_batch(struct kb_sampler *sampler, u32 *hits, s64 *ticks)
 
 static int pass_over(struct kb_sampler *sampler, u32 lookups)
 {
+	/* A long batch of calls would meet a tick, and that would change what they leave behind. */
+	u32 most = uses_sockets(sampler) ? sampler->run->batch_size : UNTIMED_BATCH;
 	u32 size, hits;
 	int err = 0;
 	s64 ticks;
 
 	for (; lookups && !err; lookups -= size) {
-		size = min_t(u32, lookups, UNTIMED_BATCH);
+		size = min(lookups, most);
 		err = time_next(sampler, size, &hits, &ticks);
 	}
 	return err;

@@ -20,7 +20,7 @@ def run(folder, scenario, before, after, *options):
     return folder / "run"
 
 
-def verdicts(folder, status, *options):
+def verdicts(folder, status, *options, only_deciding=False):
     """Of each metric that changed anywhere."""
     print(kbench("compare", folder, *options, status=status).stdout)
     found = json.loads(
@@ -28,7 +28,7 @@ def verdicts(folder, status, *options):
     )
     changed = {}
     for change in found["changes"]:
-        if change["verdict"] != SAME:
+        if change["verdict"] != SAME and (change["decides"] or not only_deciding):
             changed.setdefault(change["metric"], set()).add(change["verdict"])
     return changed
 
@@ -79,7 +79,8 @@ def test_a_real_patch_gets_its_verdict(tmp_path, scenario, before, after, metric
     started = time.monotonic()
     folder = run(tmp_path, scenario, *specs)
     print(f"{time.monotonic() - started:.0f} s")
-    assert verdicts(folder, 0)[metric] == {verdict}
+    # The family that gains nothing may pay a few instructions for the patch.
+    assert verdicts(folder, 0, only_deciding=True)[metric] == {verdict}
 
 
 @pytest.mark.slow

@@ -202,6 +202,7 @@ IDENTITY_IN_A_LOOP = [
         "net/ipv4/route.c",
         "\treturn atomic_add_return(segs + delta, p_id) - segs;\n",
         "\tdo {\n\t\told = atomic_read(p_id);\n"
-        "\t} while (atomic_cmpxchg(p_id, old, old + delta + segs) != old);\n\treturn old + delta;\n",
+        "\t} while (atomic_cmpxchg(p_id, old, old + delta + segs) != old);\n"
+        "\treturn old + delta;\n",
     )
 ]

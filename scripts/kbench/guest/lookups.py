@@ -96,6 +96,7 @@ class _Lookups(ExitStack):
     def _whole(self, job: LookupJob) -> Figures:
         lab, settings, rate = self._lab, job["settings"], self._churn_rate
         destinations = lab.input(job["destinations"])
+        lab.reseed()
         if job["changes"]:
             with churn.taking_turns(lab.module, job["changes"], lab.cpus[1]):
                 return debugfs.unspoiled(lab.module.run(settings, destinations))

@@ -124,11 +124,24 @@ def _traded(counts: list[Change]) -> list[Change]:
     return []
 
 
+def _spent_to_sleep_less(counts: list[Change]) -> Iterator[Change]:
+    """Yield an operation's instructions, or its hold's, if it saves more sleep than they all take.
+
+    An expedited wait for RCU is such a trade. The lab's clock, which has both, then decides.
+    """
+    named = {change.row.metric: change for change in counts}
+    for name, change in named.items():
+        elapsed = named.get(name.removesuffix("_instructions") + "_elapsed")
+        if elapsed and elapsed.changed and -elapsed.difference > change.after > change.before:
+            yield change
+
+
 def _overruled(pair: Pair) -> Iterator[Change]:
-    """Yield the counts in whose place a lookup's time or its estimate sets the exit status."""
+    """Yield the counts in whose place a time, an estimate or the lab's clock sets the exit status."""
     lookups = grouped(pair.changes, lambda change: lookup_key(change.row))
     for counts in lookups.values():
         yield from times.outranked(counts, lookups, pair.times) or _traded(counts)
+        yield from _spent_to_sleep_less(counts)
 
 
 def _untimed(comparison: Comparison, gate: Gate, asked: list[Change]) -> list[str]:
