@@ -27,8 +27,9 @@ int kb_packets_begin(struct kb_run *run)
 	run->traffic.flows = run->settings->flows;
 	run->traffic.src_count = run->settings->src_count;
 	run->flow.traffic = &run->traffic;
-	if (run->traffic.flows != KB_UNANSWERED && run->settings->function->level == KB_SOCKET)
-		return kb_refuse(run, -EINVAL, "flows is for forwarding: set it to unanswered");
+	if (run->settings->function->level == KB_SOCKET &&
+	    (run->traffic.flows != KB_UNANSWERED || run->settings->time_misses))
+		return kb_refuse(run, -EINVAL, "flows and time_misses are not for sockets: reset them");
 	if (run->traffic.flows != KB_UNANSWERED && run->settings->time_misses)
 		return kb_refuse(run, -EINVAL, "a miss opens no flow: clear time_misses");
 

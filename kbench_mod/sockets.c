@@ -15,11 +15,12 @@
 #define BACKLOG		16
 #define BUFFER_BYTES	(KB_MAX_BATCH * PAGE_SIZE)	/* a whole batch may wait to be read */
 
-/* One sampler's. Only TCP has the last two. */
+/* One sampler's. Only TCP has @listener and @accepted. */
 struct kb_sockets {
 	struct socket *own;
 	struct socket *listener;
 	struct socket *accepted;
+	u8 last_mac[ETH_ALEN];	/* that a datagram went to */
 };
 
 union endpoint {
@@ -185,17 +186,32 @@ static __always_inline u64 send_batch(const struct kb_flow *flow, struct kb_batc
 		sent->hops -= batch->hops[connected ? 0 : i];
 	if (sent->datagrams == batch->size && !(batch->hops && sent->hops))
 		batch->hits = batch->size;
+	memcpy(flow->sockets->last_mac, sent->mac, ETH_ALEN);
+	return ticks;
+}
+
+/* The link counts on each CPU apart, so a batch during which the caller moved is sent again. */
+static __always_inline u64 send_on_one_cpu(const struct kb_flow *flow, struct kb_batch *batch,
+					   bool connected)
+{
+	u64 ticks;
+	int cpu;
+
+	do {
+		cpu = raw_smp_processor_id();
+		ticks = send_batch(flow, batch, connected);
+	} while (cpu != raw_smp_processor_id());
 	return ticks;
 }
 
 static u64 time_sendto(const struct kb_flow *flow, struct kb_batch *batch)
 {
-	return send_batch(flow, batch, false);
+	return send_on_one_cpu(flow, batch, false);
 }
 
 static u64 time_send(const struct kb_flow *flow, struct kb_batch *batch)
 {
-	return send_batch(flow, batch, true);
+	return send_on_one_cpu(flow, batch, true);
 }
 
 static void deliver(struct list_head *packets)
@@ -297,22 +313,22 @@ static void answer_by(u64 (*time)(const struct kb_flow *flow, struct kb_batch *b
 }
 
 /* In the gateway's place it gives the MAC address that the datagram went to. */
-static void note_gateway(struct kb_answer *answer)
+static void note_gateway(const struct kb_flow *flow, struct kb_answer *answer)
 {
 	if (answer->hit)
-		memcpy(answer->gateway, raw_cpu_ptr(&kb_sent)->mac, ETH_ALEN);
+		memcpy(answer->gateway, flow->sockets->last_mac, ETH_ALEN);
 }
 
 static void answer_sendto(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)
 {
 	answer_by(time_sendto, flow, dst, answer);
-	note_gateway(answer);
+	note_gateway(flow, answer);
 }
 
 static void answer_send(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)
 {
 	answer_by(time_send, flow, dst, answer);
-	note_gateway(answer);
+	note_gateway(flow, answer);
 }
 
 static void answer_receive(const struct kb_flow *flow, const u8 *dst, struct kb_answer *answer)

@@ -4,6 +4,7 @@ Runs inside a lab: python stress.py OPERATIONS
 """
 
 import ctypes
+import fcntl
 import os
 import random
 import signal
@@ -18,7 +19,9 @@ PROCESSES = 4
 ROOT = Path("/sys/kernel/debug/kbench")
 FORWARD = Path("/proc/sys/net/ipv4/ip_forward")
 FORWARD6 = Path("/proc/sys/net/ipv6/conf/all/forwarding")
-SINK = """link add sink up type kbench
+SINK = """link set lo up
+link add sink up type kbench
+addr add 10.0.0.70/32 dev lo
 addr add 192.0.2.1/24 dev sink
 neigh add 192.0.2.2 dev sink lladdr 02:00:00:00:00:02
 neigh add fe80::2 dev sink lladdr 02:00:00:00:00:02
@@ -92,6 +95,19 @@ def new_namespace():
     )
 
 
+def exchange_frames(rng):
+    """Send a few ARP requests, or junk, to whichever links have the lowest indices."""
+    request = bytes.fromhex("ffffffffffff 020000000002 0806 0001080006040001 020000000002")
+    request += bytes([192, 0, 2, 2, *bytes(6), 192, 0, 2, 1])
+    with (ROOT / "wire").open("r+b", buffering=0) as wire:
+        for _ in range(rng.randrange(5)):
+            frame = rng.choice([request, request, rng.choice(JUNK)])
+            wire.write(rng.randrange(2, 4).to_bytes(4, "little") + frame)
+        if rng.random() < 0.8:
+            fcntl.ioctl(wire, 0)
+            wire.read(rng.choice([3, 2000]))
+
+
 def operate(rng, held, done, moves):
     family = rng.choice(list(PREFIXES))
     folder = ROOT / family
@@ -107,6 +123,8 @@ def operate(rng, held, done, moves):
             cut = rng.randrange(len(text) + 1)
             file.write(text[:cut])
             file.write(text[cut:])
+    elif roll < 0.552:
+        exchange_frames(rng)
     elif roll < 0.6:
         done["measured"] += b"median=" in (folder / "run").read_bytes()
     elif roll < 0.8:

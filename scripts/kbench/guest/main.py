@@ -105,6 +105,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "listen": _listen,
     "expect_heard": lambda lab, wanted: lab.listeners.check(wanted),
     "count_routes": lambda lab, table: procfs.route_count(lab.family, table),
+    "count_exceptions": lambda _: procfs.exception_count(),
     "count_namespaces": lambda lab: lab.module.namespaces(),
     "make_exceptions": pmtu.make_exceptions,
     "expect_exceptions": lambda _, count: pmtu.check_count(count),

@@ -11,7 +11,7 @@ from kbench.linux import netlink
 from kbench.protocol import WIRE_PORT, joined_file, split_file
 
 _LARGEST_FRAME = 1 << 12
-_SOME_TICKS_S = 0.02
+_FOR_WORK_S = 0.3
 
 
 def open_wire(lab: Lab) -> None:
@@ -34,7 +34,7 @@ def exchange(lab: Lab, file: str, messages: str, wait_s: float) -> work.Work:
     def do() -> None:
         if requests:
             netlink.send_all(lab.sock, requests)
-            time.sleep(_SOME_TICKS_S)  # for the work that they leave
+            time.sleep(_FOR_WORK_S)  # that they leave to a workqueue
         fcntl.ioctl(wire, 0)
         if wait_s:
             time.sleep(wait_s)

@@ -125,7 +125,7 @@ def _traded(counts: list[Change]) -> list[Change]:
 
 
 def _spent_to_sleep_less(counts: list[Change]) -> Iterator[Change]:
-    """Yield an operation's instructions, or its hold's, if it saves more sleep than they all take.
+    """Yield an operation's instructions, or its hold's, if it saves more sleep than that.
 
     An expedited wait for RCU is such a trade. The lab's clock, which has both, then decides.
     """

@@ -72,6 +72,11 @@ def address_header(af: int, link: int, length: int, scope: int = 0) -> bytes:
     return struct.pack("=BBxBI", af, length, scope, link)
 
 
+def lifetimes(seconds: int) -> bytes:
+    """Return the attribute of an address that is preferred and valid for so long."""
+    return attribute(uapi.IFA_CACHEINFO, struct.pack("=II8x", seconds, seconds))
+
+
 def neighbour_header(af: int, link: int, state: int, flags: int) -> bytes:
     """Return a struct ndmsg."""
     return struct.pack("=B3xiHBx", af, link, state, flags)

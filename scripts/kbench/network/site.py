@@ -19,7 +19,7 @@ ROUTER, GATEWAY, OTHER_GATEWAY, ADVERTISER, FIRST_HOST = 1, 2, 3, 4, 256
 NARROW_MTU, MOST_HOSTS = 1280, 50_000
 
 _BEHIND = {WAN: BEHIND_WAN, NARROW: BEHIND_NARROW, EDGE: BEHIND_EDGE}
-_FIRST_INDEX = 30_000
+_FIRST_INDEX, _AN_HOUR = 30_000, 3600
 
 
 def index(link: int) -> int:
@@ -55,8 +55,15 @@ class Site:
             return IPV6.parse(f"fe80::{host}").tobytes()
         return self.address(link, host)
 
-    def new_address(self, link: int, address: bytes, flags: int = uapi.IFA_F_NODAD) -> bytes:
-        return topology.new_address(self.family, index(link), address, self.length, flags)
+    def new_address(self, link: int, address: bytes) -> bytes:
+        body = topology.address(self.family, index(link), address, self.length, uapi.IFA_F_NODAD)
+        return encode.message(uapi.RTM_NEWADDR, body)
+
+    def tentative_address(self, link: int, address: bytes) -> bytes:
+        """Return the message for one with a lifetime. A permanent one would outlast a conflict."""
+        flags = uapi.IFA_F_NOPREFIXROUTE
+        body = topology.address(self.family, index(link), address, self.length, flags)
+        return encode.message(uapi.RTM_NEWADDR, body + encode.lifetimes(_AN_HOUR))
 
     def neighbour(self, link: int, address: bytes) -> bytes:
         body = encode.permanent_neighbour(self.family.af, index(link), address, mac(address))

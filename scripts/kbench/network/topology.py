@@ -3,20 +3,18 @@
 Every route leaves by one link. No link of a router keeps an address, so a tree holds its set alone.
 """
 
-import socket
-
 from kbench.linux import MAIN_TABLE, encode, netlink, uapi
 from kbench.network import bulk, gateways, route_messages
 from kbench.network.gateways import LINK_INDEX
 from kbench.network.setup import PLAIN, Setup
-from kbench.routes.addresses import IPV6, Bytes, Family
+from kbench.routes.addresses import IPV4, IPV6, Bytes, Family
 
 LINK = "kbench0"
 
 _LOOPBACK_INDEX, _FIRST_VRF_INDEX, _ENTRANCE_INDEX = 1, 10_000, 9_999
 _RULE_PRIORITY, _VRF_RULE_PRIORITY = 100, 1000  # equals keep the order that they came in
 _SPREADING_NEIGHBOURS = 260
-_IPV4_SOURCE, _PASSING_ADDRESS = "198.51.100.1", "169.254.1.1"
+_IPV4_SOURCE, _OWN_IPV4 = "198.51.100.1", "169.254.1.1"
 _SET_UP = encode.link_header(flags=uapi.IFF_UP, changed=uapi.IFF_UP)
 
 
@@ -51,17 +49,22 @@ def _link(name: str, kind: str, index: int = 0, master: int = 0) -> list[bytes]:
     return [creation, *up(f"{name}p"), *up(name, master)]
 
 
+def address(family: Family, link: int, own: bytes, length: int, flags: int = 0) -> bytes:
+    """Return the body of a message about an address."""
+    body = encode.address_header(family.af, link, length)
+    body += encode.attribute(uapi.IFA_ADDRESS, own) + encode.attribute(uapi.IFA_LOCAL, own)
+    return body + encode.u32(uapi.IFA_FLAGS, flags) if flags else body
+
+
 def link_messages(index: int = LINK_INDEX, kind: str = "dummy") -> list[bytes]:
     """Return the messages that set up the lab's link. The first one creates it."""
     # The first address creates the local table, which any router has, and without which the
     # kernel takes every IPv4 gateway for a broadcast address. The table outlives the address.
-    address = encode.address_header(socket.AF_INET, index, length=32)
-    for attribute in (uapi.IFA_ADDRESS, uapi.IFA_LOCAL):
-        address += encode.attribute(attribute, socket.inet_aton(_PASSING_ADDRESS))
+    passing = address(IPV4, index, own_address(IPV4).tobytes(), IPV4.bits)
     return [
         *_link(LINK, kind, index),
-        encode.acknowledged(uapi.RTM_NEWADDR, address),
-        encode.acknowledged(uapi.RTM_DELADDR, address, encode.REQUEST),
+        encode.acknowledged(uapi.RTM_NEWADDR, passing),
+        encode.acknowledged(uapi.RTM_DELADDR, passing, encode.REQUEST),
     ]
 
 
@@ -78,11 +81,11 @@ def neighbour_messages(
     family: Family, index: int = LINK_INDEX, setup: Setup = PLAIN
 ) -> list[bytes]:
     """Return the messages that make each gateway a permanent neighbour, so that none is probed."""
-    (address,), (mac,) = bulk.markers(1, family.width), ~bulk.markers(1, 6)
-    body = encode.permanent_neighbour(family.af, index, address.tobytes(), mac.tobytes())
+    (mark,), (mac,) = bulk.markers(1, family.width), ~bulk.markers(1, 6)
+    body = encode.permanent_neighbour(family.af, index, mark.tobytes(), mac.tobytes())
     template, pool = encode.acknowledged(uapi.RTM_NEWNEIGH, body), gateways.pool(family, setup)
     # A namespace that takes a second set has them already.
-    messages = bulk.copies(template, [address, mac], [pool, gateways.macs(pool)], encode.REPLACE)
+    messages = bulk.copies(template, [mark, mac], [pool, gateways.macs(pool)], encode.REPLACE)
     return [row.tobytes() for row in messages]
 
 
@@ -102,22 +105,16 @@ def loopback_messages() -> list[bytes]:
     return [change_link(header), link_down(_LOOPBACK_INDEX)]
 
 
-def new_address(family: Family, link: int, address: bytes, length: int, flags: int) -> bytes:
-    body = encode.address_header(family.af, link, length) + encode.u32(uapi.IFA_FLAGS, flags)
-    for attribute in (uapi.IFA_ADDRESS, uapi.IFA_LOCAL):
-        body += encode.attribute(attribute, address)
-    return encode.message(uapi.RTM_NEWADDR, body)
-
-
 def own_address(family: Family) -> Bytes:
     """Return the one address of a lab that is a host."""
-    return family.parse("2001:db8:6b62::6b62" if family is IPV6 else _PASSING_ADDRESS)
+    return family.parse("2001:db8:6b62::6b62" if family is IPV6 else _OWN_IPV4)
 
 
 def host_messages(family: Family) -> list[bytes]:
     """Return the messages that bring lo up, and give the lab's link that address."""
-    address, flags = own_address(family).tobytes(), uapi.IFA_F_NODAD | uapi.IFA_F_NOPREFIXROUTE
-    return [loopback_messages()[0], new_address(family, LINK_INDEX, address, family.bits, flags)]
+    flags = uapi.IFA_F_NODAD | uapi.IFA_F_NOPREFIXROUTE
+    body = address(family, LINK_INDEX, own_address(family).tobytes(), family.bits, flags)
+    return [loopback_messages()[0], encode.message(uapi.RTM_NEWADDR, body)]
 
 
 def entrance(table: int) -> str:

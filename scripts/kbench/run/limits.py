@@ -9,7 +9,7 @@ from pathlib import Path
 from kbench.engines.base import LEAST_MEMORY_MIB
 from kbench.errors import InputError
 from kbench.host import cpus
-from kbench.results.records import Params
+from kbench.results.records import NO_TABLE, Params
 from kbench.routes import patterns
 from kbench.routes.generators import GENERATORS
 from kbench.scenarios.point import Point
@@ -82,6 +82,8 @@ def refusal(point: Point, seed: int) -> InputError | None:
     """Return the first reason why the point cannot be measured, or None if it can."""
     routes = functools.partial(point.routes, seed)
     of_workloads = (workload.refusal(routes, seed) for workload in registry.of(point))
+    if point.point_key.table == NO_TABLE:  # whose size its workloads limit, and not its routes
+        return next(filter(None, of_workloads), None) or _memory_refusal(point)
     return (
         _memory_refusal(point)
         or _routes_refusal(point, seed)

@@ -12,8 +12,10 @@ from kbench.kernel.spec import Spec
 from kbench.results.records import Mode, Variant
 from kbench.run import plan
 from kbench.run.harness import Harness
+from kbench.workloads.wire import Wire
 
 _SUITES = {Mode.HISTORY: "history", Mode.TREE: "tree"}
+_USE_A_BOOT = "Use an engine that boots a kernel: kvm, uml or icount."
 _ON_SEVERAL_CPUS = (Mode.RUN, Mode.SERIES, Mode.BISECT, Mode.CHECK)
 
 
@@ -51,8 +53,11 @@ def of_plan(
     """Return the request for a plan. Each kernel gets the config options that its points need."""
     if harness.engine.shared and any(point.scripts or point.router for point in planned.points):
         cause = f"the {harness.engine.name} engine runs no script and rebuilds no snapshot"
-        raise InputError(cause, "Use an engine that boots a kernel: kvm, uml or icount.")
+        raise InputError(cause, _USE_A_BOOT)
     for point in planned.points:
+        if harness.engine.shared and Wire(point).is_wanted:
+            cause = f"{point.scenario.name} changes limits of the whole machine"
+            raise InputError(cause, _USE_A_BOOT)
         if point.foreign_input:
             harness.engine.require_sandbox(point.foreign_input)
     return Request(

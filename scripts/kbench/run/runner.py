@@ -328,7 +328,7 @@ def _callers(request: Request, prepared: Prepared, pair: compare.Pair) -> list[C
         return []
     code, wanted = pair.coverage.code, pair.coverage.never_ran[:_MOST_UNREACHED]
     by_point = choice.entered(request.plan, request.harness, prepared.kernels[0], prepared.manifest)
-    ran = {f"{function_of(symbol)}()" for symbols in by_point.values() for symbol in symbols}
+    ran = {f"{function_of(name)}()" for name in pair.coverage.entered.union(*by_point.values())}
     new = next(kernel for kernel in prepared.kernels if kernel.label == code.kernel)
     found = callers.of(new.objects, wanted, code.objects, code.symbols)
     return [Caller(new.label, f, name, name in ran) for f in wanted for name in found[f]]

@@ -24,6 +24,7 @@ class Exchange:
     messages: bytes = b""  # of netlink and of one size, which are measured before the frames
     wait_s: float = 0  # for the kernel's timers, after the frames
     before: Sequence[Step] = field(default_factory=list)
+    between: Sequence[Step] = field(default_factory=list)  # after the earlier frames
     after: Sequence[Step] = field(default_factory=list)
     figure: str = ""  # a metric, whose value is the number of all the answers
 

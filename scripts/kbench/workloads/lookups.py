@@ -26,6 +26,7 @@ _TO_ITSELF = patterns.pattern("repeat")  # whose sampling the local calls get
 _MOST_SAMPLES, _LARGEST_BATCH = 1_000_000, 1024  # the module's limits
 _CONTROL_SAMPLES = 10_000
 _BY_THE_KERNEL = "get another answer from this kernel than the routes alone give"
+_APART = "Give each a scenario of its own."
 _TURNS = 8192  # of all the readers together, where they take turns
 _BESIDE_A_WRITER: Settings = {"writer": 1, "batch": 8, "count": 64}  # a batch for each change
 _CHURNED_SHARE, _MOST_CHURNED = 0.01, 10_000
@@ -85,14 +86,15 @@ class Lookups(Workload):
         """Return the functions that take their destinations from the patterns."""
         return [f for f in self.point.functions if not (f.is_control or f.is_local)]
 
+    @property
+    def _is_host(self) -> bool:
+        return any(function.level == SOCKET for function in self.point.functions)
+
     def links(self, inputs: Inputs) -> list[bytes]:
-        uses_sockets = any(function.level == SOCKET for function in self.point.functions)
-        return topology.host_messages(self.point.family) if uses_sockets else []
+        return topology.host_messages(self.point.family) if self._is_host else []
 
     def sysctls(self) -> dict[str, int]:
-        """A lab that only uses sockets is a host, which in IPv6 asks more of a route."""
-        is_host = {function.level for function in self.point.functions} == {SOCKET}
-        return {f"net.{self.point.family.name}.conf.all.forwarding": 0} if is_host else {}
+        return {f"net.{self.point.family.name}.conf.all.forwarding": 0} if self._is_host else {}
 
     def conflict(self) -> InputError | None:
         if self._readers and self._churn is not None:
@@ -104,6 +106,11 @@ class Lookups(Workload):
         return None
 
     def refusal(self, routes: Callable[[], RouteSet], seed: int) -> InputError | None:
+        levels = {function.level for function in self.point.functions}
+        if SOCKET in levels and len(levels) > 1:
+            return InputError("sockets are measured on a host, and all else on a router", _APART)
+        if SOCKET in levels and any(pattern.times_misses for pattern in self.point.patterns):
+            return InputError("a socket sends nothing to a miss", "Use --pattern random.")
         wanted = self.point.number("flows")
         for pattern in self.point.patterns if wanted else ():
             if (found := len(addresses.firsts(self._drawn(pattern, routes(), seed)))) < wanted:
@@ -179,6 +186,12 @@ class Lookups(Workload):
         facts["reason"] = f"no figure for {pattern.name}, since {reason}"
         self._skipped += [(f.metric, None, {"function": f.name, **facts}) for f in self._routed]
 
+    def _settings(self, function: Function, sampling: Settings) -> Settings:
+        settings = table.flow(self.point, function) | function.sampled(sampling)
+        if function.forwards and "iif" in self.point.case:
+            settings["iif"] = str(self.point.case["iif"])
+        return settings
+
     def _under(self, inputs: Inputs, number: int, pattern: Pattern) -> Iterator[Lookup]:
         point, file = self.point, f"destinations-{number}"
         drawn = self._drawn(pattern, inputs.routes, inputs.seed)
@@ -191,9 +204,7 @@ class Lookups(Workload):
         otherwise = "are rerouted or dropped by the set-up" if self._is_set_up else _BY_THE_KERNEL
         sampling, count = self._sampling(inputs, pattern, len(usable))
         for function in self._routed:
-            settings = table.flow(point, function) | function.sampled(sampling)
-            if function.forwards and "iif" in point.case:
-                settings["iif"] = str(point.case["iif"])
+            settings = self._settings(function, sampling)
             yield Lookup(
                 function, pattern.name, file, settings, count, len(drawn), untimed, otherwise
             )
@@ -202,8 +213,7 @@ class Lookups(Workload):
         family = self.point.family
         file = inputs.file(LOCAL, family.listing(topology.own_address(family)[None]))
         sampling, count = self._sampling(inputs, _TO_ITSELF, 1)
-        settings = table.flow(self.point, function) | function.sampled(sampling)
-        return Lookup(function, LOCAL, file, settings, count)
+        return Lookup(function, LOCAL, file, self._settings(function, sampling), count)
 
     def _write_churned(self, inputs: Inputs) -> None:
         routes, setup = inputs.routes, self.point.setup

@@ -135,13 +135,13 @@ def _advertisements(net: "Frames", count: int) -> Exchange:
 
 
 def _detection(net: "Frames", count: int) -> Exchange:
-    """Another host claims every tenth of the new addresses."""
-    before, after = _addresses(net, count)
+    """Another host claims every tenth of the new addresses, which the kernel then deletes."""
     wanted = net.hosts(EDGE, count)
+    before, after = _addresses(net, count - len(wanted[::10]))
     return Exchange(
         [net.advertisement(EDGE, address, was_asked=False) for address in wanted[::10]],
         {(EDGE, "solicitation"): count},
-        messages=b"".join(net.new_address(EDGE, a, uapi.IFA_F_NOPREFIXROUTE) for a in wanted),
+        messages=b"".join(net.tentative_address(EDGE, address) for address in wanted),
         wait_s=1.5,
         before=[*_configured(net, accept_dad=1, router_solicitation_delay=0), before],
         after=[after],

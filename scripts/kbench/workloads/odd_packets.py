@@ -106,14 +106,12 @@ def _own_packets(net: "Frames", link: int, to: int, count: int) -> Iterator[byte
         yield net.udp(own, dst) if number % 2 else net.icmp(own, dst, "echo reply", bytes(12))
 
 
-def _exception_dump(net: "Frames") -> Step:
-    header = encode.route_header(net.family.af, flags=uapi.RTM_F_CLONED)
-    return steps.dump(uapi.RTM_GETROUTE, header)
-
-
 def _exceptions(net: "Frames", link: int, to: int, count: int) -> tuple[Step, list[Step]]:
     """Return the steps before and after the router's packets to a network get route exceptions."""
-    own, dump = net.address(link, site.ROUTER), _exception_dump(net)
+    own = net.address(link, site.ROUTER)
+    dump = steps.dump(
+        uapi.RTM_GETROUTE, encode.route_header(net.family.af, flags=uapi.RTM_F_CLONED)
+    )
     # IPv4 dumps only those that a lookup has used.
     newest = [net.lookup(own, dst) for dst in net.hosts(to, count)[-_KEPT_EXCEPTIONS:]]
     expected = steps.expect(dump, len(newest), _EXCEPTIONS, _EXCEPTIONS, at_least=True)
@@ -144,14 +142,16 @@ def _path_mtu(net: "Frames", count: int, to: int) -> Exchange:
 
 def _exception_expiry(net: "Frames", count: int) -> Exchange:
     """IPv6 has a timer that collects the exceptions that have expired."""
+    held = steps.step("count_exceptions")  # with those that have expired, which no dump shows
     timers = [setting(net.family, f"route/{name}", 1) for name in ("mtu_expires", "gc_interval")]
     return Exchange(
         [],
         {},
         earlier=_too_big_errors(net, count, EDGE, site.BEHIND_EDGE),
         wait_s=4,
-        before=[*timers, steps.keep(_EXCEPTIONS, _exception_dump(net))],
-        after=[steps.expect(_exception_dump(net), 0, _EXCEPTIONS, _EXCEPTIONS)],
+        before=[*timers, setting(net.family, "route/flush", 0), steps.keep(_EXCEPTIONS, held)],
+        between=[steps.expect(held, count, _EXCEPTIONS, _EXCEPTIONS)],
+        after=[steps.expect(held, 0, _EXCEPTIONS, _EXCEPTIONS)],
     )
 
 

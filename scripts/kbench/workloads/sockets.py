@@ -11,7 +11,8 @@ CALL, SOCKET = "call", "socket"  # their metric, and their level
 RECEIVE = "udp_receive"
 
 _COUNTED_BATCHES, _COUNTED_TURNS = 16, 128
-_FOR_ROUTERS = ("churn", "in_vrf", "sources", "direction")  # keys, of which a snapshot has the last
+# The ends of the keys that calls do not go with. Only a snapshot has a direction.
+_NOT_WITH = ("churn", "in_vrf", "sources", "exceptions", "direction", "multipath_hash_policy")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class _Call(Function):
         return self.name == RECEIVE
 
     def obstacle(self, case: Case) -> InputError | None:
-        if key := next((key for key in _FOR_ROUTERS if key in case), ""):
+        if key := next((key for key in case if key.endswith(_NOT_WITH)), ""):
             what = "a snapshot" if key == "direction" else key
             return InputError(f"sockets are not measured with {what}", "Use --function input.")
         return None

@@ -46,9 +46,11 @@ class Wire(Workload):
             most = _MOST_THAT_WAIT if operation.waits else site.MOST_HOSTS
             if operation is neighbours.OVERFLOW:
                 most = min(most, 2**16 - site.FIRST_HOST - 1 - self._limit)
+            elif self._kind(operation).uses_edge:
+                most = min(most, (self._limit - _SPARE) // self._entries_for_each)
             if self.point.size > most:
-                cause = f"{operation.name} takes at most {operation.of_size(max(most, 0))}"
-                return InputError(cause, "Ask for a smaller size, or a lower gc_thresh3.")
+                cause = f"{operation.name} takes at most {operation.of_size(max(most, 0))} here"
+                return InputError(cause, "Ask for a smaller size, or leave gc_thresh3 alone.")
         return None
 
     @property
@@ -60,10 +62,16 @@ class Wire(Workload):
         return (self.point.size + self._limit) * _BYTES_FOR_EACH
 
     @property
+    def _entries_for_each(self) -> int:
+        """IPv6 also has an entry for the multicast address at which it asks for a neighbour."""
+        return 2 if self.point.family is IPV6 else 1
+
+    @property
     def _limit(self) -> int:
         """Return the size of the neighbour table. It is the kernel's own unless more must fit."""
         must_fit = any(op is not neighbours.OVERFLOW for op in self.asked)
-        usual = max(_USUAL_LIMIT, self.point.size + _SPARE if must_fit else 0)
+        entries = self._entries_for_each * self.point.size + _SPARE
+        usual = max(_USUAL_LIMIT, entries if must_fit else 0)
         return self.point.number(f"{self._table}.gc_thresh3", usual)
 
     def _kind(self, operation: Operation) -> Kind:
@@ -98,6 +106,7 @@ class Wire(Workload):
         if exchange.earlier:
             file = inputs.file(f"{name}-earlier", joined_file(exchange.earlier))
             before.append(steps.step("exchange", file=file, messages="", wait_s=0))
+        before += exchange.between
         measured = steps.step(
             "exchange",
             file=inputs.file(name, joined_file(exchange.frames)),

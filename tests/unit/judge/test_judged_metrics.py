@@ -255,3 +255,17 @@ def test_one_row_of_the_table_has_a_metric_shown_judged_and_drawn(monkeypatch, c
         assert captions["ipv4-leaves-b"].startswith(row.meaning)
     finally:
         metrics.find.cache_clear()
+
+
+@pytest.mark.parametrize(("ticks_before", "status"), [(12_000_000, 0), (4000, 1)])
+def test_instructions_that_save_far_more_sleep_are_not_worse(ticks_before, status):
+    def edit(point):
+        is_new = point["kernel"] == "b"
+        point["exact"] = True
+        point["values"] += [
+            value("delete_rtnl_instructions", 2400 if is_new else 2100, "instructions"),
+            value("delete_rtnl_elapsed", 2400 if is_new else ticks_before, "ticks", resolution=1),
+        ]
+
+    run = invented.run({label: [[200]] for label in "ab"}, "icount", edit=edit, seeded=True)
+    assert judged.ruling(compare.within(run, 0.01)).status == status
