@@ -137,7 +137,7 @@ def _spent_to_sleep_less(counts: list[Change]) -> Iterator[Change]:
 
 
 def _overruled(pair: Pair) -> Iterator[Change]:
-    """Yield the counts in whose place a time, an estimate or the lab's clock sets the exit status."""
+    """Yield the counts in whose place a time, an estimate or the lab's clock sets the status."""
     lookups = grouped(pair.changes, lambda change: lookup_key(change.row))
     for counts in lookups.values():
         yield from times.outranked(counts, lookups, pair.times) or _traded(counts)
