@@ -40,8 +40,6 @@ ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 """
 
-WIRE_PORT = 49152  # of the UDP socket that a lab has open while it exchanges frames
-
 
 def joined_file(parts: Iterable[bytes]) -> bytes:
     """Join frames, or sends, into a file, in which each follows its length."""

@@ -8,18 +8,18 @@ from contextlib import ExitStack
 from kbench.guest import work
 from kbench.guest.lab import Lab
 from kbench.linux import netlink
-from kbench.protocol import WIRE_PORT, joined_file, split_file
+from kbench.protocol import joined_file, split_file
 
 _LARGEST_FRAME = 1 << 12
 _FOR_WORK_S = 0.3
 
 
-def open_wire(lab: Lab) -> None:
+def open_wire(lab: Lab, port: int) -> None:
     """Open a socket as well, to which the ICMP errors that quote its port are given."""
     with ExitStack() as stack:
         lab.wire = stack.enter_context(lab.module.wire())
         family = socket.AF_INET if lab.family == "ipv4" else socket.AF_INET6
-        stack.enter_context(socket.socket(family, socket.SOCK_DGRAM)).bind(("", WIRE_PORT))
+        stack.enter_context(socket.socket(family, socket.SOCK_DGRAM)).bind(("", port))
         lab.with_wire = stack.pop_all()
 
 

@@ -10,7 +10,6 @@ from dpkt import arp, ethernet, icmp, icmp6, ip, ip6, tcp, udp
 
 from kbench.network import site
 from kbench.network.site import Site
-from kbench.protocol import WIRE_PORT, split_file
 from kbench.routes.addresses import IPV6, Family
 
 # Each kind of message has its ICMP type and code in IPv4, and its type in IPv6.
@@ -83,11 +82,11 @@ class Frames(Site):
     ) -> bytes:
         """Return a datagram in a packet of `size` bytes."""
         length = size - (ip6.IP6 if self.is_ipv6 else ip.IP).__hdr_len__
-        data = udp.UDP(sport=WIRE_PORT, dport=_DISCARD_PORT, ulen=length, data=bytes(length - 8))
+        data = udp.UDP(sport=site.PORT, dport=_DISCARD_PORT, ulen=length, data=bytes(length - 8))
         return self.packet(src, dst, socket.IPPROTO_UDP, data, ttl, df=not may_split)
 
     def syn(self, src: bytes, dst: bytes) -> bytes:
-        segment = tcp.TCP(sport=WIRE_PORT, dport=_DISCARD_PORT, flags=tcp.TH_SYN)
+        segment = tcp.TCP(sport=site.PORT, dport=_DISCARD_PORT, flags=tcp.TH_SYN)
         return self.packet(src, dst, socket.IPPROTO_TCP, segment)
 
     def _icmpv6(self, src: bytes, dst: bytes, kind: int, body: bytes, ttl: int) -> bytes:
@@ -199,10 +198,10 @@ def _kind_of(frame: bytes) -> str:
     return {udp.UDP: "datagram", tcp.TCP: "segment"}.get(type(inner), "")
 
 
-def counted(content: bytes) -> Counter[tuple[int, str]]:
+def counted(frames: Iterable[bytes]) -> Counter[tuple[int, str]]:
     """Count the frames that a lab took from the wire, by their link and their kind."""
     found = Counter[tuple[int, str]]()
-    for frame in split_file(content):
+    for frame in frames:
         if kind := _kind_of(frame[4:]):
             found[int.from_bytes(frame[:4], "little") - site.index(0), kind] += 1
     return found

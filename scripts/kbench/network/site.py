@@ -16,6 +16,7 @@ BEHIND_WAN, BEHIND_NARROW, BEHIND_EDGE = 12, 13, 14
 FIRST_BEHIND_LAN = 100  # each operation has one of its own, whose hosts the kernel has not met
 BEHIND_TWO, PROHIBITED, NOWHERE = 20, 21, 22  # the first has a path over each gateway of WAN
 ROUTER, GATEWAY, OTHER_GATEWAY, ADVERTISER, FIRST_HOST = 1, 2, 3, 4, 256
+PORT = 49152  # that all UDP comes from, and on which the router has a socket
 NARROW_MTU, MOST_HOSTS = 1280, 50_000
 
 _BEHIND = {WAN: BEHIND_WAN, NARROW: BEHIND_NARROW, EDGE: BEHIND_EDGE}

@@ -228,24 +228,23 @@ TABLE = [
 # fmt: on
 
 
-_PLACES = {metric.name: place for place, metric in enumerate(TABLE)}
-_PATTERNS = [metric for metric in TABLE if not metric.name.islower()]
-
-
 @functools.cache
 def find(name: str) -> Metric:
     """Look up a metric. An unknown one, stored by a later kbench, is only listed."""
-    if name in _PLACES and name.islower():
-        return TABLE[_PLACES[name]]
-    for metric in _PATTERNS:
-        if re.fullmatch(metric.name.replace("N", r"\d+").replace("PART", ".+"), name):
+    for metric in TABLE:
+        if metric.name.islower():
+            if metric.name == name:
+                return metric
+        elif re.fullmatch(metric.name.replace("N", r"\d+").replace("PART", ".+"), name):
             return metric
     return Metric(name, "", "")
 
 
+@functools.cache
 def rank(name: str) -> tuple[int, int, str]:
     """Sorts as the table does."""
-    return _PLACES.get(find(name).name, len(TABLE)), len(name), name
+    metric = find(name)
+    return TABLE.index(metric) if metric in TABLE else len(TABLE), len(name), name
 
 
 def judged() -> list[Metric]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from kbench.errors import InputError, WrongAnswer
 from kbench.network import site
 from kbench.network.site import EDGE, Site
-from kbench.protocol import Readings, Step, joined_file
+from kbench.protocol import Readings, Step, joined_file, split_file
 from kbench.routes.addresses import IPV6
 from kbench.routes.routeset import RouteSet
 from kbench.workloads import keys, neighbours, odd_packets, steps
@@ -99,7 +99,10 @@ class Wire(Workload):
 
     def _measured(self, inputs: Inputs, kind: Kind, exchange: Exchange) -> Step:
         name = kind.operation.name
-        before, after = [*exchange.before, steps.step("open_wire")], [*exchange.after]
+        before, after = (
+            [*exchange.before, steps.step("open_wire", port=site.PORT)],
+            [*exchange.after],
+        )
         if kind.uses_edge:
             before[:0] = self._built(Site(self.point.family).new_link(EDGE))
             after.append(steps.request([site.deletion(EDGE)], "to delete a link"))
@@ -138,7 +141,7 @@ class Wire(Workload):
         for operation, exchange in self._exchanges.items():
             if operation.name not in readings["operations"]:
                 continue
-            found = frames.counted((out / f"{operation.name}.frames").read_bytes())
+            found = frames.counted(split_file((out / f"{operation.name}.frames").read_bytes()))
             for link, kind in {**exchange.answers, **found}:
                 wanted, sent = exchange.answers.get((link, kind), 0), found[link, kind]
                 allowed = wanted if isinstance(wanted, range) else range(wanted, wanted + 1)

@@ -32,6 +32,8 @@ def counted(**figures):
         point["values"] = [one for one in point["values"] if one["metric"] not in figures]
         for name, sides in figures.items():
             facts = LOOKUP if name.startswith(metrics.MEDIANS) else {"slack": 0}
+            if name.startswith(metrics.CALL):
+                facts = LOOKUP | {"function": "udp_sendto"}
             unit = metrics.find(name).unit or "instructions"
             point["values"].append(value(name, sides[point["kernel"] == "b"], unit, **facts))
 

@@ -267,5 +267,6 @@ def test_instructions_that_save_far_more_sleep_are_not_worse(ticks_before, statu
             value("delete_rtnl_elapsed", 2400 if is_new else ticks_before, "ticks", resolution=1),
         ]
 
-    run = invented.run({label: [[200]] for label in "ab"}, "icount", edit=edit, seeded=True)
+    lookups = {label: [[200]] for label in "ab"}
+    run = invented.run(lookups, "icount", edit=edit, seeded=True, records=2)
     assert judged.ruling(compare.within(run, 0.01)).status == status

@@ -87,7 +87,9 @@ def test_a_line_of_which_one_instruction_ran_does_not_count_as_run(tmp_path):
 
     def judged(ran):
         boot = SimpleNamespace(kernel="b", values=[], ran=tracing.shares(ran, code.places))
-        return judged_coverage.of(SimpleNamespace(points=[boot]), code)
+        return judged_coverage.of(
+            SimpleNamespace(points=[boot], manifest=SimpleNamespace(callers=[])), code
+        )
 
     assert judged([]).never_ran == ["f"]
     assert judged(on_line[:1]).nothing_changed_ran

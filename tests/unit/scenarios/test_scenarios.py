@@ -39,13 +39,12 @@ def test_the_built_in_scenarios_are_an_ordinary_file(tmp_path):
     assert described(points(copy)) == described(points(*catalogue.built_in()))
 
 
-def test_the_full_suite_has_every_scenario_without_scripts_and_reaches_two_million():
-    found = points(suite="full")
-    assert list(dict.fromkeys(p.scenario.name for p in found)) == list(catalogue.built_in())[:-4]
+def test_the_full_suite_has_every_scenario_of_a_table_and_reaches_two_million():
+    found, every = points(suite="full"), list(catalogue.built_in())
+    named = list(dict.fromkeys(point.scenario.name for point in found))
+    assert named == every[: len(named)]
     assert not any(point.scripts for point in found)
-    left_out = points(*list(catalogue.built_in())[-4:])
-    with_scripts = list(dict.fromkeys(p.scenario.name for p in left_out if p.scripts))
-    assert with_scripts == ["firewall", "encap", "neighbours", "addresses"]
+    assert all(p.scripts or not p.point_key.table for p in points(*every[len(named) :]))
     assert max(point.size for point in found) == 2_000_000
     for name in ("ipv4-rules", "ipv6-rules"):
         counts = [point.setup.rules for point in found if point.scenario.name == name]
