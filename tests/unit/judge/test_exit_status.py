@@ -36,8 +36,11 @@ def counted(**figures):
                 facts = LOOKUP | {"function": "udp_sendto"}
             unit = metrics.find(name).unit or "instructions"
             point["values"].append(value(name, sides[point["kernel"] == "b"], unit, **facts))
+        point["exact"] = has_calls
 
-    return invented.run({"a": [[200]], "b": [[200]]}, "icount", edit=edit)
+    has_calls = any(name.startswith(metrics.CALL) for name in figures)  # which no old run has
+    today = {"seeded": True, "records": 2} if has_calls else {}
+    return invented.run({"a": [[200]], "b": [[200]]}, "icount", edit=edit, **today)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ def _by(function: str) -> str:
 
 
 def _of_line(line: SharedLine) -> str:
-    if line.written and line.used in ("", line.written) and line.user == line.writer:
-        return f"The CPUs now take {line.written} from each other, as {_by(line.writer)} writes it."
     written = line.written or "data"
+    if line.used in ("", line.written) and line.user == line.writer:
+        return f"The CPUs now take {written} from each other, as {_by(line.writer)} writes it."
     if line.written and line.used == line.written:
         return f"{_by(line.user)} now waits for {written}, which {_by(line.writer)} writes."
     used = line.used or f"What {_by(line.user)} uses"

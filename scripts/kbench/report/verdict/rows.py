@@ -1,6 +1,7 @@
 """Building the rows of a verdict's table, each with the causes of its change."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kbench.judge import causes
 from kbench.judge.change import UNJUDGED, Change
@@ -36,7 +37,7 @@ def _how_much(change: Change, is_beside_counts: bool) -> str:
     return f"{percent} +-{(change.high - change.low) * 50:.1f}"
 
 
-def _row(pair: Pair, subject: Subject, change: Change, is_essential: bool) -> model.Row:
+def _row(pair: Pair, subject: Subject, change: Change) -> model.Row:
     unit = units.of(change)
     scale = unit.scale
     before, after = (
@@ -54,7 +55,7 @@ def _row(pair: Pair, subject: Subject, change: Change, is_essential: bool) -> mo
     name = subject.name, "time" if is_time else names.counted(change.row)
     cells = before, after, unit.name, _how_much(change, is_time)
     has_changed = change.differs or not subject.time
-    return model.Row(*name, *cells, difference, decimals, found, is_essential, has_changed)
+    return model.Row(*name, *cells, difference, decimals, found, has_changed=has_changed)
 
 
 def _kind_of_cost(change: Change) -> tuple[bool, str, str]:
@@ -75,10 +76,11 @@ def _that_got_worse(subject: Subject, ruling: Ruling) -> list[Change]:
 def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Row]:
     """Yield the rows, and mark those that the short verdict must keep.
 
-    It keeps the first row, and the first row of each kind of cost that got worse. It also keeps
-    the cost and the time of the first timed subject, and of the first packet.
+    It keeps the first row, and the first row of each kind of cost that got worse, unless those
+    are instructions of a line that it has named. It also keeps the cost and the time of the first
+    timed subject, and of the first packet.
     """
-    kinds = set()
+    kinds, named = set(), set[str]()
     timed = [subject for subject in subjects if subject.time]
     packets = [s for s in [*timed, *subjects] if s.changes[0].row.level == metrics.PACKET]
     leading = [*subjects[:1], *timed[:1], *packets[:1]]
@@ -89,4 +91,11 @@ def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Ro
             if is_new_kind:
                 kinds.add(_kind_of_cost(change))
             leads = subject in leading and change in (subject.changes[0], subject.time)
-            yield _row(pair, subject, change, leads or is_new_kind or bool(pair.cases))
+            row = _row(pair, subject, change)
+            main_cause = row.causes[0].name if row.causes else ""
+            repeats = names.is_whole_cost(change.row) and main_cause in named
+            if leads and main_cause:
+                named.add(main_cause)
+            yield replace(
+                row, is_essential=leads or (is_new_kind and not repeats) or bool(pair.cases)
+            )
