@@ -272,7 +272,7 @@ extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_cha
 				kb_indirect_16, kb_receive, kb_receive_list, kb_udp_sendto,
 				kb_udp_send, kb_udp_receive, kb_tcp_connect, kb_tcp_request;
 
-/* A family's list of functions: its own, those of whole packets and of sockets, and the controls. */
+/* A family's functions: its own, those of whole packets and of sockets, and the controls. */
 #define KB_FUNCTIONS(...) {							\
 	__VA_ARGS__, &kb_receive, &kb_receive_list,				\
 	&kb_udp_sendto, &kb_udp_send, &kb_udp_receive, &kb_tcp_connect,		\

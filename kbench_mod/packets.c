@@ -29,7 +29,8 @@ int kb_packets_begin(struct kb_run *run)
 	run->flow.traffic = &run->traffic;
 	if (run->settings->function->level == KB_SOCKET &&
 	    (run->traffic.flows != KB_UNANSWERED || run->settings->time_misses))
-		return kb_refuse(run, -EINVAL, "flows and time_misses are not for sockets: reset them");
+		return kb_refuse(run, -EINVAL,
+				 "flows and time_misses are not for sockets: reset them");
 	if (run->traffic.flows != KB_UNANSWERED && run->settings->time_misses)
 		return kb_refuse(run, -EINVAL, "a miss opens no flow: clear time_misses");
 

@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <net/inet_sock.h>
 #include <net/sock.h>
+#include <net/tcp_states.h>
 
 #include "clock.h"
 #include "packets.h"
@@ -93,6 +94,14 @@ static int connect_to(struct socket *socket, const struct kb_flow *flow, const u
 	return kernel_connect(socket, (void *)&peer, len, 0);
 }
 
+/* A socket's first connect() only chooses its source, which ECMP's hash includes from then on. */
+static int reconnect(struct socket *socket, const struct kb_flow *flow, const u8 *dst, __be16 port)
+{
+	int err = socket->sk->sk_state == TCP_ESTABLISHED ? 0 : connect_to(socket, flow, dst, port);
+
+	return err ?: connect_to(socket, flow, dst, port);
+}
+
 /* With no @peer, the socket must be connected. */
 static bool send(struct socket *socket, u32 number, union endpoint *peer, int peer_len)
 {
@@ -110,9 +119,9 @@ static bool receive(struct socket *socket, u32 number, int flags)
 	struct kb_payload payload;
 	struct kvec data = { &payload, sizeof(payload) };
 	struct msghdr message = {};
+	int len = kernel_recvmsg(socket, &message, &data, 1, sizeof(payload), flags);
 
-	return kernel_recvmsg(socket, &message, &data, 1, sizeof(payload), flags) == sizeof(payload) &&
-	       payload.number == number;
+	return len == sizeof(payload) && payload.number == number;
 }
 
 static int open_udp(const struct kb_flow *flow)
@@ -168,7 +177,7 @@ static __always_inline u64 send_batch(const struct kb_flow *flow, struct kb_batc
 	u32 i;
 
 	batch->hits = 0;
-	if (connected && batch->size && connect_to(socket, flow, batch->dst, port))
+	if (connected && batch->size && reconnect(socket, flow, batch->dst, port))
 		return 0;
 	*sent = (struct kb_sent){};
 

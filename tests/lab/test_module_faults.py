@@ -21,19 +21,23 @@ dsts() {
 }
 echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
 for n in 1 2 3 4; do ip link set out$n down; done
-ip link add entry up type kbench
+ip link add entry up type kbench; ip link set lo up
 step before; dsts
 ip link add eth0 up type kbench; ip route add 10.0.0.0/8 dev eth0; ip route add 2001::/16 dev eth0
 for host in 10.0.0.1 2001::1; do ip neigh add $host dev eth0 lladdr 02:00:00:00:00:01; done
+ip address add 192.0.2.9/32 dev eth0; ip address add 2002::9/128 dev eth0 nodad; sleep 0.1
 step runs
 for family in ipv4 ipv6; do
     cd $K/$family
     for function in $(grep -v chain functions); do
         echo 1 >reset; echo 10 >count; echo $function >function
-        case $family in ipv4) echo 10.0.0.1;; *) echo 2001::1;; esac >destinations
-        case $function in *input*|netif*) echo entry >iif;; esac
-        case $family$function in *noref|ipv4netif*) echo 192.0.2.1 >src;; esac
-        case $family$function in ipv6netif*) echo 3000::1 >src;; esac
+        case $family$function in
+        ipv4tcp*|ipv4udp_receive) echo 192.0.2.9;; ipv6tcp*|ipv6udp_receive) echo 2002::9;;
+        ipv4*) echo 10.0.0.1;; *) echo 2001::1;;
+        esac >destinations
+        case $function in *input*|*receive*) echo entry >iif;; esac
+        case $family$function in *noref|ipv4*receive*) echo 192.0.2.1 >src;; esac
+        case $family$function in ipv6*receive*) echo 3000::1 >src;; esac
         grep hits= run
     done
 done
@@ -59,7 +63,7 @@ def faulty(tmp_path_factory):
 def _leaked(kernel, capfd):
     assert shell.run(Uml(), kernel, ["bash", "-c", in_steps(DSTS)], 256) == 0
     out = steps(capfd.readouterr().out)
-    assert out["runs"].split() == ["hits=1"] * 10
+    assert out["runs"].split() == ["hits=1"] * 20
     before, after = (dict(map(str.split, out[n].splitlines())) for n in ("before", "after"))
     return {cache for cache in before if int(after[cache]) > int(before[cache])}
 
