@@ -46,6 +46,8 @@ def main() -> None:
     try:
         from kbench.cli import app
 
+        if interruption.has_come():  # and a library caught it while it was being imported
+            raise KeyboardInterrupt
         status = app.exit_status(interruption.has_come)
         interruption.all_done = True
     except BaseException:
