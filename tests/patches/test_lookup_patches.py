@@ -67,10 +67,12 @@ def test_moving_unrelated_code_changes_no_verdict(tmp_path):
 def test_a_larger_fib_alias_is_reported_under_memory(tmp_path):
     spec = planted.patch(tmp_path / "alias", (planted.FIB_ALIAS, "\tu64 planted;\n"))
     changed, table = judged(tmp_path, "ipv4-full", spec, status=1)
-    assert [name for name in changed if changed[name]["decides"]] == [
-        "memory",
-        "memory_after_lookups",
-    ]
+    # An alias of 64 bytes no longer straddles two cache lines.
+    assert {name: one["verdict"] for name, one in changed.items() if one["decides"]} == {
+        "lookup_l1_misses": "fewer",
+        "memory": "larger",
+        "memory_after_lookups": "larger",
+    }
     assert changed["trie_size"]["difference"] == 8192
     assert changed["memory"]["difference"] == pytest.approx(8 * 1000, rel=0.05)
     assert re.search(r"^memory, ipv4-full .* KiB +\+2.\d%$", table, re.M)

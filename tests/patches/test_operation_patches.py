@@ -20,7 +20,7 @@ def run(folder, scenario, before, after, *options):
     return folder / "run"
 
 
-def verdicts(folder, status, *options, only_deciding=False):
+def verdicts(folder, status, *options, family=None):
     """Of each metric that changed anywhere."""
     print(kbench("compare", folder, *options, status=status).stdout)
     found = json.loads(
@@ -28,7 +28,7 @@ def verdicts(folder, status, *options, only_deciding=False):
     )
     changed = {}
     for change in found["changes"]:
-        if change["verdict"] != SAME and (change["decides"] or not only_deciding):
+        if change["verdict"] != SAME and family in (None, change["family"]):
             changed.setdefault(change["metric"], set()).add(change["verdict"])
     return changed
 
@@ -79,8 +79,11 @@ def test_a_real_patch_gets_its_verdict(tmp_path, scenario, before, after, metric
     started = time.monotonic()
     folder = run(tmp_path, scenario, *specs)
     print(f"{time.monotonic() - started:.0f} s")
-    # The family that gains nothing may pay a few instructions for the patch.
-    assert verdicts(folder, 0, only_deciding=True)[metric] == {verdict}
+    found = verdicts(folder, 0, family="ipv6" if scenario == "expiry" else "ipv4")
+    assert found[metric] == {verdict}
+    # FLUSH_ONCE and SHARED_BUCKETS help only IPv4, and cost IPv6 a few instructions.
+    pays = bool({before, after} & {"FLUSH_ONCE", "SHARED_BUCKETS"})
+    assert verdicts(folder, 0)[metric] == ({verdict, "more"} if pays else {verdict})
 
 
 @pytest.mark.slow
