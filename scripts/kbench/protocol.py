@@ -4,7 +4,9 @@ A lab may run emulated, so this imports only the standard library.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
+
+_Buffer = TypeVar("_Buffer", bytes, memoryview)
 
 JOB = "job.json"
 BOOTED, STATUS = "booted", "status"  # written once the module is loaded, and when the command ends
@@ -46,7 +48,7 @@ def joined_file(parts: Iterable[bytes]) -> bytes:
     return b"".join(len(part).to_bytes(4, "little") + part for part in parts)
 
 
-def split_file(content: bytes) -> Iterator[bytes]:
+def split_file(content: _Buffer) -> Iterator[_Buffer]:
     end = 0
     while end < len(content):
         start = end + 4

@@ -52,7 +52,7 @@ def send(lab: Lab, file: str, withdraw: bool, in_turns: bool) -> Work:
 
 def send_lines(lab: Lab, file: str, origin: str) -> Work:
     """Each send follows its length in the file. A message's number is its line in `origin`."""
-    sends = lab.input(file)
+    sends = memoryview(lab.input(file))
 
     def do() -> None:
         for messages in split_file(sends):

@@ -113,9 +113,7 @@ class Wire(Workload):
         measured = steps.step(
             "exchange",
             file=inputs.file(name, joined_file(exchange.frames)),
-            messages=inputs.file(f"{name}-messages", exchange.messages)
-            if exchange.messages
-            else "",
+            messages=inputs.file(f"{name}-messages", exchange.messages),
             wait_s=exchange.wait_s,
         )
         return kind.operation.step(measured, before, [steps.step("close_wire", name=name), *after])
