@@ -149,7 +149,6 @@ static __always_inline u64 forward(const struct kb_flow *flow, struct kb_batch *
 				   struct departure *last)
 {
 	const bool dependent = batch->dependent;
-	struct sk_buff *packet, *next;
 	struct sk_buff_head queue;
 	LIST_HEAD(packets);
 	u64 start, ticks;
@@ -159,16 +158,10 @@ static __always_inline u64 forward(const struct kb_flow *flow, struct kb_batch *
 	this_cpu_write(kb_caught, &queue);
 
 	start = kb_start();
-	if (listed) {
+	if (listed)
 		netif_receive_skb_list(&packets);
-	} else {
-		list_for_each_entry_safe(packet, next, &packets, list) {
-			skb_list_del_init(packet);
-			netif_receive_skb(packet);
-			if (dependent)
-				asm volatile("lfence");
-		}
-	}
+	else
+		kb_receive_singly(&packets, dependent);
 	ticks = kb_stop() - start;
 
 	this_cpu_write(kb_caught, NULL);

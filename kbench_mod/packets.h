@@ -3,6 +3,7 @@
 #ifndef _KBENCH_PACKETS_H
 #define _KBENCH_PACKETS_H
 
+#include <linux/netdevice.h>
 #include <linux/percpu.h>
 #include <linux/skbuff.h>
 
@@ -46,6 +47,19 @@ static inline bool kb_is_ipv4(const struct sk_buff *packet)
 static inline size_t kb_addr_len(const struct sk_buff *packet)
 {
 	return kb_is_ipv4(packet) ? sizeof(__be32) : sizeof(struct in6_addr);
+}
+
+/* With @dependent, a fence keeps the CPU from starting on a packet before the last is done. */
+static __always_inline void kb_receive_singly(struct list_head *packets, bool dependent)
+{
+	struct sk_buff *packet, *next;
+
+	list_for_each_entry_safe(packet, next, packets, list) {
+		skb_list_del_init(packet);
+		netif_receive_skb(packet);
+		if (dependent)
+			asm volatile("lfence");
+	}
 }
 
 #endif /* _KBENCH_PACKETS_H */

@@ -223,16 +223,6 @@ static u64 time_send(const struct kb_flow *flow, struct kb_batch *batch)
 	return send_on_one_cpu(flow, batch, true);
 }
 
-static void deliver(struct list_head *packets)
-{
-	struct sk_buff *packet, *next;
-
-	list_for_each_entry_safe(packet, next, packets, list) {
-		skb_list_del_init(packet);
-		netif_receive_skb(packet);
-	}
-}
-
 /* The packets come from the run's source, by its link, and are then read. */
 static u64 time_receive(const struct kb_flow *flow, struct kb_batch *batch)
 {
@@ -256,7 +246,7 @@ static u64 time_receive(const struct kb_flow *flow, struct kb_batch *batch)
 	}
 
 	start = kb_start();
-	deliver(&packets);
+	kb_receive_singly(&packets, false);
 	rcu_read_unlock();
 	local_bh_enable();
 	for (i = 0; i < batch->size; i++)

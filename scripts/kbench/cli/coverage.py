@@ -48,5 +48,5 @@ def coverage(
     entered = choice.entered(request.plan, request.harness, built, prepared.manifest)
     if failed := [p.point_key for p in request.plan.points if not entered.get(p.point_key)]:
         cause = f"{len(failed)} of the points gave no count, such as {choice.name(failed[0])}"
-        raise LabError(cause, "`kbench run routes/check.toml --engine icount` shows why.")
+        raise LabError(cause, "The reasons are above, and the same command tries these again.")
     print(reach.text(functions, list(entered.values()), built.describe(), verbose))

@@ -94,12 +94,13 @@ def definitions(file: Path) -> dict[str, Definition]:
 
 def functions_of(folder: Path, source: str) -> set[str]:
     """Return the symbols of a source file's functions, without those that only serve booting."""
-    if (name := os.path.normpath(source).removesuffix(".c") + ".o") not in names(folder):
+    built = (folder / source).resolve().with_suffix(".o")
+    if not (built.is_relative_to(folder.resolve()) and built.is_file()):
         cause = f"this kernel was not built from {source}"
         raise InputError(cause, "Name a file that its config builds, such as net/ipv4/udp.c.")
     return {
         symbol
-        for symbol, definition in definitions(folder / name).items()
+        for symbol, definition in definitions(built).items()
         if definition.is_function and definition.section == ".text"
         if not symbol.startswith("__pfx_")
     }

@@ -41,9 +41,10 @@ def _option(kind: int, content: bytes) -> bytes:
 class Frames(Site):
     """A packet is an IP packet, as bytes. `frame` makes of one what the module's wire takes."""
 
-    def __init__(self, family: Family, senders: int) -> None:
-        """`senders` is a network behind LAN."""
+    def __init__(self, family: Family, senders: int, neighbour_limit: int) -> None:
+        """`senders` is a network behind LAN, and `neighbour_limit` the router's gc_thresh3."""
         super().__init__(family)
+        self.neighbour_limit = neighbour_limit
         self._senders = senders
 
     def senders(self, count: int) -> list[bytes]:

@@ -117,10 +117,8 @@ def reaching(offer: plan.Plan, harness: Harness, base: Kernel, manifest: Manifes
     """
     if not any(change.changes_code for change in manifest.code):
         return []
-    symbols, changed = (
-        entered(offer, harness, base, manifest),
-        _changed_symbols(base, manifest.code),
-    )
+    symbols = entered(offer, harness, base, manifest)
+    changed = _changed_symbols(base, manifest.code)
     return [
         point
         for point in offer.points

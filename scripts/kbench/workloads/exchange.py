@@ -36,6 +36,7 @@ class Kind:
     operation: Operation
     make: Callable[["Frames", int], Exchange]
     uses_edge: bool = False  # it gets that link anew, and so a table with none of its neighbours
+    fills_table: bool = False  # of neighbours, which every other kind must fit in
     is_ipv6_only: bool = False
     sysctls: Mapping[str, int] = field(default_factory=dict)  # that not every config has
 

@@ -13,8 +13,7 @@ from kbench.workloads.exchange import PACKETS, Exchange, Kind, setting
 if TYPE_CHECKING:
     from kbench.network.frames import Frames
 
-OVERFLOW = Operation("neighbour_overflow", "drop packets beside a full neighbour table", PACKETS)
-LIMIT = "neighbour_limit"  # the metric of that table
+LIMIT = "neighbour_limit"  # the metric of a full table
 
 _NOUN = "neighbours"
 _PROBES = 3  # that the kernel sends before it gives up
@@ -100,8 +99,9 @@ def _fail(net: "Frames", count: int) -> Exchange:
     return Exchange(_to_strangers(net, count), answers, wait_s=1, before=before)
 
 
-def overflow(net: "Frames", count: int, limit: int) -> Exchange:
+def _overflow(net: "Frames", count: int) -> Exchange:
     """Unknown hosts fill the table first. In IPv6, multicast addresses take some of its room."""
+    limit = net.neighbour_limit
     frames = _to_strangers(net, limit + count)
     answers = {(EDGE, "solicitation"): range(limit // 2, limit + 1)}
     return Exchange(frames[limit:], answers, frames[:limit], before=_patient(net), figure=LIMIT)
@@ -166,5 +166,11 @@ KINDS = (
         _detection,
         uses_edge=True,
         is_ipv6_only=True,
+    ),
+    Kind(
+        Operation("neighbour_overflow", "drop packets beside a full neighbour table", PACKETS),
+        _overflow,
+        uses_edge=True,
+        fills_table=True,
     ),
 )

@@ -21,12 +21,13 @@ _SOME_TICKS_S = 0.05
 
 
 class Wire(Workload):
-    operations = (*_KINDS, neighbours.OVERFLOW)
+    operations = tuple(_KINDS)
     uses_routes = False
 
     def __init__(self, point: Parameters) -> None:
         super().__init__(point)
         self._exchanges: dict[Operation, Exchange] = {}
+        self._kinds = [_KINDS[operation] for operation in self.asked]
         self._table = f"net.{point.family.name}.neigh.default"
 
     def conflict(self) -> InputError | None:
@@ -36,17 +37,18 @@ class Wire(Workload):
         if others:
             cause = f"{first} has a router of its own, and does not go with {others[0]}"
             return InputError(cause, "Give each a scenario of its own.")
-        for kind in map(self._kind, self.asked):
+        for kind in self._kinds:
             if kind.is_ipv6_only and point.family is not IPV6:
                 return InputError(f"{kind.operation.name} is for IPv6", 'Add family = "ipv6".')
         return None
 
     def refusal(self, routes: Callable[[], RouteSet], seed: int) -> InputError | None:
-        for operation in self.asked:
+        for kind in self._kinds:
+            operation = kind.operation
             most = _MOST_THAT_WAIT if operation.waits else site.MOST_HOSTS
-            if operation is neighbours.OVERFLOW:
+            if kind.fills_table:
                 most = min(most, 2**16 - site.FIRST_HOST - 1 - self._limit)
-            elif self._kind(operation).uses_edge:
+            elif kind.uses_edge:
                 most = min(most, (self._limit - _SPARE) // self._entries_for_each)
             if self.point.size > most:
                 cause = f"{operation.name} takes at most {operation.of_size(max(most, 0))} here"
@@ -69,15 +71,10 @@ class Wire(Workload):
     @property
     def _limit(self) -> int:
         """Return the size of the neighbour table. It is the kernel's own unless more must fit."""
-        must_fit = any(op is not neighbours.OVERFLOW for op in self.asked)
+        must_fit = not all(kind.fills_table for kind in self._kinds)
         entries = self._entries_for_each * self.point.size + _SPARE
         usual = max(_USUAL_LIMIT, entries if must_fit else 0)
         return self.point.number(f"{self._table}.gc_thresh3", usual)
-
-    def _kind(self, operation: Operation) -> Kind:
-        if operation is not neighbours.OVERFLOW:
-            return _KINDS[operation]
-        return Kind(operation, lambda net, n: neighbours.overflow(net, n, self._limit), True)
 
     def sysctls(self) -> dict[str, int]:
         """Lift the limits on ICMP as a whole. They stay in use, so that their cost counts."""
@@ -90,7 +87,7 @@ class Wire(Workload):
             "net.core.wmem_default": plenty // 16,
             f"net.{family.name}.{fragments}_high_thresh": plenty,
             f"{self._table}.gc_thresh3": self._limit,
-            **{name: n for kind in map(self._kind, self.asked) for name, n in kind.sysctls.items()},
+            **{name: n for kind in self._kinds for name, n in kind.sysctls.items()},
         }
 
     def _built(self, messages: list[bytes]) -> list[Step]:
@@ -99,10 +96,8 @@ class Wire(Workload):
 
     def _measured(self, inputs: Inputs, kind: Kind, exchange: Exchange) -> Step:
         name = kind.operation.name
-        before, after = (
-            [*exchange.before, steps.step("open_wire", port=site.PORT)],
-            [*exchange.after],
-        )
+        before = [*exchange.before, steps.step("open_wire", port=site.PORT)]
+        after = [*exchange.after]
         if kind.uses_edge:
             before[:0] = self._built(Site(self.point.family).new_link(EDGE))
             after.append(steps.request([site.deletion(EDGE)], "to delete a link"))
@@ -125,9 +120,9 @@ class Wire(Workload):
         if family is IPV6:  # or a new link's reports would fall into whichever operation came next
             yield setting(IPV6, "conf/default/mldv2_unsolicited_report_interval", 1)
         yield from self._built(Site(family).messages())
-        for kind in map(self._kind, self.asked):
+        for kind in self._kinds:
             senders = site.FIRST_BEHIND_LAN + self.operations.index(kind.operation)
-            net = Frames(family, senders)
+            net = Frames(family, senders, self._limit)
             yield steps.request([net.route(senders, site.LAN)], "a route")
             self._exchanges[kind.operation] = exchange = kind.make(net, self.point.size)
             yield self._measured(inputs, kind, exchange)
