@@ -3,6 +3,10 @@
  * kbench times route lookups, in the network namespace of whoever reads
  * /sys/kernel/debug/kbench/ipv4/run or ipv6/run. docs/module.md lists the files.
  *
+ * output.c has the files that start a run. measure.c leads it, and sampler.c calls the
+ * function: alone, on several CPUs for readers.c, or between changes for writer.c.
+ * packets.c forwards whole packets, which frames.c makes and links.c catches.
+ *
  * Every open file pins the module, so rmmod fails during a run.
  */
 

@@ -1,4 +1,4 @@
-"""The structures that a run stores. docs/results.md describes them for readers of the files.
+"""The format of a stored run: manifest.json is a Manifest, and a line of points.jsonl a Record.
 
 A field with a default is one that an earlier release may not have written. Where that default
 would be wrong for its runs, upgrade.py fills the field in.
@@ -121,7 +121,7 @@ class Value(Struct, frozen=True, omit_defaults=True):
     value: Number | None
     unit: str
     resolution: float | None = None  # the least that the value can move by
-    overhead: float | None = None
+    overhead: float | None = None  # this and the next few are the module's, as in docs/module.md
     batch: int | None = None
     samples: int | None = None
     slices: int | None = None  # that the samples were taken in, with other labs' between them
@@ -157,14 +157,14 @@ class Record(PointKey, frozen=True, kw_only=True, omit_defaults=True):
     """One boot of one point: a line of points.jsonl."""
 
     kernel: str
-    boot: _Count
+    boot: _Count  # the round. Two kernels' boots are paired by this and the session
     session: str = field(name="sitting")  # shared by the labs that were measured together
     time: str
     answers_checked: _Count
     load: Load
     tsc_khz: int = 0
-    tree: str | None = None
-    stacks: dict[str, Stacks] | None = None  # for each function
+    tree: str | None = None  # the kernel's listing, for `kbench tree`
+    stacks: dict[str, Stacks] | None = None  # perf's samples, for each function
     reused: bool = False  # the boot was an earlier run's
     routes_left_out: dict[str, int] | None = None  # that a live run cannot time, by the reason
     # For each place of changed code that the measured work reached, the share of it that ran.
@@ -200,7 +200,7 @@ class EngineFacts(Struct, frozen=True):
 
 
 class Machine(Struct, frozen=True, kw_only=True):
-    """None where the machine does not say, as most VMs do not."""
+    """None where the machine does not say, as most VMs do not. On a cluster, it is the client."""
 
     cpu: str
     cpus: int | None = None
@@ -220,7 +220,7 @@ class Machine(Struct, frozen=True, kw_only=True):
 
 class KernelFacts(Struct, frozen=True, kw_only=True):
     label: str
-    key: str
+    key: str  # in the cache
     release: str
     commit: str
     compiler: str
@@ -418,27 +418,27 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """manifest.json."""
 
     format: int = FORMAT
-    kbench: str
-    command: str
+    kbench: str  # its version
+    command: str  # as it was typed
     started: str
     route_sets: dict[str, str]  # digests, by the names of the points
     kind: str  # a mode's name or a variant's: read `mode` and `variant` instead
     engine: EngineFacts
     machine: Machine
     seed: int
-    module: str
+    module: str  # a digest of its source
     fingerprint: dict[str, str] = field(default_factory=dict)  # the version of each tool
     tables: list[TableFacts] = field(default_factory=list)
-    patterns: dict[str, str]
+    patterns: dict[str, str]  # digests
     suite: str = ""
-    levels: dict[str, str] = field(default_factory=dict)
-    own_scenarios: list[str] = field(default_factory=list)
+    levels: dict[str, str] = field(default_factory=dict)  # by function
+    own_scenarios: list[str] = field(default_factory=list)  # those from the user's files
     # What a scenario is about, where that is not the lookup.
     operations: dict[str, list[str]] = field(default_factory=dict)
     routers: dict[str, RouterFacts] = field(default_factory=dict)  # by scenario
     scripts: dict[str, str] = field(default_factory=dict)  # their text, by SCENARIO/NAME
     variant: Variant | UnsetType = UNSET
-    plan: str
+    plan: str  # a digest of the request, which a command must match to resume the run
     kernels: list[KernelFacts]
     code: list[CodeChange] = field(default_factory=list)
     data: list[DataChange] = field(default_factory=list)
@@ -446,7 +446,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     timings: list[Timing] = field(default_factory=list)
     complete: bool = False
     records: int | None = None  # in points.jsonl, when the run ended
-    left_out: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # why each missing kernel is missing
     labels: list[str] = field(default_factory=list)  # of the kernels, also those that do not build
     failed_points: dict[str, int] = field(default_factory=dict)  # how many, by kernel
     faults: list[Fault] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """A run on disk: manifest.json, and points.jsonl with one line for each boot.
 
-docs/results.md describes the format. Every released version of it must stay readable.
+records.py defines the format. Every released version of it must stay readable.
 """
 
 import itertools
