@@ -18,7 +18,7 @@ from kbench.workloads import answers, keys, slices, steps, table
 from kbench.workloads.answers import Checker
 from kbench.workloads.base import SETUP, Figure, Inputs, Outcome, Parameters, Workload
 from kbench.workloads.functions import Function
-from kbench.workloads.sockets import SOCKET
+from kbench.workloads.sockets import SOCKET, with_still_clock
 
 LOCAL = "local"  # in the place of a pattern
 
@@ -251,7 +251,8 @@ class Lookups(Workload):
             }
             for lookup in self.lookups
         ]
-        yield steps.step("lookups", jobs=jobs, churn_rate=self._churn, is_set_up=self._is_set_up)
+        step = steps.step("lookups", jobs=jobs, churn_rate=self._churn, is_set_up=self._is_set_up)
+        yield from with_still_clock(step) if self._is_host and inputs.sealed else [step]
         batches = point.extra_lookups // _LARGEST_BATCH
         if batches and not (inputs.timed or self._is_set_up or point.router):
             yield table.answer(point, inputs, "extra", batch=_LARGEST_BATCH, count=batches)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from kbench.errors import InputError
-from kbench.protocol import Settings
+from kbench.protocol import Settings, Step
 from kbench.routes.addresses import FAMILIES
+from kbench.workloads import steps
 from kbench.workloads.functions import Case, Function
 
 CALL, SOCKET = "call", "socket"  # their metric, and their level
@@ -13,6 +14,16 @@ RECEIVE = "udp_receive"
 _COUNTED_BATCHES, _COUNTED_TURNS = 16, 128
 # The ends of the keys that calls do not go with. Only a snapshot has a direction.
 _NOT_WITH = ("churn", "in_vrf", "sources", "exceptions", "direction", "multipath_hash_policy")
+_CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
+
+
+def with_still_clock(calls: Step) -> list[Step]:
+    """Return steps that make the calls while the kernel's clock moves only at each tick.
+
+    TCP branches on round trips in microseconds. On a clock that counts instructions, a patch
+    anywhere would change how those are rounded, and so the counts of code that it never touched.
+    """
+    return [steps.write(_CLOCK_SOURCE, "jiffies"), calls, steps.write(_CLOCK_SOURCE, "tsc")]
 
 
 @dataclass(frozen=True)
