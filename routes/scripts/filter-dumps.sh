@@ -5,6 +5,10 @@ route show table 100
 route show proto bgp
 route show dev wan
 route show type local table local
+END
+# Each of these comes from one of those filters alone.
+expect "via ${wan}3" "via ${wan}2 dev wan" "nhid 2" "${lan}1 "
+ask -statistics <<END
 route show table all
 route show cache
 rule show
@@ -17,7 +21,7 @@ netconf show dev lan
 nexthop show dev wan
 $(only ipv6 "token list")
 END
-expect "via ${wan}3" "nhid 2" "fwmark 0x1" "${lan}1/$length" "PERMANENT" "${wan}9" "retrans"
+expect "table 100" "fwmark 0x1" "${lan}1/$length" "PERMANENT" "${wan}9" "retrans"
 # A group has no family, and one dump's filter would stay for the next.
 ip=ip ask <<<"nexthop show groups"
 expect "group 2/3"

@@ -7,6 +7,10 @@ else
     header=ip6
     address() { address="2001:2::$(($1 / 256)):$(($1 % 256))"; }
 fi
+case $MATCH in
+rules | set | conntrack) ;;
+*) echo "MATCH is \"$MATCH\", and must be rules, set or conntrack." && exit 1 ;;
+esac
 if [ "$MATCH" = rules ] && [ "$RULES" = 0 ]; then
     exit  # with no ruleset at all
 fi

@@ -56,6 +56,11 @@ def test_the_packets_that_need_no_timer_are_timed_and_drawn(uml, tmp_path):
     assert "IPv6: time to send redirects" in svg_texts(tmp_path / "plots/ipv6-redirect-send.svg")
 
 
+def test_another_operation_does_not_enlarge_the_table_that_is_to_overflow(uml, tmp_path):
+    text = 'family = "ipv4"\nsizes = 2000\noperation = ["echo", "neighbour_overflow"]'
+    assert value(run_scenario(tmp_path, text), neighbours.LIMIT) == 1024
+
+
 def test_what_waits_for_a_timer_is_counted_and_gets_no_time(uml, x86, tmp_path):
     text = 'family = "ipv4"\nsizes = 5\noperation = "neighbour_fail"'
     (timed,) = rows(run_scenario(tmp_path, text), metric="neighbour_fail")
@@ -77,10 +82,16 @@ def test_what_waits_for_a_timer_is_counted_and_gets_no_time(uml, x86, tmp_path):
             'operation = "pmtu_single"\nsysctl."net.ipv4.ip_no_pmtu_disc" = 2',
             "holds 0 route exceptions, and should hold 5",
         ),
+        (
+            'operation = "router_advertisement"\nconfig = ["IPV6_ROUTER_PREF", "IPV6_ROUTE_INFO"]\n'
+            'sysctl."net.ipv6.conf.default.accept_ra_defrtr" = 0',
+            "holds 0 advertised default routes",
+        ),
     ],
 )
 def test_a_kernel_that_does_not_answer_gets_no_figure(x86, tmp_path, text, cause):
-    run, printed = counted(tmp_path, f'family = "ipv4"\nsizes = 5\n{text}', status=3)
+    family = "ipv6" if "ipv6" in text else "ipv4"
+    run, printed = counted(tmp_path, f'family = "{family}"\nsizes = 5\n{text}', status=3)
     assert cause in printed
     assert {row["metric"] for row in rows(run)} == {"wrong"}
 

@@ -116,6 +116,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "lookups": lookups.lookups,
     "open_wire": wire.open_wire,
     "close_wire": wire.close_wire,
+    "count_replies": wire.count_replies,
     "program": scripts.program,
     "load_firewall": firewall.load,
     "count_flows": _count_flows,

@@ -42,6 +42,16 @@ def exchange(lab: Lab, file: str, messages: str, wait_s: float) -> work.Work:
     return work.timed(lab, do)
 
 
+def count_replies(lab: Lab, messages: list[str], having: str) -> int:
+    """Send netlink requests, and count the replies that hold some bytes. All are hexadecimal."""
+    found = 0
+    for message in messages:
+        lab.sock.send(bytes.fromhex(message))
+        if bytes.fromhex(having) in lab.sock.recv(_LARGEST_FRAME):
+            found += 1
+    return found
+
+
 def close_wire(lab: Lab, name: str) -> None:
     wire = lab.wire
     assert wire

@@ -94,7 +94,7 @@ def definitions(file: Path) -> dict[str, Definition]:
 
 def functions_of(folder: Path, source: str) -> set[str]:
     """Return the symbols of a source file's functions, without those that only serve booting."""
-    built = (folder / source).resolve().with_suffix(".o")
+    built = (folder / f"{source.removesuffix('.c')}.o").resolve()
     if not (built.is_relative_to(folder.resolve()) and built.is_file()):
         cause = f"this kernel was not built from {source}"
         raise InputError(cause, "Name a file that its config builds, such as net/ipv4/udp.c.")

@@ -74,9 +74,9 @@ class Site:
         body = encode.neighbour_header(self.family.af, index(link), 0, uapi.NTF_PROXY)
         return encode.message(uapi.RTM_NEWNEIGH, body + encode.attribute(uapi.NDA_DST, address))
 
-    def lookup(self, src: bytes, dst: bytes) -> bytes:
+    def lookup(self, src: bytes, dst: bytes, flags: int = 0) -> bytes:
         bits = self.family.bits
-        body = encode.route_header(self.family.af, dst_len=bits, src_len=bits)
+        body = encode.route_header(self.family.af, dst_len=bits, src_len=bits, flags=flags)
         body += encode.attribute(uapi.RTA_SRC, src) + encode.attribute(uapi.RTA_DST, dst)
         return encode.message(uapi.RTM_GETROUTE, body, encode.REQUEST)
 
@@ -91,13 +91,11 @@ class Site:
         destination = encode.attribute(uapi.RTA_DST, self.address(network))
         return encode.acknowledged(uapi.RTM_NEWROUTE, header + destination + way)
 
-    def _via(self, link: int, gateway: int) -> bytes:
+    def via(self, link: int, gateway: int) -> bytes:
         return encode.attribute(uapi.RTA_GATEWAY, self.as_router(link, gateway))
 
     def route(self, network: int, link: int) -> bytes:
-        return self._route(
-            network, self._via(link, GATEWAY) + encode.u32(uapi.RTA_OIF, index(link))
-        )
+        return self._route(network, self.via(link, GATEWAY) + encode.u32(uapi.RTA_OIF, index(link)))
 
     def new_link(self, link: int) -> list[bytes]:
         """Return the messages for a link that resolves neighbours, and the network behind it."""
@@ -118,7 +116,7 @@ class Site:
 
     def messages(self) -> list[bytes]:
         """Return the messages for all but EDGE, which each operation that uses it gets anew."""
-        paths = (encode.route_path(index(WAN), self._via(WAN, n)) for n in (GATEWAY, OTHER_GATEWAY))
+        paths = (encode.route_path(index(WAN), self.via(WAN, n)) for n in (GATEWAY, OTHER_GATEWAY))
         return [
             topology.loopback_messages()[0],
             *(message for link in (LAN, WAN, NARROW) for message in self.new_link(link)),

@@ -1,5 +1,6 @@
 """Neighbours that live, by ARP and ND, and the rest of ND. All are on the link `edge`."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kbench.linux import encode, uapi
@@ -116,22 +117,36 @@ def _configured(net: "Frames", **values: int) -> list[Step]:
     return [setting(net.family, f"conf/edge/{name}", value) for name, value in values.items()]
 
 
+def _advertised_routes(net: "Frames", offered: int) -> Iterator[Step]:
+    """Check the default route, and the route to each network that was offered."""
+    own = net.address(EDGE, site.ROUTER)
+    to_anywhere = net.lookup(own, net.address(site.NOWHERE))
+    default = steps.count_replies([to_anywhere], net.via(EDGE, site.ADVERTISER))
+    yield steps.expect(default, 1, "advertised default routes")
+    for network in range(_FIRST_ROUTE, _FIRST_ROUTE + offered):
+        match = net.lookup(own, net.address(network, site.FIRST_HOST), uapi.RTM_F_FIB_MATCH)
+        found = steps.count_replies([match], encode.attribute(uapi.RTA_DST, net.address(network)))
+        yield steps.expect(found, 1, "routes to an advertised network")
+
+
 def _advertisements(net: "Frames", count: int) -> Exchange:
     """The first few each bring a lasting address and a temporary one, which the others renew.
 
-    In the end the router says that it has become a host.
+    Before those, the router makes one offer, and then says that it has become a host.
     """
-    before, after = _addresses(net, 2 * min(count, _PREFIXES))
+    offered = min(count, _PREFIXES)
+    before, after = _addresses(net, 2 * offered)
     offers = [
         net.router_advertisement(
             EDGE, net.address(_FIRST_PREFIX + n), net.address(_FIRST_ROUTE + n)
         )
-        for n in range(_PREFIXES)
+        for n in range(offered)
     ]
     settings = _configured(net, accept_ra=2, use_tempaddr=2, accept_dad=0)
-    frames = [offers[number % _PREFIXES] for number in range(count)]
-    frames.append(net.advertisement(EDGE, net.as_router(EDGE, site.ADVERTISER), was_asked=False))
-    return Exchange(frames, {}, before=[*settings, before], after=[after])
+    resignation = net.advertisement(EDGE, net.as_router(EDGE, site.ADVERTISER), was_asked=False)
+    frames = [offers[0], resignation, *(offers[number % offered] for number in range(count))]
+    checks = [after, *_advertised_routes(net, offered)]
+    return Exchange(frames, {}, before=[*settings, before], after=checks)
 
 
 def _detection(net: "Frames", count: int) -> Exchange:

@@ -106,24 +106,19 @@ def _own_packets(net: "Frames", link: int, to: int, count: int) -> Iterator[byte
         yield net.udp(own, dst) if number % 2 else net.icmp(own, dst, "echo reply", bytes(12))
 
 
-def _exceptions(net: "Frames", link: int, to: int, count: int) -> tuple[Step, list[Step]]:
-    """Return the steps before and after the router's packets to a network get route exceptions."""
+def _exceptions(net: "Frames", link: int, to: int, count: int, learnt: bytes) -> Step:
+    """Check that the router's routes to a network's newest hosts have the attribute `learnt`."""
     own = net.address(link, site.ROUTER)
-    dump = steps.dump(
-        uapi.RTM_GETROUTE, encode.route_header(net.family.af, flags=uapi.RTM_F_CLONED)
-    )
-    # IPv4 dumps only those that a lookup has used.
     newest = [net.lookup(own, dst) for dst in net.hosts(to, count)[-_KEPT_EXCEPTIONS:]]
-    expected = steps.expect(dump, len(newest), _EXCEPTIONS, _EXCEPTIONS, at_least=True)
-    return steps.keep(_EXCEPTIONS, dump), [steps.request(newest, "a lookup"), expected]
+    return steps.expect(steps.count_replies(newest, learnt), len(newest), _EXCEPTIONS)
 
 
 def _redirect_accept(net: "Frames", count: int) -> Exchange:
-    before, after = _exceptions(net, EDGE, site.BEHIND_EDGE, count)
+    check = _exceptions(net, EDGE, site.BEHIND_EDGE, count, net.via(EDGE, site.OTHER_GATEWAY))
     about = _own_packets(net, EDGE, site.BEHIND_EDGE, count)
     as_a_host = setting(net.family, "conf/edge/forwarding", 0)
     frames = [net.redirect(EDGE, packet) for packet in about]
-    return Exchange(frames, {}, before=[as_a_host, before], after=after)
+    return Exchange(frames, {}, before=[as_a_host], after=[check])
 
 
 def _too_big_errors(net: "Frames", count: int, link: int, to: int) -> list[bytes]:
@@ -136,8 +131,8 @@ def _too_big_errors(net: "Frames", count: int, link: int, to: int) -> list[bytes
 
 
 def _path_mtu(net: "Frames", count: int, to: int) -> Exchange:
-    before, after = _exceptions(net, WAN, to, count)
-    return Exchange(_too_big_errors(net, count, WAN, to), {}, before=[before], after=after)
+    check = _exceptions(net, WAN, to, count, encode.u32(uapi.RTAX_MTU, site.NARROW_MTU))
+    return Exchange(_too_big_errors(net, count, WAN, to), {}, after=[check])
 
 
 def _exception_expiry(net: "Frames", count: int) -> Exchange:

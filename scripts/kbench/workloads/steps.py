@@ -56,12 +56,17 @@ def write(path: str, text: str) -> Step:
     return step("write", path=path, text=text)
 
 
-# The rest check. A `count` is a dump, or one of the next two.
+# The rest check. A `count` is a dump, or one of the next three.
 
 
 def count_routes(table: int) -> Step:
     """Read the kernel's own count of routes. IPv6's is of all its tables."""
     return step("count_routes", table=table)
+
+
+def count_replies(messages: Iterable[bytes], having: bytes) -> Step:
+    """Send netlink requests that get one reply each, and count those that hold an attribute."""
+    return step("count_replies", messages=[m.hex() for m in messages], having=having.hex())
 
 
 def replies(operation: str) -> Step:

@@ -52,7 +52,7 @@ class Wire(Workload):
                 most = min(most, (self._limit - _SPARE) // self._entries_for_each)
             if self.point.size > most:
                 cause = f"{operation.name} takes at most {operation.of_size(max(most, 0))} here"
-                return InputError(cause, "Ask for a smaller size, or leave gc_thresh3 alone.")
+                return InputError(cause, "Ask for a smaller size, or set gc_thresh3 to suit it.")
         return None
 
     @property
@@ -70,8 +70,8 @@ class Wire(Workload):
 
     @property
     def _limit(self) -> int:
-        """Return the size of the neighbour table. It is the kernel's own unless more must fit."""
-        must_fit = not all(kind.fills_table for kind in self._kinds)
+        """Return the size of the neighbour table. It grows with the point, unless it is to fill."""
+        must_fit = not any(kind.fills_table for kind in self._kinds)
         entries = self._entries_for_each * self.point.size + _SPARE
         usual = max(_USUAL_LIMIT, entries if must_fit else 0)
         return self.point.number(f"{self._table}.gc_thresh3", usual)

@@ -57,6 +57,15 @@ def test_a_slower_time_is_worse_though_no_count_changed(tmp_path):
     assert "Counted and timed by kbench 0 (icount, uml, Test CPU)" in printed
 
 
+def test_the_row_that_the_first_sentence_is_about_leads_an_unchanged_time(tmp_path):
+    folder = checked(tmp_path, times(1))
+    records = [json.loads(line) for line in (folder / "points.jsonl").read_text().splitlines()]
+    for record, cost in zip(records, (9e6, 8e6), strict=True):
+        record["values"].append(value("insert_instructions", cost, "instructions"))
+    (folder / "points.jsonl").write_text("".join(f"{json.dumps(one)}\n" for one in records))
+    assert re.match(r"Better: .* to insert .* before after insert, .* time ", verdict(folder, 0))
+
+
 @pytest.mark.parametrize("factor", [1, 1.044, 0.977])
 def test_what_moving_code_can_do_to_a_time_is_no_change(tmp_path, factor):
     assert verdict(checked(tmp_path, times(factor)), 0).startswith("No worse: ")

@@ -59,6 +59,12 @@ def test_an_operation_costs_so_much_for_each_route():
     assert re.search(r"^insert, ipv4-32 +154,440 +102,201 insns/route +-33.8%$", printed, re.M)
 
 
+def test_a_slight_change_among_millions_of_instructions_keeps_its_digits():
+    figures = {"insert_instructions": (10_102_945_000, 10_102_394_000)}
+    printed = short(figures, point={"exact": True}, seeded=True)
+    assert re.search(r"^insert, ipv4-32 +10,102,945 +10,102,394 insns/route ", printed, re.M)
+
+
 def test_the_causes_add_up_with_a_row_for_the_rest():
     spread = {f"small{number}": 0.1 for number in range(100)}
     before = {"value": 200, "functions": {"walk": 100, "select": 100}}

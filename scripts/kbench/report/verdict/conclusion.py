@@ -7,7 +7,7 @@ from kbench.judge.compare import Comparison, Pair
 from kbench.judge.ruling import Outcome, Ruling
 from kbench.report.verdict import names, units
 from kbench.report.verdict.names import Names
-from kbench.report.verdict.subjects import Subject, is_estimate
+from kbench.report.verdict.subjects import Subject, in_conclusion, is_estimate
 from kbench.report.wording import captions, figures
 from kbench.report.wording.figures import listed, some
 from kbench.results import metrics
@@ -151,14 +151,12 @@ def _of_figures(
     """
     outcome = ruling.outcome
     for pair, of_pair in zip(comparison.pairs, subjects, strict=True):
-        for subject in of_pair:
+        if subject := in_conclusion(of_pair, outcome):
             changes = [change for change in subject.changes if change.differs]
-            if outcome is Outcome.WORSE and subject.is_worse:
+            if outcome is Outcome.WORSE:
                 changes.sort(key=lambda change: (not change.is_dearer, not ruling.is_worse(change)))
-            elif outcome is Outcome.BETTER and subject.is_better:
+            elif outcome is Outcome.BETTER:
                 changes.sort(key=lambda change: (change.is_dearer, change is not subject.time))
-            elif outcome is not Outcome.NO_WORSE or not changes:
-                continue
             opening = outcome.value
             if outcome is Outcome.NO_WORSE and any(change.worse for change in changes):
                 opening += " by the figures that decide"

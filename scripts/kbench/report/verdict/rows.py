@@ -8,7 +8,7 @@ from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Pair
 from kbench.judge.ruling import Ruling
 from kbench.report.verdict import model, names, units
-from kbench.report.verdict.subjects import Subject, is_estimate
+from kbench.report.verdict.subjects import Subject, in_conclusion, is_estimate
 from kbench.report.wording import figures
 from kbench.results import metrics, parts
 
@@ -76,14 +76,15 @@ def _that_got_worse(subject: Subject, ruling: Ruling) -> list[Change]:
 def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Row]:
     """Yield the rows, and mark those that the short verdict must keep.
 
-    It keeps the first row, and the first row of each kind of cost that got worse, unless those
-    are instructions of a line that it has named. It also keeps the cost and the time of the first
-    timed subject, and of the first packet.
+    It keeps the row that the conclusion is about, and the first row of each kind of cost that got
+    worse, unless those are instructions of a line that it has named. It also keeps the cost and
+    the time of the first timed subject, and of the first packet.
     """
     kinds, named = set(), set[str]()
     timed = [subject for subject in subjects if subject.time]
     packets = [s for s in [*timed, *subjects] if s.changes[0].row.level == metrics.PACKET]
-    leading = [*subjects[:1], *timed[:1], *packets[:1]]
+    concluded = in_conclusion(subjects, ruling.outcome)
+    leading = [*([concluded] if concluded else subjects[:1]), *timed[:1], *packets[:1]]
     for subject in subjects:
         worse = _that_got_worse(subject, ruling)
         for change in subject.changes:

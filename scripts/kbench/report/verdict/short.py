@@ -40,7 +40,7 @@ def _names_a_new_cause(row: Row, earlier: list[Row]) -> bool:
 def _ever_longer(step: Step) -> Iterator[Step]:
     """Yield ever longer versions of a step: its essential rows, then a row or its causes more."""
     shown = {number for number, row in enumerate(step.rows) if row.is_essential}
-    with_causes = {next((number for number, row in enumerate(step.rows) if row.causes), 0)}
+    with_causes = {min((number for number in shown if step.rows[number].causes), default=0)}
     yield _with_rows(step, shown, with_causes)
     for number, row in enumerate(step.rows):
         shown.add(number)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Pair
-from kbench.judge.ruling import Ruling
+from kbench.judge.ruling import Outcome, Ruling
 from kbench.report.verdict import names
 from kbench.report.verdict.names import Names
 from kbench.results import metrics
@@ -79,12 +79,24 @@ def _with_time(kept: list[Change], counts: list[Change], time: Change) -> list[C
     return [*whole, time, *(c for c in kept if c not in whole)]
 
 
-def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, bool, float]:
-    """Return a sort key. It ranks by being worse, then being timed, being a call, and size."""
-    overall = list(filter(is_estimate, changes)) or [c for c in changes if c.differs]
+def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, bool, bool, float]:
+    """Return a sort key: being worse, having changed, being timed, being a call, and then size."""
+    moved = [change for change in changes if change.differs]
+    overall = list(filter(is_estimate, changes)) or moved
     size = max((min(abs(change.change), 100) for change in overall), default=0)
     is_timed = len({change.row.engine for change in changes}) > 1
-    return any(map(ruling.is_worse, changes)), is_timed, bool(changes[0].row.function), size
+    is_worse = any(map(ruling.is_worse, changes))
+    return is_worse, bool(moved), is_timed, bool(changes[0].row.function), size
+
+
+def in_conclusion(found: list[Subject], outcome: Outcome) -> Subject | None:
+    """Return the subject that a verdict's first sentence is about, if it is about one."""
+    supporting = {
+        Outcome.WORSE: (subject for subject in found if subject.is_worse),
+        Outcome.BETTER: (subject for subject in found if subject.is_better),
+        Outcome.NO_WORSE: (s for s in found if any(change.differs for change in s.changes)),
+    }
+    return next(supporting[outcome], None) if outcome in supporting else None
 
 
 def _repeats_last(found: list[Subject]) -> list[Subject]:

@@ -13,6 +13,8 @@ from kbench.results.rows import Row
 
 _TIMES = [(1e-9, "ns"), (1e-6, "us"), (1e-3, "ms"), (1, "s")]
 _SIGNIFICANT_DIGITS = 3
+_MILLION = 1e6
+_LEAST_IN_MILLIONS = 1e5  # instructions, since a smaller change would hide behind the decimals
 _SHORTER = {"next hop": "hop", "namespace": "netns"}
 
 
@@ -43,19 +45,23 @@ def items(row: Row) -> tuple[int, str] | None:
     if operation.runs_programs:
         text = row.manifest.scripts.get(f"{row.scenario}/{row.params.get(operation.key)}", "")
         return (row.routes, "item") if "KBENCH_SIZE" in text else None
-    return int(row.params.get(operation.sized_by, row.routes)), re.sub(
-        "(?<=ss)es$|s$", "", operation.noun
-    )
+    count = int(row.params.get(operation.sized_by, row.routes))
+    return count, re.sub("(?<=ss)es$|s$", "", operation.noun)
 
 
 def of(change: Change) -> Unit:
     row, sides = change.row, [change.before, change.after]
-    if change.base.over or row.over or not (found := items(row)):
+    if change.base.over or row.over:
         return Unit(figures.scale(sides, row.unit))
-    count, each = found
+    count, each = items(row) or (1, "")
     largest = max(sides) / count
+    is_slight = 0 < abs(change.difference) / count < _LEAST_IN_MILLIONS
+    if row.unit == INSTRUCTIONS and largest >= _MILLION and is_slight:
+        return Unit(figures.Scale(count, "insns", 0), each)
+    if not each:
+        return Unit(figures.scale(sides, row.unit))
     if row.unit == INSTRUCTIONS:
-        size, name = (1e6, "M insns") if largest >= 1e6 else (1, "insns")
+        size, name = (_MILLION, "M insns") if largest >= _MILLION else (1, "insns")
     else:
         size, name = max((step for step in _TIMES if step[0] <= largest), default=_TIMES[0])
     decimals = 0 if largest / size >= 1000 else 1 if largest / size >= 10 else 2
