@@ -285,6 +285,9 @@ extern const struct kb_function kb_chain_256, kb_chain_512, kb_chase_16k, kb_cha
 /* alloc.c */
 void *kb_alloc(size_t n, size_t size);
 
+/* ballast.c */
+void kb_ballast_create_file(struct dentry *dir);
+
 /* destinations.c */
 bool kb_addr_parse(const struct kb_family *family, const char *text, void *addr);
 int kb_destinations(const struct kb_family *family, struct kb_list *list);

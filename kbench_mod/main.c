@@ -48,6 +48,7 @@ static int __init kb_init(void)
 		kb_link_unregister();
 		return PTR_ERR(root);
 	}
+	kb_ballast_create_file(root);
 	kb_wire_create_file(root);
 	add_family(&kb_ipv4);
 	if (IS_ENABLED(CONFIG_IPV6))

@@ -54,6 +54,18 @@ def test_another_seed_gives_the_kernel_other_random_numbers(tmp_path):
     assert seeded.values not in (first.values, second.values)
 
 
+def test_the_seed_chooses_which_operation_refills_the_free_pages(tmp_path):
+    """If the boot alone chose that, two kernels could differ in it alike under every seed."""
+    text = 'family = "ipv6"\nsizes = 250\noperation = "replace"'
+    refills = {
+        one.functions.get("__rmqueue_pcplist")
+        for point in store.read(counted(tmp_path, text, "--repeat", "4")).points
+        for one in point.values
+        if one.metric == "replace_instructions"
+    }
+    assert max(refills) - min(refills) > 1000
+
+
 def test_the_chain_of_gateways_is_under_a_twentieth_of_an_insertion_unless_asked_for(tmp_path):
     """The kernel hashes a route's next hops by their link, so one link's gateways share a chain."""
     run = counted(

@@ -124,7 +124,8 @@ def operate(rng, held, done, moves):
             file.write(text[:cut])
             file.write(text[cut:])
     elif roll < 0.552:
-        exchange_frames(rng)
+        with (ROOT / "ballast").open("rb"):
+            exchange_frames(rng)
     elif roll < 0.6:
         done["measured"] += b"median=" in (folder / "run").read_bytes()
     elif roll < 0.8:

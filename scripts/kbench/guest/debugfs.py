@@ -83,6 +83,10 @@ class Folder:
         """Open the file of which a writer reads a byte for each of its turns, until a run ends."""
         return (self._path / "turn").open("rb", buffering=0)
 
+    def ballast(self) -> FileIO:
+        """Open the file that holds a random amount of the kernel's memory."""
+        return (self._path.parent / "ballast").open("rb", buffering=0)
+
     def wire(self) -> FileIO:
         """Open the far end of the module's links, in this thread's namespace."""
         return (self._path.parent / "wire").open("r+b", buffering=0)

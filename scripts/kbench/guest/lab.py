@@ -4,8 +4,8 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from io import FileIO
 from pathlib import Path
 
@@ -148,10 +148,15 @@ class Lab:
             with Path("/dev/urandom").open("rb", buffering=0) as device:
                 fcntl.ioctl(device, _RNDRESEEDCRNG)
 
-    def shift_clock(self) -> None:
-        """Sleep for a random while, so that the kernel's slow timers fall by the seed too."""
-        if self.is_sealed:
-            time.sleep(os.urandom(1)[0] / 1000)
+    @contextmanager
+    def shifted_by_seed(self) -> Iterator[None]:
+        """Let the seed, and not the boot, decide when slow timers fall and new slabs are needed."""
+        with ExitStack() as stack:
+            if self.is_sealed:
+                self.reseed()
+                time.sleep(os.urandom(1)[0] / 1000)
+                stack.enter_context(self.module.ballast())
+            yield
 
     def wait_for_deferred_frees(self, always: bool = False) -> None:
         """Sleep until kfree_rcu() has freed all, on a kernel that cannot be told to hurry."""

@@ -132,13 +132,12 @@ def _measure(lab: Lab, allocations: dict[str, int] | None) -> None:
         (lab.out / SYMBOLS).write_bytes(Path("/proc/kallsyms").read_bytes())
     with teardown.afterwards(lab, allocations):
         controls.mark_idling(lab)
-        lab.reseed()
-        lab.shift_clock()
-        lab.build_network()
-        controls.measure(lab)
-        for step in lab.job["steps"]:
-            lab.reseed()
-            _perform(lab, step)
+        with lab.shifted_by_seed():
+            lab.build_network()
+            controls.measure(lab)
+            for step in lab.job["steps"]:
+                lab.reseed()
+                _perform(lab, step)
     lab.alarms.check()
     lab.write_readings()
 

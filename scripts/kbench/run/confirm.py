@@ -58,9 +58,11 @@ def _one_of_each_kind(moved: list[Change], threshold: float) -> Iterator[Change]
         yield change
 
 
-def _needs_another_seed(change: Change, threshold: float) -> bool:
+def _needs_another_seed(change: Change, pair: Pair, threshold: float) -> bool:
+    """Two seeds may share their luck, so a large change with no cause in sight gets a third."""
     seeds = len(chance.differences(change))
-    if seeds < (2 if chance.is_exact(change) else MIN_BOOTS):
+    is_unexplained = change.changed and _ran_no_changed_code(change, pair)
+    if seeds < (2 if chance.is_exact(change) and not is_unexplained else MIN_BOOTS):
         return True
     return seeds < MOST_SEEDS and not change.differs and abs(change.change) >= threshold
 
@@ -82,7 +84,7 @@ def wanted(run: Run, threshold: float) -> set[Boot]:
             if change.row.metric in by_chance or _ran_no_changed_code(change, pair)
         ]
         for change in [*_one_of_each_kind(moved, threshold), *suspects]:
-            if _needs_another_seed(change, threshold):
+            if _needs_another_seed(change, pair, threshold):
                 seed = len(chance.differences(change))
                 boots |= {
                     (kernel.label, change.row.point_key, seed) for kernel in (pair.base, pair.new)
