@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from kbench.results import leaks
+from kbench.judge import leaks
 from kbench.results.records import AREAS, Fault, FaultKind, KernelFacts, Record
 from kbench.results.rows import by
 from kbench.results.store import Run

@@ -74,10 +74,12 @@ class Site:
         body = encode.neighbour_header(self.family.af, index(link), 0, uapi.NTF_PROXY)
         return encode.message(uapi.RTM_NEWNEIGH, body + encode.attribute(uapi.NDA_DST, address))
 
-    def lookup(self, src: bytes, dst: bytes, flags: int = 0) -> bytes:
+    def lookup(self, src: bytes, dst: bytes, flags: int = 0, link: int = 0) -> bytes:
         bits = self.family.bits
         body = encode.route_header(self.family.af, dst_len=bits, src_len=bits, flags=flags)
         body += encode.attribute(uapi.RTA_SRC, src) + encode.attribute(uapi.RTA_DST, dst)
+        if link:
+            body += encode.u32(uapi.RTA_OIF, index(link))
         return encode.message(uapi.RTM_GETROUTE, body, encode.REQUEST)
 
     def _route(self, network: int, way: bytes = b"", kind: int = uapi.RTN_UNICAST) -> bytes:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from kbench.judge import chance, compare
+from kbench.judge import chance, compare, faults
 from kbench.judge.change import Change
 from kbench.judge.compare import Pair
 from kbench.results import metrics
-from kbench.results.records import PointKey
+from kbench.results.records import FaultKind, PointKey
 from kbench.results.rows import grouped
 from kbench.results.store import Run
 from kbench.results.summary import MIN_BOOTS
@@ -67,6 +67,26 @@ def _needs_another_seed(change: Change, pair: Pair, threshold: float) -> bool:
     return seeds < MOST_SEEDS and not change.differs and abs(change.change) >= threshold
 
 
+def _for_a_leak(run: Run, pair: Pair) -> set[Boot]:
+    """Return the next boots of the point with the largest leak, until several seeds have shown it.
+
+    Two kernels that draw other random numbers can end a few objects apart, as when a workqueue
+    starts a thread in only one. That leak is gone under another seed, and the next gets its turn.
+    """
+    leaks = (
+        fault.point
+        for fault in faults.only_patched(run)
+        if fault.kind is FaultKind.LEAK and fault.kernel == pair.new.label
+        if fault not in run.manifest.faults
+    )
+    if not (point := next(leaks, None)):
+        return set()
+    seed = sum((boot.kernel, boot.point_key) == (pair.new.label, point) for boot in run.points)
+    if seed >= MIN_BOOTS:
+        return set()
+    return {(kernel.label, point, seed) for kernel in (pair.base, pair.new)}
+
+
 def wanted(run: Run, threshold: float) -> set[Boot]:
     """Return the boots that are still needed.
 
@@ -75,6 +95,7 @@ def wanted(run: Run, threshold: float) -> set[Boot]:
     """
     boots = set()
     for pair in compare.within(run, threshold).pairs:
+        boots |= _for_a_leak(run, pair)
         if not (moved := _moved(pair)):
             continue
         by_chance = {change.row.metric for change in moved if _shows_chance(change)}

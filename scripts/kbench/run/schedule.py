@@ -18,7 +18,7 @@ from kbench.host import cpus, process
 from kbench.instruments.tracing import Tracer
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
-from kbench.results import leaks, store
+from kbench.results import store
 from kbench.results.records import Fault, Record
 from kbench.run import count_cache, lab, machine
 from kbench.run.confirm import Boot
@@ -185,7 +185,7 @@ class Scheduler:
     def _measure(
         self, boot: int, session: str, job: Job, kernel: Kernel, slot: Slot | None
     ) -> tuple[Record, str]:
-        """Boot a lab or reuse its cached counts. A new warning or leak marks the kernel broken."""
+        """Boot a lab or reuse its cached counts. A new warning at boot marks the kernel broken."""
         of_base = self._of_base(kernel, job.point)
         is_kept = job.inputs.sealed and not self._is_twin(kernel)
         if is_kept and (kept := count_cache.find(job, kernel, boot)):
@@ -197,10 +197,9 @@ class Scheduler:
             record, cmdline = lab.measure(job, kernel, cpu, boot, session, slot, base_cpu_s)
             if is_kept:
                 count_cache.keep(job, kernel, record, cmdline)
-        if of_base and self._run.manifest.mode.looks_for_faults:
-            warns = record.boot_warning and not of_base.boot_warning
-            if warns or (record.exact and not boot and leaks.leaked(of_base, record)):
-                self._broken.add(kernel.label)
+        warns = of_base and record.boot_warning and not of_base.boot_warning
+        if warns and self._run.manifest.mode.looks_for_faults:
+            self._broken.add(kernel.label)
         return record, cmdline
 
     def _failed(self, kernel: Kernel, point: Point, error: LabError) -> None:

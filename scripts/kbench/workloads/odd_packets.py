@@ -99,17 +99,29 @@ def _redirect_send(net: "Frames", count: int) -> Exchange:
     )
 
 
+def _is_of_socket(number: int) -> bool:
+    return number % 2 == 1
+
+
 def _own_packets(net: "Frames", link: int, to: int, count: int) -> Iterator[bytes]:
     """Yield packets that the router could have sent. Every second is from its open socket."""
     own = net.address(link, site.ROUTER)
     for number, dst in enumerate(net.hosts(to, count)):
-        yield net.udp(own, dst) if number % 2 else net.icmp(own, dst, "echo reply", bytes(12))
+        if _is_of_socket(number):
+            yield net.udp(own, dst)
+        else:
+            yield net.icmp(own, dst, "echo reply", bytes(12))
 
 
 def _exceptions(net: "Frames", link: int, to: int, count: int, learnt: bytes) -> Step:
     """Check that the router's routes to a network's newest hosts have the attribute `learnt`."""
     own = net.address(link, site.ROUTER)
-    newest = [net.lookup(own, dst) for dst in net.hosts(to, count)[-_KEPT_EXCEPTIONS:]]
+    # For a packet of no socket, IPv6 changes the first path on the error's link, whatever the hash.
+    lookups = [
+        net.lookup(own, dst, link=link if net.is_ipv6 and not _is_of_socket(number) else 0)
+        for number, dst in enumerate(net.hosts(to, count))
+    ]
+    newest = lookups[-_KEPT_EXCEPTIONS:]
     return steps.expect(steps.count_replies(newest, learnt), len(newest), _EXCEPTIONS)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import invented
-from kbench.judge import compare
+from kbench.judge import compare, faults
 from kbench.judge.change import SAME, UNJUDGED
 from kbench.run import confirm
 
@@ -53,3 +53,19 @@ def test_a_lab_that_does_not_repeat_needs_three_boots():
 def test_a_difference_gets_further_seeds_until_it_is_settled(before, after, seeds):
     wanted = confirm.wanted(seeded(before, after), 0.01)
     assert {(label, seed) for label, _, seed in wanted} == {(k, s) for k in "ab" for s in seeds}
+
+
+@pytest.mark.parametrize(
+    ("leaked", "seeds", "is_broken"),
+    [([2], {1}, True), ([2, 0], set(), False), ([2, 2], {2}, True), ([2, 2, 2], set(), True)],
+)
+def test_a_leak_must_show_under_three_seeds(leaked, seeds, is_broken):
+    def edit(point):
+        kept = leaked[point["boot"]] if point["kernel"] == "b" else 0
+        point.update(exact=True, left_over={"vmap_area": kept})
+
+    same = [[200] * len(leaked)]
+    run = invented.run({"a": same, "b": same}, "icount", edit=edit, seeded=True)
+    wanted = confirm.wanted(run, 0.01)
+    assert {(label, seed) for label, _, seed in wanted} == {(k, s) for k in "ab" for s in seeds}
+    assert bool(faults.only_patched(run)) == is_broken
