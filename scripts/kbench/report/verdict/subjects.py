@@ -82,7 +82,7 @@ def _with_time(kept: list[Change], counts: list[Change], time: Change) -> list[C
 def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, bool, bool, float]:
     """Return a sort key: being worse, having changed, being timed, being a call, and then size."""
     moved = [change for change in changes if change.differs]
-    overall = list(filter(is_estimate, changes)) or moved
+    overall = list(filter(is_estimate, changes)) or list(filter(ruling.decides, moved)) or moved
     size = max((min(abs(change.change), 100) for change in overall), default=0)
     is_timed = len({change.row.engine for change in changes}) > 1
     is_worse = any(map(ruling.is_worse, changes))
