@@ -25,15 +25,18 @@ for name, module in sys.modules.items():
     if file := getattr(module, "__file__", None):
         print(name, file)
 """
+# Each sleep ends at a tick. Without them, a kernel that took a few more instructions to boot would
+# have its ticks, and so RCU's frees, fall elsewhere in what follows, and its slabs fill otherwise.
 _INIT = """\
 #!/bin/busybox sh
 export PATH=/bin LD_LIBRARY_PATH=/lib
+busybox sleep 1
 busybox mount -t proc proc /proc
 busybox mount -t sysfs sysfs /sys
 busybox mount -t debugfs debugfs /sys/kernel/debug
 busybox mount -t devtmpfs devtmpfs /dev
 busybox ln -s /proc/self/fd/0 /dev/stdin
-busybox insmod /kbench.ko && PYTHONHOME=/ PYTHONHASHSEED=0 PYTHONUTF8=1 \\
+busybox insmod /kbench.ko && busybox sleep 1 && PYTHONHOME=/ PYTHONHASHSEED=0 PYTHONUTF8=1 \\
     python -S -c 'from kbench.guest import sealed; sealed.serve()'
 busybox reboot -f
 """
