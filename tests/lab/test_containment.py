@@ -16,6 +16,7 @@ from kbench.engines.sandbox import View
 from kbench.host import paths, process
 from kbench.kernel import sources, spec
 from kbench.kernel.build import Build
+from kbench.protocol import HEARTBEAT, PULSE
 from running import KBENCH, ROOT, command
 
 # kbench as it runs where no namespace is allowed, as in Docker. Like a large run it has many
@@ -92,11 +93,13 @@ def test_a_second_after_sigkill_nothing_is_left(uml, x86, request, tmp_path, eng
     run = ["run", "ipv4-32", "--engine", engine, "--sizes", "500k", "--density", "1"]
     env = os.environ | {"TMPDIR": str(scratch)}
     with process.group([*kbench, *run], cwd=tmp_path, env=env, stderr=subprocess.DEVNULL) as child:
-        while not list(scratch.glob("*/heartbeat")):
+        # A sealed lab's heartbeat is only copied out at its end.
+        sign_of_work = PULSE if engine == "icount" else HEARTBEAT
+        while not (signs := list(scratch.glob(f"*/{sign_of_work}"))):
             assert child.poll() is None
             time.sleep(0.02)
         family = _descendants(child.pid)
-        assert next(scratch.glob("*/pid")).read_text().strip() in family
+        assert signs[0].with_name("pid").read_text().strip() in family
         child.send_signal(signal.SIGKILL)
         time.sleep(1)
         assert list(filter(_alive, family)) == []
