@@ -43,7 +43,8 @@ def router(routes: int) -> Iterator[str]:
     """Yield the name of a new namespace that forwards IPv6 and has so many routes."""
     name = f"kbench-dump-{os.getpid()}"
     inject = [KBENCH, "routes", "inject", "ipv6-full", "--size", str(routes), "--netns", name]
-    subprocess.run(inject, check=True, capture_output=True)
+    if (done := subprocess.run(inject, check=False, capture_output=True, text=True)).returncode:
+        raise RuntimeError(done.stderr)
     try:
         forwarding = ["net.ipv6.conf.all.forwarding=1", "net.ipv4.ip_forward=0"]
         subprocess.run(["ip", "netns", "exec", name, "sysctl", "-q", *forwarding], check=True)
