@@ -44,6 +44,14 @@ def test_calls_are_counted_exactly_and_senders_share_their_packets_identity(x86,
             assert ("fib_table_lookup" in parts) == (function not in ("udp_send", "tcp_request"))
 
 
+def test_calls_are_not_counted_on_a_clock_that_cannot_stand_still(x86, tmp_path):
+    text = 'family = "ipv4"\nsizes = 5\nfunction = "udp_send"'
+    _, printed = counted(
+        tmp_path, text, "--kernel", "config=production,append=highres=on", status=3
+    )
+    assert "will not take jiffies as its clock" in printed
+
+
 def test_the_packets_that_need_no_timer_are_timed_and_drawn(uml, tmp_path):
     names = ["odd-packets", "resolution", "overflow"]
     kbench("run", *names, "--engine", "uml", "--sizes", "150", "--plot", "-o", tmp_path)

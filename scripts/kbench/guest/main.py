@@ -32,6 +32,7 @@ _WORK: dict[str, Callable[..., work.Work]] = {
         *(work.create_namespaces, work.delete_namespaces, scripts.script, wire.exchange),
     )
 }
+_CLOCK_SOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 
 
 def _arguments(step: Step) -> dict[str, Any]:
@@ -91,6 +92,13 @@ def _listen(lab: Lab, count: int) -> None:
     lab.listeners = Listeners(count, "objects" not in lab.missing)
 
 
+def _use_clock(_: Lab, name: str) -> None:
+    """Switch the clock source. The kernel ignores one that it cannot use, with no error."""
+    _CLOCK_SOURCE.write_text(name)
+    if _CLOCK_SOURCE.read_text().strip() != name:
+        raise Failure(f"the kernel will not take {name} as its clock: boot it without highres=on")
+
+
 def _count_flows(lab: Lab, name: str) -> None:
     lab.outputs[name] = str(procfs.tracked_flows()).encode()
 
@@ -103,6 +111,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "in_each_namespace": _in_each_namespace,
     "request": Lab.request,
     "listen": _listen,
+    "use_clock": _use_clock,
     "expect_heard": lambda lab, wanted: lab.listeners.check(wanted),
     "count_routes": lambda lab, table: procfs.route_count(lab.family, table),
     "count_exceptions": lambda _: procfs.exception_count(),

@@ -14,7 +14,6 @@ RECEIVE = "udp_receive"
 _COUNTED_BATCHES, _COUNTED_TURNS = 16, 128
 # The ends of the keys that calls do not go with. Only a snapshot has a direction.
 _NOT_WITH = ("churn", "in_vrf", "sources", "exceptions", "direction", "multipath_hash_policy")
-_CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 
 def with_still_clock(calls: Step) -> list[Step]:
@@ -23,7 +22,7 @@ def with_still_clock(calls: Step) -> list[Step]:
     TCP branches on round trips in microseconds. On a clock that counts instructions, a patch
     anywhere would change how those are rounded, and so the counts of code that it never touched.
     """
-    return [steps.write(_CLOCK_SOURCE, "jiffies"), calls, steps.write(_CLOCK_SOURCE, "tsc")]
+    return [steps.step("use_clock", name="jiffies"), calls, steps.step("use_clock", name="tsc")]
 
 
 @dataclass(frozen=True)
