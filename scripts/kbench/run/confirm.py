@@ -6,7 +6,7 @@ from kbench.judge import chance, compare, faults
 from kbench.judge.change import Change
 from kbench.judge.compare import Pair
 from kbench.results import metrics
-from kbench.results.records import FaultKind, PointKey
+from kbench.results.records import Fault, FaultKind, PointKey
 from kbench.results.rows import grouped
 from kbench.results.store import Run
 from kbench.results.summary import MIN_BOOTS
@@ -67,7 +67,7 @@ def _needs_another_seed(change: Change, pair: Pair, threshold: float) -> bool:
     return seeds < MOST_SEEDS and not change.differs and abs(change.change) >= threshold
 
 
-def _for_a_leak(run: Run, pair: Pair) -> set[Boot]:
+def _for_a_leak(run: Run, pair: Pair, found: list[Fault]) -> set[Boot]:
     """Return the next boots of the point with the largest leak, until several seeds have shown it.
 
     Two kernels that draw other random numbers can end a few objects apart, as when a workqueue
@@ -75,7 +75,7 @@ def _for_a_leak(run: Run, pair: Pair) -> set[Boot]:
     """
     leaks = (
         fault.point
-        for fault in faults.only_patched(run)
+        for fault in found
         if fault.kind is FaultKind.LEAK and fault.kernel == pair.new.label
         if fault not in run.manifest.faults
     )
@@ -93,9 +93,9 @@ def wanted(run: Run, threshold: float) -> set[Boot]:
     If chance moves a metric in one point, every point in which that metric moved is confirmed.
     So is each operation that moved without running the patch.
     """
-    boots = set()
+    boots, found = set(), faults.only_patched(run)
     for pair in compare.within(run, threshold).pairs:
-        boots |= _for_a_leak(run, pair)
+        boots |= _for_a_leak(run, pair, found)
         if not (moved := _moved(pair)):
             continue
         by_chance = {change.row.metric for change in moved if _shows_chance(change)}

@@ -91,12 +91,13 @@ def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, boo
 
 def in_conclusion(found: list[Subject], outcome: Outcome) -> Subject | None:
     """Return the subject that a verdict's first sentence is about, if it is about one."""
-    supporting = {
-        Outcome.WORSE: (subject for subject in found if subject.is_worse),
-        Outcome.BETTER: (subject for subject in found if subject.is_better),
-        Outcome.NO_WORSE: (s for s in found if any(change.differs for change in s.changes)),
-    }
-    return next(supporting[outcome], None) if outcome in supporting else None
+    if outcome is Outcome.WORSE:
+        return next((subject for subject in found if subject.is_worse), None)
+    if outcome is Outcome.BETTER:
+        return next((subject for subject in found if subject.is_better), None)
+    if outcome is Outcome.NO_WORSE:
+        return next((s for s in found if any(change.differs for change in s.changes)), None)
+    return None
 
 
 def _repeats_last(found: list[Subject]) -> list[Subject]:
