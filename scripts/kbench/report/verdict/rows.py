@@ -78,11 +78,12 @@ def of(pair: Pair, subjects: list[Subject], ruling: Ruling) -> Iterator[model.Ro
 
     It keeps the row that the conclusion is about, and the first row of each kind of cost that got
     worse, unless those are instructions of a line that it has named. It also keeps the cost and
-    the time of the first timed subject, and of the first packet.
+    the time of the first timed subject, and of the first packet whose whole cost changed.
     """
     kinds, named = set(), set[str]()
     timed = [subject for subject in subjects if subject.time]
-    packets = [s for s in [*timed, *subjects] if s.changes[0].row.level == metrics.PACKET]
+    with_cost = [subject for subject in subjects if names.is_whole_cost(subject.changes[0].row)]
+    packets = [s for s in [*timed, *with_cost] if s.changes[0].row.level == metrics.PACKET]
     concluded = in_conclusion(subjects, ruling.outcome)
     leading = [*([concluded] if concluded else subjects[:1]), *timed[:1], *packets[:1]]
     for subject in subjects:
