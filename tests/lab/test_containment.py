@@ -145,6 +145,17 @@ def test_a_lab_has_its_own_process_ids_and_no_right_to_reboot(tmp_path, view):
     assert not int(capabilities, 16) & 1 << 22  # CAP_SYS_BOOT
 
 
+def test_a_labs_program_keeps_its_personality_and_few_capabilities(tmp_path):
+    """A recent User-mode Linux starts itself anew, to be rid of random addresses."""
+    if not containment.walls().sandbox_options:
+        pytest.skip("this machine allows no sandbox")
+    ask = ["setarch", "-R", "cat", "/proc/self/personality", "/proc/self/status"]
+    with containment.started(ask, tmp_path, View(), stdout=subprocess.PIPE) as (child, _):
+        personality, *status = child.communicate()[0].split()
+    assert personality == b"00040000"  # ADDR_NO_RANDOMIZE
+    assert int(status[status.index(b"CapPrm:") + 1], 16) in (0, 1 << 1)  # CAP_DAC_OVERRIDE
+
+
 def test_what_an_earlier_run_left_is_cleared_away_and_a_live_runs_folder_is_not(tmp_path):
     with paths.scratch(tmp_path) as live:
         dead, others = tmp_path / "kbench-scratch-dead", tmp_path / "kbench-mine"

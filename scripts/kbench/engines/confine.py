@@ -39,7 +39,8 @@ _REFUSED = {
     "keyctl": 250,
 }
 
-_PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS = 4, 38
+_PR_SET_DUMPABLE, _PR_SET_SECUREBITS, _PR_SET_NO_NEW_PRIVS, _PR_CAP_AMBIENT = 4, 28, 38, 47
+_NO_ROOT_FOR_GOOD, _AMBIENT_LOWER, _CAP_SETPCAP = 0b11, 3, 8
 _SET_MODE_FILTER, _SPEC_ALLOW = 1, 4
 _WRITE_FILE, _PATH_BENEATH = 2, 1
 _X86_64, _FIRST_OF_X32 = 0xC000003E, 0x40000000
@@ -99,6 +100,16 @@ def _refuse_writes_outside(writable: list[str]) -> None:
     os.close(rules)
 
 
+def _give_up_being_root() -> None:
+    """Keep root's programs from claiming every capability as they start.
+
+    The kernel would refuse that, but also reset their personality. A recent User-mode Linux
+    starts itself anew until its own personality has held, and so would never boot.
+    """
+    _call(_PRCTL, _PR_SET_SECUREBITS, _NO_ROOT_FOR_GOOD, 0, 0, 0)
+    _call(_PRCTL, _PR_CAP_AMBIENT, _AMBIENT_LOWER, _CAP_SETPCAP, 0, 0)
+
+
 def _fork_and_wait() -> None:
     """Return in a child, since a namespace's first process ignores most signals.
 
@@ -119,7 +130,9 @@ def _main() -> None:
         _call(_PRCTL, _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         _refuse_writes_outside(writable)
         _refuse_system_calls()
-    if os.getpid() == 1:
+    if os.getpid() == 1:  # which it is only in the sandbox
+        if os.geteuid() == 0:
+            _give_up_being_root()
         _fork_and_wait()
     os.write(to_kbench, b".")  # the kernel adds the id by which kbench knows this process
     os.close(to_kbench)

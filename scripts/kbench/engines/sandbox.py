@@ -28,7 +28,8 @@ def variants() -> list[tuple[str, ...]]:
         return [own_user]
     # Under sudo, kbench itself may lie in a home that root reads only by this right. It opens no
     # read-only mount for writing. In a container, root may need a user namespace like anyone else.
-    return [("--cap-add", "CAP_DAC_OVERRIDE"), own_user]
+    ways = [("--cap-add", "CAP_DAC_OVERRIDE"), own_user]
+    return [(*way, "--cap-add", "CAP_SETPCAP") for way in ways]  # which confine.py gives up
 
 
 def command(variant: Sequence[str], folder: Path, view: View) -> list[str]:
