@@ -19,6 +19,21 @@ from kbench.results.summary import MIN_BOOTS
 
 ALPHA = 0.01  # the chance of a false verdict: for one count, or for any among a family of times
 
+# So many misses can happen once in a whole sample, as when a larger frame reaches lines of the
+# stack that the warm-up did not. They are no cost of each call.
+_COLD_MISSES = 8
+
+
+def _cold_misses_for_each(row: Row) -> float:
+    """Return what cold misses could add to the figure of one lookup, packet or call."""
+    if metrics.of_lookup(row.metric) not in metrics.MISSES:
+        return 0
+    point, _ = row.readings[0]
+    for value in point.values:
+        if (value.function, value.pattern) == (row.function, row.pattern) and value.samples:
+            return _COLD_MISSES / (value.samples * (value.batch or 1))
+    return 0
+
 
 def resolution(row: Row) -> float:
     """Return the smallest difference in this figure that a verdict reports."""
@@ -37,7 +52,8 @@ def resolution(row: Row) -> float:
             else max(growth.size(row) / 2, 0 if is_cost else abs(row.least) / 100)
         )
     if row.function:
-        return {INSTRUCTIONS: 0.05, metrics.COUNT: 0.005}.get(row.unit, 0.5)
+        shown = {INSTRUCTIONS: 0.05, metrics.COUNT: 0.005}.get(row.unit, 0.5)
+        return max(shown, _cold_misses_for_each(row))
     return 0
 
 

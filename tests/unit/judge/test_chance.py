@@ -35,6 +35,20 @@ def test_only_the_differences_under_each_seed_decide(before, after, verdict):
     assert lookup(seeded(before, after)).verdict == verdict
 
 
+@pytest.mark.parametrize(("misses", "verdict"), [(1, SAME), (16, "more")])
+def test_a_cold_miss_in_a_small_sample_is_no_cost_of_each_call(misses, verdict):
+    def of_128_calls(point):
+        point["exact"] = True
+        point["values"][0] |= {"samples": 16, "batch": 8}
+        figure = misses / 128 if point["kernel"] == "b" else 0
+        of = {"function": "fib_lookup", "pattern": "random"}
+        point["values"].append(invented.value("lookup_l2_misses", figure, "count", **of))
+
+    run = invented.run({"a": [[200]], "b": [[200]]}, "icount", edit=of_128_calls, seeded=True)
+    changes = compare.within(run, 0.01).changes
+    assert [c.verdict for c in changes if c.row.metric == "lookup_l2_misses"] == [verdict]
+
+
 def test_a_lab_that_does_not_repeat_needs_three_boots():
     assert lookup(seeded([200], [210], exact=False)).verdict == UNJUDGED
     assert lookup(seeded([200] * 3, [210] * 3, exact=False)).verdict == "more"

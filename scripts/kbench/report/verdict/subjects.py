@@ -11,8 +11,6 @@ from kbench.results import metrics
 from kbench.results.records import NS
 from kbench.results.rows import grouped, lookup_key
 
-_MISSES = ("lookup_l1_misses", "lookup_l2_misses")
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -40,7 +38,8 @@ def _repeats(change: Change, others: dict[str, Change], ruling: Ruling) -> bool:
     if change.row.unit == metrics.TICKS:  # which tell only of waiting, beyond the instructions
         running = others.get(name.replace("elapsed", "instructions"))
         return bool(running and abs(change.difference) < 2 * abs(running.difference))
-    if name in _MISSES and (taken := others.get(metrics.TRANSFERS)):  # each of which is a miss too
+    # Each line that is taken from another CPU is a miss too.
+    if name in metrics.MISSES and (taken := others.get(metrics.TRANSFERS)):
         return abs(change.difference - taken.difference) <= abs(taken.difference) / 2
     # A time is best given by its median, and a count by its mean.
     twins = {"lookup_mean": "lookup"} if change.row.unit == NS else {"lookup": "lookup_mean"}
