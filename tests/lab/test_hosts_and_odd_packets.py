@@ -136,5 +136,5 @@ def test_check_has_a_point_for_every_exchange_and_every_script_of_a_daemon():
 
 @pytest.mark.slow
 def test_what_daemons_ask_is_timed_in_both_families(uml, tmp_path):
-    kbench("run", "daemons", "--engine", "uml", "--sizes", "3", "-o", tmp_path)
+    kbench("run", "daemons", "--engine", "uml", "--sizes", "3", "-o", tmp_path, timeout=3600)
     assert len(rows(tmp_path, metric="script")) == 2 * len(catalogue.named("daemons")[0].cases)

@@ -150,8 +150,8 @@ def test_one_more_argument_shows_its_exact_cost(tmp_path):
     assert printed.startswith("Partly judged: ")
     assert re.search(r"^ipv4 (table lookup|\w+ path).* insns +\+\d\.\d%$", printed, re.M)
     found = json.loads(kbench("compare", tmp_path / "run", "--format", "json", status=1).stdout)
-    assert "fib_table_lookup" in found["code"][0]["missed"]
-    assert "fib_table_lookup" not in found["code"][0]["never_ran"]
+    assert "fib_lookup" in found["code"][0]["missed"]
+    assert "fib_lookup" not in found["code"][0]["never_ran"]
     plain = (c for c in found["changes"] if c["scenario"] == "10k routes")
     assert [(c["metric"], round(c["difference"])) for c in plain if c["verdict"] == "more"] == [
         ("lookup", 3),
