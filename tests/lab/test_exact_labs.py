@@ -87,4 +87,6 @@ def test_every_point_of_check_is_the_same_in_five_boots(tmp_path, source):
     kernels = twins("abcde", f"{source},config=production,")
     kbench("run", choice.SCENARIOS, "--engine", "icount", *kernels, "-o", tmp_path, timeout=3600)
     first, *others = (figures_of(tmp_path, label) for label in "abcde")
-    assert others == [first] * 4
+    for other in others:
+        assert other.keys() == first.keys()
+        assert [key for key in first if other[key] != first[key]] == []

@@ -95,6 +95,8 @@ def moved_by_real_packets(name, jack, host, router, uplinks):
     far += [f"ip address add {address} dev lo" for address in SERVERS]
     within(f"{name}-far", "\n".join(far))
     near = f"ip link set {jack} up; ip address add {host}/24 dev {jack}"
+    # Its solicitations would cross the router's bridge, whose frames a firewall may count.
+    within(f"{name}-host", f"echo 1 >/proc/sys/net/ipv6/conf/{jack}/disable_ipv6")
     within(f"{name}-host", f"{near}; ip route add default via {router}")
     within(name, "ip neighbour flush all; sleep 1.2")
     before = counters(within(name, "nft list ruleset"))

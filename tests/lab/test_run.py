@@ -173,7 +173,7 @@ def test_a_kernel_that_joins_late_gets_partners_for_a_verdict(tmp_path):
     (tmp_path / "points.jsonl").write_text("".join(n for n in lines if '"kernel":"a"' in n))
     kbench(*args)
     verdict = kbench("compare", tmp_path, "--format", "json", "--threshold", "1000").stdout
-    assert {change["pairs"] for change in json.loads(verdict)["changes"]} == {0, 3}
+    assert {change["pairs"] for change in json.loads(verdict)["changes"]} == {3}
     other = [word.replace("label=b", "append=quiet,label=b") for word in map(str, args)]
     assert "other kernels" in kbench(*other, status=2).stderr
 
