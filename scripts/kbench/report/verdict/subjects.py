@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kbench.judge import causes
 from kbench.judge.change import UNJUDGED, Change
 from kbench.judge.compare import Pair
 from kbench.judge.ruling import Outcome, Ruling
@@ -78,14 +79,23 @@ def _with_time(kept: list[Change], counts: list[Change], time: Change) -> list[C
     return [*whole, time, *(c for c in kept if c not in whole)]
 
 
-def _seriousness(changes: list[Change], ruling: Ruling) -> tuple[bool, bool, bool, bool, float]:
-    """Return a sort key: being worse, having changed, being timed, being a call, and then size."""
+def _is_in_changed_code(change: Change, pair: Pair) -> bool:
+    """Return whether most of a change lies in the patch's own functions."""
+    return any(cause.place for cause in causes.of(pair, change)[:1])
+
+
+def _seriousness(changes: list[Change], pair: Pair, ruling: Ruling) -> tuple[float, ...]:
+    """Return a sort key: being worse, having changed, being timed, being a call, and then size.
+
+    Among the changes that are not worse, those in the patch's own code go before larger ones.
+    """
     moved = [change for change in changes if change.differs]
     overall = list(filter(is_estimate, changes)) or list(filter(ruling.decides, moved)) or moved
     size = max((min(abs(change.change), 100) for change in overall), default=0)
     is_timed = len({change.row.engine for change in changes}) > 1
     is_worse = any(map(ruling.is_worse, changes))
-    return is_worse, bool(moved), is_timed, bool(changes[0].row.function), size
+    is_direct = not is_worse and any(_is_in_changed_code(change, pair) for change in moved)
+    return is_worse, bool(moved), is_timed, bool(changes[0].row.function), is_direct, size
 
 
 def in_conclusion(found: list[Subject], outcome: Outcome) -> Subject | None:
@@ -125,7 +135,7 @@ def of(pair: Pair, ruling: Ruling, named: Names) -> list[Subject]:
     groups = grouped(every, lambda c: (lookup_key(c.row), named.subject(c.row)))
     found = []
     for (_, name), changes in sorted(
-        groups.items(), key=lambda g: _seriousness(g[1], ruling), reverse=True
+        groups.items(), key=lambda g: _seriousness(g[1], pair, ruling), reverse=True
     ):
         time = next((change for change in changes if change in pair.times), None)
         counts = [change for change in changes if change is not time]
