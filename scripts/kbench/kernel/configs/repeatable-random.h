@@ -5,10 +5,16 @@
  * longer from when things happened. Such a kernel is for labs, and must not guard a secret.
  */
 
+/* Before 6.2, a config could keep this file from using RDRAND, or from trusting it. */
+#undef CONFIG_ARCH_RANDOM
+#define CONFIG_ARCH_RANDOM	1
+#undef CONFIG_RANDOM_TRUST_CPU
+#define CONFIG_RANDOM_TRUST_CPU	1
+
 #if __has_include(<crypto/blake2s.h>)
 #include <crypto/blake2s.h>
 #endif
-#include <linux/timekeeping.h>
+#include <linux/hrtimer.h>	/* for ktime_get_real(), whose own header cannot come first in 5.10 */
 #include <linux/timex.h>
 #include <linux/workqueue.h>
 
