@@ -81,7 +81,7 @@ def _with_time(kept: list[Change], counts: list[Change], time: Change) -> list[C
 
 def _is_in_changed_code(change: Change, pair: Pair) -> bool:
     """Return whether most of a change lies in the patch's own functions."""
-    return any(cause.place for cause in causes.of(pair, change)[:1])
+    return bool(pair.coverage) and any(cause.place for cause in causes.of(pair, change)[:1])
 
 
 def _seriousness(changes: list[Change], pair: Pair, ruling: Ruling) -> tuple[float, ...]:
