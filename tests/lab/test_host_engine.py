@@ -2,14 +2,17 @@
 
 import csv
 import io
+import os
+import sys
 
 import pytest
 
 from kbench.engines import host
 from kbench.errors import LabError
+from kbench.kernel import sources
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
-from running import ALARMS, KBENCH, figures, lab
+from running import ALARMS, KBENCH, command, figures, lab
 
 STEPS = f"""
 export KBENCH_CACHE=/tmp/cache MPLCONFIGDIR=/tmp/matplotlib
@@ -108,6 +111,27 @@ def test_inject_adds_a_second_set_to_a_namespace(out):
 @pytest.mark.build_tree
 def test_inject_refuses_the_namespace_that_it_runs_in(out):
     assert figures(out["own"])["status"] == "2"
+
+
+VETHS_IN_NEW_NAMESPACES = """
+import time
+from kbench.linux import namespaces, netlink, procfs
+from kbench.network import topology
+for _ in range(100):
+    namespaces.enter()
+    with netlink.connect() as sock:
+        for message in topology.link_messages(kind="veth"):
+            netlink.send(sock, message)
+    at_once = procfs.route_count("ipv6")
+    time.sleep(0.01)
+    print(procfs.route_count("ipv6") - at_once)
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+@pytest.mark.skipif(sources.version(os.uname().release) < [6, 8], reason="it needs Linux 6.8")
+def test_a_veth_has_all_its_own_routes_before_any_are_counted():
+    assert set(command(sys.executable, "-c", VETHS_IN_NEW_NAMESPACES).stdout.split()) == {"0"}
 
 
 @pytest.mark.parametrize(

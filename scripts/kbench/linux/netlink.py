@@ -14,7 +14,7 @@ from kbench.linux import Failure, encode, uapi
 Messages = bytes | bytearray | memoryview  # all of one size
 
 MESSAGES_PER_SEND = 1000
-patient = False  # True where the kernel may run short of memory that it will soon refill
+patient = False  # True for an old kernel, which may run short of memory that it will soon refill
 _SHORT_SEND, _TRIES, _REFILL_S = 16, 20, 0.001
 _BYTES_PER_SEND = 1 << 17  # a send that passes the socket's buffer fails whole
 

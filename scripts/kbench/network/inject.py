@@ -75,8 +75,6 @@ def _send(routes: RouteSet, index: int) -> None:
 
 
 def inject(sets: Iterable[RouteSet], name: str) -> None:
-    # IPv6 allocates its nodes atomically, which can fail while the page cache fills the memory.
-    netlink.patient = True
     try:
         with _inside(name):
             procfs.lift_route_limit()

@@ -40,13 +40,22 @@ def up(name: str, master: int = 0) -> list[bytes]:
     return [change_link(settings), change_link(_SET_UP + named)]
 
 
+def _settling(name: str) -> bytes:
+    """Return a request for a link, before whose answer Linux 6.8 or later acts on its carrier.
+
+    A worker would otherwise do so later, and add IPv6's multicast route while routes are counted.
+    """
+    body = encode.link_header() + encode.string(uapi.IFLA_IFNAME, name)
+    return encode.acknowledged(uapi.RTM_GETLINK, body, encode.REQUEST)
+
+
 def _link(name: str, kind: str, index: int = 0, master: int = 0) -> list[bytes]:
     """Return the messages that create a link and bring it up, after its peer if it is a veth."""
     if kind != "veth":
         return [new_link(name, kind, index), *up(name, master)]
     peer = encode.link_header() + encode.string(uapi.IFLA_IFNAME, f"{name}p")
     creation = new_link(name, kind, index, encode.attribute(uapi.VETH_INFO_PEER, peer))
-    return [creation, *up(f"{name}p"), *up(name, master)]
+    return [creation, *up(f"{name}p"), *up(name, master), _settling(f"{name}p"), _settling(name)]
 
 
 def address(family: Family, link: int, own: bytes, length: int, flags: int = 0) -> bytes:
