@@ -35,7 +35,7 @@ def test_each_copy_of_a_route_has_its_prefix_its_gateways_and_its_number(family)
 
 
 def test_a_vrf_gets_its_table_and_its_link():
-    vrf, _, _, link, _, _, joined, up = decoded(
+    vrf, _, _, link, _, _, joined, up, _, _ = decoded(
         topology.entrance_messages(Setup(vrfs=1), False, "veth")
     )
     assert vrf.get(("linkinfo", "data", "vrf_table")) == 1000
