@@ -19,8 +19,8 @@ COUNTED_INSTRUCTIONS, TRANSFERS, ESTIMATE = (
     "lookup_transfers",
     "lookup_estimate",
 )
-# What the model of a CPU counts, in the plugin's order, and the weight of each in the estimate.
 MISSES = ("lookup_l1_misses", "lookup_l2_misses")
+# What the model of a CPU counts, in the plugin's order, and the weight of each in the estimate.
 COUNTERS = {
     COUNTED_INSTRUCTIONS: 1,
     "lookup_atomics": 20,
