@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,16 @@ def _alive(pid):
         return False
 
 
+def _labs_at_work(scratch, sign_of_work):
+    """Return their process ids. The trial of the plugin has a pulse too, but is no lab."""
+    pids = set()
+    for folder in scratch.iterdir():
+        with suppress(FileNotFoundError):  # any folder may go at any moment
+            if (folder / sign_of_work).exists():
+                pids.add((folder / "pid").read_text().strip())
+    return pids
+
+
 @pytest.mark.timed
 @pytest.mark.parametrize(
     ("engine", "kbench"),
@@ -95,11 +106,11 @@ def test_a_second_after_sigkill_nothing_is_left(uml, x86, request, tmp_path, eng
     with process.group([*kbench, *run], cwd=tmp_path, env=env, stderr=subprocess.DEVNULL) as child:
         # A sealed lab's heartbeat is only copied out at its end.
         sign_of_work = PULSE if engine == "icount" else HEARTBEAT
-        while not (signs := list(scratch.glob(f"*/{sign_of_work}"))):
+        family = []
+        while not _labs_at_work(scratch, sign_of_work).intersection(family):
             assert child.poll() is None
             time.sleep(0.02)
-        family = _descendants(child.pid)
-        assert signs[0].with_name("pid").read_text().strip() in family
+            family = _descendants(child.pid)
         child.send_signal(signal.SIGKILL)
         time.sleep(1)
         assert list(filter(_alive, family)) == []
