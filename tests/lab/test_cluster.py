@@ -14,11 +14,12 @@ import distributed
 import pytest
 
 import planted
+from kbench.engines.choose import choose
 from kbench.host import paths, process
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from kbench.routes.addresses import IPV6
-from kbench.run import plan
+from kbench.run import choice, plan
 from kbench.run.cluster import bundle, task
 from running import as_root_in_own_mounts, kbench, rows
 
@@ -80,6 +81,15 @@ def test_a_plan_and_its_files_arrive_as_they_left(tmp_path):
     assert point.scenario.family is IPV6
     assert (point.scenario.file.name, point.scenario.file.is_file()) == ("mine.toml", True)
     assert point.routes(1).digest() == planned.points[0].routes(1).digest()
+
+
+def test_kbenchs_own_points_do_not_arrive_as_the_users(tmp_path):
+    box = bundle.Bundle()
+    offered = choice.offered(choose("icount").parallelism([Spec()]))
+    points = bundle.unpack(box.pack(offered), tmp_path).points
+    assert any(point.scripts for point in points)
+    assert [point for point in points if choice.is_users(point) or point.foreign_input] == []
+    assert box.files == {}
 
 
 def test_times_are_not_taken_on_a_cluster():

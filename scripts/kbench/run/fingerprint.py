@@ -7,6 +7,7 @@ and whether a cluster's worker may take part.
 import functools
 import platform
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 
@@ -18,10 +19,16 @@ _ONLY_READ_RUNS = ("cli", "judge", "report")  # no figure depends on these packa
 
 
 @functools.cache
+def data_files() -> list[Path]:
+    """Return the scenarios, scripts and parameters that the fingerprint covers."""
+    return sorted([*paths.ROUTES.glob("*.*"), *paths.ROUTES.glob("scripts/*")])
+
+
+@functools.cache
 def _kbench() -> str:
     """Return kbench's version, with a digest that tells two checkouts of one version apart."""
     source = (path for path in paths.PACKAGE.rglob("*") if path.suffix in (".py", ".c", ".h"))
-    files = [*sorted(source), *sorted([*paths.ROUTES.glob("*.*"), *paths.ROUTES.glob("scripts/*")])]
+    files = [*sorted(source), *data_files()]
     others = [paths.MODULE_SOURCE, *(paths.PACKAGE / name for name in _ONLY_READ_RUNS)]
     measuring = (file for file in files if not any(map(file.is_relative_to, others)))
     digest = paths.digest(kbuild.module_digest(), *(file.read_bytes() for file in measuring))

@@ -10,6 +10,9 @@ from typing import Any
 import cloudpickle
 
 from kbench.host import paths
+from kbench.run import fingerprint
+
+_Name = tuple[bool, str]  # whether the file is kbench's own, and its relative path
 
 
 @dataclass
@@ -24,14 +27,20 @@ class Bundle:
         packer.dump(item)
         return packed.getvalue()
 
-    def _add(self, item: object) -> str | None:
-        """Store the file that a Path names, and return its name in the bundle. pickle calls it."""
+    def _add(self, item: object) -> _Name | None:
+        """Store the file that a Path names, and return its name in the bundle. pickle calls it.
+
+        A worker has kbench's own files already. A copy elsewhere would pass for the user's, whose
+        points are always measured, and whose scripts do not run in a sealed lab.
+        """
         if not (isinstance(item, Path) and item.is_file()):
             return None
+        if item in fingerprint.data_files():
+            return True, str(item.relative_to(paths.ROUTES))
         name = f"{hashlib.sha256(bytes(item.absolute())).hexdigest()[:16]}/{item.name}"
         if name not in self.files:
             self.files[name] = item.read_bytes()
-        return name
+        return False, name
 
     def open(self, folder: Path) -> None:
         """Write the files into `folder`."""
@@ -43,8 +52,9 @@ class Bundle:
 class _Unpacker(pickle.Unpickler):
     folder: Path
 
-    def persistent_load(self, name: str) -> Path:
-        return self.folder / name
+    def persistent_load(self, name: _Name) -> Path:
+        is_own, relative = name
+        return (paths.ROUTES if is_own else self.folder) / relative
 
 
 def unpack(packed: bytes, folder: Path) -> Any:
