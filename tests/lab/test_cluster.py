@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import sys
 import time
@@ -212,7 +211,6 @@ def test_a_series_outlives_a_worker_and_gives_the_table_of_one_machine(cluster, 
     print(far.stdout)
     assert f"Worse from {commits[6][:12]}" in near.stdout
     assert f"{commits[4][:12]} does not build" in " ".join(near.stdout.split())
-    limits = re.compile(r"\s+under [^:]*?\.\n\n")  # which follow the noisy counts of operations
-    assert limits.sub("", far.stdout) == limits.sub("", near.stdout)
-    assert "fib_table_lookup  +20.0" in limits.sub("", far.stdout)
+    assert far.stdout == near.stdout
+    assert "fib_table_lookup()  +20.0" in far.stdout
     assert rows(tmp_path / "far", metric="lookup") == rows(tmp_path / "near", metric="lookup")
