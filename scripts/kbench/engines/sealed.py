@@ -40,6 +40,7 @@ _SHARE_MEMORY = {
 _KERNEL_ARGS = (
     # The tick stays periodic, so that each halt of the CPU is one jiffy to the plugin.
     *("nohz=off", "highres=off", "iommu=off", "swiotlb=noforce", "initramfs_async=0"),
+    "realtime_init=1",  # see kernel/configs/repeatable.h
     "pti=off",  # which no figure includes, and which has QEMU flush its TLB in each system call
     "deferred_probe_timeout=0",  # or that work would fall into some operation, ten seconds on
     *("reboot=t", "tsc_early_khz=1000000", "8250.nr_uarts=1", "acpi=off"),

@@ -42,9 +42,8 @@ class _Exporter:
 
 
 def _run_unpreempted() -> None:
-    """Let the kernel's threads run only while the lab sleeps, and not where a tick falls."""
+    """Let the real-time priority that this program inherits hold however long it runs."""
     Path("/proc/sys/kernel/sched_rt_runtime_us").write_text("-1")
-    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
 
 
 def _keep_slabs_local() -> None:

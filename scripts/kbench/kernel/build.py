@@ -35,7 +35,7 @@ _ARCHES = {
 # Lines of make's log: those of any kernel, and those that each option brings.
 _STEPS, _STEPS_FOR_AN_OPTION = 750, 1.4
 _C17 = 201710
-_RANDOM = Path(__file__).with_name("configs") / "repeatable-random.h"
+_REPEATABLE = Path(__file__).with_name("configs") / "repeatable.h"
 
 
 def estimate_s(arch: str) -> float:
@@ -79,7 +79,7 @@ class Build:
 
     def _current_key(self) -> str:
         patches = (patch.read_bytes() for patch in self._spec.patches)
-        return digest(self._source.identity, self.folder.name, _RANDOM.read_bytes(), *patches)
+        return digest(self._source.identity, self.folder.name, _REPEATABLE.read_bytes(), *patches)
 
     def _folder_for(self, spec: Spec) -> Path:
         """Return the config's build folder, which patched kernels and other commits share."""
@@ -149,9 +149,9 @@ class Build:
 
     def _for_counts(self) -> list[str]:
         """Return make's variables for a kernel that is counted. They edit no source."""
-        header = self.folder / _RANDOM.name
-        if not header.exists() or header.read_bytes() != _RANDOM.read_bytes():
-            shutil.copyfile(_RANDOM, header)
+        header = self.folder / _REPEATABLE.name
+        if not header.exists() or header.read_bytes() != _REPEATABLE.read_bytes():
+            shutil.copyfile(_REPEATABLE, header)
         return [
             f"KCFLAGS={objects.compiler_flags(self.workspace.source)}",
             f"CFLAGS_random.o=-include {header.name}",

@@ -15,8 +15,29 @@
 #include <crypto/blake2s.h>
 #endif
 #include <linux/hrtimer.h>	/* for ktime_get_real(), whose own header cannot come first in 5.10 */
+#include <linux/moduleparam.h>
+#include <linux/sched.h>
 #include <linux/timex.h>
 #include <linux/workqueue.h>
+#if __has_include(<uapi/linux/sched/types.h>)
+#include <uapi/linux/sched/types.h>
+#endif
+
+/*
+ * With realtime_init=1, other threads run only while the first process sleeps. The fair scheduler
+ * orders them by the nanosecond, so that a few more instructions would change the order of a
+ * boot's allocations, and with it the state of the slabs from which every point starts.
+ */
+static bool realtime_init;
+core_param(realtime_init, realtime_init, bool, 0);
+
+static int __init make_init_realtime(void)
+{
+	struct sched_param lowest = { .sched_priority = 1 };
+
+	return realtime_init ? sched_setscheduler_nocheck(current, SCHED_FIFO, &lowest) : 0;
+}
+early_initcall(make_init_realtime);
 
 #undef pr_fmt
 #undef random_get_entropy
