@@ -56,12 +56,12 @@ def test_another_seed_gives_the_kernel_other_random_numbers(tmp_path):
 
 def test_the_seed_chooses_which_operation_refills_the_free_pages(tmp_path):
     """If the boot alone chose that, two kernels could differ in it alike under every seed."""
-    text = 'family = "ipv6"\nsizes = 250\noperation = "replace"'
+    text = 'family = "ipv6"\nsizes = 2000'  # which needs more pages than a CPU's lists hold
     refills = {
         one.functions.get("__rmqueue_pcplist")
         for point in store.read(counted(tmp_path, text, "--repeat", "4")).points
         for one in point.values
-        if one.metric == "replace_instructions"
+        if one.metric == "insert_instructions"
     }
     assert max(refills) - min(refills) > 1000
 
