@@ -94,7 +94,8 @@ def test_a_script_gets_its_size_its_folder_and_the_lab_and_an_edited_one_is_not_
     (folder := tmp_path / "a folder; $(reboot)").mkdir()
     script(folder, "ip link add lan up type dummy", "beside.sh")
     setup = script(folder, ". ./beside.sh", "set up.sh")
-    text = "\ufeff#!/bin/sh -e\r\ntest -d /sys/class/net/lan\r\ntouch /tmp/x /run/x\r\n"
+    text = "\ufeff#!/bin/sh -e\r\ntest -d /sys/class/net/lan\r\n"
+    text += "touch /tmp/made-in-a-lab /run/made-in-a-lab\r\n"
     text += 'for n in $(seq "$KBENCH_SIZE"); do echo "neigh add 10.0.$((n / 256)).$((n % 256)) '
     text += 'dev lan lladdr 02:00:00:00:00:01"; done | ip -batch -\r\n'
     mine, run = script(folder, text), tmp_path / "run"
