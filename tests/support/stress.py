@@ -83,8 +83,15 @@ def make_small(family):
         (ROOT / family / name).write_text(str(text))
 
 
+def refuse_tcp_to_others():
+    """Each connection to an address that is not this machine's would wait a second in vain."""
+    for family in ("-4", "-6"):
+        subprocess.run(["ip", family, "rule", "add", "ipproto", "tcp", "prohibit"], check=True)
+
+
 def new_namespace():
     assert ctypes.CDLL(None).unshare(0x40000000) == 0
+    refuse_tcp_to_others()
     FORWARD.write_text("1")
     FORWARD6.write_text("1")
     script = "link add out1 up type kbench\nroute add 10.0.0.0/26 dev out1\n" + SINK
@@ -179,6 +186,7 @@ def work(seed, operations):
 
 
 def main(operations):
+    refuse_tcp_to_others()
     FORWARD.write_text("1")
     for family in PREFIXES:
         make_small(family)
