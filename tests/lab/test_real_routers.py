@@ -1,6 +1,7 @@
 """Routers in namespaces of this machine: their pages, and their counters under real packets."""
 
 import os
+import re
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +27,8 @@ pytestmark = [pytest.mark.kernel, pytest.mark.skipif(os.geteuid() != 0, reason="
 
 # The families that each shared router forwards, and its way out.
 SHARED = {
-    "mwan3": (["ipv4"], "from br-lan to eth1 ("),
+    # Its firewall draws each flow's uplink at random, so the largest flows decide which leads.
+    "mwan3": (["ipv4"], r"from br-lan to (eth[12]) \(\d+%\) and (?!\1)eth[12] \(\d+%\)"),
     "openwrt": (["ipv4", "ipv6"], "from br-lan to wan for IPv4 and IPv6"),
     "pppoe": (["ipv4"], "from wired to ppp0"),
     "tailscale": (["ipv4"], "from tailscale0 to eth0"),
@@ -152,7 +154,7 @@ def _require_every_way(run, families, way_out):
     assert not rows(run, metric="packet_timed_share")
     page = page_of(run, "--cores", 1000)
     assert "1,000 cores are enough" in page
-    assert way_out in page
+    assert re.search(way_out, page)
 
 
 @pytest.mark.slow
