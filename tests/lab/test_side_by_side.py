@@ -76,6 +76,26 @@ def test_one_lab_runs_at_a_time_in_a_timed_stage_and_each_has_many_turns(
     assert max(len(list(same)) for _, same in itertools.groupby(lookups)) <= 2
 
 
+def test_no_two_boots_run_their_kernel_from_the_same_file(uml, tmp_path, monkeypatch):
+    """A file keeps its pages, and unlucky ones would slow one side in all the rounds."""
+    kill, programs = os.kill, {}
+
+    def watched(pid, signum):
+        """While a file is open, no other gets its inode."""
+        if signum == signal.SIGCONT and pid not in programs:
+            programs[pid] = os.open(f"/proc/{pid}/exe", os.O_RDONLY)
+        kill(pid, signum)
+
+    monkeypatch.setattr(os, "kill", watched)
+    for name in ("first", "second"):
+        measured(tmp_path / name, ["ipv4-32"], "1", "label=a", "label=b")
+    stored, *booted = uml.image.stat(), *map(os.fstat, programs.values())
+    for program in programs.values():
+        os.close(program)
+    assert len({(file.st_dev, file.st_ino) for file in (stored, *booted)}) == 5
+    assert [(file.st_size, file.st_nlink) for file in booted] == [(stored.st_size, 0)] * 4
+
+
 def in_session(leader):
     for pid in (int(folder.name) for folder in Path("/proc").glob("[0-9]*")):
         with suppress(ProcessLookupError):

@@ -15,7 +15,7 @@ from kbench.engines import containment, vm
 from kbench.engines.base import LEAST_MEMORY_MIB, Boot, Launch
 from kbench.engines.sandbox import View
 from kbench.errors import InputError, LabError
-from kbench.host import cpus, paths
+from kbench.host import cpus, paths, process
 from kbench.kernel import sources
 from kbench.kernel.build import Build
 from kbench.kernel.prebuilt import Prebuilt
@@ -46,6 +46,19 @@ def memory_folder(mib: int) -> Path:
         f"uml needs {mib:,} MiB for its memory, in a folder that is not mounted noexec",
         "Set TMPDIR to one.",
     )
+
+
+@contextmanager
+def _own_copy(image: Path, parent: Path) -> Iterator[Path]:
+    """Yield a copy of the kernel's image, so that its code lies in other pages at each boot.
+
+    All who run one file share its pages, and some sets of pages are slower than others. That
+    would pass for a difference between two kernels, since it would be the same in every round.
+    """
+    with paths.scratch(parent) as folder:
+        # Another thread's child would inherit a file that this process writes, and keep it busy.
+        process.output(["cp", image, folder])
+        yield folder / image.name
 
 
 @functools.cache
@@ -100,8 +113,7 @@ class Uml(vm.VirtualMachine):
     def launcher(self, boot: Boot) -> Iterator[Launch]:
         # hostfs takes the folder as its mount data until 6.10, and as hostfs= since.
         initramfs = self.initramfs(boot, "-t hostfs -o ro none", f"-t hostfs -o {boot.folder} none")
-        command = [
-            str(boot.kernel.image),
+        arguments = [
             f"mem={boot.memory_mib}M",
             f"initrd={initramfs}",
             f"uml_dir={boot.folder}",
@@ -112,5 +124,7 @@ class Uml(vm.VirtualMachine):
             *vm.KERNEL_ARGS,
             *re.findall(r'(?:"[^"]*"|\S)+', boot.kernel.append),
         ]
-        with paths.scratch(memory_folder(boot.memory_mib)) as memory:
-            yield Launch(["env", f"TMPDIR={memory}", *command], View(folders=[memory]))
+        parent = memory_folder(boot.memory_mib + (boot.kernel.image.stat().st_size >> 20))
+        with paths.scratch(parent) as memory, _own_copy(boot.kernel.image, parent) as image:
+            command = ["env", f"TMPDIR={memory}", str(image), *arguments]
+            yield Launch(command, View(folders=[memory]))
