@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import planted
 from kbench.host import paths
+from kbench.kernel import kbuild
 from kbench.kernel.build import Build
 from kbench.kernel.spec import Spec
 from running import ROOT, command, git
@@ -120,6 +121,22 @@ def uml():
 @pytest.fixture(scope="session")
 def x86():
     return Build(Spec(), "x86_64").kernel()
+
+
+@pytest.fixture(scope="session")
+def built_with_o():
+    """Returns an arch's build folder as a user's would be. kbench itself packs no bzImage."""
+
+    def folder_of(arch):
+        build = Build(Spec(), arch)
+        folder = build.kernel(with_headers=True).headers
+        if arch == "x86_64":
+            with build.workspace.locked():
+                build.laid_out()
+                kbuild.make(build.label, *build._make_args, *build._for_counts(), "bzImage")
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture

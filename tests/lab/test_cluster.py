@@ -110,8 +110,8 @@ def test_a_worker_with_other_tools_is_refused_by_name(cluster, tmp_path):
 
 
 @pytest.mark.build_tree
-def test_a_built_kernel_is_sent_to_a_worker_and_counts_as_here(cluster, tmp_path):
-    folder = Build(Spec(), "x86_64").kernel(with_headers=True).headers
+def test_a_built_kernel_is_sent_to_a_worker_and_counts_as_here(cluster, built_with_o, tmp_path):
+    folder = built_with_o("x86_64")
     asked = ["run", "ipv6-128", "--sizes=10", "--repeat=2"]
     asked += ["--kernel", f"built:{folder},origin=the tests"]
     cluster.worker("only")

@@ -16,8 +16,6 @@ from kbench.engines.base import Boot
 from kbench.engines.qemu import Icount
 from kbench.host import paths
 from kbench.kernel import apt, prebuilt, ready, spec
-from kbench.kernel.build import Build
-from kbench.kernel.spec import Spec
 from running import KBENCH, kbench, rows
 
 pytestmark = [
@@ -49,14 +47,14 @@ class _AmdMachine(Icount):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(built_with_o, tmp_path_factory):
     folder, outer = tmp_path_factory.mktemp("amd"), spec.parse("debian-image:6.12")
     table = kbench("routes", "list", "levels", "--size", 100).stdout
     (folder / "table.txt").write_text(table)
     (folder / "seen.txt").write_text("".join(f"{n.partition('/')[0]}\n" for n in table.split()))
     (folder / "kvm.toml").write_text(SCENARIO)
     # Its module is built out here, where that takes seconds.
-    inner = f"built:{Build(Spec(), 'x86_64').kernel(with_headers=True).headers}"
+    inner = f"built:{built_with_o('x86_64')}"
     entry = Icount().locate(spec.parse(inner)).kernel().image.parent
     shutil.copytree(entry, folder / "cache/modules" / entry.name)
 

@@ -10,8 +10,6 @@ from kbench.engines.qemu import Icount
 from kbench.engines.uml import Uml
 from kbench.errors import InputError
 from kbench.kernel import apt, debian, kbuild, spec
-from kbench.kernel.build import Build
-from kbench.kernel.spec import Spec
 from running import command, kbench, rows
 
 SMALL = ["ipv4-32", "ipv6-48", "--sizes", "100", "--density", "1"]
@@ -24,8 +22,10 @@ def _stamps(folder):
 
 @pytest.mark.parametrize(("engine", "arch"), [("uml", "um"), ("icount", "x86_64")])
 @pytest.mark.build_tree
-def test_a_folder_that_was_built_with_o_is_measured_and_left_as_it_was(tmp_path, engine, arch):
-    built = Build(Spec(), arch).kernel(with_headers=True).headers
+def test_a_folder_that_was_built_with_o_is_measured_and_left_as_it_was(
+    built_with_o, tmp_path, engine, arch
+):
+    built = built_with_o(arch)
     before, env = _stamps(built), os.environ | {"KBENCH_CACHE": str(tmp_path / "cache")}
     options = ["--engine", engine, "--kernel", f"built:{built}", "-o", tmp_path / "run"]
     done = kbench("run", *SMALL, *options, env=env)
@@ -84,9 +84,9 @@ def test_a_folder_with_no_kernel_a_patch_and_the_wrong_engine_are_refused(own_ca
 
 @pytest.mark.slow
 @pytest.mark.build_tree
-def test_a_tree_that_was_built_in_place_with_no_modules_is_measured(uml, tmp_path):
+def test_a_tree_that_was_built_in_place_with_no_modules_is_measured(uml, built_with_o, tmp_path):
     """The tree is prepared in place. Its image, the long part, is copied from a build with O=."""
-    built, tree = Build(Spec(), "um").kernel(with_headers=True).headers, tmp_path / "linux"
+    built, tree = built_with_o("um"), tmp_path / "linux"
     tree.mkdir()
     command("tar", "--strip-components=1", "-xf", debian.tarball("6.12"), cwd=tree)
     shutil.copy(uml.config, tree / ".config")
