@@ -37,6 +37,9 @@ _SHARE_MEMORY = {
         ]
     },
 }
+# QEMU announces a restored machine to the network five times, by this machine's clock. Each of
+# those timers would end a CPU's turn at a chance instruction, and let another CPU run.
+_ANNOUNCE_NOTHING = {"execute": "migrate-set-parameters", "arguments": {"announce-rounds": 0}}
 _KERNEL_ARGS = (
     # The tick stays periodic, so that each halt of the CPU is one jiffy to the plugin.
     *("nohz=off", "highres=off", "iommu=off", "swiotlb=noforce", "initramfs_async=0"),
@@ -199,6 +202,7 @@ class SavedMachine:
 
             for placing in _placing_mailbox(_addresses(self.folder / _CONSOLE)[1]):
                 monitor.send(placing)
+            monitor.send(_ANNOUNCE_NOTHING)
             monitor.send(
                 {
                     "execute": "migrate-incoming",
