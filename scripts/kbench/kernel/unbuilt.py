@@ -29,7 +29,7 @@ _STATEMENT = re.compile(
     r"\t+(\{|asm\b|return\b|goto\b|"
     r"(?!\w+\s+[\w*]|__\w+\(|[A-Z_]+\(.*\);)[\w*(].*(\(| =|\+\+|--|[-+|&]=).*;)"
 )
-_SAMPLES = 2  # of the objects that include a header
+_SAMPLES = 2  # of the objects that include a header, unless its changes need more
 # A line with fewer may have lost them to its neighbours, and not to the config.
 _LEAST_INSTRUCTIONS = 3
 
@@ -94,16 +94,34 @@ def _definition_around(lines: list[str], number: int) -> tuple[str, range]:
     return next(filter(None, found.groups())) if found else "", range(first, last + 1)
 
 
-def _samples(source: Path, diff: FileDiff, includers: list[str]) -> list[str]:
-    """Choose a few of a header's objects, and prefer those whose source names what changed."""
-    names = {_definition_around(diff.after, hunk.new_start)[0] for hunk in diff.code_hunks}
-    files = {name: (source / name).with_suffix(".c") for name in sorted(includers)}
+def _mentions(file: Path, names: set[str]) -> set[str]:
+    """Return those of the names that a file has as whole words."""
+    text = file.read_bytes()
+    present = (name for name in names if name.encode() in text)
+    return {name for name in present if re.search(rf"\b{name}\b".encode(), text)}
 
-    def rank(name: str) -> tuple[bool, bool]:
-        text = files[name].read_text(errors="replace")
-        return not any(own and own in text for own in names), not name.startswith("net/")
 
-    return sorted((name for name, file in files.items() if file.exists()), key=rank)[:_SAMPLES]
+def samples(source: Path, built: Path, diff: FileDiff, includers: list[str]) -> list[str]:
+    """Choose a few of a header's objects, so that each changed definition has one that uses it.
+
+    An object's table of lines names the inline functions that it uses, even through others.
+    A structure, a macro or a function that this config leaves out shows only in the source.
+    """
+    names = {_definition_around(diff.after, hunk.new_start)[0] for hunk in diff.code_hunks} - {""}
+    files = {name: (source / name).with_suffix(".c") for name in includers}
+    ordered = sorted(
+        (name for name, file in files.items() if file.exists() and (built / name).exists()),
+        key=lambda name: (not name.startswith("net/"), name),
+    )
+    in_object = {name: _mentions(built / name, names) for name in ordered}
+    in_source = {name: _mentions(files[name], names) for name in ordered}
+    chosen = sorted(ordered, key=lambda name: not (in_object[name] or in_source[name]))[:_SAMPLES]
+    for wanted in sorted(names):
+        users = [name for name in ordered if wanted in in_object[name]]
+        users = users or [name for name in ordered if wanted in in_source[name]]
+        if set(users).isdisjoint(chosen):
+            chosen += users[:1]
+    return chosen
 
 
 def _instructions(changed: ObjectDiff, file: str, diff: FileDiff, hunk: Hunk) -> list[int]:
@@ -201,8 +219,7 @@ def find(
     names = {
         name
         for file, diff in doubtful.items()
-        for name in own.get(file)
-        or _samples(source, diff, [n for n in included[file] if n in linked])
+        for name in own.get(file) or samples(source, kernels[1].objects, diff, included[file])
     }
     if names:
         ui.say("Compiling the patch's files with most options on, to see what this config omits")

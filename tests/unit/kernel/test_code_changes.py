@@ -131,6 +131,28 @@ def test_the_makefiles_give_each_option_on_the_way_to_a_file(tmp_path):
     assert found == ["CONFIG_GRE_X", "CONFIG_GRE", "CONFIG_TUNNELS", "CONFIG_NET"]
 
 
+def test_each_changed_definition_of_a_header_gets_an_object_that_uses_it(tmp_path):
+    header = (
+        "static inline int route(int n)\n{\n\treturn n * 77;\n}\n"
+        "static inline int through(int n)\n{\n\treturn route(n) + 1;\n}\n"
+        "struct table {\n\tint size;\n};\n"
+    )
+    files = {
+        "a": "int route_noref(int n) { return n; }",
+        "b": "int b(struct table *t) { return t->size; }",
+        "c": "int c(struct table *t) { return t->size + 1; }",
+        "d": "int d(int n) { return n; } /* It could call route(). */",
+        "e": "int e(int n) { return through(n); }",
+    }
+    (tmp_path / "a.h").write_text(header)
+    for name, text in files.items():
+        (tmp_path / f"{name}.c").write_text(f'#include "a.h"\n{text}\n')
+        command("gcc", "-O2", "-g1", "-c", f"{name}.c", cwd=tmp_path)
+    changed = diff(header, header.replace("77", "79").replace("int size", "long size"))
+    includers = [f"{name}.o" for name in files]
+    assert unbuilt.samples(tmp_path, tmp_path, changed, includers) == ["b.o", "c.o", "e.o"]
+
+
 def test_a_call_that_never_ran_leaves_its_line_unjudged(tmp_path):
     text = (
         'void slow(void);\nvoid f(int n) {\nasm("cld; std; cld"); if (n) slow(); asm("std");\n}\n'
