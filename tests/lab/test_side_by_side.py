@@ -206,7 +206,7 @@ def test_one_lab_of_the_first_group_that_does_not_boot_costs_only_its_point(
     planned = plan.plan(plan.Options(["ipv4-32"], sizes="1,2", densities="1"), "quick")
     request = Request(planned, Harness(Uml()), [spec.Spec()], repeat=2, output=tmp_path)
     outcome = runner.measure(request)
-    assert (outcome.left_out, outcome.failed_points.total()) == ({}, 1)
+    assert (outcome.left_out, len(outcome.failures)) == ({}, 1)
     assert sorted(row["boots"] for row in rows(tmp_path, metric="lookup")) == ["1", "2"]
 
 

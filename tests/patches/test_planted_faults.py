@@ -135,6 +135,19 @@ def test_a_new_name_for_a_variable_is_no_change(tmp_path):
 
 
 @slow
+def test_a_cast_in_an_inline_function_that_is_built_is_no_change(tmp_path):
+    assert check(tmp_path, faults.CAST_IN_A_HEADER, 0)[0].startswith("No change: ")
+
+
+@slow
+def test_a_script_that_fails_only_on_the_patch_leads_the_verdict(tmp_path):
+    printed, found = check(tmp_path, faults.REFUSED_SYSCTL, 3)
+    assert re.match(r"Not judged: sysctls \(IPv6\) failed on the patch, and not on \S+", printed)
+    assert printed.endswith(": write-sysctls.sh failed with status 1.")
+    assert [failure["point"]["scenario"] for failure in found["failures"]] == ["sysctls"]
+
+
+@slow
 def test_a_macro_that_only_error_paths_use_is_not_judged(tmp_path):
     assert check(tmp_path, faults.MACRO_FOR_ERRORS, 3)[0].startswith("Not judged: ")
 

@@ -41,6 +41,18 @@ SLEEP_UNDER_RTNL = _before(
     ("net/ipv4/nexthop.c", "\t/* check that existing FIB entries are ok with the\n"),
     "\tmsleep(500);\n",
 )
+REFUSED_SYSCTL = _before(
+    ("net/ipv6/addrconf.c", "\tif (p == &net->ipv6.devconf_dflt->ignore_routes_with_linkdown) {\n"),
+    "\tif (newf) {\n\t\trtnl_unlock();\n\t\treturn -EINVAL;\n\t}\n",
+)
+# A cast in an inline function changes no code. The name of its callee starts with its own.
+CAST_IN_A_HEADER = [
+    (
+        "include/net/route.h",
+        "\terr = ip_route_input_noref(skb, dst, src, dscp, devin);",
+        "\terr = (int)ip_route_input_noref(skb, dst, src, dscp, devin);",
+    )
+]
 SYNTAX_ERROR = _before(IP_FORWARD, "\tint planted = ;\n")
 LARGE_PACKETS = _before(IP_FORWARD, f"\tif (skb->len > 1000)\n\t{_SLOW}")
 JUMBO_FRAMES = _before(IP_FORWARD, f"\tif (skb->len > 2000)\n\t{_SLOW}")

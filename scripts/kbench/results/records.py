@@ -350,6 +350,14 @@ class Fault(Struct, frozen=True, kw_only=True):
     log: str = ""  # the run's file that has the console, or the compiler's output
 
 
+class Failure(Struct, frozen=True, kw_only=True):
+    """A boot that gave no result, whether or not the kernel is to blame."""
+
+    kernel: str
+    point: PointKey
+    cause: str
+
+
 class TableFacts(Struct, frozen=True):
     name: str
     format: str
@@ -449,6 +457,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     left_out: dict[str, str] = field(default_factory=dict)  # why each missing kernel is missing
     labels: list[str] = field(default_factory=list)  # of the kernels, also those that do not build
     failed_points: dict[str, int] = field(default_factory=dict)  # how many, by kernel
+    failures: list[Failure] = field(default_factory=list)  # of those points
     faults: list[Fault] = field(default_factory=list)
     # The words that repeat a check, with no path of this machine and no name of a branch.
     public_command: list[str] = field(default_factory=list)

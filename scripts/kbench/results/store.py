@@ -5,7 +5,8 @@ records.py defines the format. Every released version of it must stay readable.
 
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -316,7 +317,7 @@ class Writer:
         left_out: dict[str, str],
         complete: bool,
         code_sizes: dict[str, dict[str, int]],
-        failed_points: Mapping[str, int] | None = None,
+        failures: Sequence[records.Failure] = (),
     ) -> None:
         """Write the final manifest. `code_sizes` has the size of each function, by kernel."""
         functions = sorted({name for point in self.points for name in point.functions})
@@ -329,7 +330,8 @@ class Writer:
         self._save(
             kernels=kernels,
             left_out=left_out,
-            failed_points=dict(failed_points or {}),
+            failed_points=dict(Counter(failure.kernel for failure in failures)),
+            failures=list(failures),
             complete=complete,
             records=len(self.points),
         )

@@ -31,6 +31,7 @@ from kbench.results.records import (
     Caller,
     CodeChange,
     EngineFacts,
+    Failure,
     Fault,
     FaultKind,
     Manifest,
@@ -54,7 +55,7 @@ _MOST_UNREACHED = 10  # functions, whose callers are looked for
 class Outcome:
     folder: Path
     left_out: dict[str, KbenchError]  # kernels, by label
-    failed_points: Counter[str]  # by kernel
+    failures: list[Failure]
     kernels: list[str]  # labels, in order
     points: list[Record]
     has_faults: bool
@@ -80,7 +81,8 @@ class Outcome:
         if idle := next((value for value in of_scripts if value.reason), None):
             raise LabError(idle.reason, "Give a script that changes or uses the network.")
         missing = [f"kernel {label}" for label in self.left_out]
-        missing += [f"{n} of the points of {label}" for label, n in self.failed_points.items()]
+        failed = Counter(failure.kernel for failure in self.failures)
+        missing += [f"{n} of the points of {label}" for label, n in failed.items()]
         if missing:
             remedy = f"The rest is in {self.folder}; the same command tries these again."
             raise LabError(f"no result for {', '.join(missing)}", remedy)
@@ -267,7 +269,7 @@ def opened(request: Request, manifest: Manifest) -> Iterator[store.Writer]:
 def finished(
     run: store.Writer,
     left_out: dict[str, KbenchError],
-    failed_points: Counter[str],
+    failures: list[Failure],
     code_sizes: dict[str, dict[str, int]],
     is_whole: bool = True,
 ) -> Outcome:
@@ -277,11 +279,9 @@ def finished(
             fault = Fault(kernel=label, kind=FaultKind.BUILD, error=error.first_error)
             run.add_fault(fault, f"{error.detail}\n")
     causes = {label: error.cause for label, error in left_out.items()}
-    run.finish(causes, is_whole and not (failed_points or left_out), code_sizes, failed_points)
+    run.finish(causes, is_whole and not (failures or left_out), code_sizes, failures)
     labels = [kernel.label for kernel in run.manifest.kernels]
-    return Outcome(
-        run.folder, left_out, failed_points, labels, run.points, bool(run.manifest.faults)
-    )
+    return Outcome(run.folder, left_out, failures, labels, run.points, bool(run.manifest.faults))
 
 
 @dataclass(frozen=True)
@@ -359,14 +359,14 @@ def boot(request: Request, prepared: Prepared) -> Outcome:
         if plan.points:
             boots.run(request.rounds)
         for wanted in further_boots(request, run):
-            if boots.failed_points or boots.stopped_early:
+            if boots.failures or boots.stopped_early:
                 break
             boots.run_only(wanted)
         if not boots.stopped_early:
             _explain(request, prepared, run)
         left_out = prepared.left_out | boots.unbootable
         sizes = {kernel.label: kernel.code_sizes() for kernel in kernels}
-        outcome = finished(run, left_out, boots.failed_points, sizes, not boots.stopped_early)
+        outcome = finished(run, left_out, boots.failures, sizes, not boots.stopped_early)
     cache.keep_within_limits(kernels)
     return outcome
 

@@ -19,7 +19,7 @@ from kbench.instruments.tracing import Tracer
 from kbench.kernel import kbuild
 from kbench.kernel.image import Kernel
 from kbench.results import store
-from kbench.results.records import Fault, Record
+from kbench.results.records import Failure, Fault, Record
 from kbench.run import count_cache, lab, machine
 from kbench.run.confirm import Boot
 from kbench.run.console import KernelFault
@@ -91,7 +91,7 @@ class Scheduler:
         self._failed_boots: dict[str, KernelError] = {}
         self._paused = False  # whether the machine was suspended during the current group
         self.unbootable: dict[str, KernelError] = {}
-        self.failed_points: Counter[str] = Counter()
+        self.failures: list[Failure] = []
         self._broken: set[str] = set()  # the kernels that get no further point
 
     def _groups(self) -> Iterator[list[_Lab]]:
@@ -202,11 +202,14 @@ class Scheduler:
             self._broken.add(kernel.label)
         return record, cmdline
 
+    def _note_failure(self, kernel: Kernel, point: Point, cause: str) -> None:
+        self.failures.append(Failure(kernel=kernel.label, point=point.point_key, cause=cause))
+
     def _failed(self, kernel: Kernel, point: Point, error: LabError) -> None:
-        """Count a failed point. A kernel is broken if it has a fault where its base had none."""
+        """Note a failed point. A kernel is broken if it has a fault where its base had none."""
         base_is_sound = bool(self._of_base(kernel, point))
         with self._lock:
-            self.failed_points[kernel.label] += 1
+            self._note_failure(kernel, point, error.cause)
             if isinstance(error, KernelFault):
                 fault = Fault(
                     kernel=kernel.label, kind=error.kind, error=error.error, point=point.point_key
@@ -255,7 +258,7 @@ class Scheduler:
             for label, error in self._failed_boots.items():
                 if not self._run.has_any(label):
                     self.unbootable[label] = error
-                    del self.failed_points[label]
+                    self.failures = [each for each in self.failures if each.kernel != label]
 
     @property
     def stopped_early(self) -> bool:
@@ -297,7 +300,8 @@ class Scheduler:
                 break
             labs = labs if self._kernels[1:] else self._missing(boot, labs)
         else:
-            self.failed_points.update(kernel.label for _, kernel in self._missing(boot, labs))
+            for point, kernel in self._missing(boot, labs):
+                self._note_failure(kernel, point, "the machine was suspended during each try")
         self._give_up()
         self._say_progress(boot)
 

@@ -96,7 +96,7 @@ class _Rounds:
         while asked != rounds:
             asked = dict(rounds)
             boots.run_only({(k, p, n) for k in labels for p in rounds for n in range(rounds[p])})
-            if boots.failed_points or boots.unbootable or any(p.wrong for p in run.points):
+            if boots.failures or boots.unbootable or any(p.wrong for p in run.points):
                 return
             pair, ruling = self._judged(run)
             for point in set(_unsettled(pair, ruling)):
@@ -116,7 +116,7 @@ def _time(counted: Request, run: store.Run, pair: Pair, gate: Gate, folder: Path
     with runner.opened(timed, prepared.manifest) as writer:
         boots = Scheduler(timed.plan, timed.harness, prepared.kernels, writer, prepared.tracer)
         _Rounds(run, pair.new.label, gate, counted.threshold).take(boots, writer, first, more)
-        runner.finished(writer, dict(boots.unbootable), boots.failed_points, {})
+        runner.finished(writer, dict(boots.unbootable), boots.failures, {})
 
 
 def add_to(folder: Path, counted: Request, gate: Gate) -> None:

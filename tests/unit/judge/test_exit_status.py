@@ -10,6 +10,7 @@ import judged
 from invented import value
 from kbench.judge import compare
 from kbench.report.terminal import show
+from kbench.report.wording.figures import percent
 from kbench.results import metrics, store
 from running import kbench
 
@@ -125,6 +126,39 @@ def test_a_scenario_whose_operation_has_no_figure_is_not_judged():
     run = invented.run({"a": [[200]], "b": [[200]]}, "icount", **about)
     assert concluded(run)[1].startswith("Not judged: this run has no figure for nexthop_dump.")
     assert [concluded(run, names=names)[0] for names in ("", "lookup")] == [3, 0]
+
+
+@pytest.mark.parametrize(
+    ("failed", "boots", "where"),
+    [
+        ("b", 1, "on b, and not on a"),
+        ("a", 1, "on a, and not on b"),
+        ("b", 2, "on b in some of its boots"),
+    ],
+)
+def test_a_point_that_failed_is_named_with_its_kernel_and_its_cause(failed, boots, where):
+    manifest, points = invented.documents(dict.fromkeys("ab", [[200] * boots] * 2), "icount")
+    lost = next(point for point in points if point["kernel"] == failed)
+    key = {name: lost[name] for name in ("scenario", "family", "table", "routes", "params")}
+    failure = {"kernel": failed, "point": key, "cause": "mine.sh failed with status 1"}
+    manifest |= {"failures": [failure], "complete": False}
+    run = invented.typed(manifest, [point for point in points if point is not lost])
+    status, text = concluded(run)
+    assert status == 3
+    assert text.startswith(f"Not judged: ipv4-32 (IPv4) failed {where}: {failure['cause']}.")
+    assert judged.as_json(compare.within(run, 0.01), "")["failures"] == [failure]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "shown"),
+    [
+        (900_915, 900_913, "-0.0002%"),
+        (90_000_000, 90_000_001, "+0.000001%"),
+        (10_000, 10_001, "+0.010%"),
+    ],
+)
+def test_a_small_change_is_never_shown_as_zero(before, after, shown):
+    assert percent(after / before - 1) == shown
 
 
 def test_a_kernel_that_never_booted_is_not_judged():

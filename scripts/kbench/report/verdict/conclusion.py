@@ -11,7 +11,7 @@ from kbench.report.verdict.subjects import Subject, in_conclusion, is_estimate
 from kbench.report.wording import captions, figures
 from kbench.report.wording.figures import listed, some
 from kbench.results import metrics
-from kbench.results.records import INSTRUCTIONS, Fault, FaultKind, Record
+from kbench.results.records import INSTRUCTIONS, Failure, Fault, FaultKind, Record
 
 _VERBS = {
     FaultKind.WARNING: "warns",
@@ -77,6 +77,18 @@ def _clause(changes: list[Change], named: Names) -> str:
     return f"with {setting}, the {family} table has {amounts}"
 
 
+def _failed(failure: Failure, points: list[Record]) -> str:
+    """Say which point failed on which kernel, and whether another kernel got through it."""
+    point, kernel = failure.point, failure.kernel
+    sound = {record.kernel for record in points if record.point_key == point}
+    where = f"{point.scenario} ({captions.family(point.family)}) failed on {kernel}"
+    if kernel in sound:
+        where += " in some of its boots"
+    elif sound:
+        where += f", and not on {some(sorted(sound))}"
+    return f"{where}: {failure.cause.rstrip('.')}"
+
+
 def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
     """Yield each reason why the comparison cannot be judged, the most serious first."""
     for run in comparison.runs:
@@ -88,6 +100,8 @@ def _gaps(ruling: Ruling, comparison: Comparison) -> Iterator[str]:
         yield f"{fault.kernel} {broken(fault)}"
     if left_out := [label for run in comparison.runs for label in run.manifest.left_out]:
         yield f"{some(left_out)} could not be measured"
+    for run in comparison.runs:
+        yield from (_failed(failure, run.points) for failure in run.manifest.failures)
     if not all(run.complete for run in comparison.runs):
         yield "what is missing from the run could hide a regression"
     if unjudged := ruling.unjudged:

@@ -60,6 +60,7 @@ def as_json(comparison: Comparison, ruling: Ruling, verdict: Verdict) -> str:
         "engine": comparison.manifest.engine,
         "kernels": comparison.kernels,
         "left_out": comparison.manifest.left_out,
+        "failures": [failure for run in comparison.runs for failure in run.manifest.failures],
         "threshold": comparison.threshold,
         "regression": ruling.status == FAILED,
         "warnings": comparison.warnings,
@@ -84,4 +85,4 @@ def as_json(comparison: Comparison, ruling: Ruling, verdict: Verdict) -> str:
 def of_failure(conclusion: str, error: KbenchError) -> str:
     """Return the JSON for a command that failed before it had any results to judge."""
     found = {"conclusion": conclusion, "status": error.status, "regression": False}
-    return json.dumps(found | {"faults": [], "wrong": [], "changes": []}, indent=1)
+    return json.dumps(found | {"faults": [], "failures": [], "wrong": [], "changes": []}, indent=1)

@@ -1,5 +1,6 @@
 """Writing numbers in units that are easy to read, and lists of names as prose."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -74,7 +75,8 @@ def percent(fraction: float) -> str:
     if abs(fraction) == float("inf"):
         return "from 0"
     if 0 < abs(fraction) < 0.0005:
-        return f"{fraction:+.3%}"
+        first_digit = -math.floor(math.log10(abs(fraction) * 100))
+        return f"{fraction:+.{max(first_digit, 3)}%}"
     return f"{fraction:+.{1 if abs(fraction) < 10 else 0}%}"
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import uuid
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -19,7 +18,7 @@ from kbench.kernel import ready, sources
 from kbench.kernel.spec import Spec
 from kbench.results import store
 from kbench.results.kernel_releases import version_order
-from kbench.results.records import Mode, PointKey
+from kbench.results.records import Failure, Mode, PointKey
 from kbench.run import choice, confirm, runner
 from kbench.run.cluster import worker_plugin
 from kbench.run.cluster.bundle import Bundle
@@ -86,7 +85,7 @@ class _Run:
     def __init__(self, request: Request) -> None:
         self._request = request
         self.left_out: dict[str, KbenchError] = {}
-        self.failed_points: Counter[str] = Counter()
+        self.failures: list[Failure] = []
         self.code_sizes: dict[str, dict[str, int]] = {}
         self.tasks: dict[str, Task] = {}
         self._reaching: list[PointKey] = []
@@ -193,8 +192,7 @@ class _Run:
                     run.append(record, report.route_sets[record.point_name], "")
         for fault, console in report.faults:
             run.add_fault(fault, console)
-        if report.failed_points:
-            self.failed_points[label] = report.failed_points
+        self.failures += report.failures
         if error := report.error:
             is_first = label == next(iter(self.tasks))
             if not (report.facts or runner.goes_on_without(self._request, is_first, error)):
@@ -256,4 +254,4 @@ def measure(request: Request, address: str) -> Outcome:
                     client.unregister_worker_plugin(name)
             if request.check_command:
                 choice.require_patches(run.manifest.code, len(run.manifest.kernels))
-            return runner.finished(run, work.left_out, work.failed_points, work.code_sizes)
+            return runner.finished(run, work.left_out, work.failures, work.code_sizes)

@@ -16,7 +16,7 @@ from kbench.kernel.image import Kernel
 from kbench.kernel.sources import Source
 from kbench.kernel.spec import Spec
 from kbench.results import store
-from kbench.results.records import CodeChange, Fault, KernelFacts, PointKey, Record
+from kbench.results.records import CodeChange, Failure, Fault, KernelFacts, PointKey, Record
 from kbench.run import choice, runner
 from kbench.run.cluster import bundle
 from kbench.run.harness import Harness
@@ -69,7 +69,7 @@ class Report:
     code_sizes: dict[str, int] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
     route_sets: dict[str, str] = field(default_factory=dict)
-    failed_points: int = 0
+    failures: list[Failure] = field(default_factory=list)
     faults: list[tuple[Fault, str]] = field(default_factory=list)  # each with its console
     error: KbenchError | None = None  # why the kernel is left out of the run
     log: str = ""
@@ -131,7 +131,7 @@ def _perform(task: Task, plan: Plan, folder: Path) -> Report:
         code_sizes=kernel.code_sizes(),
         records=store.read(folder).points if run.has_any(kernel.label) else [],
         route_sets=run.manifest.route_sets,
-        failed_points=boots.failed_points[kernel.label],
+        failures=boots.failures,
         faults=[(fault, (folder / fault.log).read_text()) for fault in run.manifest.faults],
         error=boots.unbootable.get(kernel.label),
     )
