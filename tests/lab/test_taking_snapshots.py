@@ -66,12 +66,13 @@ def test_the_command_changes_nothing_and_saves_what_the_script_does(in_a_router,
 def test_a_table_that_keeps_changing_is_saved_with_answers_that_can_be_checked(
     in_a_router, tmp_path
 ):
-    prefixes = [f"100.{64 + n % 40}.{n // 40}.0/24" for n in range(200)]
+    """No changing route covers the first address of a steady one, by which that is asked for."""
+    prefixes = [f"100.{64 + n % 40}.{1 + n // 40}.0/24" for n in range(160)]
     lines = ["link add brief type veth peer briefp", "nexthop add id 9 via 10.0.2.2 dev up2"]
-    lines += [f"route add {prefix} nhid 9" for prefix in prefixes[:100]]
-    lines += [f"route add {prefix} via 10.0.1.2" for prefix in prefixes[100:]]
+    lines += [f"route add {prefix} nhid 9" for prefix in prefixes[:80]]
+    lines += [f"route add {prefix} via 10.0.1.2" for prefix in prefixes[80:]]
     lines += ["nexthop del id 9", "link del brief"]
-    lines += [f"route del {prefix}" for prefix in prefixes[100:]]
+    lines += [f"route del {prefix}" for prefix in prefixes[80:]]
     (tmp_path / "churn.batch").write_text("\n".join(lines) + "\n")
     in_a_router(
         f"""(while [ ! -e done ]; do ip -batch churn.batch; done) &
@@ -88,7 +89,8 @@ def test_a_table_that_keeps_changing_is_saved_with_answers_that_can_be_checked(
     kbench("run", *routers, *QUICKLY, "-o", tmp_path / "run")
     assert not rows(tmp_path / "run", metric="other_answers")
     points = map(json.loads, (tmp_path / "run/points.jsonl").open())
-    assert [point["answers_checked"] > 5 for point in points] == [True, True]
+    steady = 44  # the router's 40 aggregates, its 3 links, and the route of its table 100
+    assert [point["answers_checked"] >= steady for point in points] == [True, True]
 
 
 def test_the_sysctls_of_more_links_than_a_command_can_name_are_saved(tmp_path):
